@@ -1,0 +1,44 @@
+"""CompSuite: a file-audit daemon with a signed ledger.
+
+The names in `__all__` are the Python API and stay compatible. Every other module is internal.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from compsuite.config.model import Config
+    from compsuite.daemon.api import load_config, scan
+    from compsuite.errors import CannotWork, CompSuiteError, UsageError
+    from compsuite.escalation.gate import should_escalate
+    from compsuite.records.severity import Severity
+
+__version__ = "0.1.0"
+__all__ = [
+    "CannotWork",
+    "CompSuiteError",
+    "Config",
+    "Severity",
+    "UsageError",
+    "load_config",
+    "scan",
+    "should_escalate",
+]
+
+# Loaded on first use: workers and the verifier import this package and must not pull in the rest.
+_HOMES = {
+    "CannotWork": "errors",
+    "CompSuiteError": "errors",
+    "Config": "config.model",
+    "Severity": "records.severity",
+    "UsageError": "errors",
+    "load_config": "daemon.api",
+    "scan": "daemon.api",
+    "should_escalate": "escalation.gate",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -1,0 +1,3 @@
+from compsuite.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""Containers and patterns for absolute paths. No IO."""

@@ -1,0 +1,99 @@
+"""A map from absolute paths to values that can list a subtree without visiting the rest."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Generic, TypeVar
+
+V = TypeVar("V")
+
+
+def is_within(path: str, folder: str) -> bool:
+    """Whether `path` is `folder` or lies below it."""
+    return path == folder or path.startswith(folder.rstrip("/") + "/")
+
+
+def parent_of(path: str) -> str:
+    return path.rpartition("/")[0]
+
+
+def nearest(path: str, folders: Iterable[str]) -> str | None:
+    """The deepest of `folders` that `path` is within."""
+    return max((folder for folder in folders if is_within(path, folder)), key=len, default=None)
+
+
+class PathTree(Generic[V]):
+    """A path may have a value while its parent has none, as it does halfway through a folder's move."""
+
+    def __init__(self) -> None:
+        self.folders: dict[str, dict[str, V]] = {}
+        self._branches: dict[str, set[str]] = {}
+        self._count = 0
+
+    def __len__(self) -> int:
+        return self._count
+
+    def get(self, path: str) -> V | None:
+        folder, _, name = path.rpartition("/")
+        names = self.folders.get(folder)
+        return names.get(name) if names else None
+
+    def put(self, path: str, value: V) -> None:
+        folder, _, name = path.rpartition("/")
+        names = self.folders.get(folder) or self._open(folder)
+        self._count += name not in names
+        names[name] = value
+
+    def put_all(self, folder: str, values: Iterable[tuple[str, V]]) -> None:
+        names = self.folders.get(folder) or self._open(folder)
+        self._count -= len(names)
+        names.update(values)
+        self._count += len(names)
+
+    def pop(self, path: str) -> V | None:
+        folder, _, name = path.rpartition("/")
+        names = self.folders.get(folder)
+        if not names or name not in names:
+            return None
+        value = names.pop(name)
+        self._count -= 1
+        if not names:
+            self._close(folder)
+        return value
+
+    def names(self, folder: str) -> Mapping[str, V]:
+        return self.folders.get(folder, {})
+
+    def branches(self, folder: str) -> list[str]:
+        """The paths directly in `folder` that have values somewhere below them."""
+        return list(self._branches.get(folder, ()))
+
+    def holds_below(self, folder: str) -> bool:
+        return folder in self.folders or folder in self._branches
+
+    def below(self, folder: str) -> Iterator[tuple[str, V]]:
+        """Everything under `folder`, parents first. The tree may be changed meanwhile."""
+        todo = [folder]
+        while todo:
+            current = todo.pop()
+            todo += self.branches(current)
+            for name in list(self.names(current)):
+                if (value := self.names(current).get(name)) is not None:
+                    yield f"{current}/{name}", value
+
+    def _open(self, folder: str) -> dict[str, V]:
+        names = self.folders[folder] = {}
+        while folder:
+            siblings = self._branches.setdefault(parent_of(folder), set())
+            if folder in siblings:
+                break
+            siblings.add(folder)
+            folder = parent_of(folder)
+        return names
+
+    def _close(self, folder: str) -> None:
+        del self.folders[folder]
+        while folder and not self.holds_below(folder):
+            parent = parent_of(folder)
+            self._branches[parent].discard(folder)
+            if not self._branches[parent]:
+                del self._branches[parent]
+            folder = parent

@@ -1,0 +1,1 @@
+"""Plain data: severities, events, ledger records and the lines derived from them. No IO."""

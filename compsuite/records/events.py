@@ -1,0 +1,123 @@
+"""Events: the `event` object of a CLASSIFY record, and the way to and from an index entry."""
+
+import stat
+from typing import Any
+
+from compsuite.records.entry import NO_XATTRS, TYPE_NAMES, UNTRUSTED_CTIME, Entry
+from compsuite.records.severity import Severity
+from compsuite.records.text import as_text, get_name, put_name
+from compsuite.records.times import timestamp
+
+Event = dict[str, Any]
+
+FILE_EVENTS = ("baseline", "created", "modified", "moved", "deleted")
+SYSTEM_EVENTS = {
+    "root-lost": Severity.ERROR,
+    "log-unwritable": Severity.ERROR,
+    "log-altered": Severity.ERROR,
+    "ledger-damaged": Severity.ERROR,
+    "checkpoint-damaged": Severity.ERROR,
+    "key-changed": Severity.ERROR,
+    "config-invalid": Severity.ERROR,
+    "coverage-reduced": Severity.ERROR,
+    "events-lost": Severity.WARNING,
+    "watch-limit": Severity.WARNING,
+    "coverage-gap": Severity.WARNING,
+    "unclean-stop": Severity.WARNING,
+    "checkpoint-missing": Severity.WARNING,
+    "config-changed": Severity.WARNING,
+    "clock-stepped": Severity.WARNING,
+    "sink-failing": Severity.WARNING,
+    "root-restored": Severity.NORMAL,
+}
+_TYPE_BITS = {name: bits for bits, name in TYPE_NAMES.items()}
+
+
+def file_event(kind: str, path: str, source: str, entry: Entry) -> Event:
+    """An event that the classifier has yet to give a severity, a rule and a reason."""
+    event: Event = {
+        "severity": None,
+        "rule": None,
+        "reason": None,
+        "event": kind,
+        "path": path,
+        "source": source,
+        "type": entry.type,
+        "sha256": None if entry.sha256 is None else entry.sha256.hex(),
+        "size": entry.size,
+        "mode": f"{entry.mode & 0o7777:04o}",
+        "uid": entry.uid,
+        "gid": entry.gid,
+        "mtime": timestamp(entry.mtime_ns),
+    }
+    if not path.isascii():
+        put_name(event, "path", path)
+    if entry.link_target is not None:
+        put_name(event, "link_target", entry.link_target)
+    return event
+
+
+def transient_event(kind: str, path: str, source: str, is_dir: bool) -> Event:
+    """An event for something that left before it could be looked at."""
+    bare = Entry(stat.S_IFDIR if is_dir else stat.S_IFREG, 0, 0, 0, 0, 0, 0)
+    unknown = dict.fromkeys(("size", "mode", "uid", "gid", "mtime"))
+    return file_event(kind, path, source, bare) | unknown | {"transient": True}
+
+
+def system_event(rule: str, path: str, source: str, reason: str) -> Event:
+    event: Event = {
+        "severity": SYSTEM_EVENTS[rule].value,
+        "rule": rule,
+        "reason": as_text(reason),
+        "event": "system",
+        "path": path,
+        "source": source,
+    }
+    put_name(event, "path", path)
+    return event
+
+
+def state_of(entry: Entry) -> dict[str, Any]:
+    """What the index holds of an entry beyond its audit line."""
+    state: dict[str, Any] = {"inode": str(entry.inode), "mtime_ns": str(entry.mtime_ns), "since": entry.since}
+    if entry.ctime_ns != UNTRUSTED_CTIME:
+        state["ctime_ns"] = str(entry.ctime_ns)
+    if entry.xattrs != NO_XATTRS:
+        state["xattrs"] = entry.xattrs.hex()
+    if entry.unreadable:
+        state["unreadable"] = True
+    if stat.S_ISCHR(entry.mode):
+        state["character"] = True
+    return state
+
+
+def entry_of(event: Event) -> Entry:
+    """The entry that a file event leaves at its path."""
+    bits = _TYPE_BITS[event["type"]]
+    state = event.get("state")
+    if state is None:
+        return Entry(bits, 0, 0, UNTRUSTED_CTIME, 0, 0, 0)
+    sha256 = event["sha256"]
+    return Entry(
+        (stat.S_IFCHR if "character" in state else bits) | int(event["mode"], 8),
+        event["size"],
+        int(state["mtime_ns"]),
+        int(state.get("ctime_ns", UNTRUSTED_CTIME)),
+        int(state["inode"]),
+        event["uid"],
+        event["gid"],
+        state["since"],
+        "unreadable" in state,
+        sha256 and bytes.fromhex(sha256),
+        bytes.fromhex(state["xattrs"]) if "xattrs" in state else NO_XATTRS,
+        get_name(event, "link_target") if "link_target" in event else None,
+    )
+
+
+def refreshed(entry: Entry, state: dict[str, Any]) -> Entry:
+    """The entry after a look that found a new inode or new times, but no event."""
+    return entry._replace(
+        inode=int(state["inode"]),
+        mtime_ns=int(state["mtime_ns"]),
+        ctime_ns=int(state.get("ctime_ns", UNTRUSTED_CTIME)),
+    )

@@ -1,0 +1,32 @@
+"""The names in a log folder, relative to it."""
+
+import re
+
+LEDGER_FOLDER = "provenance"
+REFLECTIONS_FOLDER = "reflections"
+SUBFOLDERS = (LEDGER_FOLDER, REFLECTIONS_FOLDER)
+ESCALATIONS = "escalations.log"
+CHECKPOINT = ".state.json"
+STAGED_SUFFIX = ".staged"
+TORN_PREFIX = f"{LEDGER_FOLDER}/torn-"
+
+_DAY = r"\d{4}-(?:0[1-9]|1[0-2])-(?:0[1-9]|[12]\d|3[01])"
+LEDGER_FILE = re.compile(rf"provenance-({_DAY})\.ndjson(?:\.gz)?")
+AUDIT_FILE = re.compile(rf"audit-({_DAY})\.log(?:\.gz)?")
+
+
+def ledger_name(day: str) -> str:
+    return f"{LEDGER_FOLDER}/provenance-{day}.ndjson"
+
+
+def audit_name(day: str) -> str:
+    return f"audit-{day}.log"
+
+
+def reflection_name(number: int, ts: str) -> str:
+    compact = ts[:19].replace("-", "").replace(":", "")
+    return f"{REFLECTIONS_FOLDER}/reflection-{number:06d}-{compact}Z.md"
+
+
+def summary_name(day: str) -> str:
+    return f"{REFLECTIONS_FOLDER}/daily-{day}.md"

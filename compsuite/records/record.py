@@ -1,0 +1,85 @@
+"""Ledger records and commits. docs/formats.md lists every field."""
+
+import os
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from compsuite.records.text import put_name
+
+Record = dict[str, Any]
+
+FORMAT = 1
+MAX_LINE_BYTES = 1 << 20
+MAX_COMMIT_BYTES = 16 << 20
+
+
+class Position(NamedTuple):
+    """The place just after a SEAL line. The default is the place before the first line ever."""
+
+    day: str = ""
+    offset: int = 0
+    line: int = 0
+    commit: int = 0
+    hash: str = "0" * 64
+    key: str = ""
+
+
+class Commit(NamedTuple):
+    records: list[Record]
+    """Without the SEAL. Only a commit read back has `prev`, `parent_run_id`, `seq` and `ts` in them."""
+    ts: str
+    end: Position
+    size: int
+    synced: bool
+    """Whether the log lines of all earlier commits were on disk when this one was made."""
+
+
+_VERSION_BITS = bytes(byte & 0x0F | 0x40 for byte in range(256))
+_VARIANT_BITS = bytes(byte & 0x3F | 0x80 for byte in range(256))
+
+
+def _random_ids() -> Iterator[str]:
+    # `uuid.uuid4` would cost more than all the rest of a record.
+    while True:
+        raw = bytearray(os.urandom(16 * 256))
+        raw[6::16] = raw[6::16].translate(_VERSION_BITS)
+        raw[8::16] = raw[8::16].translate(_VARIANT_BITS)
+        for x in raw.hex(" ", 16).split():
+            yield f"{x[:8]}-{x[8:12]}-{x[12:16]}-{x[16:20]}-{x[20:]}"
+
+
+new_id = _random_ids().__next__
+"""A UUID4. For the deciding thread only."""
+
+
+def new_record(
+    verb: str,
+    target: str | None,
+    detail: str,
+    severity: str | None = None,
+    sha256: str | None = None,
+    size: int | None = None,
+) -> Record:
+    record: Record = {
+        "action_id": new_id(),
+        "verb": verb,
+        "target": target,
+        "severity": severity,
+        "sha256": sha256,
+        "bytes": size,
+        "detail": detail,
+    }
+    if target is not None and not target.isascii():
+        put_name(record, "target", target)
+    return record
+
+
+def read_record(target: str, detail: str, sha256: bytes | None, size: int, error: str | None) -> Record:
+    """The READ record for what `provenance.read_file` returned."""
+    if sha256 is None:
+        record = new_record("READ", target, detail)
+    else:
+        record = new_record("READ", target, detail, None, sha256.hex(), size)
+    if error is not None:
+        record["error"] = error
+    return record

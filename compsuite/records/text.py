@@ -1,0 +1,46 @@
+"""File names as text. A name is any bytes; a log line is UTF-8 that must not drive a terminal."""
+
+import base64
+import os
+import re
+from typing import Any
+
+import orjson
+
+# C0 and C1 controls, DEL, line and paragraph separators, and bidirectional controls.
+_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069]")
+
+
+def as_text(name: str) -> str:
+    r"""The name with `\xNN` for each byte that is not UTF-8."""
+    return name if name.isascii() else os.fsencode(name).decode("utf-8", "backslashreplace")
+
+
+def put_name(fields: dict[str, Any], key: str, name: str) -> None:
+    """Store a name under `key`, and its exact bytes under `key_b64` where the text loses them."""
+    fields[key] = text = as_text(name)
+    if text is not name and text.encode() != (raw := os.fsencode(name)):
+        fields[f"{key}_b64"] = base64.b64encode(raw).decode()
+
+
+def get_name(fields: dict[str, Any], key: str) -> str:
+    """The name that `put_name` stored."""
+    text: str = fields[key]
+    if "\\" in text and (exact := fields.get(f"{key}_b64")):
+        return os.fsdecode(base64.b64decode(exact))
+    return text if text.isascii() else os.fsdecode(text.encode())
+
+
+def inert(text: str) -> str:
+    r"""The text with `\uNNNN` for each character that could break a line or drive a terminal."""
+    return _UNSAFE.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
+
+
+def dumps(value: Any) -> bytes:
+    """Compact JSON on one line, safe to print."""
+    data = orjson.dumps(value)
+    return data if data.isascii() and b"\x7f" not in data else inert(data.decode()).encode()
+
+
+def quote(text: str) -> str:
+    return dumps(text).decode()

@@ -1,0 +1,42 @@
+"""Times as the logs spell them: UTC, with microseconds."""
+
+import datetime
+import time
+from functools import lru_cache
+
+SECOND_NS = 1_000_000_000
+DAY_SECONDS = 86_400
+
+
+def now() -> str:
+    return timestamp(time.time_ns())
+
+
+def timestamp(nanoseconds: int) -> str:
+    seconds, fraction = divmod(nanoseconds, SECOND_NS)
+    return f"{_whole_second(seconds)}.{fraction // 1000:06d}Z"
+
+
+@lru_cache(maxsize=1024)
+def _whole_second(seconds: int) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(seconds))
+
+
+def seconds_of(ts: str) -> float:
+    return datetime.datetime.fromisoformat(ts).timestamp()
+
+
+def day_of(ts: str) -> str:
+    return ts[:10]
+
+
+def days_between(earlier: str, later: str) -> int:
+    return (datetime.date.fromisoformat(later) - datetime.date.fromisoformat(earlier)).days
+
+
+def duration(seconds: float) -> str:
+    """A length of time for a person to read."""
+    for unit, length in (("days", DAY_SECONDS), ("hours", 3600), ("minutes", 60)):
+        if seconds >= 2 * length:
+            return f"{seconds / length:.1f} {unit}"
+    return f"{seconds:.1f} seconds"
