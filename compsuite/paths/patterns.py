@@ -67,7 +67,9 @@ class Patterns:
         while unknown[-1] and unknown[-1] not in self._roots and parent_of(unknown[-1]) not in self._folders:
             unknown.append(parent_of(unknown[-1]))
         top = parent_of(unknown[-1])
-        start, matched = (len(top) + 1, False) if unknown[-1] in self._roots else self._folders.get(top, (1, False))
+        start, matched = (
+            (len(top) + 1, False) if unknown[-1] in self._roots else self._folders.get(top, (1, False))
+        )
         for path in reversed(unknown):
             matched = matched or self._match_itself(path[start:], True)
             self._folders[path] = start, matched

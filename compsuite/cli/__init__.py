@@ -1,0 +1,51 @@
+"""The command line. Commands parse, call and print; they import what they need only when run."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from compsuite import __version__
+from compsuite.cli import setup, watching
+from compsuite.errors import CannotWork, CompSuiteError, describe
+
+app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
+app.command()(setup.init)
+app.command()(watching.run)
+app.command()(watching.scan)
+app.command()(setup.config)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"compsuite {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", is_eager=True, callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Watch folders, classify every change, escalate Errors, and record it all in a signed ledger."""
+
+
+def main() -> None:
+    try:
+        app(prog_name="compsuite")
+    except CompSuiteError as error:
+        _fail(str(error), error.exit_code)
+    except OSError as error:
+        where = f"{error.filename}: " if error.filename else ""
+        _fail(
+            f"{where}{describe(error)}. Check the path, its permissions and its disk.", CannotWork.exit_code
+        )
+
+
+def _fail(message: str, exit_code: int) -> None:
+    from compsuite.records.text import as_text, inert
+
+    for line in message.split("\n"):
+        print(f"compsuite: {inert(as_text(line))}", file=sys.stderr)
+    sys.exit(exit_code)

@@ -1,0 +1,54 @@
+"""The options that several commands share."""
+
+import os
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from compsuite.errors import UsageError
+
+if TYPE_CHECKING:
+    from compsuite.config.model import Config
+
+_TIMES = "a date, a time (UTC unless it has an offset) or an age such as 2h or 7d"
+
+ConfigOption = Annotated[
+    str | None,
+    typer.Option(
+        "--config",
+        "-c",
+        metavar="FILE",
+        help="Default: $COMPSUITE_CONFIG, ./config/compsuite.toml, /etc/compsuite/compsuite.toml.",
+    ),
+]
+LogsOption = Annotated[
+    str | None, typer.Option("--logs", metavar="DIR", help="The log folder, in place of a config.")
+]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+SinceOption = Annotated[str | None, typer.Option("--since", metavar="T", help=f"From {_TIMES}.")]
+UntilOption = Annotated[
+    str | None, typer.Option("--until", metavar="T", help="Up to this time; a date includes its whole day.")
+]
+
+
+def config_from(given: str | None) -> "Config":
+    """The config for a command that only reads, and so records nothing."""
+    from compsuite.config.loading import locate
+    from compsuite.provenance.inputs import read_config
+
+    return read_config(locate(given), [])
+
+
+def log_folder(config: str | None, logs: str | None) -> str:
+    return os.path.abspath(logs) if logs is not None else config_from(config).logs.dir
+
+
+def period(since: str | None, until: str | None) -> tuple[str | None, str | None]:
+    """Both ends, inclusive, as timestamps that compare as text with those in the logs."""
+    from compsuite.query.moments import parse_moment
+
+    start = None if since is None else parse_moment(since)
+    end = None if until is None else parse_moment(until, end_of_day=True)
+    if start and end and start > end:
+        raise UsageError(f"--since ({start}) is later than --until ({end}); swap them.")
+    return start, end

@@ -1,0 +1,42 @@
+"""`init` and `config`."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from compsuite.cli.options import ConfigOption, JsonOption, config_from
+
+
+def init(
+    config: ConfigOption = None,
+    root: Annotated[
+        list[str] | None, typer.Option(metavar="DIR", help="A folder to watch; repeat it for more.")
+    ] = None,
+    logs: Annotated[str | None, typer.Option(metavar="DIR", help="The log folder.")] = None,
+) -> None:
+    """Create what is missing of the config, the key pair and the roots. Overwrites nothing.
+
+    Example: compsuite init --root /srv/recordings --logs /srv/audit
+    """
+    from compsuite.config.loading import locate
+    from compsuite.daemon.install import install
+    from compsuite.records.text import inert
+
+    installed = install(locate(config), root or [], logs)
+    for path in installed.created:
+        print(f"Created {inert(path)}")
+    print(f"Key fingerprint (SHA-256): {installed.fingerprint}")
+
+
+def config(config: ConfigOption = None, json: JsonOption = False) -> None:
+    """Check the config, and print it with all defaults filled in.
+
+    Example: compsuite config -c /etc/compsuite/compsuite.toml
+    """
+    import tomli_w
+
+    from compsuite.records.text import dumps
+
+    effective = config_from(config).effective()
+    sys.stdout.buffer.write(dumps(effective) + b"\n" if json else tomli_w.dumps(effective).encode())

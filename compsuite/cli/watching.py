@@ -1,0 +1,65 @@
+"""`run` and `scan`."""
+
+from typing import Annotated
+
+import typer
+
+from compsuite.cli.options import ConfigOption
+from compsuite.errors import UsageError
+
+
+def run(
+    config: ConfigOption = None,
+    init: Annotated[bool, typer.Option("--init", help="First create what `init` would.")] = False,
+) -> None:
+    """Run the daemon in the foreground. SIGTERM and SIGINT stop it cleanly.
+
+    Example: compsuite run --init
+    """
+    from compsuite.daemon.signals import Signals
+
+    # Before the slow imports, so that a signal during them is not fatal.
+    signals = Signals.install()
+
+    from compsuite.config.loading import locate
+    from compsuite.daemon.console import choose_console
+    from compsuite.daemon.install import install
+    from compsuite.daemon.loop import Daemon
+
+    file, console = locate(config), choose_console()
+    if init and (installed := install(file, [], None)).created:
+        console.note("initialised", created=installed.created, fingerprint=installed.fingerprint)
+    with Daemon(file, console, signals) as daemon:
+        daemon.run()
+
+
+def scan(
+    config: ConfigOption = None,
+    full: Annotated[bool, typer.Option("--full", help="Hash every file again.")] = False,
+    fail_on: Annotated[
+        str | None,
+        typer.Option(metavar="SEVERITY", help="Exit 1 if an event has this severity or a higher one."),
+    ] = None,
+) -> None:
+    """Make one pass over the roots, as a run of its own.
+
+    Example: compsuite scan --fail-on error
+    """
+    from compsuite.daemon.signals import Signals
+
+    signals = Signals.install()
+
+    from compsuite.config.loading import locate
+    from compsuite.daemon.console import choose_console
+    from compsuite.daemon.loop import Daemon
+    from compsuite.records.severity import Severity
+
+    try:
+        threshold = None if fail_on is None else Severity(fail_on)
+    except ValueError:
+        raise UsageError(f"--fail-on must be Normal, Warning or Error; found {fail_on!r}") from None
+    with Daemon(locate(config), choose_console(), signals, once=True, full=full) as daemon:
+        counts = daemon.run()
+    print("Recorded " + ", ".join(f"{counts[severity]} {severity}" for severity in Severity))
+    if threshold and any(counts[severity] for severity in Severity if severity.rank >= threshold.rank):
+        raise typer.Exit(1)

@@ -1,0 +1,59 @@
+"""Finding the config, and turning its bytes into a `Config`."""
+
+import os
+import tomllib
+from collections.abc import Iterable
+
+from pydantic import ValidationError
+
+from compsuite.config.model import Config
+from compsuite.config.placement import misplacements
+from compsuite.config.problems import explain
+from compsuite.errors import UsageError
+from compsuite.records.text import as_text, dumps
+
+LOCAL_CONFIG = "config/compsuite.toml"
+SYSTEM_CONFIG = "/etc/compsuite/compsuite.toml"
+MAX_CONFIG_BYTES = 1 << 20
+MAX_ROOTS = 256
+# The effective config is one field of a ledger line, which may be 1 MiB long.
+MAX_EFFECTIVE_BYTES = 1_040_000
+
+
+def locate(given: str | None) -> str:
+    """The config's absolute path. It need not exist: with no config anywhere, this is where `init` puts one."""
+    path = given or os.environ.get("COMPSUITE_CONFIG")
+    if not path:
+        path = next(filter(os.path.lexists, (LOCAL_CONFIG, SYSTEM_CONFIG)), LOCAL_CONFIG)
+    folder, name = os.path.split(path)
+    return os.path.join(os.path.realpath(folder), name)
+
+
+def parse(data: bytes, file: str) -> Config:
+    """Check the bytes of the config at the absolute path `file`."""
+    if len(data) > MAX_CONFIG_BYTES:
+        raise _refusal(file, ["it is larger than the limit of 1 MiB"])
+    if as_text(file) != file:
+        raise _refusal(file, ["its path is not valid UTF-8; move it to a folder whose name is"])
+    try:
+        document = tomllib.loads(data.decode("utf-8-sig"))
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise _refusal(file, [f"line {line} is not UTF-8; save the file with the UTF-8 encoding"]) from None
+    except (ValueError, RecursionError) as error:
+        raise _refusal(file, [f"it is not valid TOML: {error}"]) from None
+    try:
+        config = Config.model_validate(document, context={"folder": os.path.dirname(file)})
+    except ValidationError as error:
+        raise _refusal(file, explain(error, document)) from None
+    if len(config.watch.roots) > MAX_ROOTS:
+        raise _refusal(file, [f"watch.roots: at most {MAX_ROOTS} are allowed; list their parent folders"])
+    if len(dumps(config.effective())) > MAX_EFFECTIVE_BYTES:
+        raise _refusal(file, ["with its defaults filled in it is too large for a ledger line of 1 MiB"])
+    if problem := next(misplacements(config, file), None):
+        raise _refusal(file, [problem])
+    return config
+
+
+def _refusal(file: str, problems: Iterable[str]) -> UsageError:
+    return UsageError("\n".join(f"{file}: {problem}" for problem in problems))

@@ -1,0 +1,82 @@
+"""The config's sections and their defaults."""
+
+import os
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, field_validator
+
+from compsuite.config.rules import Rule, with_built_in
+from compsuite.config.values import Amount, Count, Interval, PathText, Pattern, Section, folded
+
+
+def _absolute(path: str, info: ValidationInfo) -> str:
+    folder = (info.context or {}).get("folder", "")
+    return "/" + os.path.abspath(os.path.join(folder, os.path.expanduser(path))).lstrip("/")
+
+
+AbsolutePath = Annotated[PathText, AfterValidator(_absolute)]
+
+
+class Watch(Section):
+    roots: list[AbsolutePath] = Field(["../voice_logs", "../outputs"], min_length=1, validate_default=True)
+    ignore: list[Pattern] = []
+    backend: Annotated[Literal["auto", "watchdog", "poll"], BeforeValidator(folded)] = "auto"
+    settle_seconds: Amount = 0.1
+    max_wait_seconds: Interval = 10.0
+    poll_seconds: Interval = 2.0
+    rescan_seconds: Interval = 300.0
+    rehash_days: Amount = 30.0
+    max_hash_gib: Amount = 100.0
+
+
+class Logs(Section):
+    dir: AbsolutePath = Field("../logs", validate_default=True)
+    compress_after_days: Count = 30
+    keep_days: Count = 0
+
+
+class Seal(Section):
+    key: AbsolutePath = Field("seal.key", validate_default=True)
+    previous_keys: list[AbsolutePath] = []
+    heartbeat_seconds: Interval = 600.0
+    publish: list[PathText] = []
+
+    @field_validator("key")
+    @classmethod
+    def _check_key(cls, key: str) -> str:
+        if key.endswith(".pub"):
+            raise ValueError("must name the private key; the public half lies beside it")
+        return key
+
+    @property
+    def public_key(self) -> str:
+        return os.path.splitext(self.key)[0] + ".pub"
+
+
+class Reflection(Section):
+    every_n_actions: Annotated[Count, Field(ge=1)] = 50
+    min_seconds: Amount = 1.0
+
+
+class Config(Section):
+    """A checked config, with every default filled in and every path absolute."""
+
+    watch: Watch = Field(default_factory=dict, validate_default=True)  # type: ignore[arg-type]
+    logs: Logs = Field(default_factory=dict, validate_default=True)  # type: ignore[arg-type]
+    seal: Seal = Field(default_factory=dict, validate_default=True)  # type: ignore[arg-type]
+    reflection: Reflection = Field(default_factory=dict, validate_default=True)  # type: ignore[arg-type]
+    rules: list[Rule] = Field(default_factory=list, validate_default=True)
+
+    @field_validator("rules", mode="before")
+    @classmethod
+    def _add_built_in(cls, given: Any) -> list[dict[str, Any]]:
+        if not isinstance(given, list) or not all(isinstance(rule, dict) for rule in given):
+            raise ValueError("each rule must start with a [[rules]] line, with two pairs of brackets")
+        return with_built_in(given)
+
+    def effective(self) -> dict[str, Any]:
+        """The config as plain data that is safe to print and to record."""
+        data = self.model_dump(mode="json", exclude_none=True)
+        # A command's arguments often hold a token.
+        data["seal"]["publish"][1:] = ["(hidden)"] * len(self.seal.publish[1:])
+        return data

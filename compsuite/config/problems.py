@@ -1,0 +1,69 @@
+"""Validation errors in an operator's words: the key, what was found, and what is allowed."""
+
+import difflib
+from typing import Any
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from compsuite.config.model import Config, Logs, Reflection, Seal, Watch
+from compsuite.config.rules import BUILT_IN, Rule, with_built_in
+from compsuite.config.values import Section
+
+MAX_SHOWN = 10
+_SECTIONS: dict[str, type[Section]] = {
+    "watch": Watch,
+    "logs": Logs,
+    "seal": Seal,
+    "reflection": Reflection,
+    "rules": Rule,
+}
+_WANTED = {
+    "list_type": 'must be a list, as in ["a", "b"]',
+    "string_type": "must be a string in quotes",
+    "int_type": "must be a whole number, without quotes",
+    "float_type": "must be a number, without quotes",
+    "bool_type": "must be true or false, without quotes",
+    "model_type": "must be a section, with one pair of brackets around its name",
+    "too_short": "must not be empty",
+}
+
+
+def explain(error: ValidationError, document: dict[str, Any]) -> list[str]:
+    details = error.errors(include_url=False)
+    lines = [_explain(detail, document) for detail in details[:MAX_SHOWN]]
+    if len(details) > MAX_SHOWN:
+        lines.append(f"and {len(details) - MAX_SHOWN} more")
+    return lines
+
+
+def _explain(detail: ErrorDetails, document: dict[str, Any]) -> str:
+    place = detail["loc"]
+    keys = [part for part in place if isinstance(part, str)]
+    where, name = ".".join(keys), ""
+    if place[0] == "rules" and len(place) > 1:
+        name = with_built_in(document["rules"])[int(place[1])]["name"]
+        where = ": ".join([f'rule "{name:.64}"', *keys[1:]])
+    if detail["type"] == "extra_forbidden":
+        return f"{where:.200}: {_unknown_key(keys)}"
+    if detail["type"] == "missing":
+        near = difflib.get_close_matches(name, BUILT_IN, n=1, cutoff=0.8)
+        hint = f' (or did you mean the built-in rule "{near[0]}"?)' if near else ""
+        return f'{where}: is missing; give "Normal", "Warning" or "Error"{hint}'
+    wanted = _WANTED.get(detail["type"]) or detail["msg"].replace("Input should", "must")
+    wanted = wanted.removeprefix("Value error, ")
+    # Only plain values are repeated, and no command line, which may hold a secret.
+    if isinstance(detail["input"], dict | list) or "publish" in keys:
+        return f"{where}: {wanted}"
+    return f"{where}: {wanted}; found {detail['input']!r:.80}"
+
+
+def _unknown_key(keys: list[str]) -> str:
+    key = keys[-1][:100].lower()
+    allowed = list((_SECTIONS[keys[0]] if len(keys) > 1 else Config).model_fields)
+    homes = [name for name, section in _SECTIONS.items() if key in section.model_fields]
+    if homes and key not in allowed:
+        advice = f"it belongs under {'[[rules]]' if homes[0] == 'rules' else f'[{homes[0]}]'}"
+    else:
+        advice = f"the nearest known one is {difflib.get_close_matches(key, allowed, n=1, cutoff=0)[0]}"
+    return f"unknown key; {advice}. Allowed here: {', '.join(allowed)}"

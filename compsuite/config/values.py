@@ -1,0 +1,83 @@
+"""The kinds of value in a config, taken as people type them."""
+
+import re
+from collections.abc import Callable
+from decimal import Decimal
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+
+from compsuite.paths.patterns import compile_pattern
+from compsuite.records.severity import Severity
+
+MAX_NUMBER = 2**53
+_BYTES_PER_UNIT = {"": 1, "b": 1} | {
+    f"{prefix}{suffix}": base**power
+    for power, prefix in enumerate("kmgt", 1)
+    for suffix, base in (("b", 1000), ("ib", 1024))
+}
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True, frozen=True, allow_inf_nan=False, defer_build=True)
+
+
+def _severity(value: Any) -> Severity:
+    try:
+        return Severity(value)
+    except ValueError:
+        raise ValueError('must be "Normal", "Warning" or "Error"') from None
+
+
+def _extension(value: str) -> str:
+    bare = value.strip().lower().removeprefix("*").removeprefix(".")
+    if not re.fullmatch(r"[^\s/*?,;.]+(\.[^\s/*?,;.]+)*", bare):
+        raise ValueError('must be one extension, such as ".sh" or "sh"')
+    return f".{bare}"
+
+
+def _pattern(value: str) -> str:
+    try:
+        compile_pattern(value)
+    except ValueError as error:
+        raise ValueError(f"must be a gitignore pattern, but {error}") from None
+    return value
+
+
+def _path(value: str) -> str:
+    if not value.strip() or "\0" in value:
+        raise ValueError("must be a path")
+    return value
+
+
+def _quantity(units: dict[str, int], example: str) -> Callable[[Any], Any]:
+    def parse(value: Any) -> Any:
+        if not isinstance(value, str):
+            return value
+        match = re.fullmatch(r"\s*([0-9]{1,16}(?:\.[0-9]{1,16})?)\s*([a-z]*)\s*", value.lower())
+        if not match or match[2] not in units:
+            raise ValueError(f"must be {example}")
+        return int(Decimal(match[1]) * units[match[2]])
+
+    return parse
+
+
+def folded(value: Any) -> Any:
+    """A keyword in any letter case."""
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+AnySeverity = Annotated[Severity, BeforeValidator(_severity)]
+Extension = Annotated[str, AfterValidator(_extension)]
+Pattern = Annotated[str, AfterValidator(_pattern)]
+PathText = Annotated[str, AfterValidator(_path)]
+Count = Annotated[int, Field(ge=0, le=1_000_000_000)]
+Amount = Annotated[float, Field(ge=0, le=1_000_000_000)]
+Interval = Annotated[float, Field(gt=0, le=1_000_000_000)]
+Size = Annotated[
+    int,
+    Field(ge=0, le=MAX_NUMBER),
+    BeforeValidator(
+        _quantity(_BYTES_PER_UNIT, 'a number of bytes, or a size such as "10 MB" (kB to TB, KiB to TiB)')
+    ),
+]

@@ -1,0 +1,10 @@
+"""All file IO, and the signed ledger that records it.
+
+`read_file` and `write_file` are the only ways to a file's bytes. Each returns the hash that its caller
+hands to the ledger. Workers import this package, so it loads nothing heavy.
+"""
+
+from compsuite.provenance.reading import Reading, read_bytes, read_file
+from compsuite.provenance.writing import SyncFailed, Written, write_file
+
+__all__ = ["Reading", "SyncFailed", "Written", "read_bytes", "read_file", "write_file"]

@@ -1,0 +1,24 @@
+"""The files that a run reads before its ledger is open: the config and the keys."""
+
+import errno
+
+from compsuite.config.loading import MAX_CONFIG_BYTES, parse
+from compsuite.config.model import Config
+from compsuite.errors import UsageError
+from compsuite.provenance.reading import read_bytes
+from compsuite.records.record import Record, read_record
+
+
+def read_input(path: str, kind: str, limit: int, reads: list[Record]) -> bytes:
+    """Read up to `limit` bytes, and add the READ record to `reads`."""
+    data, reading = read_bytes(path, limit=limit, follow_links=True)
+    reads.append(read_record(path, kind, reading.sha256, reading.size, reading.error))
+    if reading.errno == errno.ENOENT:
+        raise UsageError(f"{path}: there is no such {kind} file. Correct the path, or run `compsuite init`.")
+    if reading.error:
+        raise UsageError(f"{path}: cannot read the {kind}: {reading.error}. Check its path, owner and mode.")
+    return data
+
+
+def read_config(file: str, reads: list[Record]) -> Config:
+    return parse(read_input(file, "config", MAX_CONFIG_BYTES + 1, reads), file)

@@ -1,0 +1,83 @@
+"""Reading a file, with the hash of what was read."""
+
+import errno
+import hashlib
+import os
+import stat
+from collections.abc import Callable
+from typing import NamedTuple
+
+from compsuite.errors import describe
+
+CHUNK_BYTES = 256 << 10
+NOT_REGULAR = "Not a regular file"
+# Without O_NONBLOCK, opening a path that has just become a FIFO would wait for a writer.
+_FLAGS = os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY | os.O_CLOEXEC
+_NO_ATIME = getattr(os, "O_NOATIME", 0)
+
+
+class Reading(NamedTuple):
+    sha256: bytes | None
+    """Of the bytes read; None if the file could not be opened."""
+    size: int
+    error: str | None = None
+    errno: int | None = None
+    after: os.stat_result | None = None
+    """The descriptor's stat once the last byte was read."""
+
+
+def open_quietly(path: str, flags: int, dir_fd: int | None) -> int:
+    """Open without changing the access time, which only the owner and root may ask for."""
+    try:
+        return os.open(path, flags | _NO_ATIME, dir_fd=dir_fd)
+    except PermissionError as error:
+        if error.errno != errno.EPERM:
+            raise
+        return os.open(path, flags, dir_fd=dir_fd)
+
+
+def read_file(
+    path: str,
+    receive: Callable[[bytes], object] | None = None,
+    *,
+    offset: int = 0,
+    limit: int | None = None,
+    follow_links: bool = False,
+    dir_fd: int | None = None,
+    inspect: Callable[[int, os.stat_result], bool] | None = None,
+) -> Reading:
+    """Stream a regular file's bytes to `receive`, up to `limit` or else its size when opened.
+
+    `inspect` sees the open descriptor first, and nothing is read unless it returns true. A failure is
+    returned, not raised, because a failed attempt is recorded too; so is an OSError from a callback.
+    """
+    try:
+        fd = open_quietly(path, _FLAGS if follow_links else _FLAGS | os.O_NOFOLLOW, dir_fd)
+    except OSError as error:
+        return Reading(None, 0, describe(error), error.errno)
+    digest, done = hashlib.sha256(), 0
+    try:
+        found = os.fstat(fd)
+        if not stat.S_ISREG(found.st_mode):
+            return Reading(None, 0, NOT_REGULAR, errno.EINVAL)
+        if inspect is None or inspect(fd, found):
+            wanted = found.st_size - offset if limit is None else limit
+            while done < wanted and (chunk := os.pread(fd, min(wanted - done, CHUNK_BYTES), offset + done)):
+                digest.update(chunk)
+                done += len(chunk)
+                if receive is not None:
+                    receive(chunk)
+        return Reading(digest.digest(), done, None, None, os.fstat(fd))
+    except OSError as error:
+        return Reading(digest.digest(), done, describe(error), error.errno)
+    finally:
+        os.close(fd)
+
+
+def read_bytes(
+    path: str, *, offset: int = 0, limit: int, follow_links: bool = False
+) -> tuple[bytes, Reading]:
+    """`read_file` into memory."""
+    chunks: list[bytes] = []
+    reading = read_file(path, chunks.append, offset=offset, limit=limit, follow_links=follow_links)
+    return b"".join(chunks), reading

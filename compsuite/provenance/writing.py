@@ -1,0 +1,110 @@
+"""Writing in the log folder, under names that state the guarantee."""
+
+import contextlib
+import errno
+import fcntl
+import hashlib
+import os
+import stat
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from compsuite.errors import CannotWork, describe
+from compsuite.records.layout import STAGED_SUFFIX
+
+FILE_MODE = 0o640
+_FLAGS = os.O_WRONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_CLOEXEC
+
+
+class SyncFailed(CannotWork):
+    """Not an OSError, so that nothing retries it: a second sync may report success for lost data."""
+
+
+class Written(NamedTuple):
+    sha256: str
+    size: int
+
+
+def write_file(path: str, chunks: Iterable[bytes], *, offset: int | None = None) -> Written:
+    """Write at `offset`, unsynced. Without one, stage the whole file and sync it; `publish` names it."""
+    if offset is not None:
+        with opened(path) as fd:
+            return _write_all(fd, chunks, offset)
+    staged = path + STAGED_SUFFIX
+    discard(staged)
+    try:
+        with opened(staged) as fd:
+            written = _write_all(fd, chunks, 0)
+            sync(fd, staged)
+    except OSError:
+        # On a full disk the partial file would hold the room that the ledger needs.
+        discard(staged)
+        raise
+    sync_path(os.path.dirname(path))
+    return written
+
+
+def publish(path: str) -> None:
+    os.rename(path + STAGED_SUFFIX, path)
+
+
+def discard(path: str) -> None:
+    with contextlib.suppress(FileNotFoundError):
+        os.unlink(path)
+
+
+@contextlib.contextmanager
+def opened(path: str) -> Iterator[int]:
+    """A descriptor for writing a regular file, which is created if it is missing."""
+    try:
+        fd, created = os.open(path, _FLAGS), False
+    except FileNotFoundError:
+        fd, created = os.open(path, _FLAGS | os.O_CREAT | os.O_EXCL, FILE_MODE), True
+    try:
+        if created:
+            # The umask must not lock the readers' group out; some file systems have no modes to set.
+            with contextlib.suppress(PermissionError):
+                os.fchmod(fd, FILE_MODE)
+        elif not stat.S_ISREG(os.fstat(fd).st_mode):
+            raise OSError(errno.EINVAL, "Not a regular file", path)
+        yield fd
+    finally:
+        os.close(fd)
+
+
+def _write_all(fd: int, chunks: Iterable[bytes], offset: int) -> Written:
+    digest, size = hashlib.sha256(), 0
+    for chunk in chunks:
+        digest.update(chunk)
+        write_fully(fd, chunk, offset + size)
+        size += len(chunk)
+    return Written(digest.hexdigest(), size)
+
+
+def write_fully(fd: int, data: bytes, offset: int) -> None:
+    """A full disk shows first as a short write, and only the next one raises."""
+    rest = memoryview(data)
+    while rest:
+        rest = rest[os.pwrite(fd, rest, offset + len(data) - len(rest)) :]
+
+
+def sync(fd: int, path: str) -> None:
+    try:
+        if hasattr(fcntl, "F_FULLFSYNC"):  # On macOS, fsync stops at the drive's cache.
+            fcntl.fcntl(fd, fcntl.F_FULLFSYNC)
+        else:
+            os.fsync(fd)
+    except OSError as error:
+        raise SyncFailed(
+            f"{path}: sync failed: {describe(error)}. Nothing more is signed, since what is on disk is"
+            " unknown. Check the disk, then start CompSuite again."
+        ) from None
+
+
+def sync_path(path: str) -> None:
+    """Sync a file's bytes, or a folder's names."""
+    fd = os.open(path, os.O_RDONLY | os.O_DIRECTORY if os.path.isdir(path) else _FLAGS)
+    try:
+        sync(fd, path)
+    finally:
+        os.close(fd)

@@ -1,0 +1,1 @@
+"""Questions to a log folder. Nothing here writes to it."""
