@@ -21,7 +21,7 @@ MAX_EFFECTIVE_BYTES = 1_040_000
 
 
 def locate(given: str | None) -> str:
-    """The config's absolute path. It need not exist: with no config anywhere, this is where `init` puts one."""
+    """The config's absolute path. It need not exist: with no config anywhere, `init` puts one there."""
     path = given or os.environ.get("COMPSUITE_CONFIG")
     if not path:
         path = next(filter(os.path.lexists, (LOCAL_CONFIG, SYSTEM_CONFIG)), LOCAL_CONFIG)

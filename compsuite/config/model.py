@@ -61,10 +61,10 @@ class Reflection(Section):
 class Config(Section):
     """A checked config, with every default filled in and every path absolute."""
 
-    watch: Watch = Field(default_factory=dict, validate_default=True)  # type: ignore[arg-type]
-    logs: Logs = Field(default_factory=dict, validate_default=True)  # type: ignore[arg-type]
-    seal: Seal = Field(default_factory=dict, validate_default=True)  # type: ignore[arg-type]
-    reflection: Reflection = Field(default_factory=dict, validate_default=True)  # type: ignore[arg-type]
+    watch: Watch = Field(default_factory=dict, validate_default=True)
+    logs: Logs = Field(default_factory=dict, validate_default=True)
+    seal: Seal = Field(default_factory=dict, validate_default=True)
+    reflection: Reflection = Field(default_factory=dict, validate_default=True)
     rules: list[Rule] = Field(default_factory=list, validate_default=True)
 
     @field_validator("rules", mode="before")

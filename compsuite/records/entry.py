@@ -3,7 +3,7 @@
 import os
 import stat
 import struct
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 # An entry starts with its signature: mode, size, mtime, ctime, inode. A file is unchanged when these are.
 _SIGNATURE = struct.Struct("<IQqqQ")
@@ -72,7 +72,7 @@ def is_folder(packed: bytes | None) -> bool:
 
 
 def stat_fields(found: os.stat_result) -> tuple[int, int, int, int, int]:
-    """A signature's fields. Any user can set a size or an mtime that no log field holds; those are clamped."""
+    """A signature's fields. A user can set a size or an mtime that no log field holds; those are clamped."""
     size, mtime_ns = found.st_size, found.st_mtime_ns
     if size > _MAX_SIZE or not -_MAX_NANOSECONDS <= mtime_ns <= _MAX_NANOSECONDS:
         size, mtime_ns = min(size, _MAX_SIZE), max(-_MAX_NANOSECONDS, min(mtime_ns, _MAX_NANOSECONDS))
@@ -81,3 +81,10 @@ def stat_fields(found: os.stat_result) -> tuple[int, int, int, int, int]:
 
 def signature_of(found: os.stat_result) -> bytes:
     return _SIGNATURE.pack(*stat_fields(found))
+
+
+def entry_fields(
+    found: os.stat_result, unreadable: bool = False, xattrs: bytes = NO_XATTRS
+) -> tuple[Any, ...]:
+    """The fields of an entry with no hash, up to its link target, as a plain tuple that a worker can send."""
+    return *stat_fields(found), found.st_uid, found.st_gid, 0, unreadable, None, xattrs

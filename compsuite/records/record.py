@@ -74,7 +74,9 @@ def new_record(
     return record
 
 
-def read_record(target: str, detail: str, sha256: bytes | None, size: int, error: str | None) -> Record:
+def read_record(
+    target: str, detail: str, sha256: bytes | None, size: int, error: str | None, offset: int = 0
+) -> Record:
     """The READ record for what `provenance.read_file` returned."""
     if sha256 is None:
         record = new_record("READ", target, detail)
@@ -82,4 +84,6 @@ def read_record(target: str, detail: str, sha256: bytes | None, size: int, error
         record = new_record("READ", target, detail, None, sha256.hex(), size)
     if error is not None:
         record["error"] = error
+    if offset:
+        record["offset"] = offset
     return record

@@ -1,0 +1,85 @@
+"""Ed25519 keys: making them, loading them, and signing and checking SEAL lines."""
+
+import base64
+import hashlib
+from typing import NamedTuple
+
+from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
+
+from compsuite.config.model import Seal
+from compsuite.errors import UsageError
+from compsuite.provenance.inputs import read_input
+from compsuite.records.record import Record
+
+MAX_KEY_BYTES = 16 << 10
+_SIGNATURE = b',"signature":"'
+_END = b'"}\n'
+
+
+class Keys(NamedTuple):
+    private: Ed25519PrivateKey
+    trusted: list[str]
+    """Public keys as a SEAL spells them, oldest first. The last is that of `private`."""
+
+    def sign(self, unsigned: bytes) -> bytes:
+        """Complete a SEAL line that lacks its signature and its closing brace."""
+        return unsigned + _SIGNATURE + base64.b64encode(self.private.sign(unsigned)) + _END
+
+
+def is_signed(line: bytes, key: str) -> bool:
+    unsigned, _, rest = line.rpartition(_SIGNATURE)
+    try:
+        signature = base64.b64decode(rest.removesuffix(_END), validate=True)
+        Ed25519PublicKey.from_public_bytes(base64.b64decode(key)).verify(signature, unsigned)
+    except (ValueError, InvalidSignature):
+        return False
+    return rest == base64.b64encode(signature) + _END
+
+
+def load_keys(seal: Seal, reads: list[Record]) -> Keys:
+    private = load_private(seal.key, reads)
+    current = key_text(private.public_key())
+    previous = [key_text(load_public(path, reads)) for path in seal.previous_keys]
+    return Keys(private, [*(key for key in previous if key != current), current])
+
+
+def load_private(path: str, reads: list[Record]) -> Ed25519PrivateKey:
+    try:
+        key = serialization.load_pem_private_key(read_input(path, "key", MAX_KEY_BYTES, reads), None)
+        if isinstance(key, Ed25519PrivateKey):
+            return key
+    except (ValueError, TypeError, UnsupportedAlgorithm):
+        pass
+    raise UsageError(
+        f"{path}: not an unencrypted Ed25519 private key in PEM. Restore it, or correct seal.key."
+    )
+
+
+def load_public(path: str, reads: list[Record]) -> Ed25519PublicKey:
+    try:
+        key = serialization.load_pem_public_key(read_input(path, "key", MAX_KEY_BYTES, reads))
+        if isinstance(key, Ed25519PublicKey):
+            return key
+    except (ValueError, UnsupportedAlgorithm):
+        pass
+    raise UsageError(f"{path}: not an Ed25519 public key in PEM. Give a .pub file that `init` made.")
+
+
+def new_private_pem() -> bytes:
+    return Ed25519PrivateKey.generate().private_bytes(
+        serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
+    )
+
+
+def public_pem(key: Ed25519PublicKey) -> bytes:
+    return key.public_bytes(serialization.Encoding.PEM, serialization.PublicFormat.SubjectPublicKeyInfo)
+
+
+def key_text(key: Ed25519PublicKey) -> str:
+    return base64.b64encode(key.public_bytes_raw()).decode()
+
+
+def fingerprint(key: str) -> str:
+    return hashlib.sha256(base64.b64decode(key)).hexdigest()
