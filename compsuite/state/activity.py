@@ -1,0 +1,107 @@
+"""What has happened lately: the last run, the reflection window, and the days not yet summarised."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from compsuite.records.events import Event
+from compsuite.records.lines import event_line
+from compsuite.records.record import Commit, Record
+from compsuite.records.times import day_of
+from compsuite.state.tallies import Day, Window, fold_line, is_action
+
+MAX_EARLIER_WINDOWS = 20
+
+
+@dataclass
+class Activity:
+    last_ts: str = ""
+    command: str = ""
+    """That of the last run."""
+    stopped: bool = True
+    reflections: int = 0
+    window: Window = field(default_factory=Window)
+    earlier: list[dict[str, Any]] = field(default_factory=list)
+    """The `started`, `ended`, `severities` and `rules` of the last windows."""
+    days: dict[str, Day] = field(default_factory=dict)
+    lost_since: dict[str, str] = field(default_factory=dict)
+    day_ahead: str = ""
+    """The ledger day that has been reported as lying in the future."""
+
+    @classmethod
+    def restore(cls, saved: dict[str, Any]) -> "Activity":
+        days = {day: Day(**tally) for day, tally in saved["days"].items()}
+        parts: dict[str, Any] = {"window": Window(**saved["window"]), "days": days}
+        return cls(**saved | parts)
+
+    def apply(self, commit: Commit, escalations_length: int) -> None:
+        """`escalations_length` is that of `escalations.log` before this commit's lines."""
+        self.window.started = self.window.started or commit.ts
+        day = self.days.setdefault(commit.end.day, Day())
+        for record in commit.records:
+            verb = record["verb"]
+            if verb == "CLASSIFY":
+                self._count_event(record, commit, day)
+            elif verb == "ESCALATE":
+                self.window.escalations += 1
+            elif verb == "RUN":
+                self._apply_run(record, commit.ts)
+            elif verb == "REFLECT":
+                self._apply_reflect(record, commit.ts, escalations_length)
+            elif "error" in record:
+                self.window.failures += 1
+            self.window.actions += is_action(record)
+        self.last_ts = commit.ts
+
+    def _count_event(self, record: Record, commit: Commit, day: Day) -> None:
+        event = record["event"]
+        self.window.count(event)
+        day.count(event)
+        # From the severity, not from the ESCALATE records: the self-check must not take the gate's word.
+        if event["severity"] == "Error":
+            line = event_line(record, commit.ts).encode()
+            self.window.errors_digest = fold_line(self.window.errors_digest, line)
+        if event["event"] == "system":
+            self._apply_system(event, commit)
+
+    def _apply_system(self, event: Event, commit: Commit) -> None:
+        rule, path = event["rule"], event["path"]
+        if rule == "root-lost":
+            self.lost_since[path] = commit.ts
+        elif rule == "root-restored" and path in self.lost_since:
+            self._add_gap(self.lost_since.pop(path), commit.ts, f"{path} was lost")
+        elif rule == "log-unwritable":
+            self._add_gap(event["gap_start"], commit.ts, "the log folder was unwritable")
+        elif rule == "coverage-gap" and event["source"] != "startup":
+            self._add_gap(event["gap_start"], commit.ts, "the daemon was suspended")
+        elif rule == "clock-stepped" and "state" in event:
+            self.day_ahead = event["state"]["day_ahead"]
+
+    def _apply_run(self, record: Record, ts: str) -> None:
+        if record["detail"] == "start":
+            if self.last_ts:
+                self._add_gap(
+                    self.last_ts, ts, "not running" if self.stopped else "not running, after a crash"
+                )
+            self.command = record["command"]
+        self.stopped = record["detail"] == "stop"
+
+    def _apply_reflect(self, record: Record, ts: str, escalations_length: int) -> None:
+        """A reflection leads its commit, so the records after it count towards the next window."""
+        if record["detail"] == "summary":
+            self.days.pop(record["day"], None)
+        elif record["detail"] == "reflection":
+            past = self.window
+            summary = {
+                "started": past.started,
+                "ended": ts,
+                "severities": past.severities,
+                "rules": past.rules,
+            }
+            self.earlier = [*self.earlier, summary][-MAX_EARLIER_WINDOWS:]
+            self.reflections = record["number"]
+            self.window = Window(started=ts, escalations_offset=escalations_length)
+
+    def _add_gap(self, start: str, end: str, cause: str) -> None:
+        for day, tally in self.days.items():
+            if start < end and day_of(start) <= day:
+                tally.add_gap(start, end, cause)

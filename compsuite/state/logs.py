@@ -1,0 +1,80 @@
+"""What the ledger says that the log folder should hold."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from compsuite.records import layout
+from compsuite.records.events import Event
+from compsuite.records.record import Position, Record
+
+MAX_RECENT_APPENDS = 256
+MAX_KNOWN_BREAKS = 1000
+
+
+class Append(NamedTuple):
+    log: str
+    offset: int
+    size: int
+    sha256: str
+
+
+def append_of(record: Record) -> Append | None:
+    if record["verb"] == "WRITE" and "offset" in record and "error" not in record:
+        return Append(record["target"], record["offset"], record["bytes"], record["sha256"])
+    return None
+
+
+def is_whole_file(record: Record) -> bool:
+    """Whether the record is the WRITE of a file that was staged."""
+    return (
+        record["verb"] == "WRITE"
+        and "offset" not in record
+        and "error" not in record
+        and not record["target"].startswith("sink:")
+    )
+
+
+@dataclass
+class Logs:
+    lengths: dict[str, int] = field(default_factory=dict)
+    """Of `escalations.log` and of each audit log."""
+    ledger_lengths: dict[str, int] = field(default_factory=dict)
+    """By day."""
+    recent: list[Append] = field(default_factory=list)
+    known_breaks: list[str] = field(default_factory=list)
+    """Ledger damage that has been reported."""
+    checkpoint: str | None = None
+    """The hash that `.state.json` should have."""
+    checkpoint_bytes: int = 0
+    checkpoint_reported: bool = False
+
+    def __post_init__(self) -> None:
+        self.recent = [Append(*append) for append in self.recent]
+
+    def apply_write(self, record: Record) -> None:
+        if append := append_of(record):
+            self.lengths[append.log] = append.offset + append.size
+            self.recent.append(append)
+            del self.recent[:-MAX_RECENT_APPENDS]
+        elif record["target"] == layout.CHECKPOINT and is_whole_file(record):
+            self.checkpoint, self.checkpoint_bytes = record["sha256"], record["bytes"]
+            self.checkpoint_reported = False
+
+    def apply_system(self, event: Event) -> None:
+        state = event.get("state", {})
+        if event["rule"] == "log-altered":
+            self.lengths[state["log"]] = state["length"]
+            self.recent = [append for append in self.recent if append.log != state["log"]]
+        elif event["rule"] == "ledger-damaged":
+            self.known_breaks = (self.known_breaks + state.get("breaks", []))[-MAX_KNOWN_BREAKS:]
+        elif event["rule"] in ("checkpoint-damaged", "checkpoint-missing"):
+            self.checkpoint_reported = True
+
+    def apply_end(self, end: Position) -> None:
+        self.ledger_lengths[end.day] = end.offset
+
+    def forget_days(self, through: str) -> None:
+        for day in [day for day in self.ledger_lengths if day <= through]:
+            del self.ledger_lengths[day]
+            self.lengths.pop(layout.audit_name(day), None)
+        self.recent = [append for append in self.recent if append.log in self.lengths]

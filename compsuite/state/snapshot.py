@@ -1,0 +1,101 @@
+"""The state as a file: the checkpoint, and the base file of a prune. Streamed both ways."""
+
+import binascii
+import itertools
+from collections.abc import Iterator
+from typing import Any
+
+import orjson
+
+from compsuite.provenance import Reading, read_file
+from compsuite.records.record import FORMAT, Position
+from compsuite.records.text import dumps, get_name, put_name
+from compsuite.state.activity import Activity
+from compsuite.state.coverage import Coverage
+from compsuite.state.logs import Logs
+from compsuite.state.state import State
+
+ENTRIES_PER_LINE = 2000
+MAX_LINE_BYTES = 64 << 20
+
+
+def snapshot_lines(state: State, header_fields: dict[str, Any] | None = None) -> Iterator[bytes]:
+    header = {
+        "format": FORMAT,
+        "through": state.position._asdict(),
+        "summary": {"ts": state.activity.last_ts, "entries": len(state.index)},
+    }
+    yield dumps(header | (header_fields or {}))[:-1] + b",\n"
+    unreadable: dict[str, Any] = {}
+    put_name(unreadable, "paths", "\0".join(sorted(state.index.unreadable)))
+    parts = {
+        "config": state.config,
+        "coverage": state.coverage,
+        "logs": state.logs,
+        "activity": state.activity,
+    }
+    yield b'"state":' + orjson.dumps(parts | {"unreadable": unreadable}, default=list) + b',\n"index":['
+    separator = b"\n"
+    for folder, entries in state.index.folders.items():
+        names, values = iter(entries), iter(entries.values())
+        while some := list(itertools.islice(names, ENTRIES_PER_LINE)):
+            line: dict[str, Any] = {}
+            put_name(line, "folder", folder)
+            put_name(line, "names", "/".join(some))
+            packed = itertools.islice(values, len(some))
+            line["entries"] = [binascii.b2a_base64(entry, newline=False).decode() for entry in packed]
+            yield separator + dumps(line)
+            separator = b",\n"
+    yield b"\n]}\n"
+
+
+def load_snapshot(path: str) -> tuple[State | None, Reading]:
+    """The state in a file, or None if it makes no sense. Trust it only if its hash is in the ledger."""
+    loader = _Loader()
+    reading = read_file(path, loader.feed)
+    return (loader.state if loader.complete and not reading.error else None), reading
+
+
+class _Loader:
+    def __init__(self) -> None:
+        self.state = State()
+        self.complete = False
+        self._broken = False
+        self._rest = b""
+
+    def feed(self, chunk: bytes) -> None:
+        if self._broken:
+            return
+        *lines, self._rest = (self._rest + chunk).split(b"\n")
+        try:
+            for line in lines:
+                self._take(line.removesuffix(b","))
+        except (ValueError, LookupError, TypeError, AttributeError):
+            self._broken = True
+        self._broken |= len(self._rest) > MAX_LINE_BYTES
+
+    def _take(self, line: bytes) -> None:
+        state = self.state
+        if line.startswith(b'{"folder":'):
+            part = orjson.loads(line)
+            entries = zip(
+                get_name(part, "names").split("/"), map(binascii.a2b_base64, part["entries"]), strict=True
+            )
+            state.index.put_all(get_name(part, "folder"), entries)
+        elif line.startswith(b'{"format":'):
+            through = orjson.loads(line + b"}")["through"]
+            state.position = Position(**through)
+            if (
+                list(map(type, state.position)) != list(map(type, Position()))
+                or not 0 <= through["offset"] < 2**53
+            ):
+                raise TypeError
+        elif line.startswith(b'"state":'):
+            saved = orjson.loads(line.removeprefix(b'"state":'))
+            state.config = saved["config"]
+            state.coverage = Coverage(**saved["coverage"])
+            state.logs = Logs(**saved["logs"])
+            state.activity = Activity.restore(saved["activity"])
+            state.index.unreadable = set(filter(None, get_name(saved["unreadable"], "paths").split("\0")))
+        elif line == b"]}":
+            self.complete = True

@@ -1,0 +1,72 @@
+"""The whole state, and the two steps by which a record changes it."""
+
+from typing import Any
+
+from compsuite.records import layout
+from compsuite.records.record import Commit, Position, Record
+from compsuite.state.activity import Activity
+from compsuite.state.coverage import Coverage
+from compsuite.state.index import Index
+from compsuite.state.logs import Logs
+
+# Checking a signature takes about as long as replaying this many bytes.
+SEAL_WEIGHT_BYTES = 16 << 10
+
+
+class State:
+    """`stage` takes a record as it joins a batch, since the next decision must see it; `advance` takes the
+    batch once it is committed. A batch is never dropped: it is committed, or the process ends."""
+
+    def __init__(self) -> None:
+        self.position = Position()
+        self.config: dict[str, Any] | None = None
+        self.index = Index()
+        self.coverage = Coverage()
+        self.logs = Logs()
+        self.activity = Activity()
+        self.replay_bytes = 0
+        """What a start would have to replay beyond the checkpoint."""
+        self.unsaved = False
+        """Whether the index has changed since the checkpoint."""
+
+    def replay(self, commit: Commit) -> None:
+        for record in commit.records:
+            self.stage(record)
+        self.advance(commit)
+
+    def stage(self, record: Record) -> None:
+        verb = record["verb"]
+        if verb == "CLASSIFY":
+            event = record["event"]
+            if event["event"] == "system":
+                self.coverage.apply_system(event)
+                self.logs.apply_system(event)
+            else:
+                self.index.apply_event(event)
+                self.unsaved = True
+        elif "state" in record:
+            self.index.apply_restat(record)
+            self.unsaved = True
+        elif verb == "SCAN":
+            self.coverage.apply_scan(record)
+        elif verb == "RUN" and "config" in record:
+            self._apply_config(record["config"])
+        elif verb == "RETAIN" and record["detail"] == "prune":
+            self.logs.forget_days(record["day"])
+        elif verb == "WRITE" and record["target"] == layout.CHECKPOINT and "error" not in record:
+            self.replay_bytes, self.unsaved = 0, False
+
+    def advance(self, commit: Commit) -> None:
+        self.activity.apply(commit, self.logs.lengths.get(layout.ESCALATIONS, 0))
+        for record in commit.records:
+            if record["verb"] == "WRITE":
+                self.logs.apply_write(record)
+        self.logs.apply_end(commit.end)
+        self.position = commit.end
+        self.replay_bytes += commit.size + SEAL_WEIGHT_BYTES
+
+    def _apply_config(self, config: dict[str, Any]) -> None:
+        if self.config is not None and self.config["watch"] != config["watch"]:
+            self.coverage.apply_config(self.config["watch"], config["watch"], self.index)
+            self.unsaved = True
+        self.config = config
