@@ -1,0 +1,1 @@
+"""Rules and facts in, one severity out. No IO."""

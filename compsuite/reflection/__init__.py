@@ -1,0 +1,1 @@
+"""Reflections and daily summaries: the state in, Markdown out."""

@@ -1,0 +1,25 @@
+"""Markdown in which a file name stays text."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+
+from compsuite.records.severity import Severity
+from compsuite.records.text import quote
+
+
+def code(text: str) -> str:
+    """A JSON string in a code span. What could end the span or a table cell, or open a tag, is escaped."""
+    return "`" + re.sub(r"[`|<]", lambda match: f"\\u{ord(match[0]):04x}", quote(text)) + "`"
+
+
+def table(head: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    lines = [f"| {' | '.join(map(str, row))} |" for row in rows]
+    return "\n".join([f"| {' | '.join(head)} |", "|" + "---|" * len(head), *lines]) if lines else "None."
+
+
+def severity_table(counts: Mapping[str, int]) -> str:
+    return table(["Severity", "Events"], [(severity, counts.get(severity, 0)) for severity in Severity])
+
+
+def page(*blocks: str) -> bytes:
+    return ("\n\n".join(blocks) + "\n").encode()
