@@ -1,0 +1,132 @@
+"""What each kind of file system event means for the dirty paths. A hint never makes an event by itself."""
+
+from typing import Protocol
+
+from compsuite.paths.tree import parent_of
+from compsuite.records.entry import INODE_BYTES
+from compsuite.state.index import Index
+from compsuite.watcher.pending import MAX_DIRTY_PATHS, Dirty, Pending
+from compsuite.watcher.volumes import Volumes
+from compsuite.watcher.worker.protocol import ASSUME_OPEN, ASSUME_OPEN_IF_EMPTY, FORCE, PROBE
+
+
+class Explorer(Protocol):
+    def explore(self, folder: str) -> None:
+        """Watch and list a folder, and all below it."""
+
+    def events_lost(self, near: str, why: str) -> None: ...
+
+
+class Hints:
+    def __init__(self, pending: Pending, index: Index, volumes: Volumes, explorer: Explorer) -> None:
+        self.explorer = explorer
+        self._pending = pending
+        self._index = index
+        self._volumes = volumes
+
+    def created(self, path: str, is_dir: bool, opened: bool = False) -> None:
+        """Something new has the name. With `opened`, a close may follow."""
+        if dirty := self._touch(path, is_dir):
+            self._clear(dirty)
+            dirty.births += 1
+            dirty.born_folder, dirty.source = is_dir, "event"
+            dirty.flags = PROBE | ASSUME_OPEN_IF_EMPTY if opened else 0
+            if is_dir:
+                self.explorer.explore(path)
+
+    def written(self, path: str) -> None:
+        if dirty := self._touch(path, False):
+            dirty.flags |= FORCE | PROBE | ASSUME_OPEN
+
+    def closed(self, path: str) -> None:
+        """Read whatever the stat says: stores through a memory map, or one long write, may leave no trace."""
+        if dirty := self._touch(path, False):
+            self._unhold(dirty)
+            dirty.flags = FORCE
+
+    def touched(self, path: str, is_dir: bool) -> None:
+        if self._touch(path, is_dir) and is_dir and path in self._index.unreadable:
+            self.explorer.explore(path)
+
+    def removed(self, path: str, is_dir: bool) -> None:
+        if dirty := self._touch(path, is_dir):
+            self._clear(dirty)
+            dirty.gone = True
+            if is_dir and dirty.births:
+                for child in self._pending.names(path).values():
+                    if child.births:
+                        self._pending.link(dirty, child)
+
+    def left(self, path: str, is_dir: bool) -> None:
+        """The first half of a rename. If no second half follows, it has left the roots or a scan finds it."""
+        for below in self._subtree(path) if is_dir else [path]:
+            if dirty := self._touch(below, is_dir and below == path, known=below != path):
+                self._unhold(dirty)
+                dirty.gone = dirty.away = True
+                if recorded := self._index.get(below):
+                    self._pending.note_departure(dirty, recorded[INODE_BYTES])
+
+    def renamed(self, old: str, new: str, is_dir: bool) -> None:
+        """The second half, after `left(old)`."""
+        if not self._is_covered(new, is_dir):
+            return
+        if self._pending.get(old) is None:
+            self.created(new, is_dir)
+            if dirty := self._pending.get(new):
+                dirty.via = old
+            return
+        for below in self._subtree(old) if is_dir else [old]:
+            source = self._pending.get(below)
+            if source and (target := self._touch(new + below[len(old) :], is_dir and below == old)):
+                self._hand_over(source, target)
+        if is_dir:
+            self.explorer.explore(new)
+
+    def _hand_over(self, source: Dirty, target: Dirty) -> None:
+        recorded = self._index.get(source.path) is not None
+        temporary = source.origin is None and (source.births > 0 or not recorded)
+        # A path that is being looked at may be recorded before this rename is told.
+        may_be_known = source.claimed and not recorded if temporary else True
+        self._clear(target)
+        target.origin = source.origin or (source.path if may_be_known else None)
+        target.proven = source.proven or source.origin is None
+        target.via = source.via or (source.path if temporary else None)
+        target.births, target.born_folder, target.flags = source.births, source.born_folder, source.flags
+        target.first, target.source = min(target.first, source.first), "event"
+        self._clear(source)
+        source.births, source.gone = 0, True
+        if recorded or source.claimed:
+            self._pending.link(source, target)
+        else:
+            # Nothing is left to tell about a name that was only passed through.
+            for other in source.links or ():
+                self._pending.link(other, target)
+            self._pending.resolve(source)
+
+    def _subtree(self, folder: str) -> list[str]:
+        below = (path for tree in (self._index, self._pending) for path, _ in tree.below(folder))
+        return [folder, *dict.fromkeys(below)]
+
+    def _clear(self, dirty: Dirty) -> None:
+        """What was known of the thing at this path no longer applies."""
+        self._unhold(dirty)
+        dirty.origin = dirty.via = None
+        dirty.gone = dirty.away = dirty.proven = False
+        dirty.flags = 0
+
+    def _unhold(self, dirty: Dirty) -> None:
+        if dirty.held_open:
+            dirty.held_open = False
+            self._pending.touch(dirty.path)
+
+    def _is_covered(self, path: str, is_dir: bool) -> bool:
+        return self._volumes.is_reachable(parent_of(path)) and not self._volumes.ignore.match(path, is_dir)
+
+    def _touch(self, path: str, is_dir: bool, known: bool = False) -> Dirty | None:
+        if self._pending.get(path) is None:
+            if not (known or self._is_covered(path, is_dir)):
+                return None
+            if len(self._pending) >= MAX_DIRTY_PATHS:
+                self.explorer.events_lost(path, f"more than {MAX_DIRTY_PATHS} changed paths were waiting")
+                return None
+        return self._pending.touch(path)

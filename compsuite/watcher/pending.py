@@ -1,0 +1,198 @@
+"""The dirty paths, each waiting until it has settled."""
+
+import heapq
+import itertools
+import math
+from collections.abc import Iterator
+from typing import Any
+
+from compsuite.paths.tree import PathTree
+
+MAX_DIRTY_PATHS = 400_000
+
+
+class Errand:
+    """A pass or a rehash, which is over once all the paths that it marked are resolved."""
+
+    open = 0
+
+
+class Dirty:
+    """A path that may differ from the index, with what the disk will not be able to tell later."""
+
+    due = math.inf
+    quiet_at = 0.0
+    """Until then it counts as still being written."""
+    timer: float | None = None
+    errand: Errand | None = None
+    seen: bytes | None = None
+    """Its signature when a scan saw it. It has settled if the next look agrees."""
+    flags = 0
+    """Of the worker protocol: whether to read it regardless, and whether a writer may hold it."""
+    held_open = False
+    births = 0
+    born_folder = False
+    gone = False
+    away = False
+    """It was renamed to a place that is not known yet."""
+    fresh = False
+    """It turned up after the baseline pass."""
+    origin: str | None = None
+    proven = False
+    """Whether there is more to its coming from `origin` than an inode number."""
+    via: str | None = None
+    links: "set[Dirty] | None" = None
+    """Paths that must be told together with it: the two ends of a rename, for one."""
+    claimed = False
+    stale = False
+    """A hint came while it was being looked at."""
+    waiters: list[Any] | None = None
+    inode_key: tuple[bytes, str] | None = None
+
+    def __init__(self, path: str, source: str, first: float) -> None:
+        self.path = path
+        self.source = source
+        self.first = first
+
+
+class Pending(PathTree[Dirty]):
+    def __init__(self) -> None:
+        super().__init__()
+        self.now = 0.0
+        self.settle_seconds = 0.0
+        self.max_wait_seconds = 0.0
+        self.woken: list[Any] = []
+        """The waiters of paths that have been resolved."""
+        self._timers: list[tuple[float, int, Dirty]] = []
+        self._order = itertools.count()
+        self._departed: dict[bytes, dict[str, Dirty]] = {}
+
+    @property
+    def next_due(self) -> float:
+        return self._timers[0][0] if self._timers else math.inf
+
+    @property
+    def has_unclaimed(self) -> bool:
+        return bool(self._timers)
+
+    def add(self, path: str, source: str, delay: float, errand: Errand | None = None) -> Dirty:
+        dirty = Dirty(path, source, self.now)
+        self.put(path, dirty)
+        if errand is not None:
+            dirty.errand = errand
+            errand.open += 1
+        self.delay(dirty, delay)
+        return dirty
+
+    def mark(self, path: str, source: str) -> Dirty:
+        """Make sure that the path will be looked at."""
+        return self.get(path) or self.add(path, source, 0)
+
+    def touch(self, path: str) -> Dirty:
+        """Note a hint: the path's quiet time starts again."""
+        dirty = self.get(path)
+        if dirty is None:
+            dirty = self.add(path, "event", self.settle_seconds)
+        else:
+            dirty.seen, dirty.stale = None, dirty.claimed
+            self.delay(dirty, math.inf if dirty.held_open else self.settle_seconds)
+        dirty.quiet_at = self.now + self.settle_seconds
+        return dirty
+
+    def delay(self, dirty: Dirty, seconds: float) -> None:
+        dirty.due = self.now + seconds
+        self._arm(dirty, min(dirty.due, dirty.first + self.max_wait_seconds))
+
+    def release(self, dirty: Dirty) -> None:
+        """End a claim without resolving the path."""
+        dirty.claimed = dirty.stale = False
+        self._arm(dirty, min(dirty.due, dirty.first + self.max_wait_seconds))
+
+    def resolve(self, dirty: Dirty) -> None:
+        if self.get(dirty.path) is dirty:
+            self.pop(dirty.path)
+        dirty.timer, dirty.claimed = None, True
+        if dirty.links or dirty.inode_key or dirty.waiters:
+            self.detach(dirty)
+        if dirty.errand is not None:
+            dirty.errand.open -= 1
+            dirty.errand = None
+
+    def detach(self, dirty: Dirty) -> None:
+        """Let go of all that waits for the path, or is tied to it."""
+        for other in dirty.links or ():
+            if other.links:
+                other.links.discard(dirty)
+                self._arm(other, self.now)
+        self.woken += dirty.waiters or ()
+        self._forget_departure(dirty)
+        dirty.links = dirty.waiters = None
+
+    def link(self, one: Dirty, other: Dirty) -> None:
+        if one is not other:
+            one.links, other.links = one.links or set(), other.links or set()
+            one.links.add(other)
+            other.links.add(one)
+
+    def note_departure(self, dirty: Dirty, inode: bytes) -> None:
+        """Note that the file recorded at this path, which has that inode, may turn up elsewhere."""
+        self._forget_departure(dirty)
+        dirty.inode_key = inode, dirty.path.rpartition("/")[2]
+        self._departed.setdefault(inode, {})[dirty.inode_key[1]] = dirty
+
+    def take_departure(self, inode: bytes, path: str) -> Dirty | None:
+        """Where an inode that a scan saw at `path` has left from. Of hard links, the one of the same name."""
+        by_name = self._departed.get(inode)
+        if not by_name:
+            return None
+        dirty = by_name.get(path.rpartition("/")[2]) or next(reversed(by_name.values()))
+        self._forget_departure(dirty)
+        return dirty
+
+    def settled(self, searching: bool) -> Iterator[tuple[list[Dirty], bool]]:
+        """Claim each group of linked paths whose time has come, and say whether it is overdue.
+
+        While a scan is `searching`, it may yet find where something has gone.
+        """
+        timers, now = self._timers, self.now
+        while timers and timers[0][0] <= now:
+            at, _, dirty = heapq.heappop(timers)
+            if dirty.timer != at:
+                continue
+            dirty.timer = None
+            if dirty.claimed:
+                continue
+            group, last, first = self._group(dirty) if dirty.links else ([dirty], dirty, dirty.first)
+            deadline = first + self.max_wait_seconds
+            if last.claimed or (searching and dirty.away and not dirty.links and now < deadline):
+                self._arm(dirty, now + max(self.settle_seconds, 0.02))
+            elif min(last.due, deadline) > now:
+                self._arm(last, min(last.due, deadline))
+            else:
+                for member in group:
+                    member.claimed = True
+                yield group, now >= deadline
+
+    def _group(self, start: Dirty) -> tuple[list[Dirty], Dirty, float]:
+        """The linked paths, the one that will be ready last, and when the first became dirty."""
+        group, found = [start], {start}
+        for member in group:
+            # One timer serves the group; each of the others would walk it again.
+            member.timer = None
+            group += (member.links or set()) - found
+            found.update(member.links or ())
+        return group, max(group, key=lambda d: (d.claimed, d.due)), min(d.first for d in group)
+
+    def _arm(self, dirty: Dirty, at: float) -> None:
+        if not dirty.claimed and (dirty.timer is None or at < dirty.timer):
+            dirty.timer = at
+            heapq.heappush(self._timers, (at, next(self._order), dirty))
+
+    def _forget_departure(self, dirty: Dirty) -> None:
+        if dirty.inode_key:
+            inode, name = dirty.inode_key
+            by_name, dirty.inode_key = self._departed.get(inode, {}), None
+            if by_name.get(name) is dirty:
+                del by_name[name]
+                if not by_name:
+                    del self._departed[inode]

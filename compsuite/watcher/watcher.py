@@ -1,0 +1,181 @@
+"""The watcher's parts, wired together and stepped by the daemon's loop."""
+
+import errno
+import time
+from collections.abc import Callable
+
+from compsuite.config.model import Watch
+from compsuite.errors import CannotWork
+from compsuite.paths.tree import nearest
+from compsuite.state.state import State
+from compsuite.watcher.hints import Hints
+from compsuite.watcher.output import Output
+from compsuite.watcher.pending import Pending
+from compsuite.watcher.pool import Message, Pool
+from compsuite.watcher.reconciler import Reconciler
+from compsuite.watcher.rereads import Rehash, Retries
+from compsuite.watcher.scanner import Scanner
+from compsuite.watcher.sources import Source, open_source
+from compsuite.watcher.volumes import Volumes
+
+CANCEL_SECONDS = 1.0
+MAX_TICK_SECONDS = 2.0
+# Time in which the whole daemon stood still is not held against a worker.
+MAX_AGEING_SECONDS = 1.0
+
+
+class Watcher:
+    def __init__(
+        self, watch: Watch, state: State, out: Output, clock: Callable[[], float], once: bool, full: bool
+    ) -> None:
+        """With `once` there is one pass and no events; with `full` that pass hashes every file."""
+        self._state = state
+        self._clock = clock
+        self._once = once
+        self._pool = Pool()
+        self._pending = Pending()
+        self._volumes = Volumes(state, out, lambda volume: self._scanner.volume_changed(volume))
+        self._reconciler = Reconciler(state, out, self._pending, self._volumes, self._pool)
+        self._scanner: Scanner = Scanner(
+            state, out, self._pending, self._volumes, self._pool, self._reconciler
+        )
+        self._hints = Hints(self._pending, state.index, self._volumes, self._scanner)
+        self._retries = Retries(state, self._pending, self._scanner.explore)
+        self._rehash = Rehash(state, out, self._pending)
+        self._source = Source()
+        self._has_source = False
+        self._next_tick = 0.0
+        self._pending.now = clock()
+        self._reconciler.impatient = once
+        self._scanner.hash_all = full
+        self._scanner.repeats = not once
+        self._scanner.wants_events = self._wants_events
+        self.record_heartbeat = self._scanner.record_heartbeat
+        self.configure(watch)
+
+    def configure(self, watch: Watch) -> None:
+        self._watch = watch
+        self._pending.settle_seconds = watch.settle_seconds
+        self._pending.max_wait_seconds = max(watch.max_wait_seconds, watch.settle_seconds)
+        self._reconciler.poll_seconds = watch.poll_seconds
+        self._reconciler.looks.max_hash_bytes = int(watch.max_hash_gib * 2**30)
+        # The next passes take up the watches that are still wanted, and what those heard meanwhile.
+        for root in self._volumes.roots:
+            self._source.forget(root)
+        self._volumes.configure(watch)
+        self._scanner.configure(watch)
+        if not self._has_source and not self._once and watch.backend != "poll":
+            self._open_source()
+
+    @property
+    def first_pass_is_over(self) -> bool:
+        return self._scanner.first_pass_is_over
+
+    @property
+    def is_idle(self) -> bool:
+        """Whether all that is known to have changed has been told."""
+        busy = len(self._pending) or self._scanner.is_listing or self._rehash.is_under_way
+        return self.first_pass_is_over and not busy
+
+    def progress(self) -> tuple[int, int | None]:
+        """How many entries the first pass has dealt with, and how many there are once that is known."""
+        walks = self._scanner.first_passes.values()
+        done = sum(walk.entries - len(walk.findings) - walk.open for walk in walks)
+        listing = any(walk.is_listing for walk in walks)
+        return max(0, done), None if listing else sum(walk.entries for walk in walks)
+
+    def step(self, timeout: float, paused: bool = False) -> bool:
+        """Wait at most `timeout` for something to do, and do it. Returns whether a worker reported.
+
+        While `paused`, hints are still taken but nothing new is begun, so the output stays bounded.
+        """
+        if not paused:
+            due = min(self._pending.next_due, self._scanner.next_due, self._next_tick)
+            timeout = 0 if self._rehash.can_go_on else max(0, min(timeout, due - self._clock()))
+        self._scanner.held_back = paused
+        messages = self._pool.collect(timeout, self._source.wake_fd)
+        before, self._pending.now = self._pending.now, self._clock()
+        self._reconciler.teller.now_seconds = int(time.time())
+        messages += self._pool.age(min(self._pending.now - before, MAX_AGEING_SECONDS))
+        self._source.deliver()
+        if not paused:
+            # The workers get their next jobs before the loop turns to the results of their last.
+            self._reconciler.looks.dispatch()
+        self._receive(messages)
+        if not paused:
+            self._advance()
+        return bool(messages)
+
+    def stop(self) -> None:
+        """Record what the workers have read so far, and all that a later start could not find."""
+        self._scanner.stopped = True
+        self._source.deliver()
+        self._pool.cancel()
+        deadline = self._clock() + CANCEL_SECONDS
+        while not self._pool.is_idle and self._clock() < deadline:
+            messages = self._pool.collect(0.05)
+            self._source.deliver()
+            self._receive(messages)
+        self._volumes.stopped = True
+        self._receive(self._pool.close())
+        self._reconciler.wind_up()
+
+    def close(self) -> None:
+        self._pool.close()
+        self._source.close()
+
+    def _receive(self, messages: list[Message]) -> None:
+        for job, tag, payload in messages:
+            job.receive(tag, payload)
+
+    def _advance(self) -> None:
+        if self._pending.now >= self._next_tick:
+            self._next_tick = self._pending.now + min(self._watch.poll_seconds, MAX_TICK_SECONDS)
+            self._tick()
+        self._rehash.step()
+        self._scanner.hand_in()
+        self._reconciler.claim_settled(self._scanner.is_listing)
+        self._reconciler.looks.dispatch()
+        self._reconciler.retry_blocked(self._pool.is_idle and not self._pending.has_unclaimed)
+        self._scanner.record_passes()
+        self._scanner.dispatch()
+        if self._scanner.first_pass_is_over and self._volumes.source == "startup":
+            self._volumes.source = "scan"
+            self._rehash.start_if_due(self._watch)
+
+    def _tick(self) -> None:
+        """Look for the faults of which no event would tell."""
+        if not self._source.is_alive():
+            raise CannotWork("the thread that takes file system events has died. Start CompSuite again.")
+        self._source.tidy(self._scanner.is_listing)
+        if self._once or not self._scanner.first_passes:
+            return
+        for remounted in self._volumes.refresh_mounts():
+            self._scanner.request_pass(remounted)
+        for volume in self._state.coverage.volume_paths():
+            root = nearest(volume, self._volumes.roots)
+            if root is None or not self._scanner.has_events(root):
+                continue
+            if self._volumes.is_reachable(volume):
+                self._reconciler.looks.check_volume(root, volume)
+            else:
+                self._scanner.explore(volume)
+        self._retries.tick(self._watch)
+        if self.first_pass_is_over:
+            self._rehash.start_if_due(self._watch)
+
+    def _wants_events(self, root: str) -> bool:
+        backend = self._watch.backend
+        return self._has_source and (
+            backend == "watchdog" or (backend == "auto" and not self._volumes.is_remote(root))
+        )
+
+    def _open_source(self) -> None:
+        try:
+            self._source = self._scanner.listings.source = open_source(self._hints)
+        except OSError as error:
+            for root in self._volumes.roots:
+                self._scanner.refuse_events(root, error.errno or errno.EMFILE)
+            return
+        self._has_source = True
+        self._pool.shared_fds = self._source.watch_request[:1] if self._source.watch_request else ()

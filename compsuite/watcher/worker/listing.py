@@ -1,0 +1,105 @@
+"""Listing folders, with a signature for each name."""
+
+import errno
+import os
+from functools import cache
+from typing import Any
+
+from compsuite.errors import describe
+from compsuite.records.entry import entry_fields, signature_of
+from compsuite.watcher.worker.channel import Channel
+from compsuite.watcher.worker.folders import Folders, open_subfolder, xattrs_digest
+from compsuite.watcher.worker.protocol import DONE, NO_SIGNATURE, PART
+
+NAMES_PER_MESSAGE = 2048
+LISTED = (0, "")
+
+
+def list_folders(channel: Channel, folders: Folders, paths: list[str], watch: tuple[int, int] | None) -> None:
+    """Send pieces `(folder, head, signatures by name, subfolders, end)`, then how many folders were done.
+
+    A folder's first piece has the head: its entry's fields, and its watch descriptor or negated errno if
+    `watch` gives an inotify descriptor and mask. Its last has the end: LISTED, or an errno and its text.
+    """
+    lister = _Lister(channel, folders, watch)
+    done = 0
+    while done < len(paths) and not (done and channel.time_is_up()):
+        lister.add(paths[done])
+        done += 1
+    lister.flush()
+    channel.send(DONE, done)
+
+
+class _Lister:
+    def __init__(self, channel: Channel, folders: Folders, watch: tuple[int, int] | None) -> None:
+        self._channel = channel
+        self._folders = folders
+        self._watch = watch
+        self._pieces: list[list[Any]] = []
+        self._names = 0
+
+    def add(self, path: str) -> None:
+        self._pieces.append([path, None, {}, [], None])
+        try:
+            fd = self._open(path)
+            try:
+                # Watched first and listed second: whatever the listing misses makes an event.
+                watched = _add_watch(*self._watch, fd) if self._watch else None
+                self._pieces[-1][1] = entry_fields(os.fstat(fd), xattrs=xattrs_digest(fd)), watched
+                self._read_names(path, fd)
+            finally:
+                os.close(fd)
+            self._pieces[-1][4] = LISTED
+        except OSError as error:
+            self._pieces[-1][4] = error.errno or errno.EIO, describe(error)
+
+    def flush(self) -> None:
+        self._channel.send(PART, self._pieces)
+        self._pieces, self._names = [], 0
+
+    def _open(self, path: str) -> int:
+        if path == self._folders.volume:
+            return os.dup(self._folders.top)
+        above, _, name = path.rpartition("/")
+        parent = self._folders.open(above)
+        try:
+            return open_subfolder(parent, path)
+        except OSError:
+            self._pieces[-1][1] = entry_fields(os.lstat(name, dir_fd=parent)), None
+            raise
+
+    def _read_names(self, path: str, fd: int) -> None:
+        _, _, signatures, subfolders, _ = self._pieces[-1]
+        with os.scandir(fd) as entries:
+            for entry in entries:
+                try:
+                    # A subfolder gets no stat here: it may be a mount that does not answer.
+                    if entry.is_dir(follow_symlinks=False):
+                        subfolders.append(entry.name)
+                    else:
+                        signatures[entry.name] = signature_of(entry.stat(follow_symlinks=False))
+                except FileNotFoundError:
+                    pass
+                except OSError:
+                    signatures[entry.name] = NO_SIGNATURE
+                self._names += 1
+                if self._names >= NAMES_PER_MESSAGE:
+                    self.flush()
+                    signatures, subfolders = {}, []
+                    self._pieces.append([path, None, signatures, subfolders, None])
+                elif self._names % 16 == 0:
+                    self._channel.ping()
+
+
+@cache
+def _libc() -> Any:
+    import ctypes
+
+    return ctypes.CDLL(None, use_errno=True), ctypes.get_errno
+
+
+def _add_watch(inotify: int, mask: int, fd: int) -> int:
+    # By descriptor, so that the folder watched is the one listed, whatever its path leads to by now.
+    libc, get_errno = _libc()
+    watched: int = libc.inotify_add_watch(inotify, b"/proc/self/fd/%d" % fd, mask)
+    return watched if watched >= 0 else -get_errno()
