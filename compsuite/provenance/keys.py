@@ -67,8 +67,12 @@ def load_public(path: str, reads: list[Record]) -> Ed25519PublicKey:
     raise UsageError(f"{path}: not an Ed25519 public key in PEM. Give a .pub file that `init` made.")
 
 
-def new_private_pem() -> bytes:
-    return Ed25519PrivateKey.generate().private_bytes(
+def new_private() -> Ed25519PrivateKey:
+    return Ed25519PrivateKey.generate()
+
+
+def private_pem(key: Ed25519PrivateKey) -> bytes:
+    return key.private_bytes(
         serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
     )
 

@@ -12,11 +12,16 @@ TORN_PREFIX = f"{LEDGER_FOLDER}/torn-"
 
 _DAY = r"\d{4}-(?:0[1-9]|1[0-2])-(?:0[1-9]|[12]\d|3[01])"
 LEDGER_FILE = re.compile(rf"provenance-({_DAY})\.ndjson(?:\.gz)?")
+BASE_FILE = re.compile(rf"base-({_DAY})\.json")
 AUDIT_FILE = re.compile(rf"audit-({_DAY})\.log(?:\.gz)?")
 
 
 def ledger_name(day: str) -> str:
     return f"{LEDGER_FOLDER}/provenance-{day}.ndjson"
+
+
+def base_name(day: str) -> str:
+    return f"{LEDGER_FOLDER}/base-{day}.json"
 
 
 def audit_name(day: str) -> str:

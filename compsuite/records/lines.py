@@ -36,3 +36,10 @@ def audit_lines(records: list[Record], ts: str) -> bytes:
 
 def escalation_lines(records: list[Record], ts: str) -> bytes:
     return "".join(event_line(record, ts) for record in escalated(records)).encode()
+
+
+def appended_bytes(detail: str, records: list[Record], ts: str) -> bytes:
+    """What the append with this `detail` writes for a commit."""
+    if detail == "newline":
+        return b"\n"
+    return audit_lines(records, ts) if detail == "audit" else escalation_lines(records, ts)

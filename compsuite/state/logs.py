@@ -67,6 +67,7 @@ class Logs:
             self.recent = [append for append in self.recent if append.log != state["log"]]
         elif event["rule"] == "ledger-damaged":
             self.known_breaks = (self.known_breaks + state.get("breaks", []))[-MAX_KNOWN_BREAKS:]
+            self.ledger_lengths |= state.get("days", {})
         elif event["rule"] in ("checkpoint-damaged", "checkpoint-missing"):
             self.checkpoint_reported = True
 

@@ -9,7 +9,7 @@ import orjson
 
 from compsuite.provenance import Reading, read_file
 from compsuite.records.record import FORMAT, Position
-from compsuite.records.text import dumps, get_name, put_name
+from compsuite.records.text import dumps, get_name, inert, put_name
 from compsuite.state.activity import Activity
 from compsuite.state.coverage import Coverage
 from compsuite.state.logs import Logs
@@ -34,7 +34,8 @@ def snapshot_lines(state: State, header_fields: dict[str, Any] | None = None) ->
         "logs": state.logs,
         "activity": state.activity,
     }
-    yield b'"state":' + orjson.dumps(parts | {"unreadable": unreadable}, default=list) + b',\n"index":['
+    saved = inert(orjson.dumps(parts | {"unreadable": unreadable}, default=list).decode())
+    yield f'"state":{saved},\n"index":['.encode()
     separator = b"\n"
     for folder, entries in state.index.folders.items():
         names, values = iter(entries), iter(entries.values())

@@ -9,9 +9,9 @@ import subprocess
 import sys
 from collections import Counter
 from collections.abc import Hashable
+from pathlib import Path
 from typing import Any, Protocol
 
-import compsuite
 from compsuite.watcher.worker.protocol import FAILED, HEADER_BYTES, PART, frame
 
 STALL_SECONDS = 10
@@ -20,7 +20,7 @@ RECEIVE_BYTES = 1 << 20
 CORES = min(
     8, max(2, len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 2)
 )
-_HOME = os.path.dirname(os.path.dirname(compsuite.__file__))
+_HOME = str(Path(__file__).parents[2])
 _BOOT = "import sys; sys.path.append(sys.argv[1]); from compsuite.watcher.worker.main import serve; serve()"
 
 

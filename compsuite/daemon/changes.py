@@ -1,0 +1,74 @@
+"""How one effective config differs from the one before, and whether that takes coverage away."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from compsuite.paths.tree import nearest
+
+Data = dict[str, Any]
+
+_LOWER_BOUNDS = ("min_size", "min_age", "more_than", "silent_seconds")
+_UPPER_BOUNDS = ("max_size", "max_age", "within_seconds")
+_NOT_CONDITIONS = {"name", "severity", "enabled", "owner"}
+
+
+def config_event(old: Data | None, new: Data) -> tuple[str, str] | None:
+    """The rule and the reason of the system event, if there is one."""
+    if old is None or old == new:
+        return None
+    if losses := list(_losses(old, new)):
+        return "coverage-reduced", f"{'; '.join(losses):.2000}"
+    return "config-changed", f"changed: {', '.join(_changed_keys(old, new)):.2000}"
+
+
+def _losses(old: Data, new: Data) -> Iterator[str]:
+    for root in old["watch"]["roots"]:
+        if nearest(root, new["watch"]["roots"]) is None:
+            yield f"the root {root} is no longer watched"
+    before, after = old["watch"]["ignore"], new["watch"]["ignore"]
+    yield from (f"{line} is now ignored" for line in after if line not in before and line[0] != "!")
+    yield from (f"{line[1:]} is now ignored" for line in before if line not in after and line[0] == "!")
+    rules = _error_rules(new)
+    for rule in _error_rules(old):
+        if not any(_covers(other, rule) for other in rules):
+            kept = any(other["name"] == rule["name"] for other in rules)
+            yield f"the Error rule {rule['name']} is {'narrowed' if kept else 'removed, off or lowered'}"
+
+
+def _error_rules(config: Data) -> list[Data]:
+    return [rule for rule in config["rules"] if rule["enabled"] and rule["severity"] == "Error"]
+
+
+def _covers(new: Data, old: Data) -> bool:
+    """Whether the new rule surely matches all that the old one did."""
+    conditions = new.keys() - _NOT_CONDITIONS
+    if new["name"] != old["name"]:
+        # Under another name, only the very same conditions count: a system event's rule has none.
+        return bool(conditions) and all(
+            new.get(k) == old.get(k) for k in conditions | old.keys() - _NOT_CONDITIONS
+        )
+    return all(_is_no_stricter(key, new[key], old.get(key)) for key in conditions)
+
+
+def _is_no_stricter(key: str, new: Any, old: Any) -> bool:
+    if key.startswith("except_"):
+        return set(new) <= set(old or ())
+    if old is None:
+        return False
+    if key in _LOWER_BOUNDS or key in _UPPER_BOUNDS:
+        return bool(new <= old if key in _LOWER_BOUNDS else new >= old)
+    if isinstance(new, list):
+        return set(old) <= set(new) and not any(str(item).startswith("!") for item in set(new) - set(old))
+    return bool(new == old)
+
+
+def _changed_keys(old: Data, new: Data) -> Iterator[str]:
+    for section in old | new:
+        before, after = (_by_key(config.get(section, {})) for config in (old, new))
+        yield from [f"{section}.{key}" for key in before | after if before.get(key) != after.get(key)] or (
+            [section] if old.get(section) != new.get(section) else []
+        )
+
+
+def _by_key(section: Data | list[Data]) -> Data:
+    return {item["name"]: item for item in section} if isinstance(section, list) else section

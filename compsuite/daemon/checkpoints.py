@@ -1,0 +1,63 @@
+"""When a checkpoint is worth its writing."""
+
+from collections.abc import Callable
+
+from compsuite.daemon.aftermath import Aftermath
+from compsuite.daemon.journal import Journal
+from compsuite.errors import describe
+from compsuite.records import layout
+from compsuite.records.record import Commit, new_record
+from compsuite.state.snapshot import snapshot_lines
+from compsuite.state.state import State
+
+MIN_REPLAY_BYTES = 4 << 20
+# A busy daemon puts it off for this much longer, since the loop stands still while it is written.
+BUSY_FACTOR = 8
+# At a stop with an unchanged index, it has only the next start's time to save.
+STOP_DIVISOR = 16
+RETRY_SECONDS = 300
+_REASONS_TO_WRITE = ("ledger-damaged", "checkpoint-damaged", "checkpoint-missing")
+
+
+class Checkpoints:
+    def __init__(
+        self, state: State, journal: Journal, aftermath: Aftermath, clock: Callable[[], float]
+    ) -> None:
+        self._state = state
+        self._journal = journal
+        self._aftermath = aftermath
+        self._clock = clock
+        self._is_urgent = state.logs.checkpoint_reported
+        self._not_before = 0.0
+        journal.listeners.append(self._committed)
+
+    def is_due(self, idle: bool, ready: bool) -> bool:
+        if self._clock() < self._not_before:
+            return False
+        first = idle and self._state.logs.checkpoint is None
+        return self._is_urgent or (ready and (first or self._outweighs(1 if idle else BUSY_FACTOR)))
+
+    def is_due_at_stop(self) -> bool:
+        unsaved = self._state.unsaved or self._state.logs.checkpoint is None
+        return self._is_urgent or unsaved or self._outweighs(1 / STOP_DIVISOR)
+
+    def write(self) -> None:
+        """Call it only with an empty journal, when the state is exactly that of the last commit."""
+        try:
+            self._aftermath.sync()
+            record = self._journal.stage_file(layout.CHECKPOINT, "checkpoint", snapshot_lines(self._state))
+            self._is_urgent = False
+        except OSError as error:
+            # The ledger can do without it, so the recording goes on.
+            record = new_record("WRITE", layout.CHECKPOINT, "checkpoint") | {"error": describe(error)}
+            self._not_before = self._clock() + RETRY_SECONDS
+        self._journal.add(record)
+
+    def _outweighs(self, factor: float) -> bool:
+        return self._state.replay_bytes > factor * max(
+            MIN_REPLAY_BYTES, 2 * self._state.logs.checkpoint_bytes
+        )
+
+    def _committed(self, commit: Commit) -> None:
+        # A damaged ledger may no longer replay to the state that is in memory.
+        self._is_urgent |= any(record["detail"] in _REASONS_TO_WRITE for record in commit.records)

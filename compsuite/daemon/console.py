@@ -1,0 +1,123 @@
+"""What a run shows: for a person at a terminal, or as structured lines for a service manager."""
+
+import os
+from functools import cached_property
+from typing import Any
+
+from compsuite.daemon.outlet import Outlet
+from compsuite.records.lines import event_line
+from compsuite.records.record import Record
+from compsuite.records.text import as_text, dumps, inert
+
+# A burst belongs in the audit log, not in the journal.
+MAX_LOGGED_PER_COMMIT = 20
+
+
+class Console:
+    """The quiet one, for the Python API: marker lines and nothing else."""
+
+    def __init__(self) -> None:
+        self._out = Outlet(1)
+        self._err = Outlet(2)
+
+    def alert(self, lines: str) -> None:
+        self._err.write(lines)
+
+    def anchor(self, seal: bytes) -> None: ...
+
+    def note(self, event: str, **fields: Any) -> None: ...
+
+    def show(self, warnings: list[Record], ts: str) -> None: ...
+
+    def progress(self, done: int, total: int | None) -> None: ...
+
+    def end_progress(self) -> None: ...
+
+    def close(self) -> None:
+        self.end_progress()
+        self._err.drain()
+        self._out.drain()
+
+
+class ServiceConsole(Console):
+    @cached_property
+    def _log(self) -> Any:
+        # Imported late: it takes longer than the whole of a small scan.
+        import structlog
+
+        return structlog.wrap_logger(
+            structlog.WriteLogger(self._err),  # type: ignore[arg-type]
+            processors=[
+                structlog.processors.add_log_level,
+                structlog.processors.TimeStamper(fmt="iso", key="ts"),
+                lambda _, __, fields: dumps(fields).decode(),
+            ],
+        )
+
+    def anchor(self, seal: bytes) -> None:
+        self._out.write(seal.decode())
+
+    def note(self, event: str, **fields: Any) -> None:
+        self._log.info(event, **fields)
+
+    def show(self, warnings: list[Record], ts: str) -> None:
+        for record in warnings[:MAX_LOGGED_PER_COMMIT]:
+            event = record["event"]
+            fields = {key: event[key] for key in ("severity", "rule", "path", "reason")}
+            self._log.warning(event["event"], **fields, id=record["action_id"])
+        if len(warnings) > MAX_LOGGED_PER_COMMIT:
+            self._log.warning("more-warnings", count=len(warnings) - MAX_LOGGED_PER_COMMIT)
+
+
+class TerminalConsole(Console):
+    def __init__(self) -> None:
+        from rich.console import Console as Screen
+
+        super().__init__()
+        self._screen = Screen(file=self._err, highlight=False)  # type: ignore[arg-type]
+        self._bar: Any = None
+
+    def alert(self, lines: str) -> None:
+        self._screen.out(lines, style="bold red", end="")
+
+    def anchor(self, seal: bytes) -> None:
+        if self._out.isatty():
+            self._screen.out(seal.decode(), style="dim", end="")
+        else:
+            self._out.write(seal.decode())
+
+    def note(self, event: str, **fields: Any) -> None:
+        words = (
+            f"{key}={', '.join(value) if isinstance(value, list) else value}" for key, value in fields.items()
+        )
+        self._screen.out(inert(as_text("  ".join([event.capitalize(), *words]))))
+
+    def show(self, warnings: list[Record], ts: str) -> None:
+        if warnings:
+            self._screen.out("".join(event_line(record, ts) for record in warnings), style="yellow", end="")
+
+    def progress(self, done: int, total: int | None) -> None:
+        if self._bar is None:
+            from rich import progress
+
+            columns = (
+                "Scanning",
+                progress.BarColumn(),
+                progress.MofNCompleteColumn(),
+                progress.TimeElapsedColumn(),
+            )
+            self._bar = progress.Progress(
+                *columns, console=self._screen, transient=True, redirect_stdout=False, redirect_stderr=False
+            )
+            self._bar.add_task("", total=None, completed=done)
+            self._bar.start()
+        self._bar.update(self._bar.task_ids[0], completed=done, total=total)
+
+    def end_progress(self) -> None:
+        if self._bar is not None:
+            self._bar.stop()
+            self._bar = None
+
+
+def choose_console() -> Console:
+    return TerminalConsole() if os.isatty(2) else ServiceConsole()

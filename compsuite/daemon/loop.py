@@ -1,0 +1,151 @@
+"""The daemon's life: start, one step after another, and stop."""
+
+import contextlib
+import gc
+from typing import Self
+
+from compsuite.config.model import Config
+from compsuite.daemon.clock import Clock
+from compsuite.daemon.console import Console
+from compsuite.daemon.signals import Signals
+from compsuite.daemon.writer import Writer
+from compsuite.errors import CannotWork, UsageError
+from compsuite.provenance.folder import LogFolder
+from compsuite.provenance.inputs import read_config
+from compsuite.records.record import Record, new_record
+from compsuite.records.severity import Severity
+from compsuite.watcher.watcher import Watcher
+
+MAX_WAIT_SECONDS = 0.25
+PROGRESS_AFTER_SECONDS = 0.5
+# The index holds no cycles, and the collector's default pace would walk it over and over.
+GC_THRESHOLD = 100_000
+
+
+class Daemon:
+    """With `once` it is a `scan`: one pass and no events. With `full` that pass hashes every file."""
+
+    def __init__(
+        self, file: str, console: Console, signals: Signals, once: bool = False, full: bool = False
+    ) -> None:
+        self.is_ready = False
+        self._file = file
+        self._console = console
+        self._signals = signals
+        self._once = once
+        self._full = full
+        self._clock = Clock()
+
+    def __enter__(self) -> Self:
+        with contextlib.ExitStack() as stack:
+            stack.callback(self._console.close)
+            stack.callback(gc.set_threshold, *gc.get_threshold())
+            gc.set_threshold(GC_THRESHOLD)
+            reads: list[Record] = []
+            config = read_config(self._file, reads)
+            folder = LogFolder(config.logs.dir)
+            stack.callback(folder.release)
+            self.writer = writer = Writer(folder, self._file, config, reads, self._console, self._clock)
+            writer.start("scan" if self._once else "run")
+            self.watcher = Watcher(
+                config.watch, writer.state, writer.recorder, self._clock, self._once, self._full
+            )
+            stack.callback(self.watcher.close)
+            self._heartbeat_due = self._clock() + config.seal.heartbeat_seconds
+            self._wants_anchor = True
+            self._flush()
+            self._note("started", roots=config.watch.roots, logs=folder.path)
+            self._cleanup = stack.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._cleanup.close()
+
+    def run(self) -> dict[Severity, int]:
+        """Returns how many events of each severity were recorded."""
+        while not (self._signals.stop or (self._once and self.is_ready)):
+            self.step()
+        self.stop()
+        if self._once and not self.is_ready:
+            raise CannotWork("the scan was stopped before its end. The next one goes on from there.")
+        return {severity: self.writer.recorder.counts[severity] for severity in Severity}
+
+    def step(self, timeout: float = MAX_WAIT_SECONDS) -> None:
+        writer, watcher = self.writer, self.watcher
+        if not writer.stall:
+            timeout = max(0, min(timeout, self._heartbeat_due - self._clock()))
+        watcher.step(timeout, paused=bool(writer.stall))
+        if writer.stall:
+            if writer.stall.may_retry and self._flush():
+                self._note("recording again")
+            return
+        writer.time.step()
+        if self._signals.reload and not self._once:
+            self._signals.reload = False
+            self._reload()
+        if self._clock() >= self._heartbeat_due:
+            self._heartbeat_due = self._clock() + writer.config.seal.heartbeat_seconds
+            self._wants_anchor = True
+            watcher.record_heartbeat()
+        if self._flush() and not self.is_ready:
+            self._follow_first_pass()
+        if not writer.stall and not self._once:
+            writer.checkpoint_if_due(watcher.is_idle, self.is_ready)
+
+    def stop(self) -> None:
+        self._console.end_progress()
+        self.watcher.stop()
+        self.writer.stop()
+        self._console.anchor(self.writer.journal.last_seal)
+        self._note("stopped")
+
+    def _flush(self) -> bool:
+        if self._once:
+            self.writer.flush_or_fail()
+        elif not self.writer.flush():
+            return False
+        if self._wants_anchor:
+            self._wants_anchor = False
+            self._console.anchor(self.writer.journal.last_seal)
+        return True
+
+    def _follow_first_pass(self) -> None:
+        if self.watcher.first_pass_is_over:
+            self._console.end_progress()
+            self.writer.journal.add(new_record("RUN", None, "ready"))
+            self.is_ready = True
+            self._flush()
+            self._note("ready", entries=len(self.writer.state.index))
+        elif self._clock() > PROGRESS_AFTER_SECONDS:
+            self._console.progress(*self.watcher.progress())
+
+    def _reload(self) -> None:
+        writer = self.writer
+        reads: list[Record] = []
+        try:
+            config = read_config(self._file, reads)
+            _check_reloadable(writer.config, config)
+        except UsageError as error:
+            config, reason = None, f"{error!s:.2000}. The config in force is unchanged"
+        for read in reads:
+            writer.journal.add(read)
+        if config is None:
+            writer.recorder.system_event("config-invalid", self._file, reason, "scan")
+            return
+        writer.reload(config)
+        self.watcher.configure(config.watch)
+        self._heartbeat_due = min(self._heartbeat_due, self._clock() + config.seal.heartbeat_seconds)
+        self._note("reloaded", roots=config.watch.roots)
+
+    def _note(self, event: str, **fields: object) -> None:
+        if not self._once:
+            self._console.note(event, **fields)
+
+
+def _check_reloadable(old: Config, new: Config) -> None:
+    if (old.logs.dir, old.seal.key, old.seal.previous_keys) != (
+        new.logs.dir,
+        new.seal.key,
+        new.seal.previous_keys,
+    ):
+        raise UsageError("logs.dir, seal.key and seal.previous_keys change only with a restart")

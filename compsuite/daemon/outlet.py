@@ -1,0 +1,65 @@
+"""Standard output and error, written from a thread: a reader that stalls must not stop the watching."""
+
+import contextlib
+import io
+import os
+import select
+import threading
+
+MAX_WAITING_BYTES = 16 << 20
+PIECE_BYTES = 4096
+PATIENCE_SECONDS = 1.0
+
+
+class Outlet(io.TextIOBase):
+    """What does not fit is dropped, and that is said. The logs still have all of it."""
+
+    encoding = "utf-8"
+
+    def __init__(self, fd: int) -> None:
+        self._fd = fd
+        self._waiting = bytearray()
+        self._dropped = 0
+        self._changed = threading.Condition()
+        self._thread: threading.Thread | None = None
+
+    def isatty(self) -> bool:
+        return os.isatty(self._fd)
+
+    def write(self, text: str) -> int:
+        with self._changed:
+            if len(self._waiting) > MAX_WAITING_BYTES:
+                self._dropped += text.count("\n")
+                return len(text)
+            if self._dropped:
+                self._waiting += b"compsuite: %d lines were dropped here, unread\n" % self._dropped
+                self._dropped = 0
+            self._waiting += text.encode(errors="backslashreplace")
+            if self._thread is None:
+                self._thread = threading.Thread(target=self._pour, daemon=True)
+                self._thread.start()
+        return len(text)
+
+    def drain(self) -> None:
+        """Wait for as long as the reader keeps reading."""
+        with self._changed:
+            while self._waiting and self._changed.wait(PATIENCE_SECONDS):
+                pass
+
+    def _pour(self) -> None:
+        while piece := self._next_piece():
+            written = len(piece)
+            with contextlib.suppress(OSError):
+                select.select([], [self._fd], [])
+                written = os.write(self._fd, piece)
+            with self._changed:
+                del self._waiting[:written]
+                self._changed.notify_all()
+
+    def _next_piece(self) -> bytes:
+        """Whole lines where possible, so that two outlets to one pipe or file do not mix theirs."""
+        with self._changed:
+            if not self._waiting:
+                self._thread = None
+            end = self._waiting.rfind(b"\n", 0, PIECE_BYTES) + 1 or self._waiting.find(b"\n") + 1
+            return bytes(self._waiting[: end or None])

@@ -1,0 +1,82 @@
+"""Every event passes through here: it is classified, put to the gate, and added to the journal."""
+
+from collections import Counter
+from collections.abc import Callable
+from typing import Any
+
+from compsuite.classifier.classifier import Classifier
+from compsuite.config.model import Config
+from compsuite.daemon.console import Console
+from compsuite.daemon.journal import Journal
+from compsuite.escalation.gate import should_escalate
+from compsuite.escalation.marker import marked
+from compsuite.records.events import Event, system_event
+from compsuite.records.lines import escalated, event_line
+from compsuite.records.record import Commit, Record, new_record
+from compsuite.records.severity import Severity
+from compsuite.records.text import get_name
+from compsuite.records.times import now
+
+
+class Recorder:
+    def __init__(
+        self, config: Config, journal: Journal, console: Console, clock: Callable[[], float]
+    ) -> None:
+        self.counts: Counter[str] = Counter()
+        """This run's committed events, by severity."""
+        self.record = journal.add
+        self._journal = journal
+        self._console = console
+        self._clock = clock
+        self._announced: str | None = None
+        journal.listeners.append(self._committed)
+        self.configure(config)
+
+    def configure(self, config: Config) -> None:
+        self._classifier = Classifier(config)
+
+    def file_event(self, event: Event, path: str, facts: tuple[str, ...]) -> None:
+        self._classifier.classify(event, path, facts, self._clock())
+        self._add(_classified(event, path), self._journal.add)
+
+    def system_event(self, rule: str, path: str, reason: str, source: str, **fields: Any) -> None:
+        self._add(self.draft(rule, path, reason, source, **fields), self._journal.add)
+
+    def draft(self, rule: str, path: str, reason: str, source: str, **fields: Any) -> Record:
+        """The CLASSIFY record of a system event. Give `state` as the last of the fields."""
+        event = system_event(rule, path, source, reason) | fields
+        self._classifier.classify_system(event)
+        return _classified(event, path)
+
+    def add_ahead(self, draft: Record) -> None:
+        """For events about the log folder, which the very next commit must hold."""
+        self._add(draft, self._journal.add_ahead)
+
+    def announce(self, draft: Record) -> None:
+        """Put an event to the gate before its commit. Only for when no commit can be made."""
+        if should_escalate(draft["severity"]):
+            self._announced = draft["action_id"]
+            self._console.alert(marked(event_line(draft, now())))
+
+    def _add(self, record: Record, add: Callable[[Record], None]) -> None:
+        add(record)
+        if should_escalate(record["severity"]):
+            path = get_name(record, "target")
+            add(
+                new_record("ESCALATE", path, record["detail"], record["severity"])
+                | {"cause": record["action_id"]}
+            )
+
+    def _committed(self, commit: Commit) -> None:
+        events = [record for record in commit.records if record["verb"] == "CLASSIFY"]
+        self.counts.update(record["severity"] for record in events)
+        self._console.show([record for record in events if record["severity"] == Severity.WARNING], commit.ts)
+        errors = (record for record in escalated(commit.records) if record["action_id"] != self._announced)
+        if lines := "".join(event_line(record, commit.ts) for record in errors):
+            self._console.alert(marked(lines))
+
+
+def _classified(event: Event, path: str) -> Record:
+    record = new_record("CLASSIFY", path, event["rule"], event["severity"])
+    record["event"] = event
+    return record

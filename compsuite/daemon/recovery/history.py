@@ -1,0 +1,69 @@
+"""Rebuilding the state: from the newest snapshot that the ledger vouches for, and the commits after it."""
+
+from typing import NamedTuple
+
+from compsuite.provenance.commits import CommitReader
+from compsuite.provenance.folder import LogFolder
+from compsuite.records import layout
+from compsuite.records.record import Position, Record, read_record
+from compsuite.state.logs import is_whole_file
+from compsuite.state.snapshot import load_snapshot
+from compsuite.state.state import State
+
+# So much of the ledger before the checkpoint has its chain checked too. All of it would slow every start.
+LOOK_BACK_BYTES = 1 << 20
+
+
+class History(NamedTuple):
+    state: State
+    reader: CommitReader
+    synced: Position
+    """The writes that followed the commits after this may be unfinished."""
+    checkpoint_hash: str | None = None
+    checkpoint_claim: Position | None = None
+    """How far the checkpoint says that the ledger went, be it trusted or not."""
+
+
+def load_history(folder: LogFolder, trusted: list[str], reads: list[Record]) -> History:
+    digest, claim, history = None, None, None
+    if folder.stat(layout.CHECKPOINT):
+        digest, claim, history = _from_snapshot(folder, trusted, layout.CHECKPOINT, reads)
+    if history is None:
+        history = _without_checkpoint(folder, trusted, reads)
+    return history._replace(checkpoint_hash=digest, checkpoint_claim=claim)
+
+
+def _without_checkpoint(folder: LogFolder, trusted: list[str], reads: list[Record]) -> History:
+    for name in reversed(folder.base_files()):
+        if history := _from_snapshot(folder, trusted, name, reads)[2]:
+            return history
+    return _replay(State(), CommitReader(folder, trusted, Position()), None)[0]
+
+
+def _from_snapshot(
+    folder: LogFolder, trusted: list[str], name: str, reads: list[Record]
+) -> tuple[str, Position | None, History | None]:
+    state, reading = load_snapshot(folder / name)
+    reads.append(read_record(name, "checkpoint", *reading[:3]))
+    digest = (reading.sha256 or b"").hex()
+    if state is None:
+        return digest, None, None
+    claim = state.position
+    look_back = LOOK_BACK_BYTES if name == layout.CHECKPOINT else 0
+    try:
+        history, vouched = _replay(state, CommitReader(folder, trusted, claim, look_back), (name, digest))
+    except (LookupError, TypeError, AttributeError, ValueError):
+        # Until its hash is found, the snapshot may hold anything.
+        return digest, claim, None
+    return digest, claim, history if vouched else None
+
+
+def _replay(state: State, reader: CommitReader, snapshot: tuple[str, str] | None) -> tuple[History, bool]:
+    synced, vouched = state.position, False
+    for commit in reader:
+        if commit.synced:
+            synced = state.position
+        state.replay(commit)
+        if snapshot and not vouched:
+            vouched = any(is_whole_file(r) and (r["target"], r["sha256"]) == snapshot for r in commit.records)
+    return History(state, reader, synced), vouched

@@ -1,0 +1,89 @@
+"""Finishing what the last commits left owed: log lines that are missing or zeroed, and staged files."""
+
+import re
+from functools import partial
+
+from compsuite.daemon.aftermath import Aftermath
+from compsuite.daemon.recovery.history import History
+from compsuite.provenance import read_bytes, read_file, write_file
+from compsuite.provenance.commits import CommitReader
+from compsuite.provenance.folder import LogFolder
+from compsuite.provenance.writing import discard
+from compsuite.records import layout
+from compsuite.records.lines import appended_bytes
+from compsuite.records.record import Record, read_record
+from compsuite.state.logs import append_of, is_whole_file
+
+
+class Repair:
+    """It only reads. The writes are left owed, so that a full disk delays them like any other."""
+
+    def __init__(self, folder: LogFolder, aftermath: Aftermath, reads: list[Record]) -> None:
+        self.published: dict[str, str] = {}
+        """The staged files that get their names now, with their hashes."""
+        self.staged_tails: list[str] = []
+        self._folder = folder
+        self._aftermath = aftermath
+        self._reads = reads
+        self._ends: dict[str, tuple[int, bytearray]] = {}
+        self._files: dict[str, str] = {}
+
+    def plan(self, history: History, trusted: list[str]) -> None:
+        for commit in CommitReader(self._folder, trusted, history.synced):
+            for record in commit.records:
+                self._collect(record, commit.records, commit.ts)
+        if not history.state.activity.stopped:
+            # A killed writer may have left its last commit in the cache alone.
+            self._aftermath.touch(layout.ledger_name(history.state.position.day))
+            self._aftermath.owe(self._aftermath.sync)
+        for log, (offset, data) in self._ends.items():
+            self._complete(log, offset, data)
+        # Listing years of reflections would slow every start, and a clean stop leaves none staged.
+        skipped = layout.REFLECTIONS_FOLDER if history.state.activity.stopped else None
+        for subfolder in ("", *(name for name in layout.SUBFOLDERS if name != skipped)):
+            for name in self._folder.names(subfolder):
+                if name.endswith(layout.STAGED_SUFFIX):
+                    self._settle(name)
+        self._aftermath.owe(self._aftermath.sync)
+
+    def _collect(self, record: Record, records: list[Record], ts: str) -> None:
+        if append := append_of(record):
+            offset, data = self._ends.get(append.log, (-1, bytearray()))
+            if offset + len(data) != append.offset:
+                offset, data = self._ends[append.log] = append.offset, bytearray()
+            data += appended_bytes(record["detail"], records, ts)
+        elif is_whole_file(record):
+            self._files[record["target"]] = record["sha256"]
+        elif record["verb"] == "CLASSIFY" and record["detail"] == "log-altered":
+            self._ends.pop(record["event"]["state"]["log"], None)
+
+    def _complete(self, log: str, offset: int, data: bytearray) -> None:
+        """Any other difference is no crash, and is left for the guard to report."""
+        found = self._folder.stat(log)
+        if (found.st_size if found else 0) < offset or (not found and self._folder.stat(f"{log}.gz")):
+            return
+        there = b""
+        if found and data:
+            there, reading = read_bytes(self._folder / log, offset=offset, limit=len(data))
+            self._reads.append(read_record(log, "recovery", *reading[:3], offset))
+        self._aftermath.owe(partial(self._aftermath.touch, log))
+        if found and there == data:
+            return
+        if all(data.startswith(run[0], run.start()) for run in re.finditer(b"[^\0]+", there)):
+            if not found:
+                self._aftermath.owe(partial(discard, self._folder / log))
+            self._aftermath.owe(partial(write_file, self._folder / log, [bytes(data)], offset=offset))
+
+    def _settle(self, staged: str) -> None:
+        name = staged.removesuffix(layout.STAGED_SUFFIX)
+        if name in self._files:
+            reading = read_file(self._folder / staged)
+            self._reads.append(read_record(staged, "recovery", *reading[:3]))
+            if (reading.sha256 or b"").hex() == self._files[name]:
+                self.published[name] = self._files[name]
+                self._aftermath.owe(partial(self._aftermath.publish, name))
+                return
+        if name.startswith(layout.TORN_PREFIX):
+            self.staged_tails.append(staged)
+        else:
+            self._aftermath.owe(partial(discard, self._folder / staged))

@@ -1,0 +1,21 @@
+"""Signals set a flag, and the loop acts on it between two steps."""
+
+import signal
+
+
+class Signals:
+    stop = False
+    reload = False
+
+    @classmethod
+    def install(cls) -> "Signals":
+        signals = cls()
+        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+            signal.signal(number, signals._receive)
+        return signals
+
+    def _receive(self, number: int, _: object) -> None:
+        if number == signal.SIGHUP:
+            self.reload = True
+        else:
+            self.stop = True

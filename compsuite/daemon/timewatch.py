@@ -1,0 +1,56 @@
+"""Events about time: gaps in which nothing was watching, and steps of the wall clock."""
+
+import time
+
+from compsuite.daemon.clock import Clock
+from compsuite.daemon.recorder import Recorder
+from compsuite.records.times import SECOND_NS, day_of, days_between, duration, now, seconds_of, timestamp
+from compsuite.state.state import State
+
+GAP_SECONDS = 15 * 60
+STEP_SECONDS = 5
+
+
+class TimeWatch:
+    def __init__(self, logs: str, state: State, recorder: Recorder, clock: Clock) -> None:
+        self._logs = logs
+        self._state = state
+        self._recorder = recorder
+        self._clock = clock
+
+    def start(self, command: str) -> None:
+        """Call it before the run's first commit. A gap between two `scan`s is what was asked for."""
+        activity = self._state.activity
+        if not activity.last_ts:
+            return
+        down = time.time() - seconds_of(activity.last_ts)
+        if down > GAP_SECONDS and "run" in (command, activity.command):
+            self._gap(f"nothing was watching for {duration(down)}", activity.last_ts, "startup")
+        self._check_step(min(0.0, down), "startup")
+
+    def step(self) -> None:
+        passed, stepped = self._clock.lap()
+        if passed > GAP_SECONDS:
+            start = timestamp(time.time_ns() - int(passed * SECOND_NS))
+            self._gap(f"the daemon or its machine stood still for {duration(passed)}", start, "scan")
+        if abs(stepped) > STEP_SECONDS:
+            self._check_step(stepped, "scan")
+
+    def _gap(self, reason: str, start: str, source: str) -> None:
+        self._recorder.system_event("coverage-gap", self._logs, reason, source, gap_start=start)
+
+    def _check_step(self, stepped: float, source: str) -> None:
+        newest = self._state.position.day
+        if newest != self._state.activity.day_ahead and days_between(day_of(now()), newest) > 1:
+            reason = (
+                f"the ledger's newest file is dated {newest}, and all commits go to it until that day. If"
+                " the clock is wrong now, correct it. If it was wrong then, stop CompSuite, archive the log"
+                " folder and start with an empty one"
+            )
+            state = {"day_ahead": newest}
+            self._recorder.system_event(
+                "clock-stepped", self._logs, reason, source, severity="Error", state=state
+            )
+        elif abs(stepped) > STEP_SECONDS:
+            reason = f"the clock went {'forward' if stepped > 0 else 'back'} by {duration(abs(stepped))}"
+            self._recorder.system_event("clock-stepped", self._logs, reason, source)

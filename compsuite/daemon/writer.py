@@ -1,0 +1,135 @@
+"""One run's hold on the log folder: its start, every commit, and its stop."""
+
+import errno
+import os
+import socket
+
+from compsuite import __version__
+from compsuite.config.model import Config
+from compsuite.daemon.aftermath import Aftermath
+from compsuite.daemon.changes import config_event
+from compsuite.daemon.checkpoints import Checkpoints
+from compsuite.daemon.clock import Clock
+from compsuite.daemon.console import Console
+from compsuite.daemon.guard import Guard
+from compsuite.daemon.journal import Journal
+from compsuite.daemon.recorder import Recorder
+from compsuite.daemon.recovery.damage import LedgerInspector
+from compsuite.daemon.recovery.history import load_history
+from compsuite.daemon.recovery.start import recover
+from compsuite.daemon.reflector import Reflector
+from compsuite.daemon.stall import Stall
+from compsuite.daemon.timewatch import TimeWatch
+from compsuite.errors import CannotWork
+from compsuite.provenance.folder import LogFolder
+from compsuite.provenance.keys import load_keys
+from compsuite.provenance.ledger import Ledger
+from compsuite.records.record import FORMAT, Record, new_record
+from compsuite.records.text import as_text
+from compsuite.records.times import now
+
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
+
+
+class Writer:
+    def __init__(
+        self,
+        folder: LogFolder,
+        file: str,
+        config: Config,
+        reads: list[Record],
+        console: Console,
+        clock: Clock,
+    ) -> None:
+        """Take the lock, which the caller releases, and rebuild the state. `reads` has the config's READ."""
+        keys = load_keys(config.seal, reads)
+        folder.claim()
+        self._history = load_history(folder, keys.trusted, reads)
+        self._file, self._reads = file, reads
+        self.config = config
+        self.folder = folder
+        self.state = state = self._history.state
+        self.aftermath = aftermath = Aftermath(folder)
+        self.journal = journal = Journal(folder, Ledger(folder, keys, state.position), state, aftermath)
+        self.recorder = recorder = Recorder(config, journal, console, clock)
+        self.stall = Stall(folder.path, recorder, clock)
+        journal.listeners.append(self.stall.committed)
+        self.time = TimeWatch(folder.path, state, recorder, clock)
+        self._inspector = LedgerInspector(folder, keys.trusted, state, journal, aftermath, recorder)
+        self._guard = Guard(folder, state, journal, recorder, self._inspector, clock)
+        self._reflector = Reflector(folder, state, journal, config.reflection)
+        self._checkpoints = Checkpoints(state, journal, aftermath, clock)
+
+    def start(self, command: str) -> None:
+        """Add the run's first records. `flush` commits them."""
+        before, config = self.state.config, self.config.effective()
+        host = as_text(socket.gethostname())
+        about = {
+            "format": FORMAT,
+            "version": __version__,
+            "host": host,
+            "pid": os.getpid(),
+            "command": command,
+        }
+        for record in (new_record("RUN", None, "start") | about | {"config": config}, *self._reads):
+            self.journal.add_ahead(record)
+        recover(self._history, self._inspector, now())
+        self.time.start(command)
+        if event := config_event(before, config):
+            self.recorder.system_event(event[0], self._file, event[1], "startup")
+
+    def reload(self, config: Config) -> None:
+        event = config_event(self.state.config, config.effective())
+        self.config, self._reflector.cadence = config, config.reflection
+        self.recorder.configure(config)
+        self.journal.add(new_record("RUN", None, "reload") | {"config": config.effective()})
+        if event:
+            self.recorder.system_event(event[0], self._file, event[1], "scan")
+
+    def flush(self) -> bool:
+        """Commit all that waits or is due, and say whether that worked. If not, it is kept for later."""
+        try:
+            self._commit_all()
+        except OSError as error:
+            # Only a full disk is worth waiting for at a start: the rest is a mistake in the set-up.
+            if not self.journal.has_started and error.errno not in _NO_ROOM:
+                raise
+            self.stall.failed(error)
+        return not self.stall
+
+    def flush_or_fail(self) -> None:
+        if not self.flush():
+            raise CannotWork(
+                f"{self.stall.cause}. Make the log folder writable and start again; what has changed in the"
+                " roots is recorded then."
+            )
+
+    def checkpoint_if_due(self, idle: bool, ready: bool) -> None:
+        if self.journal.is_empty and self._checkpoints.is_due(idle, ready):
+            self._checkpoints.write()
+            self.flush()
+
+    def stop(self) -> None:
+        self.flush_or_fail()
+        self._reflector.is_wanted = True
+        self.flush_or_fail()
+        if self._checkpoints.is_due_at_stop():
+            self._checkpoints.write()
+            self.flush_or_fail()
+        self.aftermath.sync()
+        self.journal.add(new_record("RUN", None, "stop"))
+        self.flush_or_fail()
+        self.aftermath.sync()
+
+    def _commit_all(self) -> None:
+        journal = self.journal
+        self.aftermath.finish()
+        while not (journal.has_started and self.state.activity.stopped):
+            ts = now()
+            self._guard.check(ts)
+            if journal.has_started:
+                self._reflector.lead_next_commit(ts)
+            if journal.is_empty:
+                return
+            self.stall.before_commit()
+            journal.commit(ts)
