@@ -1,0 +1,19 @@
+import pytest
+
+from tests.support.site import Site
+
+
+@pytest.fixture
+def site(tmp_path, monkeypatch):
+    """An initialised CompSuite in a scratch folder, which is also the working folder."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("COMPSUITE_CONFIG", raising=False)
+    with Site(tmp_path) as site:
+        yield site
+
+
+@pytest.fixture(params=["watchdog", "poll"])
+def backend(request, site):
+    """Runs a test once with events and once by polling."""
+    site.configure(watch={"backend": request.param})
+    return request.param

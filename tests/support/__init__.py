@@ -1,0 +1,1 @@
+"""Real daemons on real files, for the tests."""

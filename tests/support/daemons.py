@@ -1,0 +1,129 @@
+"""The real daemon: as a subprocess, or stepped by the test in its own process, which starts much faster."""
+
+import json
+import signal
+import subprocess
+import sys
+
+from compsuite.daemon.console import Console
+from compsuite.daemon.loop import Daemon
+from compsuite.daemon.signals import Signals
+from tests.support.waiting import wait_for
+
+COMMAND = [sys.executable, "-m", "compsuite"]
+
+
+class Process:
+    """`compsuite run`. Its output goes to files beside the config."""
+
+    def __init__(self, site, number, command, env):
+        self._site = site
+        self._out, self._err = (site.home / f"run{number}.{name}" for name in ("out", "err"))
+        with self._out.open("wb") as out, self._err.open("wb") as err:
+            self.popen = subprocess.Popen(
+                [*command, "run", "-c", site.config],
+                stdin=subprocess.DEVNULL,
+                stdout=out,
+                stderr=err,
+                env=env,
+            )
+        self.pid = self.popen.pid
+
+    @property
+    def stdout(self):
+        return self._out.read_text()
+
+    @property
+    def stderr(self):
+        return self._err.read_text()
+
+    def notes(self):
+        return [json.loads(line) for line in self.stderr.split("\n")[:-1] if line.startswith("{")]
+
+    def until(self, condition, what="the condition"):
+        def holds():
+            assert self.popen.poll() is None, f"the daemon ended with {self.popen.returncode}: {self.stderr}"
+            return condition()
+
+        return wait_for(holds, what)
+
+    def ready(self):
+        self.until(lambda: any(note["event"] == "ready" for note in self.notes()), "ready")
+        return self
+
+    def settle(self):
+        disk = self._site.on_disk()
+        self.until(lambda: self._site.replayed() == disk, "the audit log to equal the disk")
+
+    def send(self, number):
+        self.popen.send_signal(number)
+
+    def stop(self):
+        self.send(signal.SIGTERM)
+        assert self.popen.wait(30) == 0, self.stderr
+
+    def kill(self):
+        self.popen.kill()
+        self.popen.wait()
+
+
+class KeptConsole(Console):
+    def __init__(self):
+        super().__init__()
+        self.alerts, self.anchors, self.notes = [], [], []
+
+    def alert(self, lines):
+        self.alerts += lines.split("\n")[:-1]
+
+    def anchor(self, seal):
+        self.anchors.append(seal)
+
+    def note(self, event, **fields):
+        self.notes.append(event)
+
+
+class Stepped:
+    """The daemon's own loop. It does nothing between calls, so the test decides what it sees at once."""
+
+    def __init__(self, site):
+        self._site = site
+        self.console, self.signals = KeptConsole(), Signals()
+        self.daemon = Daemon(str(site.config), self.console, self.signals).__enter__()
+
+    def step(self):
+        self.daemon.step(0.01)
+
+    def until(self, condition, what="the condition"):
+        return wait_for(condition, what, self.step)
+
+    def ready(self):
+        self.until(lambda: self.daemon.is_ready, "ready")
+        return self
+
+    def idle(self):
+        self.step()
+        self.until(lambda: self.daemon.watcher.is_idle and self.daemon.writer.journal.is_empty, "idleness")
+
+    def settle(self):
+        """Until the audit log equals the disk, and nothing more is known to be waiting."""
+        disk = self._site.on_disk()
+        self.step()
+        try:
+            self.until(lambda: self.daemon.watcher.is_idle and self._site.replayed() == disk)
+        except AssertionError:
+            assert self._site.replayed() == disk
+            raise
+
+    def reload(self):
+        self.signals.reload = True
+        self.until(lambda: not self.signals.reload, "the reload")
+
+    def stop(self):
+        try:
+            self.daemon.stop()
+        finally:
+            self.kill()
+
+    def kill(self):
+        """End it with nothing more written."""
+        self.daemon.__exit__()

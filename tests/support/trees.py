@@ -1,0 +1,51 @@
+"""A tree as the disk has it and as the audit log tells it, in one form: what each path is, and holds."""
+
+import base64
+import hashlib
+import os
+import stat
+
+_TYPES = {stat.S_IFIFO: "fifo", stat.S_IFSOCK: "socket", stat.S_IFDIR: "dir"}
+
+
+def name_in(event, key="path"):
+    exact = event.get(f"{key}_b64")
+    return os.fsdecode(base64.b64decode(exact)) if exact else event[key]
+
+
+def on_disk(roots):
+    tree, todo = {}, [str(root) for root in roots if os.path.isdir(root)]
+    while todo:
+        for entry in os.scandir(todo.pop()):
+            mode = entry.stat(follow_symlinks=False).st_mode
+            if stat.S_ISREG(mode):
+                with open(entry.path, "rb") as file:
+                    kind, content = "file", hashlib.file_digest(file, "sha256").hexdigest()
+            elif stat.S_ISLNK(mode):
+                kind, content = "symlink", os.readlink(entry.path)
+            else:
+                kind, content = _TYPES.get(stat.S_IFMT(mode), "device"), None
+            tree[entry.path] = kind, content, f"{stat.S_IMODE(mode):04o}"
+            if kind == "dir":
+                todo.append(entry.path)
+    return tree
+
+
+def replay(events):
+    """Fails on a line that does not fit the tree before it, as any repeated event would not."""
+    tree = {}
+    for event in events:
+        kind, path = event["event"], name_in(event)
+        if kind == "system":
+            continue
+        assert (path in tree) == (kind in ("modified", "deleted")), f"does not fit: {event}"
+        if kind == "deleted":
+            del tree[path]
+            continue
+        if kind == "moved":
+            assert tree.pop(name_in(event, "previous_path"), None), f"moved from nowhere: {event}"
+        if kind == "modified" and "content" in event["changed"] and event["type"] == "file":
+            assert event["previous_sha256"] == tree[path][1], f"does not follow: {event}"
+        content = name_in(event, "link_target") if event["type"] == "symlink" else event["sha256"]
+        tree[path] = event["type"], content, event["mode"]
+    return tree
