@@ -15,6 +15,10 @@ class CannotWork(CompSuiteError):
     """The lock is held, the ledger is unusable, or IO failed."""
 
 
+class Locked(CannotWork):
+    """Another writer has the log folder."""
+
+
 def describe(error: OSError) -> str:
     """The system's words for a failure, without the file name that `str` would add."""
     return error.strerror or str(error)

@@ -9,6 +9,7 @@ from functools import partial
 from compsuite.provenance import write_file
 from compsuite.provenance.folder import LogFolder
 from compsuite.provenance.writing import discard, publish, sync_path
+from compsuite.records import layout
 from compsuite.records.record import Commit, Record
 from compsuite.state.logs import is_whole_file
 
@@ -45,6 +46,9 @@ class Aftermath:
         for record in commit.records:
             if record["verb"] == "WRITE" and is_whole_file(record):
                 self.owe(partial(self.publish, record["target"]))
+        for record in commit.records:
+            if record["verb"] == "RETAIN":
+                self.owe(partial(self.retire, record))
         self._unsynced_commits += 1
 
     def finish(self) -> None:
@@ -68,6 +72,21 @@ class Aftermath:
         with contextlib.suppress(FileNotFoundError):
             publish(self._folder / name)
         self._unsynced.add(os.path.dirname(name))
+
+    def retire(self, retain: Record) -> None:
+        """Remove what a RETAIN record replaces, but only once the replacement has its name on disk."""
+        folder, day = self._folder, retain["day"]
+        self.sync()
+        if retain["detail"] == "compress":
+            names = [name for name in layout.day_files(day) if folder.stat(f"{name}.gz")]
+        elif folder.stat(retain["target"]):
+            everything = (name for subfolder in ("", *layout.SUBFOLDERS) for name in folder.names(subfolder))
+            names = sorted(name for name in everything if layout.is_pruned(name, day))
+        else:
+            names = []
+        for name in names:
+            discard(folder / name)
+            self._unsynced.add(os.path.dirname(name))
 
     def _append(self, log: str, data: bytes) -> None:
         """At the log's real end: if that is not where the ledger says, the guard reports it."""

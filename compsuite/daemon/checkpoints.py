@@ -16,7 +16,7 @@ BUSY_FACTOR = 8
 # At a stop with an unchanged index, it has only the next start's time to save.
 STOP_DIVISOR = 16
 RETRY_SECONDS = 300
-_REASONS_TO_WRITE = ("ledger-damaged", "checkpoint-damaged", "checkpoint-missing")
+_REASONS_TO_WRITE = ("ledger-damaged", "checkpoint-damaged", "checkpoint-missing", "prune")
 
 
 class Checkpoints:
@@ -59,5 +59,5 @@ class Checkpoints:
         )
 
     def _committed(self, commit: Commit) -> None:
-        # A damaged ledger may no longer replay to the state that is in memory.
+        # A damaged or pruned ledger may no longer lead from the old checkpoint to the state in memory.
         self._is_urgent |= any(record["detail"] in _REASONS_TO_WRITE for record in commit.records)

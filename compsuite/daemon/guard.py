@@ -58,6 +58,10 @@ class Guard:
             for log in [log for log in self._state.logs.lengths if log not in live]:
                 self._check_closed(log)
 
+    def report_content(self, name: str) -> None:
+        """A check of the whole file has found an edit."""
+        self._report(name, None, "its content is not what the ledger says")
+
     def _committed(self, commit: Commit) -> None:
         live = layout.ESCALATIONS, layout.audit_name(commit.end.day), layout.ledger_name(commit.end.day)
         self._stamps = {name: self._stamp(name) for name in live}
@@ -108,10 +112,10 @@ class Guard:
         self._journal.add_ahead(read_record(log, "recovery", *reading[:3], offset))
         return data
 
-    def _report(self, log: str, size: int, what: str) -> None:
-        reason = f"{what}; the ledger still has every line. Keep logrotate and editors away from the logs"
+    def _report(self, log: str, size: int | None, what: str) -> None:
+        reason = f"{what}. Run `compsuite verify`, and keep logrotate and editors away from the logs"
         source = "scan" if self._journal.has_started else "startup"
-        state = {"log": log, "length": size}
+        state = {"log": log} if size is None else {"log": log, "length": size}
         self._recorder.add_ahead(
             self._recorder.draft("log-altered", self._folder / log, reason, source, state=state)
         )

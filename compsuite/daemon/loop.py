@@ -5,18 +5,17 @@ import gc
 from typing import Self
 
 from compsuite.config.model import Config
-from compsuite.daemon.clock import Clock
 from compsuite.daemon.console import Console
+from compsuite.daemon.session import Session
 from compsuite.daemon.signals import Signals
-from compsuite.daemon.writer import Writer
 from compsuite.errors import CannotWork, UsageError
-from compsuite.provenance.folder import LogFolder
 from compsuite.provenance.inputs import read_config
 from compsuite.records.record import Record, new_record
 from compsuite.records.severity import Severity
 from compsuite.watcher.watcher import Watcher
 
 MAX_WAIT_SECONDS = 0.25
+SCAN_WAIT_SECONDS = 0.02
 PROGRESS_AFTER_SECONDS = 0.5
 # The index holds no cycles, and the collector's default pace would walk it over and over.
 GC_THRESHOLD = 100_000
@@ -29,24 +28,18 @@ class Daemon:
         self, file: str, console: Console, signals: Signals, once: bool = False, full: bool = False
     ) -> None:
         self.is_ready = False
-        self._file = file
+        self.session = Session(file, "scan" if once else "run", console)
         self._console = console
         self._signals = signals
         self._once = once
         self._full = full
-        self._clock = Clock()
 
     def __enter__(self) -> Self:
         with contextlib.ExitStack() as stack:
-            stack.callback(self._console.close)
             stack.callback(gc.set_threshold, *gc.get_threshold())
             gc.set_threshold(GC_THRESHOLD)
-            reads: list[Record] = []
-            config = read_config(self._file, reads)
-            folder = LogFolder(config.logs.dir)
-            stack.callback(folder.release)
-            self.writer = writer = Writer(folder, self._file, config, reads, self._console, self._clock)
-            writer.start("scan" if self._once else "run")
+            self.writer = writer = stack.enter_context(self.session).writer
+            config, self._clock = writer.config, writer.clock
             self.watcher = Watcher(
                 config.watch, writer.state, writer.recorder, self._clock, self._once, self._full
             )
@@ -54,7 +47,7 @@ class Daemon:
             self._heartbeat_due = self._clock() + config.seal.heartbeat_seconds
             self._wants_anchor = True
             self._flush()
-            self._note("started", roots=config.watch.roots, logs=folder.path)
+            self._note("started", roots=config.watch.roots, logs=config.logs.dir)
             self._cleanup = stack.pop_all()
         return self
 
@@ -63,22 +56,22 @@ class Daemon:
 
     def run(self) -> dict[Severity, int]:
         """Returns how many events of each severity were recorded."""
-        while not (self._signals.stop or (self._once and self.is_ready)):
-            self.step()
+        while not (self._signals.stop or (self._once and self.is_ready and not self.session.is_busy)):
+            self.step(SCAN_WAIT_SECONDS if self._once else MAX_WAIT_SECONDS)
         self.stop()
         if self._once and not self.is_ready:
             raise CannotWork("the scan was stopped before its end. The next one goes on from there.")
         return {severity: self.writer.recorder.counts[severity] for severity in Severity}
 
-    def step(self, timeout: float = MAX_WAIT_SECONDS) -> None:
+    def step(self, timeout: float) -> None:
+        """Wait at most `timeout` for something to do, do it, and commit it."""
         writer, watcher = self.writer, self.watcher
-        if not writer.stall:
-            timeout = max(0, min(timeout, self._heartbeat_due - self._clock()))
-        watcher.step(timeout, paused=bool(writer.stall))
         if writer.stall:
+            watcher.step(timeout, paused=True)
             if writer.stall.may_retry and self._flush():
                 self._note("recording again")
             return
+        watcher.step(max(0, min(timeout, self._heartbeat_due - self._clock())))
         writer.time.step()
         if self._signals.reload and not self._once:
             self._signals.reload = False
@@ -89,14 +82,16 @@ class Daemon:
             watcher.record_heartbeat()
         if self._flush() and not self.is_ready:
             self._follow_first_pass()
-        if not writer.stall and not self._once:
+        if not writer.stall:
+            self.session.step(self.is_ready)
+        if not writer.stall and (writer.journal.is_empty or self._flush()) and not self._once:
             writer.checkpoint_if_due(watcher.is_idle, self.is_ready)
 
     def stop(self) -> None:
         self._console.end_progress()
         self.watcher.stop()
-        self.writer.stop()
-        self._console.anchor(self.writer.journal.last_seal)
+        self.session.stop()
+        self.session.anchors.publish()
         self._note("stopped")
 
     def _flush(self) -> bool:
@@ -106,7 +101,7 @@ class Daemon:
             return False
         if self._wants_anchor:
             self._wants_anchor = False
-            self._console.anchor(self.writer.journal.last_seal)
+            self.session.anchors.publish()
         return True
 
     def _follow_first_pass(self) -> None:
@@ -123,17 +118,19 @@ class Daemon:
         writer = self.writer
         reads: list[Record] = []
         try:
-            config = read_config(self._file, reads)
+            config = read_config(writer.file, reads)
             _check_reloadable(writer.config, config)
         except UsageError as error:
             config, reason = None, f"{error!s:.2000}. The config in force is unchanged"
         for read in reads:
             writer.journal.add(read)
         if config is None:
-            writer.recorder.system_event("config-invalid", self._file, reason, "scan")
+            writer.recorder.system_event("config-invalid", writer.file, reason, "scan")
             return
         writer.reload(config)
         self.watcher.configure(config.watch)
+        for sidecar in self.session.sidecars:
+            sidecar.reloaded()
         self._heartbeat_due = min(self._heartbeat_due, self._clock() + config.seal.heartbeat_seconds)
         self._note("reloaded", roots=config.watch.roots)
 

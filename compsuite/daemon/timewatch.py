@@ -4,6 +4,7 @@ import time
 
 from compsuite.daemon.clock import Clock
 from compsuite.daemon.recorder import Recorder
+from compsuite.records.record import WATCHING_COMMANDS
 from compsuite.records.times import SECOND_NS, day_of, days_between, duration, now, seconds_of, timestamp
 from compsuite.state.state import State
 
@@ -21,12 +22,12 @@ class TimeWatch:
     def start(self, command: str) -> None:
         """Call it before the run's first commit. A gap between two `scan`s is what was asked for."""
         activity = self._state.activity
-        if not activity.last_ts:
-            return
-        down = time.time() - seconds_of(activity.last_ts)
-        if down > GAP_SECONDS and "run" in (command, activity.command):
-            self._gap(f"nothing was watching for {duration(down)}", activity.last_ts, "startup")
-        self._check_step(min(0.0, down), "startup")
+        if activity.watched_ts and command in WATCHING_COMMANDS and "run" in (command, activity.watcher):
+            down = time.time() - seconds_of(activity.watched_ts)
+            if down > GAP_SECONDS:
+                self._gap(f"nothing was watching for {duration(down)}", activity.watched_ts, "startup")
+        if activity.last_ts:
+            self._check_step(min(0.0, time.time() - seconds_of(activity.last_ts)), "startup")
 
     def step(self) -> None:
         passed, stepped = self._clock.lap()

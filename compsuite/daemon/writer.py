@@ -40,13 +40,17 @@ class Writer:
         reads: list[Record],
         console: Console,
         clock: Clock,
+        command: str,
     ) -> None:
         """Take the lock, which the caller releases, and rebuild the state. `reads` has the config's READ."""
         keys = load_keys(config.seal, reads)
         folder.claim()
         self._history = load_history(folder, keys.trusted, reads)
-        self._file, self._reads = file, reads
+        self.file, self._reads = file, reads
         self.config = config
+        self.command = command
+        self.console = console
+        self.clock = clock
         self.folder = folder
         self.state = state = self._history.state
         self.aftermath = aftermath = Aftermath(folder)
@@ -55,12 +59,12 @@ class Writer:
         self.stall = Stall(folder.path, recorder, clock)
         journal.listeners.append(self.stall.committed)
         self.time = TimeWatch(folder.path, state, recorder, clock)
-        self._inspector = LedgerInspector(folder, keys.trusted, state, journal, aftermath, recorder)
-        self._guard = Guard(folder, state, journal, recorder, self._inspector, clock)
+        self.inspector = LedgerInspector(folder, keys.trusted, state, journal, aftermath, recorder)
+        self.guard = Guard(folder, state, journal, recorder, self.inspector, clock)
         self._reflector = Reflector(folder, state, journal, config.reflection)
         self._checkpoints = Checkpoints(state, journal, aftermath, clock)
 
-    def start(self, command: str) -> None:
+    def start(self) -> None:
         """Add the run's first records. `flush` commits them."""
         before, config = self.state.config, self.config.effective()
         host = as_text(socket.gethostname())
@@ -69,14 +73,14 @@ class Writer:
             "version": __version__,
             "host": host,
             "pid": os.getpid(),
-            "command": command,
+            "command": self.command,
         }
         for record in (new_record("RUN", None, "start") | about | {"config": config}, *self._reads):
             self.journal.add_ahead(record)
-        recover(self._history, self._inspector, now())
-        self.time.start(command)
+        recover(self._history, self.inspector, now())
+        self.time.start(self.command)
         if event := config_event(before, config):
-            self.recorder.system_event(event[0], self._file, event[1], "startup")
+            self.recorder.system_event(event[0], self.file, event[1], "startup")
 
     def reload(self, config: Config) -> None:
         event = config_event(self.state.config, config.effective())
@@ -84,7 +88,7 @@ class Writer:
         self.recorder.configure(config)
         self.journal.add(new_record("RUN", None, "reload") | {"config": config.effective()})
         if event:
-            self.recorder.system_event(event[0], self._file, event[1], "scan")
+            self.recorder.system_event(event[0], self.file, event[1], "scan")
 
     def flush(self) -> bool:
         """Commit all that waits or is due, and say whether that worked. If not, it is kept for later."""
@@ -126,7 +130,7 @@ class Writer:
         self.aftermath.finish()
         while not (journal.has_started and self.state.activity.stopped):
             ts = now()
-            self._guard.check(ts)
+            self.guard.check(ts)
             if journal.has_started:
                 self._reflector.lead_next_commit(ts)
             if journal.is_empty:

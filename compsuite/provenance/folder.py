@@ -11,8 +11,8 @@ import time
 from collections.abc import Iterator
 from typing import IO, cast
 
-from compsuite.errors import CannotWork
-from compsuite.provenance.writing import sync_path
+from compsuite.errors import Locked
+from compsuite.provenance.writing import hand_to_owner, sync_path
 from compsuite.records import layout
 
 FOLDER_MODE = 0o750
@@ -82,7 +82,8 @@ class LogFolder:
             self.release()
             self._lock = _lock(self.path)
         for name in layout.SUBFOLDERS:
-            _make_folder(self / name)
+            if _make_folder(self / name):
+                hand_to_owner(self / name)
             if os.path.islink(self / name):
                 raise OSError(
                     errno.ELOOP, "It is a link, and links in the log folder are never followed", self / name
@@ -94,13 +95,16 @@ class LogFolder:
             self._lock = None
 
 
-def _make_folder(path: str) -> None:
-    if not os.path.isdir(path):
-        os.makedirs(path, FOLDER_MODE, exist_ok=True)
-        sync_path(os.path.dirname(path))
-        # A set-group-id bit from the parent is how a readers' group is handed down.
-        with contextlib.suppress(PermissionError):
-            os.chmod(path, FOLDER_MODE | os.stat(path).st_mode & stat.S_ISGID)
+def _make_folder(path: str) -> bool:
+    """Returns whether it was missing."""
+    if os.path.isdir(path):
+        return False
+    os.makedirs(path, FOLDER_MODE, exist_ok=True)
+    sync_path(os.path.dirname(path))
+    # A set-group-id bit from the parent is how a readers' group is handed down.
+    with contextlib.suppress(PermissionError):
+        os.chmod(path, FOLDER_MODE | os.stat(path).st_mode & stat.S_ISGID)
+    return True
 
 
 def _lock(path: str) -> int:
@@ -115,6 +119,6 @@ def _lock(path: str) -> int:
             return fd
         time.sleep(0.02)
     os.close(fd)
-    raise CannotWork(
+    raise Locked(
         f"{path}: another CompSuite holds the lock on this log folder. Stop it, or wait for it to end."
     )

@@ -65,11 +65,22 @@ def opened(path: str) -> Iterator[int]:
             # The umask must not lock the readers' group out; some file systems have no modes to set.
             with contextlib.suppress(PermissionError):
                 os.fchmod(fd, FILE_MODE)
+            hand_to_owner(path, fd)
         elif not stat.S_ISREG(os.fstat(fd).st_mode):
             raise OSError(errno.EINVAL, "Not a regular file", path)
         yield fd
     finally:
         os.close(fd)
+
+
+def hand_to_owner(path: str, fd: int | None = None) -> None:
+    """What root creates goes to the folder's owner, so that `sudo` leaves nothing the daemon cannot write."""
+    if os.geteuid() == 0 and (folder := os.stat(os.path.dirname(path))).st_uid != 0:
+        with contextlib.suppress(PermissionError):
+            if fd is None:
+                os.lchown(path, folder.st_uid, folder.st_gid)
+            else:
+                os.fchown(fd, folder.st_uid, folder.st_gid)
 
 
 def _write_all(fd: int, chunks: Iterable[bytes], offset: int) -> Written:

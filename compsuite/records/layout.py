@@ -7,6 +7,7 @@ REFLECTIONS_FOLDER = "reflections"
 SUBFOLDERS = (LEDGER_FOLDER, REFLECTIONS_FOLDER)
 ESCALATIONS = "escalations.log"
 CHECKPOINT = ".state.json"
+CONTROL = ".control"
 STAGED_SUFFIX = ".staged"
 TORN_PREFIX = f"{LEDGER_FOLDER}/torn-"
 
@@ -14,6 +15,10 @@ _DAY = r"\d{4}-(?:0[1-9]|1[0-2])-(?:0[1-9]|[12]\d|3[01])"
 LEDGER_FILE = re.compile(rf"provenance-({_DAY})\.ndjson(?:\.gz)?")
 BASE_FILE = re.compile(rf"base-({_DAY})\.json")
 AUDIT_FILE = re.compile(rf"audit-({_DAY})\.log(?:\.gz)?")
+_DATED = re.compile(
+    r"(?:provenance/provenance|audit|reflections/daily|reflections/reflection-\d+)-(\d{4})-?(\d\d)-?(\d\d)"
+    r"(?:\.ndjson|\.log|\.md|T\d{6}Z\.md)(?:\.gz)?"
+)
 
 
 def ledger_name(day: str) -> str:
@@ -35,3 +40,14 @@ def reflection_name(number: int, ts: str) -> str:
 
 def summary_name(day: str) -> str:
     return f"{REFLECTIONS_FOLDER}/daily-{day}.md"
+
+
+def day_files(day: str) -> tuple[str, str]:
+    return ledger_name(day), audit_name(day)
+
+
+def is_pruned(name: str, day: str) -> bool:
+    """Whether a prune through `day` removes the file."""
+    if dated := _DATED.fullmatch(name):
+        return "-".join(dated.groups()) <= day
+    return name.startswith(f"{LEDGER_FOLDER}/base-") and name < base_name(day)

@@ -9,6 +9,7 @@ from compsuite.records.text import put_name
 Record = dict[str, Any]
 
 FORMAT = 1
+WATCHING_COMMANDS = ("run", "scan")
 MAX_LINE_BYTES = 1 << 20
 MAX_COMMIT_BYTES = 16 << 20
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from compsuite.records.events import Event
 from compsuite.records.lines import event_line
-from compsuite.records.record import Commit, Record
+from compsuite.records.record import WATCHING_COMMANDS, Commit, Record
 from compsuite.records.times import day_of
 from compsuite.state.tallies import Day, Window, fold_line, is_action
 
@@ -17,6 +17,11 @@ class Activity:
     last_ts: str = ""
     command: str = ""
     """That of the last run."""
+    watcher: str = ""
+    """That of the last run that watched."""
+    watched_ts: str = ""
+    """When that run made its last commit."""
+    watcher_stopped: bool = True
     stopped: bool = True
     reflections: int = 0
     window: Window = field(default_factory=Window)
@@ -51,6 +56,8 @@ class Activity:
                 self.window.failures += 1
             self.window.actions += is_action(record)
         self.last_ts = commit.ts
+        if self.command in WATCHING_COMMANDS:
+            self.watcher, self.watched_ts, self.watcher_stopped = self.command, commit.ts, self.stopped
 
     def _count_event(self, record: Record, commit: Commit, day: Day) -> None:
         event = record["event"]
@@ -78,10 +85,9 @@ class Activity:
 
     def _apply_run(self, record: Record, ts: str) -> None:
         if record["detail"] == "start":
-            if self.last_ts:
-                self._add_gap(
-                    self.last_ts, ts, "not running" if self.stopped else "not running, after a crash"
-                )
+            if self.watched_ts and record["command"] in WATCHING_COMMANDS:
+                cause = "not running" if self.watcher_stopped else "not running, after a crash"
+                self._add_gap(self.watched_ts, ts, cause)
             self.command = record["command"]
         self.stopped = record["detail"] == "stop"
 

@@ -50,16 +50,17 @@ def snapshot_lines(state: State, header_fields: dict[str, Any] | None = None) ->
     yield b"\n]}\n"
 
 
-def load_snapshot(path: str) -> tuple[State | None, Reading]:
-    """The state in a file, or None if it makes no sense. Trust it only if its hash is in the ledger."""
+def load_snapshot(path: str) -> tuple[State | None, dict[str, Any], Reading]:
+    """The state, or None if the file makes no sense, and its header. Trust them only for a sealed hash."""
     loader = _Loader()
     reading = read_file(path, loader.feed)
-    return (loader.state if loader.complete and not reading.error else None), reading
+    return (loader.state if loader.complete and not reading.error else None), loader.header, reading
 
 
 class _Loader:
     def __init__(self) -> None:
         self.state = State()
+        self.header: dict[str, Any] = {}
         self.complete = False
         self._broken = False
         self._rest = b""
@@ -84,7 +85,8 @@ class _Loader:
             )
             state.index.put_all(get_name(part, "folder"), entries)
         elif line.startswith(b'{"format":'):
-            through = orjson.loads(line + b"}")["through"]
+            self.header = orjson.loads(line + b"}")
+            through = self.header["through"]
             state.position = Position(**through)
             if (
                 list(map(type, state.position)) != list(map(type, Position()))

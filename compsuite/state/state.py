@@ -65,6 +65,10 @@ class State:
         self.position = commit.end
         self.replay_bytes += commit.size + SEAL_WEIGHT_BYTES
 
+    def first_needed_day(self) -> str:
+        """Retention leaves this day and all later ones alone."""
+        return min([self.position.day, *self.activity.days])
+
     def _apply_config(self, config: dict[str, Any]) -> None:
         if self.config is not None and self.config["watch"] != config["watch"]:
             self.coverage.apply_config(self.config["watch"], config["watch"], self.index)

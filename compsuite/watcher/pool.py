@@ -6,12 +6,11 @@ import os
 import select
 import socket
 import subprocess
-import sys
 from collections import Counter
 from collections.abc import Hashable
-from pathlib import Path
 from typing import Any, Protocol
 
+from compsuite.programs import python_command
 from compsuite.watcher.worker.protocol import FAILED, HEADER_BYTES, PART, frame
 
 STALL_SECONDS = 10
@@ -20,8 +19,6 @@ RECEIVE_BYTES = 1 << 20
 CORES = min(
     8, max(2, len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 2)
 )
-_HOME = str(Path(__file__).parents[2])
-_BOOT = "import sys; sys.path.append(sys.argv[1]); from compsuite.watcher.worker.main import serve; serve()"
 
 
 class Job(Protocol):
@@ -45,7 +42,7 @@ class _Worker:
         with theirs:
             # A group of its own keeps the terminal's Ctrl-C away from it.
             self.process = subprocess.Popen(
-                [sys.executable, "-P", "-X", f"utf8={sys.flags.utf8_mode}", "-c", _BOOT, _HOME],
+                python_command("compsuite.watcher.worker.main"),
                 stdin=theirs.fileno(),
                 stdout=theirs.fileno(),
                 pass_fds=shared_fds,

@@ -43,7 +43,7 @@ def _without_checkpoint(folder: LogFolder, trusted: list[str], reads: list[Recor
 def _from_snapshot(
     folder: LogFolder, trusted: list[str], name: str, reads: list[Record]
 ) -> tuple[str, Position | None, History | None]:
-    state, reading = load_snapshot(folder / name)
+    state, _, reading = load_snapshot(folder / name)
     reads.append(read_record(name, "checkpoint", *reading[:3]))
     digest = (reading.sha256 or b"").hex()
     if state is None:

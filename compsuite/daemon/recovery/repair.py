@@ -27,6 +27,7 @@ class Repair:
         self._reads = reads
         self._ends: dict[str, tuple[int, bytearray]] = {}
         self._files: dict[str, str] = {}
+        self._retains: list[Record] = []
 
     def plan(self, history: History, trusted: list[str]) -> None:
         for commit in CommitReader(self._folder, trusted, history.synced):
@@ -44,6 +45,8 @@ class Repair:
             for name in self._folder.names(subfolder):
                 if name.endswith(layout.STAGED_SUFFIX):
                     self._settle(name)
+        for retain in self._retains:
+            self._aftermath.owe(partial(self._aftermath.retire, retain))
         self._aftermath.owe(self._aftermath.sync)
 
     def _collect(self, record: Record, records: list[Record], ts: str) -> None:
@@ -54,6 +57,8 @@ class Repair:
             data += appended_bytes(record["detail"], records, ts)
         elif is_whole_file(record):
             self._files[record["target"]] = record["sha256"]
+        elif record["verb"] == "RETAIN":
+            self._retains.append(record)
         elif record["verb"] == "CLASSIFY" and record["detail"] == "log-altered":
             self._ends.pop(record["event"]["state"]["log"], None)
 

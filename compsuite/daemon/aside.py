@@ -1,0 +1,67 @@
+"""A long computation in a process of its own, away from the loop's interpreter lock and its memory."""
+
+import os
+import pickle
+import subprocess
+import sys
+import threading
+from collections.abc import Callable
+from typing import Any, Generic, TypeVar
+
+from compsuite.errors import CompSuiteError, describe
+from compsuite.programs import python_command
+
+T = TypeVar("T")
+NICENESS = 10
+
+
+class Aside(Generic[T]):
+    """Once it `is_done`, it has either a `result` or an `error`."""
+
+    def __init__(self, function: Callable[..., T], *arguments: Any) -> None:
+        self.result: T | None = None
+        self.error = "its process died"
+        self._process = subprocess.Popen(
+            python_command(__name__), stdin=subprocess.PIPE, stdout=subprocess.PIPE, process_group=0
+        )
+        self._thread = threading.Thread(target=self._exchange, args=((function, arguments),), daemon=True)
+        self._thread.start()
+
+    @property
+    def is_done(self) -> bool:
+        return not self._thread.is_alive()
+
+    def kill(self) -> None:
+        self._process.kill()
+        self._thread.join(1)
+
+    def _exchange(self, call: object) -> None:
+        process = self._process
+        assert process.stdin is not None and process.stdout is not None
+        try:
+            with process:
+                pickle.dump(call, process.stdin)
+                process.stdin.flush()
+                self.result, self.error = pickle.load(process.stdout)
+        except (OSError, EOFError, pickle.UnpicklingError):
+            pass
+
+
+def serve() -> None:
+    os.nice(NICENESS)
+    function, arguments = pickle.load(sys.stdin.buffer)
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+    try:
+        answer = function(*arguments), ""
+    except OSError as error:
+        answer = None, describe(error)
+    except CompSuiteError as error:
+        answer = None, str(error)
+    pickle.dump(answer, sys.stdout.buffer)
+    sys.stdout.flush()
+
+
+def _end_with_parent() -> None:
+    """An orphan must not write in a log folder whose lock has passed to another run."""
+    os.read(0, 1)
+    os._exit(1)

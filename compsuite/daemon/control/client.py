@@ -1,0 +1,84 @@
+"""A command's end: ask the daemon, or with none running make a short run for the one request."""
+
+import os
+import socket
+import time
+from typing import Any
+
+import orjson
+
+from compsuite.daemon.control.address import address
+from compsuite.errors import CannotWork, Locked, UsageError
+from compsuite.provenance.folder import LogFolder
+from compsuite.provenance.inputs import read_config
+from compsuite.records.text import as_text
+
+ANSWER_SECONDS = 300
+# A daemon that is starting or stopping holds the lock and has no socket.
+LOCK_TRIES = 100
+
+
+def request(file: str, name: str, arguments: dict[str, Any]) -> dict[str, Any]:
+    """The handler's reply, once its records are committed. The first word of `name` is the command."""
+    logs = read_config(file, []).logs.dir
+    try:
+        sudo_user = as_text(os.environ.get("SUDO_USER", "")) or None
+        message = orjson.dumps({"name": name, "arguments": arguments, "sudo_user": sudo_user}) + b"\n"
+    except orjson.JSONEncodeError:
+        raise UsageError("an argument is not valid UTF-8; type it again.") from None
+    if not LogFolder(logs).ledger_days():
+        raise CannotWork(
+            f"{logs}: there is no ledger here yet. Run `compsuite scan` or `compsuite run` first."
+        )
+    for _ in range(LOCK_TRIES):
+        if (reply := _ask(logs, message)) is not None:
+            return reply
+        try:
+            return _run_alone(file, name, arguments)
+        except Locked as error:
+            locked = error
+    raise locked
+
+
+def _ask(logs: str, message: bytes) -> dict[str, Any] | None:
+    with socket.socket(socket.AF_UNIX) as connection:
+        connection.settimeout(ANSWER_SECONDS)
+        try:
+            with address(logs) as name:
+                connection.connect(name)
+        except (FileNotFoundError, ConnectionRefusedError):
+            return None
+        except PermissionError:
+            raise CannotWork(f"{logs}: only root and the daemon's own user may do this. Use sudo.") from None
+        try:
+            connection.sendall(message)
+            with connection.makefile("rb") as stream:
+                answer = orjson.loads(stream.readline())
+        except (OSError, orjson.JSONDecodeError):
+            raise CannotWork(
+                "the daemon did not answer. See whether it did the work, then try again."
+            ) from None
+    if "error" in answer:
+        raise (UsageError if answer["exit_code"] == UsageError.exit_code else CannotWork)(answer["error"])
+    reply: dict[str, Any] = answer["reply"]
+    return reply
+
+
+def _run_alone(file: str, name: str, arguments: dict[str, Any]) -> dict[str, Any]:
+    from compsuite.daemon.console import Console
+    from compsuite.daemon.control.callers import this_process
+    from compsuite.daemon.session import Session
+
+    with Session(file, name.split()[0], Console()) as session:
+        session.writer.flush_or_fail()
+        try:
+            outcome = session.handlers[name](this_process(), arguments)
+            while (reply := outcome() if callable(outcome) else outcome) is None:
+                session.step(ready=False)
+                session.writer.flush_or_fail()
+                time.sleep(0.02)
+        except (UsageError, KeyboardInterrupt):
+            session.stop()
+            raise
+        session.stop()
+    return reply

@@ -1,0 +1,64 @@
+"""A run without its watcher: the writer, the work beside it, and the requests that it answers."""
+
+import contextlib
+from typing import Self
+
+from compsuite.daemon.anchors import Anchors
+from compsuite.daemon.clock import Clock
+from compsuite.daemon.console import Console
+from compsuite.daemon.control.server import ControlServer
+from compsuite.daemon.retention.schedule import Retention
+from compsuite.daemon.sidecar import Sidecar
+from compsuite.daemon.writer import Writer
+from compsuite.provenance.folder import LogFolder
+from compsuite.provenance.inputs import read_config
+from compsuite.records.record import Record
+
+
+class Session:
+    def __init__(self, file: str, command: str, console: Console) -> None:
+        self._file = file
+        self._command = command
+        self._console = console
+
+    def __enter__(self) -> Self:
+        """The run's first records are added, and the first flush commits them."""
+        with contextlib.ExitStack() as stack:
+            stack.callback(self._console.close)
+            reads: list[Record] = []
+            config = read_config(self._file, reads)
+            folder = LogFolder(config.logs.dir)
+            stack.callback(folder.release)
+            self.writer = writer = Writer(
+                folder, self._file, config, reads, self._console, Clock(), self._command
+            )
+            writer.start()
+            self.anchors = Anchors(writer)
+            self.sidecars: list[Sidecar] = []
+            for sidecar in (self.anchors, Retention(writer)):
+                stack.callback(sidecar.close)
+                self.sidecars.append(sidecar)
+            self.handlers = {
+                name: each for sidecar in self.sidecars for name, each in sidecar.handlers().items()
+            }
+            self.sidecars.append(server := ControlServer(writer, self.handlers))
+            stack.callback(server.close)
+            self._cleanup = stack.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._cleanup.close()
+
+    @property
+    def is_busy(self) -> bool:
+        return any(sidecar.is_busy for sidecar in self.sidecars)
+
+    def step(self, ready: bool) -> None:
+        for sidecar in self.sidecars:
+            sidecar.step(ready)
+
+    def stop(self) -> None:
+        self.writer.flush_or_fail()
+        for sidecar in self.sidecars:
+            sidecar.stop()
+        self.writer.stop()
