@@ -12,7 +12,7 @@ from compsuite.errors import CompSuiteError, describe
 from compsuite.programs import python_command
 
 T = TypeVar("T")
-NICENESS = 10
+NICENESS = 3
 
 
 class Aside(Generic[T]):

@@ -24,7 +24,11 @@ def test_closed_days_are_gzipped_once_they_are_old_enough(site):
     live_through(site, [1, 2])
     plain = (site.logs / "audit-2030-01-01.log").read_bytes()
     live_through(site, [3])
-    assert names(site, "audit-*") == ["audit-2030-01-01.log.gz", "audit-2030-01-02.log", "audit-2030-01-03.log"]
+    assert names(site, "audit-*") == [
+        "audit-2030-01-01.log.gz",
+        "audit-2030-01-02.log",
+        "audit-2030-01-03.log",
+    ]
     assert names(site, "provenance/*01-01*") == ["provenance-2030-01-01.ndjson.gz"]
     assert gzip.decompress((site.logs / "audit-2030-01-01.log.gz").read_bytes()) == plain
     site.news()
@@ -42,7 +46,7 @@ def test_a_prune_leaves_a_state_from_which_a_lost_checkpoint_is_rebuilt(site):
         "provenance-2030-01-05.ndjson",
     ]
     assert names(site, "reflections/daily*") == ["daily-2030-01-04.md"]
-    assert all("20300104" <= name.split("-")[2] for name in names(site, "reflections/reflection*"))
+    assert all(name.split("-")[2] >= "20300104" for name in names(site, "reflections/reflection*"))
     assert len(site.escalations()) == 5
     site.news()
     (site.logs / ".state.json").unlink()

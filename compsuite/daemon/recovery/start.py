@@ -32,7 +32,11 @@ def recover(history: History, inspector: LedgerInspector, ts: str) -> None:
     unfinished = [] if stopped else [f"the last run made its last commit at {state.activity.last_ts}"]
     for tail in tails:
         (unfinished if tail in crashes else damage.causes).append(inspector.set_aside(tail))
-    ledger_is_short = _add_lost_end(history, folder, tails, damage)
+    claim = history.checkpoint_claim
+    # A checkpoint whose own record went with a part of the ledger is no second fault.
+    explained = _add_lost_end(history, folder, tails, damage) or (
+        damage.causes and claim and claim.day not in folder.ledger_days()
+    )
     inspector.report(damage)
 
     def report(rule: str, path: str, reason: str) -> None:
@@ -44,7 +48,7 @@ def recover(history: History, inspector: LedgerInspector, ts: str) -> None:
         keys = fingerprint(head.key), fingerprint(inspector.trusted[-1])
         report("key-changed", folder.path, "the signing key was {} and is now {}".format(*keys))
     found = repair.published.get(layout.CHECKPOINT, history.checkpoint_hash)
-    if found != state.logs.checkpoint and not (state.logs.checkpoint_reported or ledger_is_short):
+    if found != state.logs.checkpoint and not (state.logs.checkpoint_reported or explained):
         rule, what = (
             ("checkpoint-missing", "gone") if found is None else ("checkpoint-damaged", "not as written")
         )
