@@ -1,0 +1,160 @@
+"""`log`, `history` and `manifest`."""
+
+from enum import StrEnum
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from compsuite.cli.options import (
+    ConfigOption,
+    JsonOption,
+    LogsOption,
+    SinceOption,
+    UntilOption,
+    log_folder,
+    period,
+)
+from compsuite.errors import UsageError
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from compsuite.records.events import Event
+
+
+class Format(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+    CSV = "csv"
+
+
+def log(
+    config: ConfigOption = None,
+    logs: LogsOption = None,
+    follow: Annotated[bool, typer.Option("--follow", "-f", help="Go on with events as they come.")] = False,
+    severity: Annotated[
+        str | None, typer.Option(metavar="S", help="Normal, Warning or Error: that level and above.")
+    ] = None,
+    since: SinceOption = None,
+    until: UntilOption = None,
+    path: Annotated[
+        list[str] | None, typer.Option(metavar="GLOB", help="A pattern as in the config, or an absolute one.")
+    ] = None,
+    rule: Annotated[list[str] | None, typer.Option(metavar="R", help="The rule that won.")] = None,
+    event: Annotated[
+        list[str] | None,
+        typer.Option(metavar="E", help="baseline, created, modified, moved, deleted or system."),
+    ] = None,
+    id: Annotated[list[str] | None, typer.Option("--id", metavar="ID", help="An id, or its start.")] = None,
+    format: Annotated[Format | None, typer.Option(case_sensitive=False, help="Default: text.")] = None,
+    json: JsonOption = False,
+) -> None:
+    """Print events, in the order in which they were recorded.
+
+    Repeat --path, --rule, --event or --id to match any of several.
+
+    Example: compsuite log --severity warning --since 7d --path '*.wav'
+    """
+    from compsuite.query.audit import audit_days, read_events
+    from compsuite.query.days import last_pruned_day, open_folder
+    from compsuite.query.follow import follow_events
+    from compsuite.query.formats import CSV_HEADER
+    from compsuite.query.globs import Globs
+    from compsuite.query.output import answering
+    from compsuite.query.runs import recorded_roots
+    from compsuite.query.selection import Selection
+
+    if json and format not in (None, Format.JSON):
+        raise UsageError(f"--json and --format {format} disagree; give one of them.")
+    start, end = period(since, until)
+    selection = Selection((start, end), severity, rule or (), event or (), id or ())
+    folder = open_folder(log_folder(config, logs))
+    selection.globs = Globs(path, recorded_roots(folder)) if path else None
+    render = _renderer(format or (Format.JSON if json else Format.TEXT))
+    with answering() as out:
+        if (start or end) and (pruned := last_pruned_day(folder)) and (start or "")[:10] <= pruned:
+            out.notices.tell(f"the days up to {pruned} were pruned; their events are not shown")
+        if follow:
+            events = follow_events(folder, start, end, out.notices, out.pause)
+        else:
+            events = read_events(folder, audit_days(folder, start, end), out.notices)
+        if format is Format.CSV:
+            out.write(CSV_HEADER)
+        for found in filter(selection.holds, events):
+            out.write(render(found))
+
+
+def history(
+    path: Annotated[str, typer.Argument(metavar="PATH", help="A name that the file has, or had.")],
+    config: ConfigOption = None,
+    logs: LogsOption = None,
+    every: Annotated[bool, typer.Option("--all", help="Every file that has had this name.")] = False,
+    json: JsonOption = False,
+) -> None:
+    """Print one file's life, across its renames. Exits 1 if none is recorded.
+
+    Example: compsuite history outputs/report.json
+    """
+    from compsuite.query.audit import audit_days, read_events
+    from compsuite.query.days import last_pruned_day, open_folder
+    from compsuite.query.history import Names, lives
+    from compsuite.query.output import answering
+
+    folder = open_folder(log_folder(config, logs))
+    days, render = audit_days(folder, None, None), _renderer(Format.JSON if json else Format.TEXT)
+    with answering() as out:
+        names = Names(folder, days, path)
+        meant = names.resolve(out.notices)
+        found = lives(read_events(folder, days, out.notices), meant, names.leading_to(meant))
+        if pruned := last_pruned_day(folder):
+            out.notices.tell(f"the days up to {pruned} were pruned; their events are not shown")
+        if not found:
+            out.notices.tell(f"{meant}: no event is recorded for it. Search with `compsuite log --path`.")
+        elif len(found) > 1 and not every:
+            out.notices.tell(f"{len(found)} files have had this name; this is the last. --all shows each.")
+        for number, life in enumerate(found if every else found[-1:]):
+            out.write(b"\n" if number and not json else b"")
+            for event in life:
+                out.write(render(event))
+    if not found:
+        raise typer.Exit(1)
+
+
+def manifest(
+    config: ConfigOption = None,
+    logs: LogsOption = None,
+    at: Annotated[
+        str | None,
+        typer.Option(
+            metavar="T", help="A time, an age such as 7d, or a date (its end). Default: the latest."
+        ),
+    ] = None,
+    json: JsonOption = False,
+) -> None:
+    """Print every regular file as recorded at a time, in the format of sha256sum.
+
+    Example: compsuite manifest --at 2026-12-25 | sha256sum -c
+    """
+    from compsuite.query.days import open_folder
+    from compsuite.query.manifest import caveat, checksum_line, json_line, recorded_files
+    from compsuite.query.output import answering
+
+    _, moment = period(None, at)
+    folder = open_folder(log_folder(config, logs))
+    with answering() as out:
+        for path, entry in recorded_files(folder, moment, out.notices):
+            if json:
+                out.write(json_line(path, entry))
+                continue
+            if entry.sha256 is not None:
+                out.write(checksum_line(path, entry.sha256, out.is_terminal))
+            if remark := caveat(path, entry):
+                out.notices.tell(remark)
+
+
+def _renderer(format: Format) -> "Callable[[Event], bytes]":
+    from compsuite.query import formats
+
+    return {Format.TEXT: formats.as_text_line, Format.JSON: formats.as_json, Format.CSV: formats.as_csv}[
+        format
+    ]

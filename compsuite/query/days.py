@@ -1,0 +1,55 @@
+"""Which days a log folder holds, and which of them a period needs."""
+
+import datetime
+import os
+import re
+
+from compsuite.errors import CannotWork
+from compsuite.provenance.folder import LogFolder
+from compsuite.query.lines import Lines
+from compsuite.query.notices import Notices
+from compsuite.records import layout
+from compsuite.records.times import day_of
+
+_FAR_STEP = re.compile(rb"\S+ ERROR clock-stepped system ")
+
+
+def open_folder(path: str) -> LogFolder:
+    folder = LogFolder(path)
+    if not os.path.isdir(path):
+        raise CannotWork(f"{path}: there is no such folder. Give the log folder with --logs, or its config.")
+    if os.path.islink(ledger := folder / layout.LEDGER_FOLDER):
+        raise CannotWork(f"{ledger}: links in a log folder are never followed. Put the folder itself there.")
+    if not folder.audit_days() and not folder.ledger_days():
+        raise CannotWork(f"{path}: nothing is recorded here. Check the path, or run `compsuite scan` first.")
+    return folder
+
+
+def last_pruned_day(folder: LogFolder) -> str | None:
+    """By the newest base file: a prune that was interrupted leaves the one before it too."""
+    names = map(os.path.basename, folder.names(layout.LEDGER_FOLDER))
+    return max((match[1] for match in map(layout.BASE_FILE.fullmatch, names) if match), default=None)
+
+
+def days_for(folder: LogFolder, days: list[str], since: str | None, until: str | None) -> list[str]:
+    """Those of `days` whose files can hold a commit of the period.
+
+    A commit is never in a file older than itself, but after a clock step back it is in a newer one. That is
+    the next day's, unless the step raised an Error; so `escalations.log` tells whether to open the rest.
+    """
+    days = [day for day in days if since is None or day >= day_of(since)]
+    if until is None:
+        return days
+    near = [day for day in days if day <= _day_after(day_of(until))]
+    return days if near != days and _may_have_stepped_far(folder) else near
+
+
+def _day_after(day: str) -> str:
+    date = datetime.date.fromisoformat(day)
+    return day if date == datetime.date.max else str(date + datetime.timedelta(days=1))
+
+
+def _may_have_stepped_far(folder: LogFolder) -> bool:
+    doubts: list[str] = []
+    with Lines(folder, layout.ESCALATIONS, Notices(doubts.append)) as lines:
+        return any(map(_FAR_STEP.match, lines)) or bool(doubts)

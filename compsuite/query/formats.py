@@ -1,0 +1,61 @@
+"""An event as one line of text, JSON or CSV. No such line can drive a terminal."""
+
+import base64
+import os
+import re
+
+from compsuite.records.events import Event
+from compsuite.records.lines import event_line
+from compsuite.records.text import dumps, get_name, inert, quote
+
+SHORT_HASH_DIGITS = 12
+_NAMES = ("path", "previous_path", "via", "link_target")
+_FLAGS = ("transient", "growing", "unhashed")
+CSV_COLUMNS = (
+    *("ts", "id", "severity", "rule", "reason", "event", "path", "source", "type", "sha256", "size", "mode"),
+    *("uid", "gid", "mtime", "changed", "previous_sha256", "previous_path", "via", "link_target"),
+    *(*_FLAGS, "error", "gap_start", "window"),
+    *(f"{name}_b64" for name in _NAMES),
+)
+CSV_HEADER = ",".join(CSV_COLUMNS).encode() + b"\n"
+# A spreadsheet runs a cell that starts like this, in the full-width forms too.
+_FORMULA = re.compile(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]")
+# Some spreadsheets also split at semicolons and spaces.
+_NEEDS_QUOTES = re.compile(r'[",; ]')
+
+
+def as_json(event: Event) -> bytes:
+    return dumps(event) + b"\n"
+
+
+def as_text_line(event: Event) -> bytes:
+    """The form of an escalation line, and then the details that tell one change from another."""
+    parts = [event_line({"action_id": event["id"], "event": event}, event["ts"]).removesuffix("\n")]
+    parts += [f"{key}={quote(event[key])}" for key in (*_NAMES[1:], "error") if key in event]
+    if event.get("changed"):
+        parts.append(f"changed={','.join(event['changed'])}")
+    if event.get("sha256"):
+        parts.append(f"sha256={event['sha256'][:SHORT_HASH_DIGITS]}")
+    parts += [flag for flag in _FLAGS if event.get(flag)]
+    return inert(" ".join(parts)).encode() + b"\n"
+
+
+def as_csv(event: Event) -> bytes:
+    """Where a name's cell is not the name itself, its `_b64` column has the exact bytes."""
+    cells = {key: _cell(value) for key, value in event.items() if value is not None}
+    for key in _NAMES:
+        if key in event and cells[key] != event[key]:
+            cells[f"{key}_b64"] = _cell(base64.b64encode(os.fsencode(get_name(event, key))).decode())
+    return ",".join([_quoted(cells[key]) if key in cells else "" for key in CSV_COLUMNS]).encode() + b"\n"
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, list):
+        value = " ".join(map(str, value))
+    text = value if isinstance(value, str) else dumps(value).decode()
+    text = text if text.isprintable() else inert(text)
+    return f"'{text}" if _FORMULA.match(text) else text
+
+
+def _quoted(cell: str) -> str:
+    return '"' + cell.replace('"', '""') + '"' if _NEEDS_QUOTES.search(cell) else cell

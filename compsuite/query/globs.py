@@ -1,0 +1,52 @@
+"""`--path`: the patterns of the config, and absolute ones, applied to recorded events."""
+
+from collections.abc import Iterator, Sequence
+
+from compsuite.errors import UsageError
+from compsuite.paths.patterns import Patterns, compile_pattern
+from compsuite.paths.tree import nearest, parent_of
+from compsuite.records.events import Event
+from compsuite.records.text import get_name
+
+
+class Globs:
+    """`roots` gives each config's roots. It is drawn on when a path lies under none of those drawn so far."""
+
+    def __init__(self, lines: Sequence[str], roots: Iterator[list[str]]) -> None:
+        for line in lines:
+            _check(line)
+        self._from_root = Patterns(lines, ())
+        self._absolute = Patterns([line for line in lines if line.startswith("/")], ())
+        self._from_anywhere = Patterns([f"**/{line}" for line in lines if not line.startswith("/")], ())
+        self._roots = set(next(roots, ()))
+        self._more_roots = roots
+
+    def match(self, event: Event) -> bool:
+        """A move matches by either of its names."""
+        return any(
+            self._match(get_name(event, key), event) for key in ("path", "previous_path") if key in event
+        )
+
+    def _match(self, path: str, event: Event) -> bool:
+        is_system = event["event"] == "system"
+        is_dir = is_system or event.get("type") == "dir"
+        if self._absolute.match(path, is_dir):
+            return True
+        # A system event may concern the log folder, whose root would be sought in the whole ledger in vain.
+        root = (nearest(path, self._roots) or path) if is_system else self._root_of(path)
+        if root is None:
+            return self._from_anywhere.match(path, is_dir)
+        return self._from_root.match(path[len(parent_of(root)) :], is_dir)
+
+    def _root_of(self, path: str) -> str | None:
+        while (root := nearest(path, self._roots)) is None and (more := next(self._more_roots, None)):
+            self._roots.update(more)
+        return root
+
+
+def _check(line: str) -> None:
+    try:
+        if not compile_pattern(line).includes:
+            raise ValueError(r"it cannot exclude; write \! for a name that starts with !")
+    except ValueError as error:
+        raise UsageError(f"--path {line!r} is not a usable pattern: {error}.") from None

@@ -1,0 +1,47 @@
+import os
+import pty
+import signal
+
+import pytest
+
+from tests.query.asking import spawn
+from tests.query.recorder import at, change
+
+
+def test_a_reader_that_leaves_early_is_no_failure(recorder):
+    recorder.commit(at(1), *(change("created", str(number)) for number in range(1500)))
+    with spawn("log", "--logs", recorder.path) as process:
+        assert process.stdout.readline().endswith(b"\n")
+        process.stdout.close()
+        assert (process.stderr.read(), process.wait()) == (b"", 0)
+
+
+@pytest.mark.parametrize("end", ["reader leaves", "interrupt"])
+def test_following_prints_at_once_and_ends_quietly(recorder, end):
+    recorder.commit(at(1), change("created", "a"))
+    with spawn("log", "-f", "--logs", recorder.path) as process:
+        try:
+            assert b'/a"' in process.stdout.readline()
+            recorder.commit(at(2), change("created", "b"))
+            assert b'/b"' in process.stdout.readline()
+            if end == "interrupt":
+                process.send_signal(signal.SIGINT)
+            else:
+                process.stdout.close()
+            assert (process.wait(), process.stderr.read()) == (130 if end == "interrupt" else 0, b"")
+        finally:
+            process.kill()
+
+
+def test_a_manifest_on_a_terminal_has_inert_names(recorder):
+    recorder.commit(at(1), change("created", os.fsdecode(b"a\x1b[2J\x9b")))
+    screen, terminal = pty.openpty()
+    with open(screen, "rb") as shown, open(terminal, "wb") as stdout:
+        with spawn("manifest", "--logs", recorder.path, stdout=stdout) as process:
+            assert process.wait() == 0
+        assert shown.readline().endswith(b"/a\\u001b[2J\\x9b\r\n")
+
+
+@pytest.mark.parametrize("command", ["log", "history", "manifest"])
+def test_help_has_an_example(ask, command):
+    assert f"Example: compsuite {command} " in ask(command, "--help").raw.decode()
