@@ -19,6 +19,7 @@ from compsuite.errors import UsageError
 if TYPE_CHECKING:
     from collections.abc import Callable
 
+    from compsuite.provenance.folder import LogFolder
     from compsuite.records.events import Event
 
 
@@ -26,6 +27,8 @@ class Format(StrEnum):
     TEXT = "text"
     JSON = "json"
     CSV = "csv"
+    ECS = "ecs"
+    OCSF = "ocsf"
 
 
 def log(
@@ -47,6 +50,10 @@ def log(
     ] = None,
     id: Annotated[list[str] | None, typer.Option("--id", metavar="ID", help="An id, or its start.")] = None,
     format: Annotated[Format | None, typer.Option(case_sensitive=False, help="Default: text.")] = None,
+    host: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="For ecs and ocsf. Default: this host; with --logs, the ledger's."),
+    ] = None,
     json: JsonOption = False,
 ) -> None:
     """Print events, in the order in which they were recorded.
@@ -64,13 +71,16 @@ def log(
     from compsuite.query.runs import recorded_roots
     from compsuite.query.selection import Selection
 
-    if json and format not in (None, Format.JSON):
+    if json and format in (Format.TEXT, Format.CSV):
         raise UsageError(f"--json and --format {format} disagree; give one of them.")
     start, end = period(since, until)
     selection = Selection((start, end), severity, rule or (), event or (), id or ())
     folder = open_folder(log_folder(config, logs))
     selection.globs = Globs(path, recorded_roots(folder)) if path else None
-    render = _renderer(format or (Format.JSON if json else Format.TEXT))
+    if format in (Format.ECS, Format.OCSF):
+        render = _schema_renderer(format, _host(folder, host, is_local=logs is None))
+    else:
+        render = _renderer(format or (Format.JSON if json else Format.TEXT))
     with answering() as out:
         if (start or end) and (pruned := last_pruned_day(folder)) and (start or "")[:10] <= pruned:
             out.notices.tell(f"the days up to {pruned} were pruned; their events are not shown")
@@ -155,6 +165,25 @@ def manifest(
 def _renderer(format: Format) -> "Callable[[Event], bytes]":
     from compsuite.query import formats
 
-    return {Format.TEXT: formats.as_text_line, Format.JSON: formats.as_json, Format.CSV: formats.as_csv}[
-        format
-    ]
+    renderers = {Format.TEXT: formats.as_text_line, Format.JSON: formats.as_json, Format.CSV: formats.as_csv}
+    return renderers[format]
+
+
+def _schema_renderer(format: Format, host: str) -> "Callable[[Event], bytes]":
+    from compsuite.query.ecs import ecs_document
+    from compsuite.query.formats import as_json
+    from compsuite.query.ocsf import ocsf_document
+
+    document = ecs_document if format is Format.ECS else ocsf_document
+    return lambda event: as_json(document(event, host))
+
+
+def _host(folder: "LogFolder", given: str | None, is_local: bool) -> str:
+    """On the host itself the ledger is not searched: the run may have started many days back."""
+    import socket
+
+    from compsuite.query.runs import recorded_host
+    from compsuite.records.text import as_text
+
+    host = given or (socket.gethostname() if is_local else recorded_host(folder))
+    return as_text(host or "unknown")

@@ -29,6 +29,11 @@ def recorded_roots(folder: LogFolder) -> Iterator[list[str]]:
             yield [root for root in holder["config"]["watch"]["roots"] if isinstance(root, str)]
 
 
+def recorded_host(folder: LogFolder) -> str | None:
+    """The host of the newest run."""
+    return next((run["host"] for run in _runs(folder) if isinstance(run.get("host"), str)), None)
+
+
 def _runs(folder: LogFolder) -> Iterator[Record]:
     """The RUN records that carry a config, newest first."""
     for day in reversed(folder.ledger_days()):

@@ -13,7 +13,7 @@ from compsuite.provenance.keys import Keys, key_text
 from compsuite.provenance.ledger import Ledger
 from compsuite.records import layout
 from compsuite.records.entry import Entry
-from compsuite.records.events import file_event, state_of, system_event
+from compsuite.records.events import file_event, state_of, system_event, transient_event
 from compsuite.records.lines import audit_lines, escalation_lines
 from compsuite.records.record import Position, new_record
 from compsuite.records.text import dumps, put_name
@@ -21,6 +21,7 @@ from compsuite.state.snapshot import snapshot_lines
 from compsuite.state.state import State
 
 ROOT = "/srv/outputs"
+_NORMAL = {"severity": "Normal", "rule": "default", "reason": "no rule matched"}
 
 
 def at(day, time="12:00"):
@@ -36,7 +37,7 @@ def change(kind, name, content=b"x", *, mode=stat.S_IFREG | 0o644, unreadable=Fa
     sha256 = None if content is None else hashlib.sha256(content).digest()
     entry = Entry(mode, len(content or b""), 10**18, 1, 1, 1000, 100, 0, unreadable, sha256)
     event = file_event(kind, os.path.join(ROOT, name), "event", entry)
-    event |= {"severity": "Normal", "rule": "default", "reason": "no rule matched"} | fields
+    event |= _NORMAL | fields
     event["state"] = state_of(entry)
     return _classify(event)
 
@@ -48,6 +49,11 @@ def move(before, name, content=b"x", **fields):
 
 def folder_change(kind, name):
     return change(kind, name, None, mode=stat.S_IFDIR | 0o755)
+
+
+def transient(kind, name):
+    event = transient_event(kind, os.path.join(ROOT, name), "event", False)
+    return _classify(event | _NORMAL)
 
 
 def system(rule, path=ROOT, **fields):

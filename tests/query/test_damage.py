@@ -40,7 +40,7 @@ def test_no_value_in_any_field_gives_a_traceback(recorder, ask):
     lines = [good | {key: value} for key in [*good, "window", "gap_start", "new"] for value in values]
     lines += [{key: value for key, value in good.items() if key != gone} for gone in good]
     recorder.audit(3).write_text("".join(json.dumps(line, separators=(",", ":")) + "\n" for line in lines))
-    for format in ("text", "json", "csv"):
+    for format in ("text", "json", "csv", "ecs", "ocsf"):
         assert ask("log", "--format", format).code == 3
     assert ask("log", "--path", "*.wav", "--id", "0").code == 3
     answer = ask("history", f"{ROOT}/a")

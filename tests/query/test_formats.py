@@ -24,7 +24,7 @@ def test_text_is_the_escalation_line_and_then_details(recorder, ask):
     assert second.endswith(f" changed=mode sha256={short}")
 
 
-@pytest.mark.parametrize("format", ["text", "json", "csv"])
+@pytest.mark.parametrize("format", ["text", "json", "csv", "ecs", "ocsf"])
 def test_no_format_lets_a_name_drive_a_terminal_or_forge_a_line(recorder, ask, format):
     recorder.commit(at(1), move(NASTY, f"b{NASTY}", link_target=NASTY, reason=NASTY, rule=NASTY))
     answer = ask("log", "--format", format)

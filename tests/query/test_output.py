@@ -16,10 +16,10 @@ def test_a_reader_that_leaves_early_is_no_failure(recorder):
         assert (process.stderr.read(), process.wait()) == (b"", 0)
 
 
-@pytest.mark.parametrize("end", ["reader leaves", "interrupt"])
-def test_following_prints_at_once_and_ends_quietly(recorder, end):
+@pytest.mark.parametrize(("end", "format"), [("reader leaves", "text"), ("interrupt", "ecs")])
+def test_following_prints_at_once_and_ends_quietly(recorder, end, format):
     recorder.commit(at(1), change("created", "a"))
-    with spawn("log", "-f", "--logs", recorder.path) as process:
+    with spawn("log", "-f", "--format", format, "--logs", recorder.path) as process:
         try:
             assert b'/a"' in process.stdout.readline()
             recorder.commit(at(2), change("created", "b"))
