@@ -1,0 +1,101 @@
+"""The queries on folders that the daemon wrote."""
+
+import os
+import shutil
+import socket
+import subprocess
+
+import pytest
+from freezegun import freeze_time
+
+from tests.query.asking import ask_inside
+
+ODD_NAMES = [
+    *("plain.txt", " spaced ", "*star", "-dash", "=cmd()", "é.txt", "tab\t", "esc\x1b[2J"),
+    *("new\nline", "back\\slash", "\\n", "return\r", os.fsdecode(b"\xff\xfe"), "\\xff"),
+]
+
+
+@pytest.fixture
+def ask(site, capsysbinary):
+    """Runs a command in the site's folder, where it finds the config."""
+    return lambda *arguments: ask_inside(capsysbinary, *arguments)
+
+
+def names_in(manifest):
+    return [os.path.basename(line) for line in manifest.lines]
+
+
+@pytest.mark.skipif(not shutil.which("sha256sum"), reason="needs sha256sum")
+def test_sha256sum_accepts_the_manifest_and_notices_a_change(site, ask):
+    for name in ODD_NAMES:
+        site.write(f"d/{name}", os.fsencode(name))
+    (site.root / "link").symlink_to("d/plain.txt")
+    os.mkfifo(site.root / "pipe")
+    site.scan()
+    manifest = ask("manifest").raw
+
+    def check():
+        done = subprocess.run(["sha256sum", "-c", "--strict"], input=manifest, capture_output=True)
+        return done.returncode, done.stdout.count(b": OK\n")
+
+    assert check() == (0, len(ODD_NAMES))
+    site.write("d/new\nline", "other")
+    assert check() == (1, len(ODD_NAMES) - 1)
+
+
+def test_a_life_through_a_folder_move_a_stop_and_a_reused_name(site, ask, monkeypatch):
+    first, daemon = site.write("in/a.txt"), site.start()
+    for step in (
+        lambda: first.write_text("changed"),
+        lambda: first.rename(site.root / "in/b.txt"),
+        lambda: first.write_text("another file"),
+        lambda: (site.root / "in").rename(site.other_root / "done"),
+    ):
+        step()
+        daemon.settle()
+    daemon.stop()
+    (site.other_root / "done/b.txt").unlink()
+    site.scan()
+
+    def kinds(path):
+        return [event["event"] for event in ask("history", "--json", "-c", site.config, path).objects]
+
+    assert kinds("outputs/in/b.txt") == ["baseline", "modified", "moved", "moved", "deleted"]
+    monkeypatch.chdir(site.other_root / "done")
+    assert kinds("a.txt") == ["created", "moved"]
+
+
+def test_days_a_changed_config_and_a_clock_that_steps_back(site, ask):
+    def scan(time, name):
+        site.write(name)
+        with freeze_time(f"2025-03-{time}", tick=True):
+            site.scan()
+
+    (site.other_root / "v.wav").write_text("sound")
+    scan("01 12:00", "a.tmp")
+    site.configure(watch={"ignore": ["*.tmp"], "roots": [str(site.root)]})
+    scan("02 12:00", "b.txt")
+    scan("09 12:00", "c.txt")
+    scan("03 12:00", "d.txt")
+    assert names_in(ask("manifest", "--at", "2025-03-01")) == ["a.tmp", "v.wav"]
+    assert names_in(ask("manifest", "--at", "2025-03-02")) == ["b.txt"]
+    assert names_in(ask("manifest", "--at", "2025-03-03")) == names_in(ask("manifest"))
+    assert ask("log", "--json", "--event", "created", "--until", "2025-03-03").names == ["b.txt", "d.txt"]
+    assert ask("log", "--json", "--event", "baseline", "--path", "voice_logs/*").names == ["v.wav"]
+
+
+def test_a_read_only_copy_gives_the_same_answers_and_is_left_alone(site, ask):
+    site.write("run.sh")
+    site.scan()
+    copy = shutil.copytree(site.logs, site.outside / "copy")
+    paths = [copy, *copy.rglob("*")]
+    for path in paths:
+        path.chmod(0o500)
+    before = [path.stat().st_ctime_ns for path in paths]
+    for command in (["log"], ["log", "--format", "ecs"], ["history", "outputs/run.sh"], ["manifest"]):
+        answer = ask(*command, "--logs", copy)
+        assert (answer.code, answer.err, b"run.sh" in answer.raw) == (0, "", True)
+        assert answer == ask(*command)
+    assert [path.stat().st_ctime_ns for path in paths] == before
+    assert ask("log", "--format", "ecs").objects[0]["host"]["hostname"] == socket.gethostname()
