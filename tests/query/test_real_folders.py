@@ -99,3 +99,26 @@ def test_a_read_only_copy_gives_the_same_answers_and_is_left_alone(site, ask):
         assert answer == ask(*command)
     assert [path.stat().st_ctime_ns for path in paths] == before
     assert ask("log", "--format", "ecs").objects[0]["host"]["hostname"] == socket.gethostname()
+
+
+def test_days_that_the_daemon_compressed_and_pruned(site, ask):
+    for day in (1, 2, 3, 4):
+        site.write(f"{day}.txt", str(day))
+        if day == 4:
+            (site.root / "1.txt").rename(site.root / "0.txt")
+            site.configure(logs={"compress_after_days": 1, "keep_days": 2})
+        with freeze_time(f"2025-03-0{day} 12:00", tick=True):
+            site.scan()
+    assert sorted(log.name for log in site.logs.glob("audit-*")) == [
+        "audit-2025-03-03.log.gz",
+        "audit-2025-03-04.log",
+    ]
+    assert names_in(ask("manifest", "--at", "2025-03-02")) == ["1.txt", "2.txt"]
+    assert names_in(ask("manifest", "--at", "2025-03-03")) == ["1.txt", "2.txt", "3.txt"]
+    early = ask("manifest", "--at", "2025-03-01")
+    assert (early.code, "were pruned" in early.err) == (3, True)
+    latest = ask("manifest")
+    assert (latest.code, names_in(latest)) == (0, ["0.txt", "2.txt", "3.txt", "4.txt"])
+    (site.logs / ".state.json").unlink()
+    assert ask("manifest") == latest
+    assert ask("log", "--json", "--event", "created").names == ["3.txt", "4.txt"]
