@@ -1,5 +1,6 @@
 import pytest
 
+from tests.support.powers import private_mounts
 from tests.support.site import Site
 
 
@@ -17,3 +18,9 @@ def backend(request, site):
     """Runs a test once with events and once by polling."""
     site.configure(watch={"backend": request.param})
     return request.param
+
+
+@pytest.fixture
+def mounts():
+    with private_mounts() as mounts:
+        yield mounts

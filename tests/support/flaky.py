@@ -1,0 +1,39 @@
+"""Faults for the worker processes, switched by a file of errnos and the names that fail with them."""
+
+import os
+
+HOOK = """
+import os, sys
+
+def fail_if_listed(name):
+    with open(os.environ["FAULTS"]) as faults:
+        for line in faults:
+            number, wanted = line.split()
+            if name.endswith(wanted):
+                raise OSError(int(number), os.strerror(int(number)))
+
+def scandir(fd, real=os.scandir):
+    if isinstance(fd, int):
+        fail_if_listed(os.readlink(f"/proc/self/fd/{fd}"))
+    return real(fd)
+
+def pread(fd, *rest, real=os.pread):
+    fail_if_listed(os.readlink(f"/proc/self/fd/{fd}"))
+    return real(fd, *rest)
+
+os.scandir, os.pread = scandir, pread
+"""
+
+
+def flaky_workers(site, monkeypatch):
+    """Returns the function that sets the faults."""
+    (site.outside / "sitecustomize.py").write_text(HOOK)
+    monkeypatch.setenv("PYTHONPATH", str(site.outside))
+    monkeypatch.setenv("FAULTS", str(site.outside / "faults"))
+
+    def fail(**numbers):
+        (site.outside / "next").write_text("".join(f"{number} {name}\n" for name, number in numbers.items()))
+        os.rename(site.outside / "next", site.outside / "faults")
+
+    fail()
+    return fail

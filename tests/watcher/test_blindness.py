@@ -1,0 +1,218 @@
+"""Whatever stops the watcher from seeing is an event, and never taken for deletions."""
+
+import errno
+import os
+import shutil
+import signal
+import subprocess
+
+import pytest
+
+from compsuite import CannotWork
+from compsuite.watcher import pool
+from tests.support.daemons import COMMAND
+from tests.support.flaky import flaky_workers
+from tests.support.powers import WITHOUT_POWERS, needs_namespace
+from tests.support.waiting import wait_for
+
+
+def rules(site):
+    return [
+        event["rule"] for event in site.events() if event["severity"] == "Error" or event["event"] == "system"
+    ]
+
+
+def test_a_root_that_is_removed_and_made_again_is_watched_again(site, backend):
+    site.write("old.txt")
+    daemon = site.start()
+    shutil.rmtree(site.root)
+    site.write("f.txt", "x")
+    daemon.settle()
+    site.news()
+    site.write("f.txt", "y")
+    daemon.settle()
+    assert site.news() == ["modified f.txt"]
+
+
+@pytest.mark.parametrize("replacement", [os.mkdir, lambda path: None], ids=["empty", "missing"])
+def test_a_swapped_root_is_lost_once_and_only_true_differences_follow(site, backend, replacement):
+    site.write("d/kept.txt")
+    daemon = site.start()
+    site.news()
+    site.root.rename(site.outside / "real")
+    replacement(site.root)
+    daemon.until(lambda: site.events(rule="root-lost"))
+    daemon.stop()
+    daemon = site.start()
+    (site.outside / "real/new.txt").write_text("x")
+    (site.outside / "real").rename(site.root)
+    daemon.settle()
+    site.write("d/kept.txt", "edited")
+    daemon.settle()
+    assert site.news() == ["root-lost", "root-restored", "created new.txt", "modified d/kept.txt"]
+
+
+def test_a_root_may_be_a_link(site, backend):
+    site.root.rmdir()
+    site.root.symlink_to(site.outside)
+    daemon = site.start()
+    site.write("a.txt")
+    daemon.settle()
+    assert site.news() == ["created a.txt"]
+
+
+def test_a_folder_that_is_renamed_or_removed_during_a_scan_leaves_no_ghost(site, backend):
+    for number in range(900):
+        site.write(f"{'ab'[number % 2]}/{number % 150}/{number}.txt")
+    daemon = site.start(ready=False)
+    daemon.until(site.events)
+    (site.root / "a").rename(site.root / "c")
+    daemon.step()
+    shutil.rmtree(site.root / "b")
+    daemon.settle()
+    assert rules(site) == []
+
+
+@pytest.mark.parametrize(
+    ("name", "told"), [("outputs", ["root-lost", "root-restored"]), ("d", ["unreadable"])]
+)
+def test_listings_that_fail_are_one_error_and_it_catches_up(site, monkeypatch, name, told):
+    site.configure(watch={"backend": "poll"})
+    site.write("d/kept.txt")
+    fail = flaky_workers(site, monkeypatch)
+    daemon = site.start()
+    fail(**{name: errno.ESTALE})
+    daemon.until(site.escalations)
+    site.write("d/new.txt")
+    for number in range(3):
+        (site.other_root / f"{number}.txt").write_text("x")
+        daemon.until(lambda number=number: site.events(path=site.other_root / f"{number}.txt"))
+    fail()
+    daemon.settle()
+    assert rules(site) == told
+    assert not site.events(event="deleted")
+
+
+def test_a_failed_read_keeps_the_last_good_hash(site, monkeypatch):
+    fail = flaky_workers(site, monkeypatch)
+    site.write("data", "good")
+    daemon = site.start()
+    fail(data=errno.EIO)
+    site.write("data", "good")
+    daemon.until(site.escalations)
+    fail()
+    daemon.until(lambda: len(site.events()) == 3)
+    assert len({event["sha256"] for event in site.events()}) == 1
+    assert [event["changed"] for event in site.events(event="modified")] == [["mtime", "access"], ["access"]]
+    assert site.ledger(verb="READ", error=os.strerror(errno.EIO))
+
+
+def test_a_folder_that_is_closed_is_one_error_and_is_watched_again(site, backend):
+    site.write("d/kept.txt")
+    site.write("secret.txt").chmod(0)
+    daemon = site.spawn(command=WITHOUT_POWERS)
+    (site.root / "d").chmod(0)
+    daemon.until(lambda: len(site.escalations()) == 2)
+    (site.root / "d").chmod(0o755)
+    (site.root / "secret.txt").chmod(0o644)
+    daemon.settle()
+    site.write("d/kept.txt", "edited")
+    daemon.settle()
+    assert rules(site) == ["unreadable", "unreadable"]
+    assert not site.events(event="deleted")
+
+
+@pytest.mark.parametrize(
+    ("name", "depth", "errors"), [("d", 1100, 0), ("d" * 250, 20, 1)], ids=["deep", "long"]
+)
+def test_a_tree_past_the_limits_does_not_stop_the_rest(site, name, depth, errors):
+    daemon = site.start()
+    fd = os.open(site.root, os.O_RDONLY)
+    for _ in range(depth):
+        os.mkdir(name, dir_fd=fd)
+        fd, above = os.open(name, os.O_RDONLY, dir_fd=fd), fd
+        os.close(above)
+    os.close(fd)
+    try:
+        daemon.until(lambda: site.escalations() if errors else len(daemon.daemon.writer.state.index) == depth)
+        site.write("after.txt")
+        daemon.until(lambda: site.events(path=site.root / "after.txt"))
+        daemon.stop()
+        site.scan()
+        assert ["PATH_MAX" in line for line in site.escalations()] == [True] * errors
+    finally:
+        subprocess.run(["rm", "-rf", site.root], check=True)
+
+
+def test_at_the_watch_limit_the_root_is_polled_and_ignored_folders_use_no_watch(site):
+    needs_namespace("-Ur")
+    site.configure(watch={"ignore": ["cache/"]})
+    for number in range(20):
+        site.write(f"cache/{number}/x")
+    limited = ["unshare", "-Ur", "sh", "-c", 'echo 8 >/proc/sys/user/max_inotify_watches && exec "$@"', "sh"]
+    daemon = site.spawn(command=limited + COMMAND)
+    assert site.events() == []
+    for number in range(20):
+        site.write(f"{number}/a.txt")
+    daemon.until(lambda: len(site.events(type="file")) == 20)
+    site.write("19/a.txt", "edited")
+    daemon.until(lambda: site.events(event="modified"))
+    assert rules(site) == ["watch-limit"]
+    assert "fs.inotify.max_user_watches" in site.events(rule="watch-limit")[0]["reason"]
+
+
+def test_a_dropped_mount_below_a_root_is_lost_and_restored(site, backend, mounts):
+    (site.root / "mount").mkdir()
+    (site.outside / "a.txt").write_text("x")
+    mount = 'mount --bind "$1" "$2"', site.outside, site.root / "mount"
+    mounts.sh(*mount)
+    daemon = site.spawn(command=mounts.prefix + COMMAND)
+    site.news()
+    mounts.sh('umount -l "$1"', site.root / "mount")
+    daemon.until(site.escalations)
+    mounts.sh(*mount)
+    daemon.until(lambda: site.events(rule="root-restored"))
+    (site.outside / "a.txt").write_text("edited")
+    daemon.until(lambda: site.events(event="modified"))
+    assert site.news() == ["root-lost", "root-restored", "modified mount/a.txt"]
+
+
+@pytest.mark.skipif(
+    not (shutil.which("bindfs") and os.path.exists("/dev/fuse")), reason="needs bindfs and FUSE"
+)
+def test_a_fuse_root_is_polled_and_when_it_hangs_the_other_root_goes_on(site, mounts):
+    options = "attr_timeout=0,entry_timeout=0"
+    with subprocess.Popen([*mounts.prefix, "bindfs", "-f", "-o", options, site.outside, site.root]) as server:
+        try:
+            (site.outside / "probe.txt").write_text("x")
+            wait_for(mounts.view(site.root / "probe.txt").exists)
+            quick = "from compsuite.watcher import pool; pool.STALL_SECONDS = 1; import compsuite.__main__"
+            daemon = site.spawn(command=[*mounts.prefix, COMMAND[0], "-c", quick])
+            (site.outside / "remote.txt").write_text("x")
+            daemon.until(lambda: site.events(path=site.root / "remote.txt"))
+            server.send_signal(signal.SIGSTOP)
+            (site.other_root / "run.sh").write_text("x")
+            daemon.until(lambda: sorted(rules(site)) == ["forbidden-extension", "root-lost"])
+            server.send_signal(signal.SIGCONT)
+            daemon.until(lambda: site.events(rule="root-restored"))
+            assert not site.events(event="deleted")
+        finally:
+            server.kill()
+
+
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGSTOP])
+def test_a_dead_or_stuck_worker_is_replaced(site, monkeypatch, number):
+    monkeypatch.setattr(pool, "STALL_SECONDS", 1)
+    daemon = site.start()
+    daemon.daemon.watcher._pool._workers[0].process.send_signal(number)
+    site.write("a.txt")
+    daemon.settle()
+    assert site.news()[-1] == "created a.txt"
+
+
+def test_a_dead_event_thread_ends_the_daemon(site):
+    daemon = site.start()
+    for emitter in daemon.daemon.watcher._source._observer.emitters:
+        emitter.stop()
+    with pytest.raises(CannotWork, match="has died"):
+        daemon.until(lambda: False)

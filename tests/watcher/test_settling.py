@@ -1,0 +1,126 @@
+"""Files that are still being written, that are gone at once, or that take long to read."""
+
+import hashlib
+import mmap
+import os
+import signal
+import time
+
+import pytest
+
+from compsuite.watcher import hints
+
+
+def test_a_file_that_is_held_open_is_told_once_with_its_final_hash(site):
+    daemon = site.start()
+    with (site.root / "call.wav").open("wb", buffering=0) as file:
+        for _ in range(10):
+            file.write(b"x" * 1_000_000)
+            # A later file that has been told proves that this one has had its quiet time.
+            clock = site.write(f"clock{file.tell()}.txt")
+            daemon.until(lambda clock=clock: site.events(path=clock))
+    daemon.settle()
+    [event] = site.events(path=site.root / "call.wav")
+    assert (event["event"], event["sha256"]) == ("created", hashlib.sha256(b"x" * 10_000_000).hexdigest())
+
+
+def test_a_file_that_grows_for_ever_is_told_now_and_then_with_no_warning(site, backend):
+    site.configure(watch={"max_wait_seconds": 0.12})
+    daemon = site.start()
+    with (site.root / "stream.log").open("wb", buffering=0) as file:
+        # Enough for the rule on frequent modification, which must leave them alone.
+        daemon.until(lambda: file.write(b"line\n") and len(site.events(growing=True)) > 12)
+        site.write("other.txt")
+        daemon.until(lambda: file.write(b"line\n") and site.events(path=site.root / "other.txt"))
+    daemon.settle()
+    assert {event["severity"] for event in site.events(growing=True)} == {"Normal"}
+
+
+@pytest.mark.parametrize("end", ["idle", "stop"])
+def test_files_that_come_and_go_are_told_and_classified(site, end):
+    daemon = site.start()
+    for number in range(1000):
+        site.write(f"{number}.sh").unlink()
+    getattr(daemon, end)()
+    assert len(site.events(event="created", severity="Error", transient=True, sha256=None)) == 1000
+    assert len(site.events(event="deleted", transient=True)) == len(site.escalations()) == 1000
+    assert site.replayed() == {}
+
+
+def test_a_huge_file_delays_neither_an_escalation_nor_a_stop(site):
+    daemon = site.spawn()
+    with (site.root / "big.wav").open("wb") as big:
+        big.truncate(90 << 30)
+    site.write("small.sh")
+    daemon.until(site.escalations)
+    daemon.stop()
+    assert site.news() == ["created small.sh"]
+
+
+def test_a_first_scan_that_is_stopped_goes_on_as_a_baseline(site):
+    site.write("small.txt")
+    os.truncate(site.write("big.wav"), 90 << 30)
+    daemon = site.start(ready=False)
+    daemon.until(site.events)
+    daemon.stop()
+    site.write("big.wav")
+    site.scan()
+    assert site.news() == ["baseline small.txt", "baseline big.wav"]
+
+
+def test_an_overflow_of_the_kernels_queue_is_said_and_each_file_is_told_once(site):
+    with open("/proc/sys/fs/inotify/max_queued_events") as limit:
+        count = int(limit.read()) // 2
+    if count > 20_000:
+        pytest.skip("this kernel's event queue is too long to fill quickly")
+    daemon = site.spawn()
+    daemon.send(signal.SIGSTOP)
+    for number in range(count):
+        (site.root / f"{number}.txt").write_text("x")
+    daemon.send(signal.SIGCONT)
+    daemon.until(lambda: sum(log.read_bytes().count(b"\n") for log in site.logs.glob("audit-*")) > count)
+    daemon.stop()
+    assert [event["rule"] for event in site.events(event="system")] == ["events-lost"]
+    assert site.replayed() == site.on_disk()
+    assert len(site.events()) == count + 1
+
+
+def test_past_their_bound_hints_collapse_into_a_rescan(site, monkeypatch):
+    monkeypatch.setattr(hints, "MAX_DIRTY_PATHS", 10)
+    daemon = site.start()
+    for number in range(100):
+        site.write(f"{number}.txt")
+    daemon.settle()
+    assert site.news().count("events-lost") == 1
+
+
+def test_churn_leaves_nothing_behind_in_memory(site):
+    file = site.write("0.txt")
+    daemon = site.start()
+    for number in range(1, 3000):
+        file = file.rename(site.root / f"{number}.txt")
+        if number % 100 == 0:
+            site.write(f"d{number}/gone.txt").unlink()
+            daemon.daemon.step(0)
+            (site.root / f"d{number}").rmdir()
+    daemon.settle()
+    watcher, index = daemon.daemon.watcher, daemon.daemon.writer.state.index
+    daemon.until(lambda: len(watcher._source._folders) == 2 and not watcher._source._adrift)
+    assert (len(index), len(index.folders), watcher._pending.folders, watcher._pending._departed) == (
+        1,
+        1,
+        {},
+        {},
+    )
+
+
+def test_the_rolling_rehash_finds_what_left_no_trace_in_the_stat(site, backend):
+    site.configure(watch={"rehash_days": 1 / 86_400})
+    with site.write("a.txt", "before").open("r+b") as file, mmap.mmap(file.fileno(), 0) as memory:
+        memory[:1] = b"B"
+        stamp = os.fstat(file.fileno()).st_ctime_ns
+        daemon = site.start()
+        daemon.until(lambda: time.time_ns() - stamp > 10**8 and site.ledger(verb="READ", detail="rehash"))
+        memory[:] = b"Behind"
+        daemon.settle()
+    assert "content" in site.events()[-1]["changed"]
