@@ -34,7 +34,9 @@ class Listings:
                 watch = self.source.watch_request if walk.has_events else None
                 walk.jobs += 1
                 walk.heard = self.pending.now
-                request = self.volumes.request(p.LIST, walk.root, volume, folders, watch)
+                # A worker does not know which folders are ignored.
+                mounts = None if self.volumes.ignore else self.volumes.mounts_below(walk.root)
+                request = self.volumes.request(p.LIST, walk.root, volume, folders, watch, mounts)
                 self.pool.submit(_ListJob(self, walk, lane, folders), request)
 
 
@@ -95,6 +97,8 @@ class _ListJob:
 
     def _begin(self, folder: str, fields: tuple[Any, ...], watch: int | None, listed: bool) -> None:
         listings = self._listings
+        if folder not in self._folders:
+            self._walk.withdraw(self.lane[0], folder)
         self._fields, self._unseen = fields, set(listings.index.names(folder))
         if listed:
             if folder == self.lane[0]:

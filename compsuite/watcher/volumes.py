@@ -47,7 +47,11 @@ class Volumes:
         root = nearest(folder, self.roots)
         if root is None:
             return None
-        return root, nearest(folder, [*self._mounts[root], *self._state.coverage.volume_paths()]) or root
+        return root, nearest(folder, self.mounts_below(root)) or root
+
+    def mounts_below(self, root: str) -> list[str]:
+        """Those that are there now, and those that were."""
+        return [*self._mounts[root], *self._state.coverage.volume_paths()]
 
     def is_reachable(self, folder: str) -> bool:
         place = self.of(folder)

@@ -48,6 +48,12 @@ class Walk(Errand):
             queue = self.todo.setdefault(place[1], deque())
             (queue.appendleft if first else queue.append)(folder)
 
+    def withdraw(self, volume: str, folder: str) -> None:
+        """A worker has listed the folder that was added last, unasked."""
+        queue = self.todo[volume]
+        if queue and queue[-1] == folder:
+            self._queued.discard(queue.pop())
+
     def take(self, volume: str, most: int) -> list[str]:
         queue = self.todo[volume]
         folders = [queue.popleft() for _ in range(min(most, len(queue)))]

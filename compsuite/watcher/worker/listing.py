@@ -15,17 +15,29 @@ NAMES_PER_MESSAGE = 2048
 LISTED = (0, "")
 
 
-def list_folders(channel: Channel, folders: Folders, paths: list[str], watch: tuple[int, int] | None) -> None:
+def list_folders(
+    channel: Channel,
+    folders: Folders,
+    paths: list[str],
+    watch: tuple[int, int] | None,
+    mounts: list[str] | None,
+) -> None:
     """Send pieces `(folder, head, signatures by name, subfolders, end)`, then how many folders were done.
 
     A folder's first piece has the head: its entry's fields, and its watch descriptor or negated errno if
     `watch` gives an inotify descriptor and mask. Its last has the end: LISTED, or an errno and its text.
+    Given the `mounts` to keep out of, it goes on down a chain of lone subfolders, which would otherwise
+    take a job for each level, and each job a descent from the top.
     """
     lister = _Lister(channel, folders, watch)
     done = 0
     while done < len(paths) and not (done and channel.time_is_up()):
         lister.add(paths[done])
         done += 1
+    while mounts is not None and not channel.time_is_up() and (lone := lister.lone_subfolder()):
+        if lone in mounts:
+            break
+        lister.add(lone)
     lister.flush()
     channel.send(DONE, done)
 
@@ -52,6 +64,10 @@ class _Lister:
             self._pieces[-1][4] = LISTED
         except OSError as error:
             self._pieces[-1][4] = error.errno or errno.EIO, describe(error)
+
+    def lone_subfolder(self) -> str | None:
+        path, head, _, subfolders, end = self._pieces[-1]
+        return f"{path}/{subfolders[0]}" if head and end == LISTED and len(subfolders) == 1 else None
 
     def flush(self) -> None:
         self._channel.send(PART, self._pieces)
