@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from compsuite import __version__
-from compsuite.cli import queries, setup, watching
+from compsuite.cli import auditor, queries, setup, watching
 from compsuite.errors import CannotWork, CompSuiteError, describe
 
 app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
@@ -14,6 +14,8 @@ app.command()(setup.init)
 app.command()(watching.run)
 app.command()(watching.scan)
 app.command()(setup.config)
+app.command()(auditor.verify)
+app.command()(auditor.export)
 app.command()(queries.log)
 app.command()(queries.history)
 app.command()(queries.manifest)

@@ -1,0 +1,132 @@
+"""`verify` and `export`."""
+
+import contextlib
+import sys
+import time
+from collections.abc import Callable, Iterator
+from typing import Annotated
+
+import typer
+
+from compsuite.cli.options import (
+    ConfigOption,
+    JsonOption,
+    LogsOption,
+    SinceOption,
+    UntilOption,
+    config_from,
+    period,
+)
+from compsuite.errors import CannotWork, UsageError
+
+REDRAW_SECONDS = 0.1
+
+
+def verify(
+    config: ConfigOption = None,
+    logs: LogsOption = None,
+    key: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="PUB", help="A trusted public key; repeat it, oldest first. Default: the config's."
+        ),
+    ] = None,
+    anchor: Annotated[
+        list[str] | None,
+        typer.Option(metavar="FILE", help="A file with SEAL lines that were copied elsewhere earlier."),
+    ] = None,
+    since: SinceOption = None,
+    until: UntilOption = None,
+    files: Annotated[bool, typer.Option("--files", help="Also hash the watched files again.")] = False,
+    ledger_only: Annotated[bool, typer.Option("--ledger-only", help="Read no log but the ledger.")] = False,
+    as_json: JsonOption = False,
+) -> None:
+    """Check that a log folder is complete and unchanged. Exit 0: it is. 1: it is not. 3: could not check.
+
+    Example: compsuite verify --logs copy --key seal.pub --anchor journal.txt
+    """
+    import json
+
+    from compsuite import verify as verifier
+    from compsuite.verify.text import render
+
+    start, end = period(since, until)
+    keys, folder = key or [], logs
+    if folder is None or (config is not None and not keys):
+        loaded = config_from(config)
+        folder = loaded.logs.dir if folder is None else folder
+        keys = keys or [*loaded.seal.previous_keys, loaded.seal.public_key]
+    try:
+        with _progress_bar() as progress:
+            report = verifier.verify(
+                folder,
+                keys=keys,
+                anchors=anchor or [],
+                since=start,
+                until=end,
+                files=files,
+                ledger_only=ledger_only,
+                # Or else an export.json dropped into the daemon's own folder would excuse missing days.
+                accept_export=logs is not None,
+                progress=progress,
+            )
+    except verifier.BadRequest as error:
+        raise UsageError(str(error)) from None
+    except verifier.CannotCheck as error:
+        raise CannotWork(f"could not check: {error}") from None
+    print(json.dumps(report.as_data()) if as_json else render(report))
+    raise typer.Exit(0 if report.ok else 1)
+
+
+def export(
+    output: Annotated[str, typer.Option(metavar="DIR", help="A new or empty folder for the copy.")],
+    config: ConfigOption = None,
+    logs: LogsOption = None,
+    since: SinceOption = None,
+    until: UntilOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Copy whole days, with the public keys, into a folder that verifies as just that period.
+
+    Example: compsuite export --since 2026-10-01 --until 2026-12-31 --output q4
+    """
+    import json
+    import shlex
+
+    from compsuite.query.export import export as copy_days
+    from compsuite.verify.text import inert
+
+    start, end = period(since, until)
+    folder, roots = logs, []
+    if folder is None or config is not None:
+        loaded = config_from(config)
+        folder, roots = loaded.logs.dir if folder is None else folder, list(loaded.watch.roots)
+    copied = copy_days(folder, output, start, end, roots)
+    if as_json:
+        fields = {"since": copied.since, "until": copied.until, "days": copied.days, "keys": [*copied.keys]}
+        print(json.dumps({"output": output, **fields}))
+        return
+    print(inert(f"Exported {copied.since} to {copied.until} into {output}"))
+    print(inert(f"Check it with: compsuite verify --logs {shlex.quote(output)} --key PUB"))
+    print("Hand over the public key by another way: the copy in keys/ proves nothing.")
+
+
+@contextlib.contextmanager
+def _progress_bar() -> Iterator[Callable[[int, int], None] | None]:
+    if not sys.stderr.isatty():
+        yield None
+        return
+    from rich.console import Console
+    from rich.progress import Progress
+
+    # Redrawn from here, because with a thread of the bar's own the verifier would keep to one core.
+    with Progress(console=Console(stderr=True), transient=True, auto_refresh=False) as bar:
+        task, drawn = bar.add_task("Verifying", total=None), 0.0
+
+        def advance(done: int, total: int) -> None:
+            nonlocal drawn
+            if time.monotonic() - drawn > REDRAW_SECONDS:
+                bar.update(task, completed=done, total=total, refresh=True)
+                drawn = time.monotonic()
+
+        yield advance

@@ -1,0 +1,87 @@
+"""When nothing was watching, and the oddities that are worth a note but change no verdict."""
+
+from compsuite.verify.commits import Commit
+from compsuite.verify.records import dig, number, seconds
+from compsuite.verify.report import Report, quote
+from compsuite.verify.sequence import starts_run
+
+LONG_GAP_SECONDS = 15 * 60
+MANY_FAILED_READS = 10
+# A heartbeat may be late on a busy host; this much silence means that the daemon stood still.
+SILENT_HEARTBEATS, SILENT_EXTRA_SECONDS = 2, 60
+_WATCHING_COMMANDS = ("run", "scan")
+_NOTED_RULES = (
+    "checkpoint-damaged",
+    "checkpoint-missing",
+    "clock-stepped",
+    "coverage-reduced",
+    "events-lost",
+    "key-changed",
+    "ledger-damaged",
+    "log-altered",
+)
+
+
+class Coverage:
+    def __init__(self, report: Report) -> None:
+        self._report = report
+        self._ts, self._at = "", 0.0
+        self._stopped = False
+        self._watching = True
+        self._heartbeat: float | None = None
+        self._lost: dict[str, str] = {}
+        self._failed_reads = 0
+
+    def check(self, commit: Commit, ts: str, at: float, config: object, *, in_period: bool) -> None:
+        for _, _, record in commit.by_verb["RUN"]:
+            if starts_run(record):
+                self._watching = record.get("command") in _WATCHING_COMMANDS
+        # The run of a command that only records something does not interrupt the gap that it falls in.
+        if self._watching:
+            if self._ts:
+                self._check_pause(commit, ts, at - self._at)
+            self._ts, self._at, self._stopped = ts, at, commit.has("RUN", "stop")
+        self._heartbeat = number(dig(config, "seal", "heartbeat_seconds"))
+        if in_period:
+            self._failed_reads += sum(["error" in record for _, _, record in commit.by_verb["READ"]])
+        for line, _, record in commit.by_verb["CLASSIFY"]:
+            if dig(record, "event", "event") == "system":
+                self._check_system_event(f"{commit.file}:{line}", record["event"], ts)
+
+    def finish(self) -> None:
+        for root, start in self._lost.items():
+            self._report.gap(start, None, f"{root} was lost")
+        if self._ts and (self._stopped or not self._watching) and not self._report.export:
+            self._report.gap(self._ts, None, self._why_down)
+        if self._failed_reads >= MANY_FAILED_READS:
+            self._report.note(f"{self._failed_reads} reads failed")
+
+    @property
+    def _why_down(self) -> str:
+        return "stopped" if self._stopped else "down without a clean stop"
+
+    def _check_pause(self, commit: Commit, ts: str, pause: float) -> None:
+        if pause < 0:
+            self._report.note(
+                f"{commit.file}:{commit.first_line}: the clock stepped back from {self._ts} to {ts}"
+            )
+        if commit.has("RUN", "start"):
+            reason = self._why_down
+        elif self._heartbeat and pause > SILENT_HEARTBEATS * self._heartbeat + SILENT_EXTRA_SECONDS:
+            reason = "no heartbeat: the host slept, the daemon stood still or the clock stepped"
+        else:
+            return
+        self._report.gap(self._ts, ts, reason)
+        if pause > LONG_GAP_SECONDS:
+            self._report.note(f"a long gap, of {pause / 3600:.1f} hours, ended at {ts}")
+
+    def _check_system_event(self, place: str, event: dict[str, object], ts: str) -> None:
+        rule, path, start = event.get("rule"), quote(event.get("path")), event.get("gap_start")
+        if rule == "root-lost":
+            self._lost.setdefault(path, ts)
+        elif rule == "root-restored" and path in self._lost:
+            self._report.gap(self._lost.pop(path), ts, f"{path} was lost")
+        elif rule == "log-unwritable" and seconds(start) is not None:
+            self._report.gap(str(start), ts, "the log folder could not be written")
+        elif rule in _NOTED_RULES:
+            self._report.note(f"{place}: the writer recorded {rule}: {quote(event.get('reason'))}")

@@ -1,0 +1,179 @@
+"""Reading a folder that nobody vouches for: no link is followed, and only regular files are opened."""
+
+import errno
+import gzip
+import hashlib
+import io
+import os
+import stat
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import BinaryIO, NamedTuple, Self, cast
+
+from compsuite.verify import names
+from compsuite.verify.report import CannotCheck
+
+CHUNK_BYTES = 1 << 20
+LINE_BYTES = 1 << 20
+BUFFER_BYTES = 1 << 16
+FOLDER_DEPTH = 8
+GZIP_ERRORS = (gzip.BadGzipFile, EOFError, zlib.error)
+_NOT_THERE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ENAMETOOLONG)
+
+
+class Unusable(Exception):
+    """The name is not that of a regular file. The message says what was found."""
+
+
+class Absent(Unusable):
+    pass
+
+
+def describe(error: Exception) -> str:
+    """What was found, given an Unusable or one of GZIP_ERRORS."""
+    return str(error) if isinstance(error, Unusable) else f"a broken gzip file ({error})"
+
+
+class Digest(NamedTuple):
+    sha256: str
+    size: int
+
+    def __str__(self) -> str:
+        return f"{self.size} bytes with sha256 {self.sha256}"
+
+
+def digest(stream: BinaryIO, limit: int = 1 << 62) -> Digest:
+    """Of the next `limit` bytes, or of as many as there are."""
+    hasher, size = hashlib.sha256(), 0
+    while chunk := stream.read(min(BUFFER_BYTES, limit - size)):
+        hasher.update(chunk)
+        size += len(chunk)
+    return Digest(hasher.hexdigest(), size)
+
+
+def pieces(stream: BinaryIO) -> Iterator[bytes]:
+    """The stream's lines; one that is too long for the format comes in several pieces."""
+    while piece := stream.readline(LINE_BYTES + 1):
+        yield piece
+        # This was the end. Reading on would give what a live writer has added since as a line of its own.
+        if len(piece) <= LINE_BYTES and not piece.endswith(b"\n"):
+            return
+
+
+class _Unzipped(gzip.GzipFile):
+    def __init__(self, file: BinaryIO) -> None:
+        super().__init__(fileobj=file, mode="rb")
+        self._file = file
+
+    def close(self) -> None:
+        super().close()
+        self._file.close()
+
+
+class Folder:
+    def __init__(self, path: str) -> None:
+        self.path = path
+        try:
+            self._fd = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
+        except OSError as error:
+            raise CannotCheck(
+                f"no ledger in {path}: {error.strerror}. Name the log folder with --logs."
+            ) from None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        os.close(self._fd)
+
+    def stat(self, name: str) -> os.stat_result | None:
+        *parents, last = name.split("/")
+        try:
+            with self._descend(parents) as parent:
+                return os.stat(last, dir_fd=parent, follow_symlinks=False)
+        except OSError as error:
+            if error.errno in _NOT_THERE:
+                return None
+            raise self._cannot_read(name, error) from None
+
+    def open(self, name: str) -> BinaryIO:
+        if not names.stays_inside(name):
+            raise Unusable("a name that leads out of the log folder")
+        *parents, last = name.split("/")
+        try:
+            with self._descend(parents) as parent:
+                _require_regular(os.stat(last, dir_fd=parent, follow_symlinks=False))
+                fd = os.open(last, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=parent)
+        except OSError as error:
+            if error.errno in _NOT_THERE:
+                raise Absent("no such file") from None
+            raise self._cannot_read(name, error) from None
+        # It may have been swapped between the look and the open.
+        if not stat.S_ISREG(os.fstat(fd).st_mode):
+            os.close(fd)
+            raise Unusable("a special file")
+        return open(fd, "rb", BUFFER_BYTES)
+
+    def unzip(self, name: str) -> BinaryIO:
+        """A gzip file's content. Reading it may raise one of GZIP_ERRORS."""
+        return io.BufferedReader(cast(io.RawIOBase, _Unzipped(self.open(name))), BUFFER_BYTES)
+
+    def open_log(self, name: str) -> tuple[str, BinaryIO]:
+        """A log's real name and its plain bytes. Plain first: a compression removes it last."""
+        try:
+            return name, self.open(name)
+        except Absent:
+            if not names.is_daily_log(name):
+                raise
+        return f"{name}.gz", self.unzip(f"{name}.gz")
+
+    def digest(self, name: str, limit: int = 1 << 62) -> Digest:
+        with self.open(name) as stream:
+            return digest(stream, limit)
+
+    def walk(self, folder: str = "") -> Iterator[str]:
+        """The name of all in a folder and below it that is not a folder, or lies too deep to enter."""
+        parents = folder.split("/") if folder else []
+        try:
+            with self._descend(parents or ["."]) as fd, os.scandir(fd) as entries:
+                for entry in entries:
+                    name = f"{folder}/{entry.name}" if folder else entry.name
+                    if len(parents) < FOLDER_DEPTH and entry.is_dir(follow_symlinks=False):
+                        yield from self.walk(name)
+                    else:
+                        yield name
+        except OSError as error:
+            # A log folder that is a volume of its own has a lost+found that only root can list.
+            if error.errno not in _NOT_THERE and folder != "lost+found":
+                raise self._cannot_read(folder, error) from None
+
+    def ledger_days(self) -> list[str]:
+        # Listed twice, because one listing can miss both names of a day that is being compressed.
+        listed = [*self.walk("provenance"), *self.walk("provenance")]
+        return sorted({match["day"] for name in listed if (match := names.LEDGER.fullmatch(name))})
+
+    @contextmanager
+    def _descend(self, parts: list[str]) -> Iterator[int]:
+        fd = self._fd
+        try:
+            for part in parts:
+                outer, fd = fd, os.open(part, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=fd)
+                if outer != self._fd:
+                    os.close(outer)
+            yield fd
+        finally:
+            if fd != self._fd:
+                os.close(fd)
+
+    def _cannot_read(self, name: str, error: OSError) -> CannotCheck:
+        return CannotCheck(
+            f"cannot read {os.path.join(self.path, name)}: {error.strerror}."
+            " Run as a user who may read the whole log folder, or work on a copy."
+        )
+
+
+def _require_regular(status: os.stat_result) -> None:
+    if not stat.S_ISREG(status.st_mode):
+        kinds = {stat.S_IFLNK: "a symbolic link", stat.S_IFDIR: "a folder", stat.S_IFIFO: "a FIFO"}
+        raise Unusable(kinds.get(stat.S_IFMT(status.st_mode), "a special file"))

@@ -1,0 +1,49 @@
+"""The names in a log folder, relative to it."""
+
+import re
+
+ESCALATIONS = "escalations.log"
+CHECKPOINT = ".state.json"
+EXPORT = "export.json"
+STAGED = ".staged"
+
+_DAY = r"(?P<day>[0-9]{4}-[0-9]{2}-[0-9]{2})"
+LEDGER = re.compile(rf"provenance/provenance-{_DAY}\.ndjson(\.gz)?")
+AUDIT = re.compile(rf"audit-{_DAY}\.log(\.gz)?")
+SUMMARY = re.compile(rf"reflections/daily-{_DAY}\.md")
+BASE = re.compile(rf"provenance/base-{_DAY}\.json")
+REFLECTION = re.compile(
+    r"reflections/reflection-(?P<number>[0-9]{6,18})-([0-9]{4})([0-9]{2})([0-9]{2})T[0-9]{6}Z\.md"
+)
+
+
+def ledger_name(day: str) -> str:
+    return f"provenance/provenance-{day}.ndjson"
+
+
+def audit_name(day: str) -> str:
+    return f"audit-{day}.log"
+
+
+def is_daily_log(name: str) -> bool:
+    return bool(LEDGER.fullmatch(name) or AUDIT.fullmatch(name))
+
+
+def day_of(name: str) -> str | None:
+    """The date in the name of a file that a prune removes by its date."""
+    if match := REFLECTION.fullmatch(name):
+        return "-".join(match.groups()[1:])
+    match = LEDGER.fullmatch(name) or AUDIT.fullmatch(name) or SUMMARY.fullmatch(name)
+    return match["day"] if match else None
+
+
+def is_retired(name: str, pruned_day: str) -> bool:
+    """Whether a prune of all days up to `pruned_day` removes this file."""
+    if base := BASE.fullmatch(name):
+        return base["day"] < pruned_day
+    day = day_of(name)
+    return day is not None and day <= pruned_day
+
+
+def stays_inside(name: str) -> bool:
+    return "\0" not in name and not {"", ".", ".."}.intersection(name.split("/"))

@@ -1,0 +1,166 @@
+"""What a verification found."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any, NamedTuple
+
+FAILURES_KEPT_PER_CRITERION = 20
+NOTES_KEPT = 50
+GAPS_KEPT = 1000
+QUOTED_CHARACTERS = 200
+
+
+class CannotCheck(Exception):
+    """There is no verdict, good or bad. The message gives the cause and the next step."""
+
+
+class BadRequest(Exception):
+    """A key, an anchor file or a combination of options cannot be used."""
+
+
+class Criterion(StrEnum):
+    CHAIN = "chain"
+    SIGNATURES = "signatures"
+    SEQUENCE = "sequence"
+    BYTES = "bytes"
+    AUDIT = "audit"
+    ESCALATIONS = "escalations"
+    ROOTS = "roots"
+    DAYS = "days"
+    CADENCE = "cadence"
+    ANCHORS = "anchors"
+    FILES = "files"
+
+
+class Failure(NamedTuple):
+    criterion: Criterion
+    file: str
+    line: int
+    expected: str
+    found: str
+
+
+class Gap(NamedTuple):
+    """A time in which nothing was watching. Without an `end` it lasts beyond the ledger."""
+
+    start: str
+    end: str | None
+    reason: str
+
+
+def as_text(name: str) -> str:
+    r"""With `\xNN` for each byte of a file name that is not UTF-8, as in the logs."""
+    return name.encode(errors="surrogateescape").decode(errors="backslashreplace")
+
+
+def quote(value: object) -> str:
+    """A value from the folder, short enough for a message."""
+    if isinstance(value, dict | list):
+        return "an object" if isinstance(value, dict) else "a list"
+    if isinstance(value, bytes):
+        value = value[: QUOTED_CHARACTERS + 1].decode(errors="backslashreplace").removesuffix("\n")
+    text = "nothing" if value is None or value == "" else str(value)
+    return text if len(text) <= QUOTED_CHARACTERS else text[:QUOTED_CHARACTERS] + "..."
+
+
+@dataclass
+class Report:
+    folder: str
+    since: str | None = None
+    until: str | None = None
+    export: bool = False
+    commits: int = 0
+    records: int = 0
+    events: int = 0
+    first_ts: str | None = None
+    last_ts: str | None = None
+    last_commit: int | None = None
+    stopped: bool = False
+    keys: list[str] = field(default_factory=list)
+    skipped: set[Criterion] = field(default_factory=set)
+    failures: list[Failure] = field(default_factory=list)
+    counts: Counter[Criterion] = field(default_factory=Counter)
+    unfinished: str | None = None
+    pending: list[str] = field(default_factory=list)
+    gaps: list[Gap] = field(default_factory=list)
+    gaps_omitted: int = 0
+    notes: list[str] = field(default_factory=list)
+    notes_omitted: int = 0
+    unproven: list[str] = field(default_factory=list)
+    outside: int = 0
+    """Failures that lie outside the period, and so do not count."""
+    muted: bool = False
+    """Set while the ledger after the period is read."""
+
+    @property
+    def ok(self) -> bool:
+        return not self.counts
+
+    def fail(self, criterion: Criterion, file: str, line: int, expected: str, found: str) -> None:
+        self.add(Failure(criterion, file, line, expected, found))
+
+    def add(self, failure: Failure) -> None:
+        if self.muted:
+            self.outside += 1
+            return
+        self.counts[failure.criterion] += 1
+        if self.counts[failure.criterion] <= FAILURES_KEPT_PER_CRITERION:
+            criterion, file, line, expected, found = failure
+            self.failures.append(Failure(criterion, as_text(file), line, as_text(expected), as_text(found)))
+
+    def note(self, text: str) -> None:
+        if self.muted or as_text(text) in self.notes:
+            return
+        if len(self.notes) < NOTES_KEPT:
+            self.notes.append(as_text(text))
+        else:
+            self.notes_omitted += 1
+
+    def gap(self, start: str, end: str | None, reason: str) -> None:
+        if (self.until and start > self.until) or (self.since and end and end < self.since):
+            return
+        if len(self.gaps) < GAPS_KEPT:
+            self.gaps.append(Gap(start, end, reason))
+        else:
+            self.gaps_omitted += 1
+
+    def forget(self) -> None:
+        """All that was found so far lies before the period."""
+        self.outside += self.counts.total()
+        self.counts.clear()
+        self.failures.clear()
+        self.notes.clear()
+        self.notes_omitted = 0
+
+    def status(self, criterion: Criterion) -> str:
+        if self.counts[criterion]:
+            return "fail"
+        return "skipped" if criterion in self.skipped else "pass"
+
+    def as_data(self) -> dict[str, Any]:
+        partial = self.since or self.until or self.export
+        return {
+            "ok": self.ok,
+            "folder": as_text(self.folder),
+            "period": {"since": self.since, "until": self.until, "export": self.export} if partial else None,
+            "criteria": {criterion.value: self.status(criterion) for criterion in Criterion},
+            "failures": [failure._asdict() for failure in self.failures],
+            "failures_omitted": self.counts.total() - len(self.failures),
+            "failures_outside_period": self.outside,
+            "commits": self.commits,
+            "records": self.records,
+            "events": self.events,
+            "first_ts": self.first_ts,
+            "last_ts": self.last_ts,
+            "last_commit": self.last_commit,
+            "stopped": self.stopped,
+            "keys": self.keys,
+            "unfinished": self.unfinished,
+            "pending": [as_text(text) for text in self.pending],
+            "gaps": [gap._asdict() for gap in self.gaps],
+            "gaps_omitted": self.gaps_omitted,
+            "notes": self.notes,
+            "notes_omitted": self.notes_omitted,
+            "unproven": [as_text(text) for text in self.unproven],
+        }

@@ -1,0 +1,78 @@
+"""A report in words, safe to show on a terminal."""
+
+from collections.abc import Iterator
+
+from compsuite.verify.report import Criterion, Report, as_text
+
+GAPS_SHOWN = 20
+MEANINGS = {
+    Criterion.CHAIN: "each ledger line holds the hash of the one before",
+    Criterion.SIGNATURES: "each commit is signed by a trusted key",
+    Criterion.SEQUENCE: "runs, records and commits are numbered without a gap",
+    Criterion.BYTES: "each byte matches its WRITE record, and none lacks one",
+    Criterion.AUDIT: "one audit line per CLASSIFY record",
+    Criterion.ESCALATIONS: "the escalations are exactly the Errors",
+    Criterion.ROOTS: "no write under a watched root",
+    Criterion.DAYS: "each commit is in its day's file",
+    Criterion.CADENCE: "reflections came when due",
+    Criterion.ANCHORS: "each anchor is still in the ledger",
+    Criterion.FILES: "the watched files are as recorded",
+}
+
+
+def render(report: Report) -> str:
+    return "\n".join(map(inert, _lines(report)))
+
+
+def inert(text: str) -> str:
+    """The text with control, bidirectional and undecodable characters spelt out."""
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in as_text(text))
+
+
+def _lines(report: Report) -> Iterator[str]:
+    yield f"Log folder: {report.folder}"
+    if scope := _scope(report):
+        yield f"PERIOD ONLY: {scope}. Nothing outside it is vouched for."
+    if report.commits:
+        yield (
+            f"Checked {report.commits:,} commits, {report.records:,} records and {report.events:,} events,"
+            f" from {report.first_ts} to {report.last_ts}"
+        )
+    for fingerprint in report.keys:
+        yield f"Signed by {fingerprint}"
+    yield ""
+    for criterion in Criterion:
+        status = report.status(criterion)
+        yield f"{status.upper() if status == 'fail' else status:8}{criterion:13}{MEANINGS[criterion]}"
+        kept = [failure for failure in report.failures if failure.criterion is criterion]
+        for failure in kept:
+            yield f"    {failure.file}:{failure.line}: expected {failure.expected}; found {failure.found}"
+        if rest := report.counts[criterion] - len(kept):
+            yield f"    and {rest:,} more"
+    gaps = [f"{gap.start} to {gap.end or 'now'}: {gap.reason}" for gap in report.gaps[:GAPS_SHOWN]]
+    yield from _section("Unfinished, and not taken as evidence", list(filter(None, [report.unfinished])))
+    yield from _section("Pending, until the writer goes on or restarts", report.pending)
+    yield from _section("Nothing was watching", gaps, len(report.gaps) + report.gaps_omitted - len(gaps))
+    yield from _section("Notes", report.notes, report.notes_omitted)
+    yield from _section("Unproven", report.unproven)
+    yield ""
+    if report.ok:
+        verdict = f"PASS, for this period only: {scope}" if scope else "PASS"
+        yield f"{verdict}, up to the last finished commit" if report.unfinished else verdict
+    else:
+        yield "FAIL: this folder was tampered with or damaged, or the keys given are not its own."
+        yield "Keep a copy of it as it is, and start from the first failure of each criterion."
+
+
+def _scope(report: Report) -> str | None:
+    if not (report.since or report.until or report.export):
+        return None
+    span = f"{report.since or 'the start'} to {report.until or 'the newest commit'}"
+    return f"an export of {span}" if report.export else span
+
+
+def _section(title: str, items: list[str], omitted: int = 0) -> Iterator[str]:
+    if items:
+        yield from ("", f"{title}:", *(f"    {item}" for item in items))
+    if omitted:
+        yield f"    and {omitted:,} more"

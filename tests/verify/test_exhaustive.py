@@ -1,0 +1,122 @@
+"""Every byte and every line of a small folder that the daemon wrote and stopped cleanly.
+
+A whole verification for each byte takes minutes. So each byte of the larger files goes through the stage
+that guards it, and a sample through all; with COMPSUITE_THOROUGH=1, each goes through all.
+"""
+
+import functools
+import os
+
+import pytest
+
+from compsuite.verify import Report, verify, workers
+from compsuite.verify.folder import Folder
+from compsuite.verify.keys import load_key
+from compsuite.verify.ledger import Ledger
+from compsuite.verify.signers import Signers
+from compsuite.verify.wholes import Wholes
+from tests.support.site import Site
+from tests.verify.checks import contents, lines_of, places
+
+KINDS = ["provenance/*", "audit-*", "escalations.log", "reflections/*", ".state.json"]
+THOROUGH = bool(os.environ.get("COMPSUITE_THOROUGH"))
+
+
+@pytest.fixture(scope="module")
+def small(tmp_path_factory):
+    with Site(tmp_path_factory.mktemp("s")) as site:
+        site.configure(watch={"roots": [str(site.root)]})
+        site.write("a.sh")
+        site.scan()
+    before = contents(site.logs)
+    assert len(before) == len(KINDS)
+    assert check(site).failures == []
+    yield site
+    assert contents(site.logs) == before
+
+
+def check(site, **options):
+    return verify(site.logs, keys=[site.public_key], **options)
+
+
+def flips(file, step=1):
+    """Flips one bit of each byte in turn, another one each time, and yields the byte's offset and line."""
+    data = file.read_bytes()
+    with file.open("r+b", 0) as stream:
+        for at in reversed(range(len(data))[::-step]):
+            os.pwrite(stream.fileno(), bytes([data[at] ^ (1 << at % 8)]), at)
+            try:
+                yield at, data.count(b"\n", 0, at) + 1
+            finally:
+                os.pwrite(stream.fileno(), data[at : at + 1], at)
+
+
+def read_ledger(folder, key):
+    ledger = Ledger(folder, Signers([key]), after="", loose_day=None, progress=None)
+    yield from ledger.commits()
+    yield from filter(None, [ledger.tail])
+
+
+@pytest.mark.timeout(900)
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_flipped_byte_fails_the_verification_at_its_line(small, kind):
+    (file,) = small.logs.glob(kind)
+    name = str(file.relative_to(small.logs))
+    for at, line in flips(file, 1 if THOROUGH or file.suffix == ".log" else 101):
+        # A changed ledger line shows in the link of the next, and a whole file has one hash.
+        lines = {".ndjson": [line, line + 1], ".log": [line]}.get(file.suffix, [1])
+        assert places(check(small)) & {(name, each) for each in lines}, at
+
+
+def test_the_ledgers_reader_finds_each_flipped_byte(small, monkeypatch):
+    monkeypatch.setattr(workers, "examine", functools.lru_cache(32)(workers.examine))
+    (file,), key = small.logs.glob(KINDS[0]), load_key(str(small.public_key))
+    with Folder(str(small.logs)) as folder:
+        days = folder.ledger_days()
+        monkeypatch.setattr(folder, "ledger_days", lambda: days)
+        for at, line in flips(file):
+            faults = next(commit.faults for commit in read_ledger(folder, key) if commit.faults)
+            assert faults[0].line in (line, line + 1), at
+
+
+@pytest.mark.parametrize("kind", KINDS[3:])
+def test_the_check_of_whole_files_finds_each_flipped_byte(small, kind):
+    (file,) = small.logs.glob(kind)
+    name = str(file.relative_to(small.logs))
+    with Folder(str(small.logs)) as folder:
+        wholes = Wholes(folder, Report(folder.path), "")
+        for commit in read_ledger(folder, load_key(str(small.public_key))):
+            wholes.take(commit, in_period=True)
+        assert wholes.compare(name, wholes.latest[name]) is None
+        for at, _ in flips(file):
+            assert wholes.compare(name, wholes.latest[name]), at
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("damage", ["dropped", "repeated", "swapped with the next"])
+def test_each_line(small, kind, damage):
+    (file,) = small.logs.glob(kind)
+    lines, name = lines_of(file), str(file.relative_to(small.logs))
+    try:
+        for at, line in enumerate(lines):
+            after = lines[at + 1 : at + 2]
+            middle = {"dropped": after, "repeated": [line, line, *after]}.get(damage, [*after, line])
+            changed = [*lines[:at], *middle, *lines[at + 2 :]]
+            file.write_bytes(b"".join(changed))
+            if changed != lines and not (kind == KINDS[0] and changed == lines[:-1]):
+                assert name in {file for file, _ in places(check(small))}, at
+    finally:
+        file.write_bytes(b"".join(lines))
+
+
+def test_the_last_seal_dropped_looks_like_a_crash_and_takes_an_anchor(small, tmp_path):
+    (ledger,) = small.logs.glob(KINDS[0])
+    *rest, seal = lines_of(ledger)
+    (tmp_path / "journal").write_bytes(seal)
+    ledger.write_bytes(b"".join(rest))
+    try:
+        report = check(small, anchors=[tmp_path / "journal"])
+    finally:
+        ledger.write_bytes(b"".join([*rest, seal]))
+    assert (bool(report.unfinished), report.stopped) == (True, False)
+    assert places(report) == {(str(tmp_path / "journal"), 1)}

@@ -1,0 +1,191 @@
+"""No false alarm on what the daemon itself leaves, and the command as an auditor runs it."""
+
+import json
+import os
+import pty
+import shutil
+import subprocess
+import threading
+
+from freezegun import freeze_time
+
+from compsuite.daemon.install import install
+from compsuite.query.export import export
+from compsuite.verify import Criterion, verify
+from tests.support.daemons import COMMAND
+from tests.verify.checks import append, contents, failed, files, follow, needs_tools, replace, whole_days
+from tests.verify.forger import DAYS, ledger_of
+
+
+def check(site, **options):
+    return verify(site.logs, **{"keys": [site.public_key]} | options)
+
+
+def test_the_command_on_a_copy_with_anchors(site):
+    site.write(os.fsdecode(b'odd\n"\xff\x1b\xe2\x80\xa8,"state":{.sh'))
+    daemon = site.spawn()
+    shutil.copytree(site.logs, site.home / "earlier", ignore=shutil.ignore_patterns(".control"))
+    site.write("new.txt")
+    daemon.settle()
+    daemon.stop()
+    (site.home / "journal").write_text(daemon.stdout)
+    (site.home / "copy").mkdir()
+    shutil.move(site.logs, site.home / "copy")
+    before = contents(site.home / "copy")
+    given = ["--key", site.public_key, "--anchor", "journal"]
+
+    report = json.loads(site.cli("verify", "--logs", "copy/logs", *given, "--files", "--json").stdout)
+    assert report["criteria"] == dict.fromkeys(Criterion, "pass")
+    assert (report["ok"], report["events"], report["unproven"]) == (True, 2, [])
+    assert contents(site.home / "copy") == before
+    assert "FAIL    anchors" in site.cli("verify", "--logs", "earlier", *given, code=1).stdout
+
+
+def test_exit_codes_without_a_verdict(site):
+    assert "no ledger" in site.cli("verify", "--logs", "outside", code=3).stderr
+    private = site.public_key.with_suffix(".key")
+    assert "not an Ed25519 public key" in site.cli("verify", "--logs", ".", "--key", private, code=2).stderr
+
+
+def test_a_key_change_with_the_configs_keys_and_a_progress_bar(site):
+    site.scan()
+    old = site.public_key.rename(site.home / "old.pub")
+    site.public_key.with_suffix(".key").unlink()
+    install(str(site.config), [], None)
+    site.configure(seal={"previous_keys": [str(old)]})
+    site.scan()
+    assert failed(check(site)) == failed(check(site, keys=[old])) == {"signatures"}
+    screen, terminal = pty.openpty()
+    with open(screen, "rb", 0) as shown, open(terminal, "wb") as stderr:
+        env = os.environ | {"TERM": "xterm"}
+        output = subprocess.check_output([*COMMAND, "verify"], stderr=stderr, env=env, text=True)
+        assert b"Verifying" in shown.read(4096)
+    assert output.count("Signed by") == 2
+
+
+def test_a_busy_folder_and_a_kill(site):
+    site.configure(reflection={"every_n_actions": 5, "min_seconds": 0})
+    daemon, done = site.spawn(), threading.Event()
+
+    def churn():
+        number = 0
+        while not done.wait(0.01):
+            site.write(f"{(number := number + 1)}.sh")
+
+    (writer := threading.Thread(target=churn)).start()
+    try:
+        heads = set()
+        while len(heads) < 6:
+            report = check(site)
+            assert report.failures == []
+            output = site.outside / f"{report.last_commit}"
+            if report.last_commit not in heads:
+                export(str(site.logs), str(output), None, None, [])
+                assert verify(output, keys=[site.public_key]).failures == []
+            heads.add(report.last_commit)
+            daemon.until(lambda head=report.last_commit: site.ledger(verb="SEAL", commit=head + 1))
+        daemon.kill()
+    finally:
+        done.set()
+        writer.join()
+    assert check(site).failures == []
+    site.scan()
+    report = check(site, files=True)
+    assert (report.failures, report.pending, report.unfinished) == ([], [], None)
+    assert report.gaps[0].reason == "down without a clean stop"
+
+
+def test_a_torn_commit_before_and_after_the_restart(site):
+    site.start().kill()
+    (ledger,) = site.logs.glob("provenance/*.ndjson")
+    sizes = {file: file.stat().st_size for file in site.logs.glob("*.log")}
+    site.write("run.sh")
+    length = ledger.stat().st_size
+    before = contents(site.logs)
+    site.start().kill()
+    for name in contents(site.logs).keys() - before.keys():
+        (site.logs / name).unlink()
+    for file, size in {**sizes, ledger: length + 300}.items():
+        os.truncate(file, size)
+    report = check(site)
+    assert (report.failures, bool(report.unfinished)) == ([], True)
+    site.scan()
+    report = check(site)
+    assert (report.failures, report.unfinished) == ([], None)
+    (torn,) = site.logs.glob("provenance/torn-*")
+    append(torn, b"x")
+    assert files(check(site)) == {f"provenance/{torn.name}"}
+
+
+@needs_tools
+def test_several_days_and_old_damage(site):
+    with freeze_time(f"{DAYS[0]} 23:00", tick=True) as clock:
+        daemon = site.start()
+        for day in DAYS[:3]:
+            clock.move_to(f"{day} 23:30")
+            site.write(f"{day}.sh")
+            daemon.settle()
+        daemon.stop()
+    assert check(site, files=True).failures == []
+    assert follow(site.logs, site.public_key)[0]
+    export(str(site.logs), "middle", roots=[], **whole_days(DAYS[1], DAYS[1]))
+    assert verify("middle", keys=[site.public_key]).failures == []
+    assert follow(site.home / "middle", site.public_key)[0]
+
+    replace(site.logs / f"audit-{DAYS[0]}.log", b"Error", b"Normal")
+    replace(site.logs / ledger_of(DAYS[0]), b'"seq":2,', b'"seq":9,')
+    with freeze_time(f"{DAYS[3]} 12:00", tick=True):
+        site.scan()
+    assert not follow(site.logs, site.public_key)[0]
+    assert {"chain", "audit"} <= failed(check(site))
+    assert check(site, **whole_days(DAYS[1], DAYS[3])).failures == []
+
+
+def scan_on(site, day):
+    site.write(f"{day}.sh")
+    with freeze_time(f"{day} 12:00", tick=True):
+        site.scan()
+
+
+def test_days_that_the_daemon_compressed_and_pruned(site):
+    site.configure(logs={"compress_after_days": 1, "keep_days": 2})
+    for day in DAYS:
+        scan_on(site, day)
+        with (site.home / "journal").open("a") as journal:
+            journal.write((site.logs / ledger_of(day)).read_text())
+        assert check(site, anchors=["journal"], files=True).failures == []
+    assert [file.name[:4] for file in sorted(site.logs.glob("provenance/*"))] == ["base", "prov", "prov"]
+    export(str(site.logs), "rest", None, None, [])
+    assert verify("rest", keys=[site.public_key], anchors=["journal"]).failures == []
+    (site.logs / f"{ledger_of(DAYS[2])}.gz").unlink()
+    assert "chain" in failed(check(site))
+
+
+def test_an_old_escalation_line_removed_fails_only_its_own_period(site):
+    scan_on(site, DAYS[0])
+    os.truncate(site.logs / "escalations.log", 0)
+    scan_on(site, DAYS[1])
+    assert not check(site, **whole_days(DAYS[0], DAYS[0])).ok
+    report = check(site, **whole_days(DAYS[1], DAYS[1]))
+    assert report.failures == []
+    assert any("log-altered" in note for note in report.notes)
+
+
+def test_the_watched_files_are_compared(site):
+    site.configure(watch={"ignore": ["*.tmp"]})
+    for name in ("same.txt", "changed.txt", "gone.txt", "kind.txt", "old/moved.txt", "skipped.tmp"):
+        site.write(name)
+    (site.root / "link").symlink_to("same.txt")
+    site.scan()
+    (site.root / "old").rename(site.root / "new")
+    site.scan()
+    assert check(site, files=True).failures == []
+    for name in ("gone.txt", "kind.txt", "link"):
+        (site.root / name).unlink()
+    for name in ("changed.txt", "added.txt", "skipped.tmp"):
+        site.write(name, "other\n")
+    os.mkfifo(site.root / "kind.txt")
+    (site.root / "link").symlink_to("changed.txt")
+    assert check(site).ok
+    different = ("changed.txt", "added.txt", "gone.txt", "kind.txt", "link")
+    assert files(check(site, files=True)) == {str(site.root / name) for name in different}

@@ -1,0 +1,53 @@
+"""Several cores give the report that one gives."""
+
+import os
+
+import pytest
+
+from compsuite.verify import workers
+from tests.verify.checks import check, replace
+from tests.verify.forger import DAYS, ledger_of
+
+# The test runner may have a thread of its own, which holds nothing that a child needs.
+pytestmark = pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+
+
+@pytest.fixture
+def children(monkeypatch):
+    """Allows three children on any machine, and lists their ids."""
+    fork, ids = os.fork, []
+    monkeypatch.setattr(os, "fork", lambda: ids.append(fork()) or ids[-1])
+    monkeypatch.setattr(workers, "_children_allowed", lambda: 3)
+    return ids
+
+
+def assert_ended(ids):
+    assert ids
+    for each in ids:
+        with pytest.raises(ChildProcessError):
+            os.waitpid(each, os.WNOHANG)
+
+
+@pytest.mark.parametrize("trouble", [None, "no fork", "children die"])
+def test_the_same_report(stopped, children, monkeypatch, trouble):
+    replace(stopped.logs / ledger_of(DAYS[1]), b".txt", b".TXT")
+    wanted, parent, examine = check(stopped).as_data(), os.getpid(), workers.examine
+    assert (wanted["ok"], children) == (False, [])
+    monkeypatch.setattr(workers, "JOB_BYTES", 2000)
+    if trouble == "no fork":
+        monkeypatch.setattr(os, "fork", lambda: os.close(-1))
+    elif trouble:
+        monkeypatch.setattr(workers, "examine", lambda it: examine(it) if os.getpid() == parent else 1 / 0)
+    assert check(stopped).as_data() == wanted
+    if trouble != "no fork":
+        assert_ended(children)
+
+
+def test_an_interruption_leaves_no_child(stopped, children, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(workers, "JOB_BYTES", 1)
+    with pytest.raises(KeyboardInterrupt):
+        check(stopped, progress=interrupt)
+    assert_ended(children)
