@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from compsuite import __version__
-from compsuite.cli import auditor, queries, setup, watching
+from compsuite.cli import alerts, auditor, queries, setup, watching
 from compsuite.errors import CannotWork, CompSuiteError, describe
 
 app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
@@ -16,6 +16,7 @@ app.command()(watching.scan)
 app.command()(setup.config)
 app.command()(auditor.verify)
 app.command()(auditor.export)
+app.command()(alerts.test_alert)
 app.command()(queries.log)
 app.command()(queries.history)
 app.command()(queries.manifest)

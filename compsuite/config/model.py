@@ -3,18 +3,11 @@
 import os
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, field_validator
+from pydantic import BeforeValidator, Field, field_validator
 
 from compsuite.config.rules import Rule, with_built_in
-from compsuite.config.values import Amount, Count, Interval, PathText, Pattern, Section, folded
-
-
-def _absolute(path: str, info: ValidationInfo) -> str:
-    folder = (info.context or {}).get("folder", "")
-    return "/" + os.path.abspath(os.path.join(folder, os.path.expanduser(path))).lstrip("/")
-
-
-AbsolutePath = Annotated[PathText, AfterValidator(_absolute)]
+from compsuite.config.sinks import AnySink, checked_tables
+from compsuite.config.values import AbsolutePath, Amount, Count, Interval, PathText, Pattern, Section, folded
 
 
 class Watch(Section):
@@ -66,6 +59,7 @@ class Config(Section):
     seal: Seal = Field(default_factory=dict, validate_default=True)
     reflection: Reflection = Field(default_factory=dict, validate_default=True)
     rules: list[Rule] = Field(default_factory=list, validate_default=True)
+    sinks: Annotated[list[AnySink], BeforeValidator(checked_tables)] = []
 
     @field_validator("rules", mode="before")
     @classmethod
@@ -79,4 +73,5 @@ class Config(Section):
         data = self.model_dump(mode="json", exclude_none=True)
         # A command's arguments often hold a token.
         data["seal"]["publish"][1:] = ["(hidden)"] * len(self.seal.publish[1:])
+        data["sinks"] = [sink.effective() for sink in self.sinks]
         return data

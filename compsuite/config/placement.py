@@ -37,5 +37,8 @@ def misplacements(config: Config, file: str) -> Iterator[str]:
     for path in (config.seal.key, *config.seal.previous_keys):
         if is_within(os.path.realpath(path), logs):
             yield f"seal: the key {path} is inside the log folder {config.logs.dir}; keep keys outside it"
+    for secret in filter(None, (sink.secret_path for sink in config.sinks)):
+        if any(is_within(real_root(secret), folder) for folder in (logs, *(real for _, real in roots))):
+            yield f"sinks: the secret {secret} is inside a root or the log folder; keep it beside the config"
     if is_within(os.path.realpath(file), logs):
         yield f"logs.dir: {config.logs.dir} holds this config; give the logs a folder of their own"

@@ -8,6 +8,7 @@ from pydantic_core import ErrorDetails
 
 from compsuite.config.model import Config, Logs, Reflection, Seal, Watch
 from compsuite.config.rules import BUILT_IN, Rule, with_built_in
+from compsuite.config.sinks import SINK_TYPES
 from compsuite.config.values import Section
 
 MAX_SHOWN = 10
@@ -39,6 +40,8 @@ def explain(error: ValidationError, document: dict[str, Any]) -> list[str]:
 
 def _explain(detail: ErrorDetails, document: dict[str, Any]) -> str:
     place = detail["loc"]
+    if place[0] == "sinks" and len(place) > 3:
+        return _explain_sink(detail, document["sinks"][place[1]]["name"])
     keys = [part for part in place if isinstance(part, str)]
     where, name = ".".join(keys), ""
     if place[0] == "rules" and len(place) > 1:
@@ -50,12 +53,29 @@ def _explain(detail: ErrorDetails, document: dict[str, Any]) -> str:
         near = difflib.get_close_matches(name, BUILT_IN, n=1, cutoff=0.8)
         hint = f' (or did you mean the built-in rule "{near[0]}"?)' if near else ""
         return f'{where}: is missing; give "Normal", "Warning" or "Error"{hint}'
-    wanted = _WANTED.get(detail["type"]) or detail["msg"].replace("Input should", "must")
-    wanted = wanted.removeprefix("Value error, ")
+    wanted = _wanted(detail)
     # Only plain values are repeated, and no command line, which may hold a secret.
-    if isinstance(detail["input"], dict | list) or "publish" in keys:
+    if isinstance(detail["input"], dict | list) or "publish" in keys or "sinks" in keys:
         return f"{where}: {wanted}"
     return f"{where}: {wanted}; found {detail['input']!r:.80}"
+
+
+def _wanted(detail: ErrorDetails) -> str:
+    wanted = _WANTED.get(detail["type"]) or detail["msg"].replace("Input should", "must")
+    return wanted.removeprefix("Value error, ")
+
+
+def _explain_sink(detail: ErrorDetails, name: str) -> str:
+    """What was found is never repeated: a URL or an argument may hold a secret."""
+    kind, key = map(str, detail["loc"][2:4])
+    where = f'sink "{name:.64}": {key:.100}'
+    if detail["type"] == "extra_forbidden":
+        allowed = list(SINK_TYPES[kind].model_fields)
+        near = difflib.get_close_matches(key[:100].lower(), allowed, n=1, cutoff=0)[0]
+        return f"{where}: unknown key; the nearest known one is {near}. Allowed here: {', '.join(allowed)}"
+    if detail["type"] == "missing":
+        return f"{where}: is missing; a sink of type {kind} needs it"
+    return f"{where}: {_wanted(detail)}"
 
 
 def _unknown_key(keys: list[str]) -> str:

@@ -1,11 +1,12 @@
 """The kinds of value in a config, taken as people type them."""
 
+import os
 import re
 from collections.abc import Callable
 from decimal import Decimal
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo
 
 from compsuite.paths.patterns import compile_pattern
 from compsuite.records.severity import Severity
@@ -50,6 +51,12 @@ def _path(value: str) -> str:
     return value
 
 
+def absolute(path: str, info: ValidationInfo) -> str:
+    """A relative path starts at the config's folder."""
+    folder = (info.context or {}).get("folder", "")
+    return "/" + os.path.abspath(os.path.join(folder, os.path.expanduser(path))).lstrip("/")
+
+
 def _quantity(units: dict[str, int], example: str) -> Callable[[Any], Any]:
     def parse(value: Any) -> Any:
         if not isinstance(value, str):
@@ -71,6 +78,7 @@ AnySeverity = Annotated[Severity, BeforeValidator(_severity)]
 Extension = Annotated[str, AfterValidator(_extension)]
 Pattern = Annotated[str, AfterValidator(_pattern)]
 PathText = Annotated[str, AfterValidator(_path)]
+AbsolutePath = Annotated[PathText, AfterValidator(absolute)]
 Count = Annotated[int, Field(ge=0, le=1_000_000_000)]
 Amount = Annotated[float, Field(ge=0, le=1_000_000_000)]
 Interval = Annotated[float, Field(gt=0, le=1_000_000_000)]

@@ -25,6 +25,8 @@ def _losses(old: Data, new: Data) -> Iterator[str]:
     for root in old["watch"]["roots"]:
         if nearest(root, new["watch"]["roots"]) is None:
             yield f"the root {root} is no longer watched"
+    sinks = _by_key(new["sinks"])
+    yield from (f"the sink {name} is removed" for name in _by_key(old.get("sinks", [])) if name not in sinks)
     before, after = old["watch"]["ignore"], new["watch"]["ignore"]
     yield from (f"{line} is now ignored" for line in after if line not in before and line[0] != "!")
     yield from (f"{line[1:]} is now ignored" for line in before if line not in after and line[0] == "!")

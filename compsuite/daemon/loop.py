@@ -9,13 +9,14 @@ from compsuite.daemon.console import Console
 from compsuite.daemon.session import Session
 from compsuite.daemon.signals import Signals
 from compsuite.errors import CannotWork, UsageError
+from compsuite.escalation.sinks import load_transports
 from compsuite.provenance.inputs import read_config
 from compsuite.records.record import Record, new_record
 from compsuite.records.severity import Severity
 from compsuite.watcher.watcher import Watcher
 
 MAX_WAIT_SECONDS = 0.25
-SCAN_WAIT_SECONDS = 0.02
+BUSY_WAIT_SECONDS = 0.02
 PROGRESS_AFTER_SECONDS = 0.5
 # The index holds no cycles, and the collector's default pace would walk it over and over.
 GC_THRESHOLD = 100_000
@@ -57,7 +58,7 @@ class Daemon:
     def run(self) -> dict[Severity, int]:
         """Returns how many events of each severity were recorded."""
         while not (self._signals.stop or (self._once and self.is_ready and not self.session.is_busy)):
-            self.step(SCAN_WAIT_SECONDS if self._once else MAX_WAIT_SECONDS)
+            self.step(BUSY_WAIT_SECONDS if self._once or self.session.is_busy else MAX_WAIT_SECONDS)
         self.stop()
         if self._once and not self.is_ready:
             raise CannotWork("the scan was stopped before its end. The next one goes on from there.")
@@ -67,6 +68,8 @@ class Daemon:
         """Wait at most `timeout` for something to do, do it, and commit it."""
         writer, watcher = self.writer, self.watcher
         if writer.stall:
+            for sidecar in self.session.sidecars:
+                sidecar.stalled()
             watcher.step(timeout, paused=True)
             if writer.stall.may_retry and self._flush():
                 self._note("recording again")
@@ -120,6 +123,7 @@ class Daemon:
         try:
             config = read_config(writer.file, reads)
             _check_reloadable(writer.config, config)
+            transports = load_transports(config, reads)
         except UsageError as error:
             config, reason = None, f"{error!s:.2000}. The config in force is unchanged"
         for read in reads:
@@ -129,6 +133,7 @@ class Daemon:
             return
         writer.reload(config)
         self.watcher.configure(config.watch)
+        self.session.dispatcher.configure(transports)
         for sidecar in self.session.sidecars:
             sidecar.reloaded()
         self._heartbeat_due = min(self._heartbeat_due, self._clock() + config.seal.heartbeat_seconds)

@@ -24,6 +24,8 @@ class Recorder:
     ) -> None:
         self.counts: Counter[str] = Counter()
         """This run's committed events, by severity."""
+        self.announcers: list[Callable[[Record], None]] = []
+        """They are given each Error that passes the gate before its commit."""
         self.record = journal.add
         self._journal = journal
         self._console = console
@@ -57,6 +59,8 @@ class Recorder:
         if should_escalate(draft["severity"]):
             self._announced = draft["action_id"]
             self._console.alert(marked(event_line(draft, now())))
+            for announcer in self.announcers:
+                announcer(draft)
 
     def _add(self, record: Record, add: Callable[[Record], None]) -> None:
         add(record)

@@ -7,9 +7,11 @@ from compsuite.daemon.anchors import Anchors
 from compsuite.daemon.clock import Clock
 from compsuite.daemon.console import Console
 from compsuite.daemon.control.server import ControlServer
+from compsuite.daemon.delivery.dispatcher import Dispatcher
 from compsuite.daemon.retention.schedule import Retention
 from compsuite.daemon.sidecar import Sidecar
 from compsuite.daemon.writer import Writer
+from compsuite.escalation.sinks import load_transports
 from compsuite.provenance.folder import LogFolder
 from compsuite.provenance.inputs import read_config
 from compsuite.records.record import Record
@@ -27,6 +29,7 @@ class Session:
             stack.callback(self._console.close)
             reads: list[Record] = []
             config = read_config(self._file, reads)
+            transports = load_transports(config, reads)
             folder = LogFolder(config.logs.dir)
             stack.callback(folder.release)
             self.writer = writer = Writer(
@@ -34,8 +37,9 @@ class Session:
             )
             writer.start()
             self.anchors = Anchors(writer)
+            self.dispatcher = Dispatcher(writer, transports)
             self.sidecars: list[Sidecar] = []
-            for sidecar in (self.anchors, Retention(writer)):
+            for sidecar in (self.anchors, self.dispatcher, Retention(writer)):
                 stack.callback(sidecar.close)
                 self.sidecars.append(sidecar)
             self.handlers = {

@@ -30,6 +30,9 @@ class Sidecar:
     def step(self, ready: bool) -> None:
         """Called only while commits can be made. `ready` is whether the first scan is committed."""
 
+    def stalled(self) -> None:
+        """Called in place of `step` while no commit can be made."""
+
     def reloaded(self) -> None: ...
 
     def stop(self) -> None:

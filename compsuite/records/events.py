@@ -20,6 +20,7 @@ SYSTEM_EVENTS = {
     "key-changed": Severity.ERROR,
     "config-invalid": Severity.ERROR,
     "coverage-reduced": Severity.ERROR,
+    "test-alert": Severity.ERROR,
     "events-lost": Severity.WARNING,
     "watch-limit": Severity.WARNING,
     "coverage-gap": Severity.WARNING,

@@ -13,6 +13,7 @@ from compsuite.records.text import dumps, get_name, inert, put_name
 from compsuite.state.activity import Activity
 from compsuite.state.coverage import Coverage
 from compsuite.state.logs import Logs
+from compsuite.state.outbox import Outbox
 from compsuite.state.state import State
 
 ENTRIES_PER_LINE = 2000
@@ -33,6 +34,7 @@ def snapshot_lines(state: State, header_fields: dict[str, Any] | None = None) ->
         "coverage": state.coverage,
         "logs": state.logs,
         "activity": state.activity,
+        "outbox": state.outbox,
     }
     saved = inert(orjson.dumps(parts | {"unreadable": unreadable}, default=list).decode())
     yield f'"state":{saved},\n"index":['.encode()
@@ -99,6 +101,7 @@ class _Loader:
             state.coverage = Coverage(**saved["coverage"])
             state.logs = Logs(**saved["logs"])
             state.activity = Activity.restore(saved["activity"])
+            state.outbox = Outbox.restore(saved.get("outbox", {}))
             state.index.unreadable = set(filter(None, get_name(saved["unreadable"], "paths").split("\0")))
         elif line == b"]}":
             self.complete = True

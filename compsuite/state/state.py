@@ -8,6 +8,7 @@ from compsuite.state.activity import Activity
 from compsuite.state.coverage import Coverage
 from compsuite.state.index import Index
 from compsuite.state.logs import Logs
+from compsuite.state.outbox import Outbox
 
 # Checking a signature takes about as long as replaying this many bytes.
 SEAL_WEIGHT_BYTES = 16 << 10
@@ -24,6 +25,7 @@ class State:
         self.coverage = Coverage()
         self.logs = Logs()
         self.activity = Activity()
+        self.outbox = Outbox()
         self.replay_bytes = 0
         """What a start would have to replay beyond the checkpoint."""
         self.unsaved = False
@@ -61,13 +63,14 @@ class State:
         for record in commit.records:
             if record["verb"] == "WRITE":
                 self.logs.apply_write(record)
+        self.outbox.apply(commit)
         self.logs.apply_end(commit.end)
         self.position = commit.end
         self.replay_bytes += commit.size + SEAL_WEIGHT_BYTES
 
     def first_needed_day(self) -> str:
         """Retention leaves this day and all later ones alone."""
-        return min([self.position.day, *self.activity.days])
+        return min([self.position.day, *self.activity.days, *self.outbox.needed_days()])
 
     def _apply_config(self, config: dict[str, Any]) -> None:
         if self.config is not None and self.config["watch"] != config["watch"]:

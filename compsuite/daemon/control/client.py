@@ -18,7 +18,7 @@ ANSWER_SECONDS = 300
 LOCK_TRIES = 100
 
 
-def request(file: str, name: str, arguments: dict[str, Any]) -> dict[str, Any]:
+def request(file: str, name: str, arguments: dict[str, Any], needs_ledger: bool = True) -> dict[str, Any]:
     """The handler's reply, once its records are committed. The first word of `name` is the command."""
     logs = read_config(file, []).logs.dir
     try:
@@ -26,7 +26,7 @@ def request(file: str, name: str, arguments: dict[str, Any]) -> dict[str, Any]:
         message = orjson.dumps({"name": name, "arguments": arguments, "sudo_user": sudo_user}) + b"\n"
     except orjson.JSONEncodeError:
         raise UsageError("an argument is not valid UTF-8; type it again.") from None
-    if not LogFolder(logs).ledger_days():
+    if needs_ledger and not LogFolder(logs).ledger_days():
         raise CannotWork(
             f"{logs}: there is no ledger here yet. Run `compsuite scan` or `compsuite run` first."
         )

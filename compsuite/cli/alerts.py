@@ -1,0 +1,29 @@
+"""`test-alert`."""
+
+import typer
+
+from compsuite.cli.options import ConfigOption, JsonOption
+
+
+def test_alert(config: ConfigOption = None, json: JsonOption = False) -> None:
+    """Raise a real Error, and report each sink's answer. Exits 1 if a sink did not take it.
+
+    Example: compsuite test-alert -c /etc/compsuite/compsuite.toml
+    """
+    from compsuite.config.loading import locate
+    from compsuite.daemon.control.client import request
+    from compsuite.records.text import dumps, inert
+
+    reply = request(locate(config), "test-alert", {}, needs_ledger=False)
+    if json:
+        print(dumps(reply).decode())
+    else:
+        print(f"Raised the Error {reply['id']}")
+        for sink in reply["sinks"]:
+            verdict = "delivered" if sink["delivered"] else "FAILED"
+            waiting = f"; {sink['backlog']} undelivered, to be tried again" if sink["backlog"] else ""
+            print(inert(f"{sink['name']} ({sink['type']}): {verdict}: {sink['answer']}{waiting}"))
+        if not reply["sinks"]:
+            print("No sink is in force, so it went only to the logs. Add a [[sinks]] table, and reload.")
+    if not all(sink["delivered"] for sink in reply["sinks"]):
+        raise typer.Exit(1)

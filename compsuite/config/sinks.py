@@ -1,0 +1,159 @@
+"""The `[[sinks]]` tables. No message about them repeats a URL or an argument, since those hold tokens."""
+
+import re
+from typing import Annotated, Any, Literal
+from urllib.parse import SplitResult, urlsplit
+
+from pydantic import BeforeValidator, Field, ValidationInfo, field_validator
+
+from compsuite.config.values import AbsolutePath, Amount, Section, absolute, folded
+
+MAX_SINKS = 32
+HIDDEN = "(hidden)"
+SYSLOG_PORT = 514
+Timeout = Annotated[float, Field(gt=0, le=3600)]
+
+
+def _file_name(value: Any) -> Any:
+    if isinstance(value, str) and ("://" in value or re.fullmatch(r"\s*whsec_[A-Za-z0-9+/=]{16,}\s*", value)):
+        raise ValueError("must be the path of a file; put the secret itself in that file")
+    return value
+
+
+SecretFile = Annotated[AbsolutePath, BeforeValidator(_file_name)]
+
+
+def _split(url: str, schemes: tuple[str, ...], wanted: str) -> SplitResult:
+    try:
+        parts = urlsplit(url)
+        host = (parts.hostname or "").encode("idna")
+        if parts.scheme in schemes and host and parts.port != 0 and url.isprintable() and " " not in url:
+            return parts
+    except ValueError:
+        pass
+    raise ValueError(f"must be {wanted}")
+
+
+def syslog_endpoint(address: str) -> tuple[str, str, int]:
+    """The scheme, host and port of an address that is not a socket's path."""
+    wanted = '"tcp://HOST:PORT", "udp://HOST:PORT" or the absolute path of a socket'
+    parts = _split(address if "://" in address else f"udp://{address}", ("udp", "tcp"), wanted)
+    if "@" in parts.netloc or parts.path.strip("/") or parts.query or parts.fragment:
+        raise ValueError(f"must be {wanted}")
+    return parts.scheme, parts.hostname or "", parts.port or SYSLOG_PORT
+
+
+class Sink(Section):
+    name: str
+    type: str
+    timeout_seconds: Timeout = 10.0
+    min_interval_seconds: Amount = 0.0
+
+    @field_validator("name")
+    @classmethod
+    def _check_name(cls, name: str) -> str:
+        if not re.fullmatch(r"\w[\w.-]{0,63}", name):
+            raise ValueError('must be 1 to 64 letters, digits, "-", "_" or "."')
+        return name
+
+    @property
+    def secret_path(self) -> str | None:
+        return None
+
+    def effective(self) -> dict[str, Any]:
+        """As plain data that is safe to print and to record."""
+        return self.model_dump(mode="json", exclude_none=True)
+
+
+class WebhookSink(Sink):
+    type: Literal["webhook"]
+    url: str = Field(repr=False)
+    secret_file: SecretFile | None = None
+
+    @field_validator("url")
+    @classmethod
+    def _check_url(cls, url: str) -> str:
+        _split(url, ("http", "https"), 'a URL such as "https://alerts.example.org/hook"')
+        return url
+
+    @property
+    def secret_path(self) -> str | None:
+        return self.secret_file
+
+    def effective(self) -> dict[str, Any]:
+        parts = urlsplit(self.url)
+        origin = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}"
+        shown = self.url if self.url.rstrip("/") == origin else f"{origin}/{HIDDEN}"
+        return super().effective() | {"url": shown}
+
+
+class CommandSink(Sink):
+    type: Literal["command"]
+    argv: list[str] = Field(min_length=1, repr=False)
+
+    @field_validator("argv")
+    @classmethod
+    def _check_argv(cls, argv: list[str], info: ValidationInfo) -> list[str]:
+        program = argv[0]
+        if not program.strip() or any("\0" in argument for argument in argv):
+            raise ValueError("must start with a program, and hold no NUL character")
+        if re.search(r"\s-|://", program):
+            raise ValueError(
+                'there is no shell; give each argument its own string, as in ["curl", "-d", "@-"]'
+            )
+        return [absolute(program, info) if "/" in program else program, *argv[1:]]
+
+    def effective(self) -> dict[str, Any]:
+        return super().effective() | {"argv": [self.argv[0], *[HIDDEN] * len(self.argv[1:])]}
+
+
+class SyslogSink(Sink):
+    type: Literal["syslog"]
+    address: str = "/dev/log"
+
+    @field_validator("address")
+    @classmethod
+    def _check_address(cls, address: str) -> str:
+        if not address.startswith("/") or "\0" in address:
+            syslog_endpoint(address)
+        return address
+
+
+class AppriseSink(Sink):
+    type: Literal["apprise"]
+    url_file: SecretFile
+    # A service with a small limit on length takes a full message in many parts.
+    timeout_seconds: Timeout = 60.0
+
+    @property
+    def secret_path(self) -> str:
+        return self.url_file
+
+
+AnySink = Annotated[WebhookSink | CommandSink | SyslogSink | AppriseSink, Field(discriminator="type")]
+SINK_TYPES: dict[str, type[Sink]] = {
+    "webhook": WebhookSink,
+    "command": CommandSink,
+    "syslog": SyslogSink,
+    "apprise": AppriseSink,
+}
+
+
+def checked_tables(given: Any) -> list[dict[str, Any]]:
+    """The tables, once each is known to have a name of its own and a type."""
+    if not isinstance(given, list) or not all(isinstance(sink, dict) for sink in given):
+        raise ValueError("each sink must start with a [[sinks]] line, with two pairs of brackets")
+    if len(given) > MAX_SINKS:
+        raise ValueError(f"at most {MAX_SINKS} are allowed")
+    tables: dict[str, dict[str, Any]] = {}
+    for number, sink in enumerate(given, 1):
+        name, kind = sink.get("name"), folded(sink.get("type"))
+        if not isinstance(name, str):
+            raise ValueError(f'sink number {number} needs a name, as in name = "pager"')
+        if name in tables:
+            raise ValueError(f"two sinks are named {name!r:.70}; give each its own name")
+        if not isinstance(kind, str) or kind not in SINK_TYPES:
+            found = "" if kind is None else f"; found {kind!r:.20}"
+            raise ValueError(f'the type of "{name:.64}" must be one of {", ".join(SINK_TYPES)}{found}')
+        tables[name] = sink | {"type": kind}
+    return list(tables.values())

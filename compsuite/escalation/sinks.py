@@ -1,0 +1,64 @@
+"""From the config's sinks to their transports. A transport is imported only if it is configured."""
+
+import importlib.util
+
+from compsuite.config.model import Config
+from compsuite.config.sinks import AnySink, AppriseSink, CommandSink, SyslogSink, WebhookSink
+from compsuite.errors import UsageError
+from compsuite.escalation.transport import Transport
+from compsuite.provenance import read_bytes
+from compsuite.records.record import Record, read_record
+
+MAX_SECRET_BYTES = 64 << 10
+
+
+def load_transports(config: Config, reads: list[Record]) -> dict[str, Transport]:
+    """By name. It reads their secrets, whose READ records join `reads`, and connects to nothing."""
+    return {sink.name: _transport(sink, reads) for sink in config.sinks}
+
+
+def _transport(sink: AnySink, reads: list[Record]) -> Transport:
+    if isinstance(sink, CommandSink):
+        from compsuite.escalation.command import Command
+
+        return Command(sink)
+    if isinstance(sink, SyslogSink):
+        from compsuite.escalation.syslog import Syslog
+
+        return Syslog(sink)
+    return _webhook(sink, reads) if isinstance(sink, WebhookSink) else _apprise(sink, reads)
+
+
+def _webhook(sink: WebhookSink, reads: list[Record]) -> Transport:
+    from compsuite.escalation.webhook import Webhook
+
+    secret = None if sink.secret_file is None else _read_secret(sink.name, sink.secret_file, reads)
+    try:
+        return Webhook(sink, secret)
+    except ValueError:
+        raise UsageError(
+            f'{sink.secret_file}: the secret of sink "{sink.name}" must be one line: whsec_ and then base64.'
+            " Copy it from the receiver again."
+        ) from None
+
+
+def _apprise(sink: AppriseSink, reads: list[Record]) -> Transport:
+    from compsuite.escalation.apprise import Apprise
+
+    if importlib.util.find_spec("apprise") is None:
+        raise UsageError(f'sink "{sink.name}" needs Apprise. Install CompSuite as "compsuite[apprise]".')
+    lines = map(str.strip, _read_secret(sink.name, sink.url_file, reads).splitlines())
+    urls = [line for line in lines if line and not line.startswith("#")]
+    if not urls or not all("://" in url for url in urls):
+        raise UsageError(f'{sink.url_file}: give sink "{sink.name}" one Apprise URL a line in this file.')
+    return Apprise(sink, urls)
+
+
+def _read_secret(name: str, path: str, reads: list[Record]) -> str:
+    data, reading = read_bytes(path, limit=MAX_SECRET_BYTES + 1, follow_links=True)
+    reads.append(read_record(path, "secret", *reading[:3]))
+    if problem := reading.error or ("it is larger than 64 KiB" if len(data) > MAX_SECRET_BYTES else None):
+        raise UsageError(
+            f'{path}: cannot read the secret of sink "{name}": {problem}. Check its path, owner and mode.'
+        )
+    return data.decode("utf-8-sig", "replace").strip()

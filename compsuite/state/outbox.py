@@ -1,0 +1,82 @@
+"""What each sink is still owed. The Errors themselves stay in the ledger; this is their count and place."""
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from compsuite.records.record import Commit, Record
+
+SINK_PREFIX = "sink:"
+
+
+class Place(NamedTuple):
+    """In the commit numbered `commit`, which starts at `offset` of `day`, after its first `skip` Errors."""
+
+    day: str = ""
+    offset: int = 0
+    commit: int = 0
+    skip: int = 0
+
+    @classmethod
+    def start_of(cls, commit: Commit) -> "Place":
+        return cls(commit.end.day, commit.end.offset - commit.size, commit.end.commit)
+
+
+@dataclass
+class Queue:
+    backlog: int = 0
+    """The undelivered Errors."""
+    failing: bool = False
+    """Whether the last attempt failed."""
+    reported: bool = False
+    """Whether `sink-failing` was raised since the backlog was last empty."""
+    next: Place = field(default_factory=Place)
+    """Where the backlog begins."""
+    retry_size: int = 0
+    """How many Errors the message held that is to be tried again."""
+
+    def __post_init__(self) -> None:
+        self.next = Place(*self.next)
+
+    def apply_write(self, record: Record) -> None:
+        if record["detail"] == "lost":
+            self.backlog, self.retry_size = max(0, self.backlog - record["lost"]), 0
+            self.failing = self.reported = False
+        elif "error" in record:
+            if not record.get("interrupted"):
+                self.failing = self.reported = True
+            if record["detail"] == "message":
+                self.retry_size = len(record["ids"])
+        elif "next" in record:
+            self.backlog = max(0, self.backlog - len(record["ids"]))
+            self.next, self.retry_size, self.failing = Place(**record["next"]), 0, False
+            self.reported &= self.backlog > 0
+
+
+@dataclass
+class Outbox:
+    sinks: dict[str, Queue] = field(default_factory=dict)
+
+    @classmethod
+    def restore(cls, saved: dict[str, Any]) -> "Outbox":
+        return cls({name: Queue(**queue) for name, queue in saved.get("sinks", {}).items()})
+
+    def apply(self, commit: Commit) -> None:
+        """A commit's Errors are owed to the sinks that are configured at its end."""
+        errors = 0
+        for record in commit.records:
+            verb = record["verb"]
+            if verb == "ESCALATE":
+                errors += 1
+            elif verb == "RUN" and "config" in record:
+                names = [sink["name"] for sink in record["config"].get("sinks", ())]
+                self.sinks = {name: self.sinks.get(name) or Queue() for name in names}
+            elif verb == "WRITE" and record["target"].startswith(SINK_PREFIX):
+                # An attempt may end after its sink was removed.
+                self.sinks.get(record["target"].removeprefix(SINK_PREFIX), Queue()).apply_write(record)
+        for queue in self.sinks.values():
+            if errors and not queue.backlog:
+                queue.next = Place.start_of(commit)
+            queue.backlog += errors
+
+    def needed_days(self) -> list[str]:
+        return [queue.next.day for queue in self.sinks.values() if queue.backlog]
