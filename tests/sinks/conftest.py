@@ -1,0 +1,94 @@
+import contextlib
+import http.server
+import json
+import threading
+from typing import NamedTuple
+
+import pytest
+
+from compsuite.daemon.delivery import pace
+
+
+class Request(NamedTuple):
+    path: str
+    headers: dict
+    body: bytes
+    answer: object
+
+    @property
+    def events(self):
+        return json.loads(self.body)["data"]["events"]
+
+
+class Handler(http.server.BaseHTTPRequestHandler):
+    def do_POST(self):
+        server = self.server
+        body = self.rfile.read(int(self.headers["content-length"]))
+        answer = server.script.pop(0) if server.script else server.answer
+        server.requests.append(
+            Request(self.path, {k.lower(): v for k, v in self.headers.items()}, body, answer)
+        )
+        with contextlib.suppress(OSError):
+            if answer == "hang":
+                server.closing.wait()
+            elif answer == "trickle":
+                self.wfile.write(b"HTTP/1.1 200 OK\r\nx: ")
+                while not server.closing.wait(0.02):
+                    self.wfile.write(b"x")
+            elif answer == "echo":
+                self.wfile.write(self.path.encode() + b"\r\n\r\n")
+            else:
+                self.send_response(answer, self.path)
+                for name, value in server.answer_headers.items():
+                    self.send_header(name, value)
+                self.end_headers()
+
+    def log_message(self, *_):
+        pass
+
+
+class Receiver(http.server.ThreadingHTTPServer):
+    """It gives the answers in `script` and then `answer`: a status, "hang", "trickle" or "echo"."""
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), Handler)
+        self.script, self.answer, self.answer_headers, self.requests = [], 200, {}, []
+        self.closing = threading.Event()
+        self.url = f"http://127.0.0.1:{self.server_port}/hook"
+
+    def sink(self, **keys):
+        return {"name": "pager", "type": "webhook", "url": self.url} | keys
+
+    def taken(self):
+        return [event for request in self.requests if request.answer == 200 for event in request.events]
+
+
+@pytest.fixture
+def receivers():
+    """Starts HTTP servers on loopback."""
+    with contextlib.ExitStack() as stack:
+
+        def start(tls=None):
+            server = stack.enter_context(Receiver())
+            if tls:
+                server.socket = tls.wrap_socket(server.socket, server_side=True)
+                server.url = server.url.replace("http:", "https:")
+            threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+            stack.callback(server.shutdown)
+            stack.callback(server.closing.set)
+            return server
+
+        yield start
+
+
+@pytest.fixture
+def hook(site, receivers):
+    """A webhook that is the site's one sink, named `pager`."""
+    server = receivers()
+    site.configure(sinks=[server.sink()])
+    return server
+
+
+@pytest.fixture
+def quick_retries(monkeypatch):
+    monkeypatch.setattr(pace, "MAX_BACKOFF_SECONDS", 0.05)

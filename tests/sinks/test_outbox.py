@@ -1,0 +1,214 @@
+import gzip
+import resource
+import shutil
+import subprocess
+import sys
+
+import pytest
+from freezegun import freeze_time
+
+from compsuite.daemon.delivery import backlog, dispatcher
+
+
+def errors(site):
+    return site.events(severity="Error")
+
+
+def write_scripts(site, count, prefix="run"):
+    for number in range(count):
+        site.write(f"{prefix}{number}.sh")
+
+
+def test_a_burst_becomes_full_messages_from_bounded_memory(site, hook):
+    write_scripts(site, 4500)
+    hook.answer = 500
+    daemon = site.start()
+    daemon.until(lambda: site.events(rule="sink-failing"))
+    (courier,) = daemon.daemon.session.dispatcher._couriers.values()
+    assert (len(courier.backlog), len(courier.backlog.held)) == (4500, backlog.MAX_HELD_ERRORS)
+    hook.answer = 200
+    daemon.reload()
+    daemon.until(lambda: not courier.backlog)
+    assert hook.taken() == errors(site) and len(site.escalations()) == 4500
+    sizes = [len(request.events) for request in hook.requests if request.answer == 200]
+    assert max(sizes) == 100 and len(sizes) <= 47
+
+
+@pytest.mark.parametrize("mishap", ["none", "lost checkpoint", "compression"])
+def test_a_scan_leaves_the_rest_for_the_next_run(site, hook, mishap):
+    write_scripts(site, 130)
+    hook.script, hook.answer = [200], 500
+    with freeze_time("2030-01-01", tick=True):
+        site.scan()
+    failed = hook.requests[-1]
+    if mishap == "lost checkpoint":
+        (site.logs / ".state.json").unlink()
+    elif mishap == "compression":
+        ledger = site.logs / "provenance/provenance-2030-01-01.ndjson"
+        ledger.with_suffix(".ndjson.gz").write_bytes(gzip.compress(ledger.read_bytes()))
+        ledger.unlink()
+    site.write("late.sh")
+    hook.answer, before = 200, len(hook.requests)
+    with freeze_time("2030-01-02", tick=True):
+        site.scan()
+    assert hook.taken() == errors(site)
+    retried = hook.requests[before]
+    assert (retried.headers["webhook-id"], retried.body) == (failed.headers["webhook-id"], failed.body)
+    assert len(site.events(rule="sink-failing")) == 1
+
+
+def test_after_kill_9_only_the_undelivered_are_sent(site, hook):
+    write_scripts(site, 50)
+    daemon = site.spawn()
+    daemon.until(lambda: sum(len(write["ids"]) for write in site.ledger(target="sink:pager")) == 50)
+    hook.answer = "hang"
+    site.write("late.sh")
+    daemon.until(lambda: hook.requests[-1].answer == "hang")
+    daemon.kill()
+    hook.answer = 200
+    site.scan()
+    assert hook.taken() == errors(site) and len(site.escalations()) == 51
+
+
+def test_a_day_with_an_undelivered_error_is_not_pruned(site, hook):
+    site.configure(logs={"keep_days": 1})
+    for day in (1, 2, 3):
+        hook.answer = 200 if day == 1 else 500
+        site.write(f"day{day}.sh")
+        with freeze_time(f"2030-01-0{day}", tick=True):
+            site.scan()
+    assert [record["day"] for record in site.ledger(detail="prune")] == ["2030-01-01"]
+    assert len(site.events(rule="sink-failing")) == 1
+    (site.logs / ".state.json").unlink()
+    hook.answer = 200
+    with freeze_time("2030-01-04", tick=True):
+        site.scan()
+    assert [event["path"][-7:] for event in hook.taken()] == ["day1.sh", "day2.sh", "day3.sh"]
+    with freeze_time("2030-01-05", tick=True):
+        site.scan()
+    assert site.ledger(detail="prune")[-1]["day"] == "2030-01-04"
+
+
+def test_an_edited_error_is_not_sent_and_does_not_block_the_rest(site, hook):
+    hook.answer = 500
+    site.write("first.sh")
+    site.scan()
+    (ledger,) = site.logs.glob("provenance/provenance-*")
+    ledger.write_bytes(ledger.read_bytes().replace(b"first.sh", b"other.sh"))
+    hook.answer = 200
+    site.write("second.sh")
+    site.scan()
+    assert hook.taken() == errors(site)[1:]
+    assert [record["lost"] for record in site.ledger(target="sink:pager", detail="lost")] == [1]
+    assert site.start().daemon.writer.state.outbox.sinks["pager"].backlog == 0
+
+
+def test_the_loss_of_the_ledger_is_delivered_even_by_a_later_run(site, hook):
+    hook.answer = 500
+    daemon = site.start()
+    shutil.rmtree(site.logs / "provenance")
+    daemon.until(lambda: hook.requests)
+    daemon.stop()
+    hook.answer = 200
+    site.scan()
+    assert hook.taken() == errors(site) and hook.taken()[0]["rule"] == "ledger-damaged"
+
+
+def test_a_sink_added_later_starts_from_then_on_and_its_removal_is_an_error(site, hook, receivers):
+    later = receivers()
+    site.write("early.sh")
+    daemon = site.start()
+    daemon.until(hook.taken)
+    site.configure(sinks=[hook.sink(), later.sink(name="later")])
+    daemon.reload()
+    site.write("late.sh")
+    daemon.until(lambda: len(hook.taken()) == 2)
+    site.configure(sinks=[later.sink(name="later")])
+    daemon.reload()
+    daemon.until(lambda: len(later.taken()) == 2)
+    assert site.news() == ["baseline early.sh", "config-changed", "created late.sh", "coverage-reduced"]
+    assert later.taken() == errors(site)[1:] and hook.taken() == errors(site)[:2]
+    assert later.taken()[1]["reason"] == "the sink pager is removed"
+
+
+def test_a_reload_keeps_the_backlog_of_a_mended_sink_and_a_bad_one_changes_nothing(site, hook, receivers):
+    mended, hook.answer, hook.answer_headers = receivers(), 503, {"retry-after": "600"}
+    site.write("run.sh")
+    daemon = site.start()
+    daemon.until(lambda: site.events(rule="sink-failing"))
+    site.configure(sinks=[mended.sink()])
+    daemon.reload()
+    site.configure(sinks=[hook.sink(secret_file="missing")])
+    daemon.reload()
+    daemon.until(lambda: len(mended.taken()) == 2)
+    assert [event["rule"] for event in mended.taken()] == ["forbidden-extension", "config-invalid"]
+
+
+def test_min_interval_holds_back_the_next_message_but_not_the_end_of_a_scan(site, hook):
+    site.configure(sinks=[hook.sink(min_interval_seconds=3600)])
+    write_scripts(site, 101)
+    site.scan()
+    assert len(hook.requests) == 1 and not site.events(rule="sink-failing")
+
+
+def test_a_scan_does_not_deliver_for_ever(site, hook, monkeypatch):
+    monkeypatch.setattr(dispatcher, "SCAN_SECONDS", 0.1)
+    monkeypatch.setattr(dispatcher, "STOP_SECONDS", 0.1)
+    site.configure(sinks=[hook.sink(timeout_seconds=3600)])
+    hook.answer = "hang"
+    site.write("run.sh")
+    site.scan()
+    assert [write["interrupted"] for write in site.ledger(target="sink:pager")] == [True]
+    assert not site.events(rule="sink-failing")
+
+
+def test_sink_failing_as_an_error_does_not_feed_itself(site, hook, quick_retries):
+    site.configure(rules=[{"name": "sink-failing", "severity": "Error"}])
+    hook.script = [500, 200, 500, 200]
+    site.write("run.sh")
+    daemon = site.start()
+    daemon.until(lambda: len(hook.taken()) == 2)
+    daemon.stop()
+    assert site.news() == ["baseline run.sh", "sink-failing"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs prlimit")
+@pytest.mark.parametrize("script", [[], [500]], ids=["taken at once", "retried"])
+def test_log_unwritable_is_sent_before_its_commit_and_only_then(site, hook, script):
+    hook.script = list(script)
+    daemon = site.spawn()
+    (ledger,) = site.logs.glob("provenance/provenance-*")
+    resource.prlimit(daemon.pid, resource.RLIMIT_FSIZE, (ledger.stat().st_size, resource.RLIM_INFINITY))
+    site.write("run.sh")
+    (announced,) = daemon.until(hook.taken)
+    assert announced["rule"] == "log-unwritable" and not errors(site)
+    resource.prlimit(daemon.pid, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
+    daemon.until(lambda: len(hook.taken()) > 1)
+    daemon.stop()
+    site.scan()
+    ids = [event["id"] for event in errors(site)]
+    assert [event["id"] for event in hook.taken()] == ids
+    writes = site.ledger(target="sink:pager")
+    assert [write["ids"] for write in writes] == [ids[:1]] * (1 + len(script)) + [ids[1:]]
+
+
+def test_a_scan_that_cannot_write_still_says_so(site, hook):
+    site.scan()
+    (ledger,) = site.logs.glob("provenance/provenance-*")
+    write_scripts(site, 50)
+    limit = (ledger.stat().st_size + 12_000,) * 2
+    site.cli("scan", code=3, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, limit))
+    assert "log-unwritable" in [event["rule"] for event in hook.taken()]
+
+
+def test_with_no_sink_no_connection_is_made_and_no_transport_is_loaded(site):
+    site.write("run.sh")
+    program = """if True:
+        import sys, compsuite
+        seen = []
+        sys.addaudithook(lambda name, _: name in ("socket.connect", "socket.getaddrinfo") and seen.append(name))
+        compsuite.scan()
+        print(seen, [name for name in ("httpx", "apprise", "standardwebhooks") if name in sys.modules])
+    """
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "[] []\n"
+    assert len(site.escalations()) == 1

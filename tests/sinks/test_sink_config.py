@@ -1,0 +1,75 @@
+import sys
+
+import pytest
+
+import compsuite
+from compsuite.errors import UsageError
+
+HOOK = {"name": "pager", "type": "webhook", "url": "http://127.0.0.1:1/TOKEN"}
+CHAT = {"name": "chat", "type": "apprise", "url_file": "secret"}
+
+
+def refusal(site):
+    with pytest.raises(UsageError) as raised:
+        site.scan()
+    assert "TOKEN" not in str(raised.value) and not site.ledger()
+    return str(raised.value)
+
+
+@pytest.mark.parametrize(
+    ("sinks", "words"),
+    [
+        ("TOKEN", "must start with a [[sinks]] line"),
+        ([{"type": "webhook"}], "sink number 1 needs a name"),
+        ([HOOK, HOOK], "two sinks are named 'pager'"),
+        ([HOOK | {"name": "a b"}], "name: must be 1 to 64 letters"),
+        ([HOOK | {"type": "mail"}], "must be one of webhook, command, syslog, apprise; found 'mail'"),
+        ([{"name": "pager", "type": "Webhook"}], 'sink "pager": url: is missing'),
+        ([HOOK | {"secret": "TOKEN"}], "secret: unknown key; the nearest known one is secret_file"),
+        ([HOOK | {"url": "ftp://host/TOKEN"}], "url: must be a URL"),
+        ([HOOK | {"url": "https://user:TOKEN/x@host"}], "url: must be a URL"),
+        ([HOOK | {"url": "https://[TOKEN]/"}], "url: must be a URL"),
+        ([HOOK | {"url": "https://host/TOKEN\r\nx:y"}], "url: must be a URL"),
+        ([HOOK | {"timeout_seconds": 0}], "timeout_seconds: must be greater than 0"),
+        ([HOOK | {"secret_file": "whsec_TOKENTOKENTOKENTOKEN"}], "put the secret itself in that file"),
+        ([HOOK | {"secret_file": "../outputs/secret"}], "is inside a root or the log folder"),
+        ([HOOK | {"secret_file": "missing"}], 'cannot read the secret of sink "pager": No such file'),
+        ([CHAT | {"url_file": "slack://TOKEN"}], "put the secret itself in that file"),
+        ([{"name": "a", "type": "command", "argv": "page TOKEN"}], "argv: must be a list"),
+        ([{"name": "a", "type": "command", "argv": []}], "argv: must not be empty"),
+        ([{"name": "a", "type": "command", "argv": ["page", 1]}], "argv: must be a string"),
+        ([{"name": "a", "type": "command", "argv": ["page --key TOKEN"]}], "there is no shell"),
+        ([{"name": "a", "type": "syslog", "address": "tcp://TOKEN@host"}], 'must be "tcp://HOST:PORT"'),
+    ],
+)
+def test_a_bad_sink_is_refused_without_its_secrets(site, sinks, words):
+    site.configure(sinks=sinks)
+    assert words in refusal(site)
+
+
+@pytest.mark.parametrize("content", ["", "whsec_", "whsec_TOKEN", "TOKEN !"])
+@pytest.mark.parametrize("sink", [HOOK | {"secret_file": "secret"}, CHAT], ids=["webhook", "apprise"])
+def test_a_bad_secret_is_refused(site, sink, content):
+    (site.config.parent / "secret").write_text(content)
+    site.configure(sinks=[sink])
+    assert refusal(site).startswith(f"{site.config.parent}/secret: ")
+
+
+def test_apprise_names_its_extra_when_it_is_missing(site, monkeypatch):
+    monkeypatch.setitem(sys.modules, "apprise", None)
+    site.configure(sinks=[CHAT])
+    assert "compsuite[apprise]" in refusal(site)
+
+
+def test_the_effective_config_is_complete_valid_and_free_of_secrets(site):
+    site.configure(sinks=[HOOK, CHAT, {"name": "a", "type": "command", "argv": ["page", "TOKEN"]}])
+    config = compsuite.load_config()
+    sinks = config.effective()["sinks"]
+    assert sinks[0] == HOOK | {
+        "url": "http://127.0.0.1:1/(hidden)",
+        "timeout_seconds": 10,
+        "min_interval_seconds": 0,
+    }
+    assert "TOKEN" not in f"{sinks} {config!r}"
+    site.configure(sinks=sinks)
+    assert compsuite.load_config().effective() == config.effective()
