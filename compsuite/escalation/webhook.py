@@ -34,7 +34,10 @@ class Webhook(Transport):
     @cached_property
     def _trust(self) -> ssl.SSLContext:
         """The system's authorities, where a company's own is installed, and not the library's list."""
-        return ssl.create_default_context()
+        if self._sink.url.lower().startswith("https:"):
+            return ssl.create_default_context()
+        # Loading them takes longer than a small scan, and plain HTTP has no use for them.
+        return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
     def send(self, message_id: str, data: bytes, cancel: threading.Event) -> Answer:
         # Imported late: most runs have no Error to send.

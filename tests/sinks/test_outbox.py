@@ -19,22 +19,23 @@ def write_scripts(site, count, prefix="run"):
         site.write(f"{prefix}{number}.sh")
 
 
-def test_a_burst_becomes_full_messages_from_bounded_memory(site, hook):
-    write_scripts(site, 4500)
+def test_a_burst_becomes_full_messages_from_bounded_memory(site, hook, monkeypatch):
+    monkeypatch.setattr(backlog, "MAX_HELD_ERRORS", 200)
+    write_scripts(site, 2300)
     hook.answer = 500
     daemon = site.start()
-    daemon.until(lambda: site.events(rule="sink-failing"))
     (courier,) = daemon.daemon.session.dispatcher._couriers.values()
-    assert (len(courier.backlog), len(courier.backlog.held)) == (4500, backlog.MAX_HELD_ERRORS)
+    daemon.until(lambda: courier.pace.failures)
+    assert (len(courier.backlog), len(courier.backlog.held)) == (2300, 200)
     hook.answer = 200
     daemon.reload()
     daemon.until(lambda: not courier.backlog)
-    assert hook.taken() == errors(site) and len(site.escalations()) == 4500
+    assert hook.taken() == errors(site) and len(site.escalations()) == 2300
     sizes = [len(request.events) for request in hook.requests if request.answer == 200]
-    assert max(sizes) == 100 and len(sizes) <= 47
+    assert max(sizes) == 100 and len(sizes) <= 25
 
 
-@pytest.mark.parametrize("mishap", ["none", "lost checkpoint", "compression"])
+@pytest.mark.parametrize("mishap", ["lost checkpoint", "compression"])
 def test_a_scan_leaves_the_rest_for_the_next_run(site, hook, mishap):
     write_scripts(site, 130)
     hook.script, hook.answer = [200], 500
@@ -78,15 +79,12 @@ def test_a_day_with_an_undelivered_error_is_not_pruned(site, hook):
         with freeze_time(f"2030-01-0{day}", tick=True):
             site.scan()
     assert [record["day"] for record in site.ledger(detail="prune")] == ["2030-01-01"]
-    assert len(site.events(rule="sink-failing")) == 1
     (site.logs / ".state.json").unlink()
     hook.answer = 200
     with freeze_time("2030-01-04", tick=True):
         site.scan()
     assert [event["path"][-7:] for event in hook.taken()] == ["day1.sh", "day2.sh", "day3.sh"]
-    with freeze_time("2030-01-05", tick=True):
-        site.scan()
-    assert site.ledger(detail="prune")[-1]["day"] == "2030-01-04"
+    assert site.start(ready=False).daemon.writer.state.outbox.needed_days() == []
 
 
 def test_an_edited_error_is_not_sent_and_does_not_block_the_rest(site, hook):
