@@ -31,17 +31,20 @@ def test_each_service_gets_every_error_within_its_limit_on_length(site, receiver
         assert event["id"] in message["message"] and event["id"] in "".join(parts).replace("\\", "")
 
 
-def test_failures_are_named_without_their_urls(site, receivers):
+@pytest.mark.parametrize(
+    ("scheme", "cause"),
+    [
+        ("json", "a service did not take the message"),
+        ("odd", "Apprise does not understand a URL in url_file"),
+    ],
+)
+def test_a_failure_is_named_without_its_url(site, receivers, scheme, cause):
     server = receivers()
     server.answer = 500
     site.write("run.sh")
-    for url in (f"json://127.0.0.1:{server.server_port}/TOKEN", "nonsense://TOKEN"):
-        use(site, url)
-        site.scan()
-    assert {write["error"] for write in site.ledger(target="sink:chat")} == {
-        "a service did not take the message",
-        "Apprise does not understand a URL in url_file",
-    }
+    use(site, f"{scheme}://127.0.0.1:{server.server_port}/TOKEN")
+    site.scan()
+    assert site.ledger(target="sink:chat")[0]["error"] == cause
     assert "TOKEN" not in str(site.ledger())
 
 

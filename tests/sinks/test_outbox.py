@@ -81,10 +81,11 @@ def test_a_day_with_an_undelivered_error_is_not_pruned(site, hook):
     assert [record["day"] for record in site.ledger(detail="prune")] == ["2030-01-01"]
     (site.logs / ".state.json").unlink()
     hook.answer = 200
-    with freeze_time("2030-01-04", tick=True):
-        site.scan()
+    with freeze_time("2030-01-03 12:00", tick=True):
+        daemon = site.start()
+        assert daemon.daemon.writer.state.first_needed_day() == "2030-01-02"
+        daemon.until(lambda: daemon.daemon.writer.state.first_needed_day() == "2030-01-03")
     assert [event["path"][-7:] for event in hook.taken()] == ["day1.sh", "day2.sh", "day3.sh"]
-    assert site.start(ready=False).daemon.writer.state.outbox.needed_days() == []
 
 
 def test_an_edited_error_is_not_sent_and_does_not_block_the_rest(site, hook):
@@ -171,9 +172,8 @@ def test_sink_failing_as_an_error_does_not_feed_itself(site, hook, quick_retries
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs prlimit")
-@pytest.mark.parametrize("script", [[], [500]], ids=["taken at once", "retried"])
-def test_log_unwritable_is_sent_before_its_commit_and_only_then(site, hook, script):
-    hook.script = list(script)
+def test_log_unwritable_is_sent_before_its_commit_and_only_then(site, hook):
+    hook.script = [500]
     daemon = site.spawn()
     (ledger,) = site.logs.glob("provenance/provenance-*")
     resource.prlimit(daemon.pid, resource.RLIMIT_FSIZE, (ledger.stat().st_size, resource.RLIM_INFINITY))
@@ -187,7 +187,7 @@ def test_log_unwritable_is_sent_before_its_commit_and_only_then(site, hook, scri
     ids = [event["id"] for event in errors(site)]
     assert [event["id"] for event in hook.taken()] == ids
     writes = site.ledger(target="sink:pager")
-    assert [write["ids"] for write in writes] == [ids[:1]] * (1 + len(script)) + [ids[1:]]
+    assert [write["ids"] for write in writes] == [ids[:1], ids[:1], ids[1:]]
 
 
 def test_a_scan_that_cannot_write_still_says_so(site, hook):

@@ -127,7 +127,7 @@ def test_the_back_off_grows_from_a_second_to_five_minutes_with_jitter():
     assert pace.due(0, False) == 3600
 
 
-def test_no_secret_reaches_a_log_or_a_screen(site, hook, caplog):
+def test_no_secret_reaches_a_log_or_a_screen(site, hook, caplog, capfd, quick_retries):
     caplog.set_level(logging.DEBUG, "httpx")
     (site.config.parent / "pager.secret").write_text(SECRET)
     url = hook.url.replace("//", "//TOKEN:TOKEN@") + "/TOKEN?key=TOKEN"
@@ -135,11 +135,13 @@ def test_no_secret_reaches_a_log_or_a_screen(site, hook, caplog):
     site.configure(sinks=[hook.sink(url=url, secret_file="pager.secret"), script])
     hook.script = [500, "echo"]
     site.write("run.sh")
-    site.scan()
-    shown = [site.cli("scan"), site.cli("config")]
-    assert [request.path for request in hook.requests] == ["/hook/TOKEN?key=TOKEN"] * 2
+    daemon = site.start()
+    daemon.until(lambda: len(site.ledger(target="sink:pager")) == 3 and site.ledger(target="sink:script"))
+    daemon.stop()
+    shown = site.cli("config").stdout
+    assert [request.path for request in hook.requests] == ["/hook/TOKEN?key=TOKEN"] * 3
     assert hook.requests[0].headers["authorization"].startswith("Basic ")
-    assert f"127.0.0.1:{hook.server_port}/(hidden)" in shown[1].stdout
-    texts = [caplog.text, *(done.stdout + done.stderr for done in shown)]
+    assert f"127.0.0.1:{hook.server_port}/(hidden)" in shown
+    texts = [caplog.text, shown, *capfd.readouterr(), *daemon.console.alerts]
     texts += [path.read_text() for path in site.logs.rglob("*") if path.is_file()]
     assert not [text for text in texts if "TOKEN" in text or SECRET[6:] in text]
