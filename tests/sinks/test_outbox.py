@@ -84,7 +84,8 @@ def test_a_day_with_an_undelivered_error_is_not_pruned(site, hook):
     with freeze_time("2030-01-03 12:00", tick=True):
         daemon = site.start()
         assert daemon.daemon.writer.state.first_needed_day() == "2030-01-02"
-        daemon.until(lambda: daemon.daemon.writer.state.first_needed_day() == "2030-01-03")
+        daemon.until(lambda: len(hook.taken()) == 3)
+        assert daemon.daemon.writer.state.first_needed_day() == "2030-01-03"
     assert [event["path"][-7:] for event in hook.taken()] == ["day1.sh", "day2.sh", "day3.sh"]
 
 
@@ -183,7 +184,6 @@ def test_log_unwritable_is_sent_before_its_commit_and_only_then(site, hook):
     resource.prlimit(daemon.pid, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
     daemon.until(lambda: len(hook.taken()) > 1)
     daemon.stop()
-    site.scan()
     ids = [event["id"] for event in errors(site)]
     assert [event["id"] for event in hook.taken()] == ids
     writes = site.ledger(target="sink:pager")

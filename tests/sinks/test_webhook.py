@@ -10,7 +10,9 @@ import time
 
 import pytest
 from standardwebhooks import Webhook as Verifier
+from typer.testing import CliRunner
 
+from compsuite.cli import app
 from compsuite.config.sinks import WebhookSink
 from compsuite.daemon.delivery.pace import Pace
 from compsuite.escalation.webhook import Webhook
@@ -138,7 +140,7 @@ def test_no_secret_reaches_a_log_or_a_screen(site, hook, caplog, capfd, quick_re
     daemon = site.start()
     daemon.until(lambda: len(site.ledger(target="sink:pager")) == 3 and site.ledger(target="sink:script"))
     daemon.stop()
-    shown = site.cli("config").stdout
+    shown = CliRunner().invoke(app, ["config"]).stdout
     assert [request.path for request in hook.requests] == ["/hook/TOKEN?key=TOKEN"] * 3
     assert hook.requests[0].headers["authorization"].startswith("Basic ")
     assert f"127.0.0.1:{hook.server_port}/(hidden)" in shown
