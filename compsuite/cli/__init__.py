@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from compsuite import __version__
-from compsuite.cli import alerts, auditor, queries, setup, watching
+from compsuite.cli import alerts, auditor, operating, queries, setup, watching
 from compsuite.errors import CannotWork, CompSuiteError, describe
 
 app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
@@ -20,6 +20,8 @@ app.command()(alerts.test_alert)
 app.command()(queries.log)
 app.command()(queries.history)
 app.command()(queries.manifest)
+app.command()(operating.status)
+app.command()(operating.service)
 
 
 def _print_version(wanted: bool) -> None:

@@ -14,16 +14,23 @@ def init(
         list[str] | None, typer.Option(metavar="DIR", help="A folder to watch; repeat it for more.")
     ] = None,
     logs: Annotated[str | None, typer.Option(metavar="DIR", help="The log folder.")] = None,
+    system: Annotated[
+        bool,
+        typer.Option("--system", help="For the service: its user, /etc/compsuite and /var/log/compsuite."),
+    ] = False,
 ) -> None:
     """Create what is missing of the config, the key pair and the roots. Overwrites nothing.
 
     Example: compsuite init --root /srv/recordings --logs /srv/audit
     """
-    from compsuite.config.loading import locate
-    from compsuite.daemon.install import install
+    from compsuite.config.loading import SYSTEM_CONFIG, locate
+    from compsuite.daemon.install import install, install_system
     from compsuite.records.text import inert
 
-    installed = install(locate(config), root or [], logs)
+    if system:
+        installed = install_system(locate(config or SYSTEM_CONFIG), root or [], logs)
+    else:
+        installed = install(locate(config), root or [], logs)
     for path in installed.created:
         print(f"Created {inert(path)}")
     print(f"Key fingerprint (SHA-256): {installed.fingerprint}")

@@ -12,7 +12,7 @@ def run(
     config: ConfigOption = None,
     init: Annotated[bool, typer.Option("--init", help="First create what `init` would.")] = False,
 ) -> None:
-    """Run the daemon in the foreground. SIGTERM and SIGINT stop it cleanly.
+    """Run the daemon in the foreground. SIGTERM and SIGINT stop it cleanly; SIGHUP reloads.
 
     Example: compsuite run --init
     """
@@ -25,8 +25,10 @@ def run(
     from compsuite.daemon.console import choose_console
     from compsuite.daemon.install import install
     from compsuite.daemon.loop import Daemon
+    from compsuite.daemon.service.notify import Notifier
 
     file, console = locate(config), choose_console()
+    console.manager = Notifier.from_environment()
     if init and (installed := install(file, [], None)).created:
         console.note("initialised", created=installed.created, fingerprint=installed.fingerprint)
     with Daemon(file, console, signals) as daemon:

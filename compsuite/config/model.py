@@ -1,6 +1,8 @@
 """The config's sections and their defaults."""
 
+import ipaddress
 import os
+import re
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, field_validator
@@ -51,6 +53,35 @@ class Reflection(Section):
     min_seconds: Amount = 1.0
 
 
+class Metrics(Section):
+    listen: str = ""
+
+    @field_validator("listen")
+    @classmethod
+    def _check_listen(cls, listen: str) -> str:
+        try:
+            if listen:
+                _address(listen)
+        except ValueError:
+            raise ValueError(
+                'must be an IP address and a port, as "127.0.0.1:9464" or "[::1]:9464"'
+            ) from None
+        return listen
+
+    @property
+    def address(self) -> tuple[str, int]:
+        return _address(self.listen)
+
+
+def _address(listen: str) -> tuple[str, int]:
+    """No name but `localhost` is taken, since looking one up could hold up the loop."""
+    match = re.fullmatch(r"(?:\[([^%]+)\]|([^:]+)):([0-9]{1,5})", listen)
+    if not match or not 0 < int(match[3]) < 2**16:
+        raise ValueError(listen)
+    host = "127.0.0.1" if match[2] == "localhost" else match[1] or match[2]
+    return str(ipaddress.ip_address(host)), int(match[3])
+
+
 class Config(Section):
     """A checked config, with every default filled in and every path absolute."""
 
@@ -58,6 +89,7 @@ class Config(Section):
     logs: Logs = Field(default_factory=dict, validate_default=True)
     seal: Seal = Field(default_factory=dict, validate_default=True)
     reflection: Reflection = Field(default_factory=dict, validate_default=True)
+    metrics: Metrics = Field(default_factory=dict, validate_default=True)
     rules: list[Rule] = Field(default_factory=list, validate_default=True)
     sinks: Annotated[list[AnySink], BeforeValidator(checked_tables)] = []
 

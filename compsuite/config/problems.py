@@ -6,7 +6,7 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from compsuite.config.model import Config, Logs, Reflection, Seal, Watch
+from compsuite.config.model import Config, Logs, Metrics, Reflection, Seal, Watch
 from compsuite.config.rules import BUILT_IN, Rule, with_built_in
 from compsuite.config.sinks import SINK_TYPES
 from compsuite.config.values import Section
@@ -17,6 +17,7 @@ _SECTIONS: dict[str, type[Section]] = {
     "logs": Logs,
     "seal": Seal,
     "reflection": Reflection,
+    "metrics": Metrics,
     "rules": Rule,
 }
 _WANTED = {

@@ -1,5 +1,6 @@
 """A long computation in a process of its own, away from the loop's interpreter lock and its memory."""
 
+import contextlib
 import os
 import pickle
 import subprocess
@@ -48,7 +49,9 @@ class Aside(Generic[T]):
 
 
 def serve() -> None:
-    os.nice(NICENESS)
+    # The systemd unit forbids it, and lowers the whole service instead.
+    with contextlib.suppress(PermissionError):
+        os.nice(NICENESS)
     function, arguments = pickle.load(sys.stdin.buffer)
     threading.Thread(target=_end_with_parent, daemon=True).start()
     try:

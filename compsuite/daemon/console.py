@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any
 
 from compsuite.daemon.outlet import Outlet
+from compsuite.daemon.service.notify import Notifier
 from compsuite.records.lines import event_line
 from compsuite.records.record import Record
 from compsuite.records.text import as_text, dumps, inert
@@ -17,6 +18,7 @@ class Console:
     """The quiet one, for the Python API: marker lines and nothing else."""
 
     def __init__(self) -> None:
+        self.manager = Notifier()
         self._out = Outlet(1)
         self._err = Outlet(2)
 

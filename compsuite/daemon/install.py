@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from compsuite.config.loading import parse
 from compsuite.config.model import Config, Seal
-from compsuite.errors import UsageError
+from compsuite.daemon.service import account
+from compsuite.errors import CannotWork, UsageError
 from compsuite.provenance import keys
 from compsuite.provenance.folder import LogFolder
 from compsuite.provenance.inputs import read_config
@@ -20,8 +21,51 @@ class Installed(NamedTuple):
     fingerprint: str
 
 
-def install(file: str, roots: list[str], logs: str | None) -> Installed:
+class _Plan(NamedTuple):
     """Everything is checked before anything is written, and nothing is overwritten."""
+
+    config: Config
+    files: dict[str, tuple[bytes, int]]
+    roots: list[str]
+
+
+def install(file: str, roots: list[str], logs: str | None) -> Installed:
+    return _carry_out(_plan(file, roots, logs))
+
+
+def install_system(file: str, roots: list[str], logs: str | None) -> Installed:
+    """The service gets the key and the log folder. The config stays root's, for its group to read."""
+    if os.geteuid() != 0:
+        raise CannotWork("`init --system` sets owners, which only root may do. Run it with sudo.")
+    is_new = not os.path.lexists(file)
+    if is_new and not roots:
+        raise UsageError("`init --system` needs the folders to watch. Give each with --root DIR.")
+    config, wanted, missing = _plan(file, roots, logs or (account.SYSTEM_LOGS if is_new else None))
+    if "dir" not in config.logs.model_fields_set:
+        raise UsageError(f'{file} names no log folder. Add dir = "{account.SYSTEM_LOGS}" under [logs].')
+    if missing := missing or [root for root in roots if not os.path.isdir(os.path.expanduser(root))]:
+        raise UsageError(f"{missing[0]}: there is no such folder. Create or mount it first, or correct it.")
+    account.check_log_folder(config.logs.dir)
+    found = account.find_account()
+    owner = found or account.create_account()
+    created = [] if found else [f"the user and group {account.USER}"]
+    if is_new:
+        wanted[file] = wanted[file][0], 0o640
+    # Root's own umask might shut the readers out of the folders on the way.
+    umask = os.umask(0o022)
+    try:
+        installed = _carry_out(_Plan(config, wanted, []))
+        created += installed.created + ([] if os.path.isdir(config.logs.dir) else [config.logs.dir])
+        account.hand_over_logs(config.logs.dir, owner)
+    finally:
+        os.umask(umask)
+    os.chown(config.seal.key, *owner)
+    if is_new:
+        os.chown(file, 0, owner.gid)
+    return Installed(created, installed.fingerprint)
+
+
+def _plan(file: str, roots: list[str], logs: str | None) -> _Plan:
     roots, logs = [_absolute(root) for root in roots], logs and _absolute(logs)
     text = None if os.path.lexists(file) else _config_text(roots, logs)
     config = read_config(file, []) if text is None else parse(text, file)
@@ -32,13 +76,16 @@ def install(file: str, roots: list[str], logs: str | None) -> Installed:
     missing = _missing_keys(config.seal)
     if text is not None:
         missing[file] = text, 0o644
-    folders = _missing_roots(config)
-    for path, (data, mode) in missing.items():
+    return _Plan(config, missing, _missing_roots(config))
+
+
+def _carry_out(plan: _Plan) -> Installed:
+    for path, (data, mode) in plan.files.items():
         _create(path, data, mode)
-    for root in folders:
+    for root in plan.roots:
         os.makedirs(root, exist_ok=True)
-    public = keys.load_private(config.seal.key, []).public_key()
-    return Installed([*reversed(missing), *folders], keys.fingerprint(keys.key_text(public)))
+    public = keys.load_private(plan.config.seal.key, []).public_key()
+    return Installed([*reversed(plan.files), *plan.roots], keys.fingerprint(keys.key_text(public)))
 
 
 def _absolute(path: str) -> str:

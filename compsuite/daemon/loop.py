@@ -6,6 +6,7 @@ from typing import Self
 
 from compsuite.config.model import Config
 from compsuite.daemon.console import Console
+from compsuite.daemon.service.metrics import Metrics
 from compsuite.daemon.session import Session
 from compsuite.daemon.signals import Signals
 from compsuite.errors import CannotWork, UsageError
@@ -45,6 +46,8 @@ class Daemon:
                 config.watch, writer.state, writer.recorder, self._clock, self._once, self._full
             )
             stack.callback(self.watcher.close)
+            self._metrics = Metrics(writer, self.watcher)
+            stack.callback(self._metrics.close)
             self._heartbeat_due = self._clock() + config.seal.heartbeat_seconds
             self._wants_anchor = True
             self._flush()
@@ -66,6 +69,12 @@ class Daemon:
 
     def step(self, timeout: float) -> None:
         """Wait at most `timeout` for something to do, do it, and commit it."""
+        self._work(timeout)
+        self._console.manager.pulse(self._status)
+        if not self._once:
+            self._metrics.step(self.is_ready)
+
+    def _work(self, timeout: float) -> None:
         writer, watcher = self.writer, self.watcher
         if writer.stall:
             for sidecar in self.session.sidecars:
@@ -78,7 +87,7 @@ class Daemon:
         writer.time.step()
         if self._signals.reload and not self._once:
             self._signals.reload = False
-            self._reload()
+            self._reload_with_notice()
         if self._clock() >= self._heartbeat_due:
             self._heartbeat_due = self._clock() + writer.config.seal.heartbeat_seconds
             self._wants_anchor = True
@@ -91,6 +100,7 @@ class Daemon:
             writer.checkpoint_if_due(watcher.is_idle, self.is_ready)
 
     def stop(self) -> None:
+        self._console.manager.stopping()
         self._console.end_progress()
         self.watcher.stop()
         self.session.stop()
@@ -114,8 +124,18 @@ class Daemon:
             self.is_ready = True
             self._flush()
             self._note("ready", entries=len(self.writer.state.index))
+            self._console.manager.ready(self._status)
         elif self._clock() > PROGRESS_AFTER_SECONDS:
             self._console.progress(*self.watcher.progress())
+
+    def _reload_with_notice(self) -> None:
+        """The notice of a reload's end is that of readiness, so during the first scan none is given."""
+        if self.is_ready:
+            self._console.manager.reloading()
+        self._reload()
+        if self.is_ready:
+            self._flush()
+            self._console.manager.ready(self._status)
 
     def _reload(self) -> None:
         writer = self.writer
@@ -138,6 +158,16 @@ class Daemon:
             sidecar.reloaded()
         self._heartbeat_due = min(self._heartbeat_due, self._clock() + config.seal.heartbeat_seconds)
         self._note("reloaded", roots=config.watch.roots)
+
+    def _status(self) -> str:
+        writer = self.writer
+        if writer.stall:
+            return f"Not recording: {writer.stall.cause}"
+        if not self.is_ready:
+            return f"First scan: {self.watcher.progress()[0]} entries done"
+        counts = ", ".join(f"{writer.recorder.counts[severity]} {severity}" for severity in Severity)
+        lost = "".join(f"; lost: {volume}" for volume in writer.state.coverage.lost)
+        return f"Watching {len(writer.state.index)} entries; events since the start: {counts}{lost}"
 
     def _note(self, event: str, **fields: object) -> None:
         if not self._once:

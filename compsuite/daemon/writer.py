@@ -45,7 +45,9 @@ class Writer:
         """Take the lock, which the caller releases, and rebuild the state. `reads` has the config's READ."""
         keys = load_keys(config.seal, reads)
         folder.claim()
-        self._history = load_history(folder, keys.trusted, reads)
+        self._history = load_history(
+            folder, keys.trusted, reads, lambda: console.manager.pulse(lambda: "Replaying the ledger")
+        )
         self.file, self._reads = file, reads
         self.config = config
         self.command = command

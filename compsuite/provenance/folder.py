@@ -89,6 +89,17 @@ class LogFolder:
                     errno.ELOOP, "It is a link, and links in the log folder are never followed", self / name
                 )
 
+    def has_writer(self) -> bool:
+        """Whether another process holds the lock. It writes nothing, and needs only to read the folder."""
+        fd = os.open(self.path, os.O_RDONLY | os.O_DIRECTORY | os.O_CLOEXEC)
+        try:
+            fcntl.flock(fd, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return True
+        finally:
+            os.close(fd)
+        return False
+
     def release(self) -> None:
         if self._lock is not None:
             os.close(self._lock)
@@ -103,8 +114,14 @@ def _make_folder(path: str) -> bool:
     sync_path(os.path.dirname(path))
     # A set-group-id bit from the parent is how a readers' group is handed down.
     with contextlib.suppress(PermissionError):
-        os.chmod(path, FOLDER_MODE | os.stat(path).st_mode & stat.S_ISGID)
+        _set_mode(path, FOLDER_MODE | os.stat(path).st_mode & stat.S_ISGID)
     return True
+
+
+def _set_mode(folder: str | int, mode: int) -> None:
+    """Even a chmod that changes nothing clears the set-group-id bit, if the caller is not in the group."""
+    if stat.S_IMODE(os.stat(folder).st_mode) != mode:
+        os.chmod(folder, mode)
 
 
 def _lock(path: str) -> int:
@@ -115,7 +132,7 @@ def _lock(path: str) -> int:
             fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
             # Git, for one, creates the folder open to all.
             with contextlib.suppress(OSError):
-                os.fchmod(fd, stat.S_IMODE(os.fstat(fd).st_mode) & ~0o007)
+                _set_mode(fd, stat.S_IMODE(os.fstat(fd).st_mode) & ~0o007)
             return fd
         time.sleep(0.02)
     os.close(fd)

@@ -3,7 +3,7 @@
 import binascii
 import itertools
 from collections.abc import Iterator
-from typing import Any
+from typing import IO, Any
 
 import orjson
 
@@ -57,6 +57,13 @@ def load_snapshot(path: str) -> tuple[State | None, dict[str, Any], Reading]:
     loader = _Loader()
     reading = read_file(path, loader.feed)
     return (loader.state if loader.complete and not reading.error else None), loader.header, reading
+
+
+def load_head(file: IO[bytes]) -> State | None:
+    """The state without its index, from the first two lines alone. Nothing vouches for it."""
+    loader = _Loader()
+    loader.feed(file.readline(MAX_LINE_BYTES) + file.readline(MAX_LINE_BYTES))
+    return loader.state if loader.state.activity.last_ts else None
 
 
 class _Loader:

@@ -77,6 +77,16 @@ class Watcher:
         busy = len(self._pending) or self._scanner.is_listing or self._rehash.is_under_way
         return self.first_pass_is_over and not busy
 
+    @property
+    def waiting(self) -> int:
+        """How many paths may have changed and have not been told yet."""
+        return len(self._pending)
+
+    def longest_wait(self) -> float:
+        now = self._clock()
+        paths = (dirty for names in self._pending.folders.values() for dirty in names.values())
+        return now - min((dirty.first for dirty in paths), default=now)
+
     def progress(self) -> tuple[int, int | None]:
         """How many entries the first pass has dealt with, and how many there are once that is known."""
         walks = self._scanner.first_passes.values()

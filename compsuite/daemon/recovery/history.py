@@ -1,5 +1,6 @@
 """Rebuilding the state: from the newest snapshot that the ledger vouches for, and the commits after it."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 from compsuite.provenance.commits import CommitReader
@@ -13,6 +14,9 @@ from compsuite.state.state import State
 # So much of the ledger before the checkpoint has its chain checked too. All of it would slow every start.
 LOOK_BACK_BYTES = 1 << 20
 
+Pulse = Callable[[], None]
+"""Called for each commit that is replayed, as a sign of life."""
+
 
 class History(NamedTuple):
     state: State
@@ -24,24 +28,26 @@ class History(NamedTuple):
     """How far the checkpoint says that the ledger went, be it trusted or not."""
 
 
-def load_history(folder: LogFolder, trusted: list[str], reads: list[Record]) -> History:
+def load_history(
+    folder: LogFolder, trusted: list[str], reads: list[Record], pulse: Pulse = lambda: None
+) -> History:
     digest, claim, history = None, None, None
     if folder.stat(layout.CHECKPOINT):
-        digest, claim, history = _from_snapshot(folder, trusted, layout.CHECKPOINT, reads)
+        digest, claim, history = _from_snapshot(folder, trusted, layout.CHECKPOINT, reads, pulse)
     if history is None:
-        history = _without_checkpoint(folder, trusted, reads)
+        history = _without_checkpoint(folder, trusted, reads, pulse)
     return history._replace(checkpoint_hash=digest, checkpoint_claim=claim)
 
 
-def _without_checkpoint(folder: LogFolder, trusted: list[str], reads: list[Record]) -> History:
+def _without_checkpoint(folder: LogFolder, trusted: list[str], reads: list[Record], pulse: Pulse) -> History:
     for name in reversed(folder.base_files()):
-        if history := _from_snapshot(folder, trusted, name, reads)[2]:
+        if history := _from_snapshot(folder, trusted, name, reads, pulse)[2]:
             return history
-    return _replay(State(), CommitReader(folder, trusted, Position()), None)[0]
+    return _replay(State(), CommitReader(folder, trusted, Position()), None, pulse)[0]
 
 
 def _from_snapshot(
-    folder: LogFolder, trusted: list[str], name: str, reads: list[Record]
+    folder: LogFolder, trusted: list[str], name: str, reads: list[Record], pulse: Pulse
 ) -> tuple[str, Position | None, History | None]:
     state, _, reading = load_snapshot(folder / name)
     reads.append(read_record(name, "checkpoint", *reading[:3]))
@@ -51,16 +57,21 @@ def _from_snapshot(
     claim = state.position
     look_back = LOOK_BACK_BYTES if name == layout.CHECKPOINT else 0
     try:
-        history, vouched = _replay(state, CommitReader(folder, trusted, claim, look_back), (name, digest))
+        history, vouched = _replay(
+            state, CommitReader(folder, trusted, claim, look_back), (name, digest), pulse
+        )
     except (LookupError, TypeError, AttributeError, ValueError):
         # Until its hash is found, the snapshot may hold anything.
         return digest, claim, None
     return digest, claim, history if vouched else None
 
 
-def _replay(state: State, reader: CommitReader, snapshot: tuple[str, str] | None) -> tuple[History, bool]:
+def _replay(
+    state: State, reader: CommitReader, snapshot: tuple[str, str] | None, pulse: Pulse
+) -> tuple[History, bool]:
     synced, vouched = state.position, False
     for commit in reader:
+        pulse()
         if commit.synced:
             synced = state.position
         state.replay(commit)

@@ -1,0 +1,49 @@
+"""`status` and `service`."""
+
+import sys
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from compsuite.cli.options import ConfigOption, JsonOption, LogsOption, config_from, log_folder
+
+
+class Manager(StrEnum):
+    SYSTEMD = "systemd"
+    LAUNCHD = "launchd"
+
+
+def status(config: ConfigOption = None, logs: LogsOption = None, json: JsonOption = False) -> None:
+    """Say whether the daemon is at work, and how its roots and sinks are.
+
+    Exits 1 when the daemon is down or stale, a root is lost or a sink is failing.
+
+    Example: compsuite status --logs /var/log/compsuite
+    """
+    from compsuite.query.days import open_folder
+    from compsuite.query.status import read_status, status_text
+    from compsuite.records.text import dumps
+
+    found = read_status(open_folder(log_folder(config, logs)))
+    sys.stdout.buffer.write(dumps(found) + b"\n" if json else status_text(found).encode())
+    if not found["healthy"]:
+        raise typer.Exit(1)
+
+
+def service(
+    manager: Annotated[Manager, typer.Argument(case_sensitive=False, help="The service manager.")],
+    config: ConfigOption = None,
+) -> None:
+    """Print the systemd unit or the launchd job for this install and config.
+
+    Example: compsuite service systemd > /etc/systemd/system/compsuite.service
+    """
+    from compsuite.config.loading import locate
+    from compsuite.daemon.service.units import launchd_job, own_program, systemd_unit
+
+    file, logs = locate(config), config_from(config).logs.dir
+    if manager is Manager.SYSTEMD:
+        sys.stdout.buffer.write(systemd_unit(own_program(), file, logs).encode())
+    else:
+        sys.stdout.buffer.write(launchd_job(own_program(), file).encode())

@@ -1,0 +1,79 @@
+"""The service's own user, and what belongs to it."""
+
+import grp
+import os
+import pwd
+import shutil
+import stat
+import subprocess
+import sys
+from typing import NamedTuple
+
+from compsuite.errors import CannotWork, UsageError
+from compsuite.provenance.folder import FOLDER_MODE, LogFolder
+from compsuite.records import layout
+
+USER = "compsuite"
+SYSTEM_LOGS = "/var/log/compsuite"
+_TOOL_PATH = "/usr/local/sbin:/usr/sbin:/sbin:/usr/bin:/bin"
+_OF_A_NEW_FOLDER = {"lost+found", ".gitignore", layout.CONTROL, *layout.SUBFOLDERS}
+
+
+class Account(NamedTuple):
+    uid: int
+    gid: int
+
+
+def find_account() -> Account | None:
+    """launchd cannot let another user read every root, so away from Linux the service is root."""
+    if sys.platform != "linux":
+        return Account(0, 0)
+    try:
+        return Account(pwd.getpwnam(USER).pw_uid, grp.getgrnam(USER).gr_gid)
+    except KeyError:
+        return None
+
+
+def create_account() -> Account:
+    group = ["--gid", USER] if _has_group() else ["--user-group"]
+    options = ["--system", *group, "--no-create-home", "--home-dir", "/nonexistent", "--shell", "/bin/false"]
+    problem = "there is no useradd"
+    if useradd := shutil.which("useradd", path=_TOOL_PATH):
+        problem = subprocess.run([useradd, *options, USER], capture_output=True, text=True).stderr.strip()
+    if account := find_account():
+        return account
+    raise CannotWork(
+        f"cannot create the user {USER}: {problem}. Create a system user and a group, both named {USER}, and"
+        " run this again."
+    )
+
+
+def check_log_folder(path: str) -> None:
+    """A slip such as `--logs /var/log` must not give other programs' files to the service."""
+    if os.path.lexists(path) and not LogFolder(path).ledger_days() and {*os.listdir(path)} - _OF_A_NEW_FOLDER:
+        raise UsageError(f"{path} holds other files and no ledger. Give the logs a folder of their own.")
+
+
+def hand_over_logs(path: str, account: Account) -> None:
+    """A folder that the service owns already is left as it is, with any readers' group it was given."""
+    is_new = not os.path.isdir(path)
+    os.makedirs(path, FOLDER_MODE, exist_ok=True)
+    if not is_new and os.stat(path).st_uid == account.uid:
+        return
+    # The top folder comes last, so that a run that was interrupted is not taken for complete.
+    for _, _, names, fd in os.fwalk(os.path.realpath(path), topdown=False):
+        for name in names:
+            found = os.stat(name, dir_fd=fd, follow_symlinks=False)
+            # A file with a second name may be someone else's.
+            if found.st_nlink == 1:
+                os.chown(name, *account, dir_fd=fd, follow_symlinks=False)
+        os.fchown(fd, *account)
+        os.fchmod(fd, FOLDER_MODE | stat.S_ISGID)
+
+
+def _has_group() -> bool:
+    try:
+        grp.getgrnam(USER)
+    except KeyError:
+        return False
+    return True

@@ -1,0 +1,69 @@
+"""systemd's notify protocol, as in sd_notify(3): lines of `KEY=value`, in datagrams on a Unix socket."""
+
+import contextlib
+import os
+import socket
+import time
+from collections.abc import Callable
+
+from compsuite.records.text import as_text, inert
+
+MAX_PULSE_SECONDS = 1.0
+PULSES_PER_WATCHDOG = 4
+EXTEND_TIMEOUT = f"EXTEND_TIMEOUT_USEC={120 * 10**6}"
+MAX_STATUS_CHARACTERS = 500
+
+
+class Notifier:
+    """Only the loop's thread calls it. A thread of its own would go on vouching for a loop that is stuck.
+
+    Without an address it does nothing.
+    """
+
+    def __init__(self, address: str = "", watchdog_seconds: float = 0) -> None:
+        self._address = "\0" + address[1:] if address.startswith("@") else address
+        self._watchdog = ["WATCHDOG=1"] if watchdog_seconds else []
+        self._pause = min(MAX_PULSE_SECONDS, watchdog_seconds / PULSES_PER_WATCHDOG or MAX_PULSE_SECONDS)
+        self._due = 0.0
+        self._is_ready = False
+        self._owes_ready = False
+
+    @classmethod
+    def from_environment(cls) -> "Notifier":
+        """The variables are removed, so that no program started later takes them for its own."""
+        address, period, pid = (
+            os.environ.pop(name, "") for name in ("NOTIFY_SOCKET", "WATCHDOG_USEC", "WATCHDOG_PID")
+        )
+        is_watched = period.isdecimal() and pid in ("", str(os.getpid()))
+        return cls(address, int(period) / 1e6 if is_watched else 0)
+
+    def pulse(self, status: Callable[[], str]) -> None:
+        """Say that the work goes on. Call it at every step: it sends only when that is due."""
+        if not self._address or time.monotonic() < self._due:
+            return
+        self._due = time.monotonic() + self._pause
+        phase = ["READY=1"] if self._owes_ready else [] if self._is_ready else [EXTEND_TIMEOUT]
+        text = inert(as_text(status()))[:MAX_STATUS_CHARACTERS]
+        if self._send(*phase, *self._watchdog, f"STATUS={text}"):
+            self._owes_ready = False
+
+    def ready(self, status: Callable[[], str]) -> None:
+        self._is_ready = self._owes_ready = True
+        self._due = 0.0
+        self.pulse(status)
+
+    def reloading(self) -> None:
+        """`ready` ends it."""
+        self._send("RELOADING=1", f"MONOTONIC_USEC={time.monotonic_ns() // 1000}", *self._watchdog)
+
+    def stopping(self) -> None:
+        self._send("STOPPING=1", EXTEND_TIMEOUT, "STATUS=Stopping")
+
+    def _send(self, *lines: str) -> bool:
+        """A manager that is gone or does not read must not hold up the watching."""
+        if self._address:
+            with contextlib.suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as sender:
+                sender.setblocking(False)
+                sender.sendto("\n".join(lines).encode(), self._address)
+                return True
+        return False

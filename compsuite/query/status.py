@@ -1,0 +1,110 @@
+"""`status`: whether the daemon is at work, and what is wrong. docs/service.md lists the fields."""
+
+import gzip
+import time
+import zlib
+from collections.abc import Iterator
+from typing import Any
+
+from compsuite.errors import CannotWork
+from compsuite.provenance.folder import LogFolder
+from compsuite.query.health import root_health, sink_health
+from compsuite.query.skim import MALFORMED, Skim
+from compsuite.records.severity import Severity
+from compsuite.records.text import as_text, inert
+from compsuite.records.times import day_of, duration, now, seconds_of
+from compsuite.state.activity import Activity
+from compsuite.state.state import State
+from compsuite.state.tallies import Day
+
+Status = dict[str, Any]
+
+# A heartbeat may be late by its own length, within these limits.
+MIN_GRACE_SECONDS = 2
+MAX_GRACE_SECONDS = 60
+
+_DAEMON = {
+    "running": "running",
+    "stale": "stale: it holds the lock, but its heartbeat is overdue",
+    "stopped": "not running",
+    "crashed": "not running, and the last run did not stop cleanly",
+}
+
+
+def read_status(folder: LogFolder) -> Status:
+    # Asked before and after, so that a run that starts or stops meanwhile is not taken for a crash.
+    locked = folder.has_writer()
+    try:
+        state = Skim(folder).state
+        return _status(folder, state, locked or folder.has_writer())
+    except (gzip.BadGzipFile, EOFError, zlib.error, *MALFORMED):
+        raise CannotWork(
+            f"{folder.path}: its ledger or checkpoint is damaged. `compsuite verify` says where."
+        ) from None
+
+
+def _status(folder: LogFolder, state: State, locked: bool) -> Status:
+    activity = state.activity
+    if state.config is None:
+        raise CannotWork(
+            f"{folder.path}: no run is recorded here. Check the path, or run `compsuite verify`."
+        )
+    age = max(0.0, time.time() - seconds_of(activity.last_ts))
+    daemon = _daemon(activity, locked, age, state.config["seal"]["heartbeat_seconds"])
+    day = max(day_of(now()), state.position.day)
+    counts = activity.days.get(day, Day()).severities
+    status: Status = {
+        "alive": daemon in ("running", "stale"),
+        "daemon": daemon,
+        "logs": as_text(folder.path),
+        "last_seal": {"commit": state.position.commit, "ts": activity.last_ts, "age_seconds": round(age, 3)},
+        "roots": [root._asdict() for root in root_health(state)],
+        "sinks": [sink._asdict() for sink in sink_health(state)],
+        "today": {"day": day} | {severity.value: counts.get(severity, 0) for severity in Severity},
+    }
+    problems = list(_problems(status))
+    return {"healthy": not problems, **status, "problems": problems}
+
+
+def _daemon(activity: Activity, locked: bool, age: float, heartbeat: float) -> str:
+    """`scan` and the commands that record something take the lock too, but they are not the daemon."""
+    if not locked:
+        return "stopped" if activity.watcher_stopped else "crashed"
+    if activity.stopped or activity.command != "run":
+        return "stopped"
+    return (
+        "stale" if age > heartbeat + min(max(heartbeat, MIN_GRACE_SECONDS), MAX_GRACE_SECONDS) else "running"
+    )
+
+
+def _problems(status: Status) -> Iterator[str]:
+    if status["daemon"] == "stale":
+        yield "The daemon is stale. Check that its log folder has room, and look at its output."
+    elif not status["alive"]:
+        yield "The daemon is not running. Start the service, or `compsuite run`."
+    for root in status["roots"]:
+        yield from (f"{volume} is lost. Mount or restore it." for volume in root["lost"])
+    for sink in status["sinks"]:
+        if sink["failing"]:
+            yield f"The sink {sink['name']} is failing. `compsuite test-alert` shows its answer."
+
+
+def status_text(status: Status) -> str:
+    seal, today = status["last_seal"], status["today"]
+    rows = [
+        ("Daemon", _DAEMON[status["daemon"]]),
+        ("Logs", status["logs"]),
+        ("Last seal", f"commit {seal['commit']} at {seal['ts']}, {duration(seal['age_seconds'])} ago"),
+        *(("Root", f"{root['path']}: {root['health']}") for root in status["roots"]),
+        *(
+            (
+                "Sink",
+                f"{sink['name']}: {'failing' if sink['failing'] else 'ok'}, {sink['backlog']} undelivered",
+            )
+            for sink in status["sinks"]
+        ),
+        ("Today", ", ".join(f"{today[severity]} {severity}" for severity in Severity)),
+        *(("Problem", problem) for problem in status["problems"]),
+        ("Status", "healthy" if status["healthy"] else "UNHEALTHY"),
+    ]
+    return "".join(f"{name:<12} {inert(text)}\n" for name, text in rows)

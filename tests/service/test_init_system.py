@@ -1,0 +1,97 @@
+"""`init --system`, in a mount namespace where /etc and /var/log are scratch folders."""
+
+import shutil
+import stat
+import subprocess
+
+import pytest
+
+from tests.service.tools import private_mounts, tool
+from tests.support.daemons import COMMAND
+
+ENTER = 'mount --bind "$0/etc" /etc && mount --bind "$0/log" /var/log && umask 077 && exec "$@"'
+AS_IN_THE_UNIT = 'umask 027 && exec "$@"'
+READ_ALL = "+dac_read_search"
+
+
+class Host:
+    def __init__(self, home):
+        self.etc, self.log, self.root = (home / name for name in ("etc", "log", "root"))
+        self._enter = [*private_mounts(), "sh", "-c", ENTER, home]
+        tool("useradd")
+        for folder in (self.etc, self.log, self.root):
+            folder.mkdir()
+        (self.etc / "passwd").write_text("root:x:0:0::/root:/bin/sh\n")
+        (self.etc / "group").write_text("root:x:0:\n")
+        shutil.copy("/etc/ld.so.cache", self.etc)
+
+    def cli(self, *args, code=0, before=()):
+        done = subprocess.run(
+            [*self._enter, *before, *COMMAND, *args], capture_output=True, text=True, cwd="/"
+        )
+        assert done.returncode == code, done.stderr
+        return done
+
+    def as_the_service(self, *args, code=0):
+        user = ["--reuid=compsuite", "--regid=compsuite", "--clear-groups"]
+        powers = [f"--inh-caps={READ_ALL}", f"--ambient-caps={READ_ALL}"]
+        return self.cli(
+            *args, code=code, before=[tool("setpriv"), *user, *powers, "sh", "-c", AS_IN_THE_UNIT, "-"]
+        )
+
+    def account(self):
+        return tuple(map(int, (self.etc / "passwd").read_text().split("compsuite:")[1].split(":")[1:3]))
+
+
+@pytest.fixture
+def host(tmp_path, monkeypatch):
+    monkeypatch.delenv("COMPSUITE_CONFIG", raising=False)
+    return Host(tmp_path)
+
+
+def owner_and_mode(path):
+    found = path.lstat()
+    return found.st_uid, found.st_gid, stat.S_IMODE(found.st_mode)
+
+
+def test_it_leaves_a_host_on_which_the_service_user_can_work(host):
+    (host.root / "private.txt").write_text("only for root")
+    (host.root / "private.txt").chmod(0o600)
+    before = owner_and_mode(host.root)
+    first = host.cli("init", "--system", "--root", host.root).stdout
+    uid, gid = host.account()
+    assert [owner_and_mode(host.etc / "compsuite" / name) for name in ("", "compsuite.toml", "seal.pub")] == [
+        (0, 0, 0o755),
+        (0, gid, 0o640),
+        (0, 0, 0o644),
+    ]
+    assert owner_and_mode(host.etc / "compsuite/seal.key") == (uid, gid, 0o600)
+    assert owner_and_mode(host.log / "compsuite") == (uid, gid, 0o2750)
+    assert owner_and_mode(host.root) == before
+
+    shutil.chown(host.log / "compsuite", group=4242)
+    assert host.cli("init", "--system").stdout == first.splitlines(keepends=True)[-1]
+    assert "Recorded 1 Normal, 0 Warning, 0 Error" in host.as_the_service("scan").stdout
+    assert {owner_and_mode(path)[:2] for path in (host.log / "compsuite").rglob("*")} == {(uid, 4242)}
+
+
+def test_a_ledger_that_root_began_is_handed_over_without_following_links(host):
+    host.cli("init", "-c", "/etc/compsuite/compsuite.toml", "--root", host.root, "--logs", "/var/log/audit")
+    host.cli("scan")
+    (host.log / "audit/link").symlink_to(host.root)
+    host.cli("init", "--system")
+    assert host.root.stat().st_uid == 0
+    assert "0 Warning, 0 Error" in host.as_the_service("scan").stdout
+
+
+def test_a_refusal_changes_nothing(host):
+    (host.log / "syslog").touch()
+    for arguments, advice in (
+        ([], "--root DIR"),
+        (["--root", host.root / "missing"], "no such folder"),
+        (["--root", host.root, "--logs", "/var/log"], "a folder of their own"),
+    ):
+        assert advice in host.cli("init", "--system", *arguments, code=2).stderr
+    assert sorted(path.name for path in host.etc.iterdir()) == ["group", "ld.so.cache", "passwd"]
+    assert "compsuite" not in (host.etc / "passwd").read_text()
+    assert host.log.stat().st_uid == 0 and not any(host.root.iterdir())
