@@ -1,61 +1,138 @@
-"""Giving each event its one severity."""
+"""Giving each event its one severity, and its CLASSIFY record."""
 
-from compsuite.classifier.matcher import Matcher, Shape
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from typing import Any
+
+from compsuite.classifier.matcher import Matcher
+from compsuite.classifier.planned import Cover, decide, window_for
+from compsuite.classifier.rates import PathRate, RootRates
+from compsuite.classifier.shortlist import Shortlist, subject_of
 from compsuite.config.model import Config
-from compsuite.config.rules import CLASSIFIER_FAILED, DEFAULT_RULE
+from compsuite.config.rules import CLASSIFIER_FAILED, DEFAULT_RULE, Rule
+from compsuite.paths.tree import nearest
 from compsuite.records.events import Event
+from compsuite.records.record import Record, new_record
 from compsuite.records.severity import Severity
-from compsuite.records.text import as_text
+from compsuite.records.text import as_text, get_name
+from compsuite.state.state import State
+from compsuite.state.windows import Planned
+
+_NO_RULE = "Normal", DEFAULT_RULE, "no rule matched"
+
+Marks = dict[str, list[Any]]
+"""Fields of the record, beside its event, from which the state learns of rates and feeds."""
+
+
+def by_precedence(rules: list[Rule]) -> list[Rule]:
+    # The sort is stable, so among equals the first listed wins.
+    return sorted(rules, key=lambda rule: -rule.severity.rank)
 
 
 class Classifier:
-    def __init__(self, config: Config) -> None:
-        rules = [rule for rule in config.rules if rule.enabled and not rule.is_fixed]
-        # The sort is stable, so among equals the first listed wins.
-        rules.sort(key=lambda rule: -rule.severity.rank)
-        self._matchers = [Matcher(rule, config.watch.roots) for rule in rules]
-        self._system = {rule.name: rule.severity for rule in config.rules if rule.is_fixed}
-        listed = {
-            ext for rule in rules for ext in (*(rule.extensions or ()), *(rule.except_extensions or ()))
-        }
-        self._extensions: set[str] = listed
-        self._compound: list[str] = sorted(
-            (ext for ext in listed if ext.count(".") > 1), key=len, reverse=True
-        )
-        self._fitting: dict[Shape, list[Matcher]] = {}
+    def __init__(self, config: Config, state: State, clock: Callable[[], float]) -> None:
+        """It only reads the state. `clock` gives steady seconds."""
+        self._windows = state.windows
+        self._clock = clock
+        self._root_rates = RootRates(state.pace)
+        self._path_rates: defaultdict[str, PathRate] = defaultdict(PathRate)
+        self.configure(config)
 
-    def classify(self, event: Event, path: str, facts: tuple[str, ...], now: float) -> None:
-        """Fill in a file event's `severity`, `rule` and `reason`. `now` is in seconds, for rates."""
+    def configure(self, config: Config) -> None:
+        """A rule that stays keeps its counts."""
+        self._roots = roots = config.watch.roots
+        rules = by_precedence([rule for rule in config.rules if rule.enabled and not rule.is_fixed])
+        self._matchers = {rule.name: Matcher(rule, roots) for rule in rules}
+        self._numbered = list(self._matchers.values())
+        self._shortlist = Shortlist(self._numbered, roots)
+        self._cover = Cover(self._windows, roots)
+        self._system = {rule.name: rule.severity for rule in config.rules if not rule.judges_files}
+        for name in self._path_rates.keys() - self._matchers.keys():
+            del self._path_rates[name]
+
+    def file_record(self, event: Event, path: str, facts: tuple[str, ...], age: int) -> Record:
+        """Fill in the event's `severity`, `rule` and `reason`, and its `window` if one covers it."""
+        marks: Marks = {}
         try:
-            verdict = self._judge(event, path, facts, now)
+            verdict = self._judge(event, path, facts, age if age > 0 else 0, marks)
         except Exception as error:
-            verdict = (
-                Severity.ERROR.value,
-                CLASSIFIER_FAILED,
-                as_text(f"the classifier raised {error!r:.500}"),
-            )
+            verdict = "Error", CLASSIFIER_FAILED, as_text(f"the classifier raised {error!r:.500}")
         event["severity"], event["rule"], event["reason"] = verdict
+        record = new_record("CLASSIFY", path, verdict[1], verdict[0])
+        if marks:
+            record |= marks
+        record["event"] = event
+        return record
 
-    def classify_system(self, event: Event) -> None:
-        """A rule with a system event's name may raise its severity."""
+    def system_record(self, event: Event, path: str) -> Record:
+        """A rule with a system event's name may raise its severity. No window lowers it."""
         severities = (Severity(event["severity"]), self._system.get(event["rule"], Severity.NORMAL))
         event["severity"] = max(severities, key=lambda severity: severity.rank).value
+        return new_record("CLASSIFY", path, event["rule"], event["severity"]) | {"event": event}
 
-    def _judge(self, event: Event, path: str, facts: tuple[str, ...], now: float) -> tuple[str, str, str]:
-        shape = Shape(event["event"], event["type"], self._extension(path), facts)
-        fitting = self._fitting.get(shape)
-        if fitting is None:
-            fitting = self._fitting[shape] = [matcher for matcher in self._matchers if matcher.fits(shape)]
-        # Every rule is tried, even after one has won, so that each rate counts all its events.
-        matched = [matcher for matcher in fitting if matcher.matches(event, path, now)]
-        if not matched:
-            return "Normal", DEFAULT_RULE, "no rule matched"
-        winner = matched[0]
-        return winner.rule.severity.value, winner.rule.name, winner.reason(event, shape)
+    def _judge(
+        self, event: Event, path: str, facts: tuple[str, ...], age: int, marks: Marks
+    ) -> tuple[str, str, str]:
+        numbers = self._shortlist.of(event, path, facts, age)
+        windows = self._cover.over(path, event["type"] == "dir", time.time()) if self._windows.open else []
+        matched = self._matching(numbers, event, path, windows, marks) if numbers else []
+        if not (matched or windows):
+            return _NO_RULE
+        severity, rule, window = decide(matched, windows)
+        verdict = _NO_RULE
+        if rule is not None:
+            reason = self._matchers[rule.name].reason(subject_of(event, path, facts, age), event.get("error"))
+            verdict = severity.value, rule.name, reason
+            # An episode begins only once it is told: until then, another rule has won each event.
+            for counted in marks.get("counted", ()):
+                if counted["rule"] == rule.name:
+                    counted["episode"] = True
+        if window is not None:
+            event["window"] = window
+            if rule is not None and rule.severity is not severity:
+                event["lowered_from"] = rule.severity.value
+            if "state" in event:
+                # The format has it last.
+                event["state"] = event.pop("state")
+        return verdict
 
-    def _extension(self, path: str) -> str:
-        for extension in self._compound:
-            if path.lower().endswith(extension):
-                return extension
-        last = path[path.rfind(".") :].lower()
-        return last if last in self._extensions else ""
+    def _matching(
+        self, numbers: list[int], event: Event, path: str, windows: list[Planned], marks: Marks
+    ) -> list[Rule]:
+        matched: list[Rule] = []
+        is_dir, places = event["type"] == "dir", {}
+        for number in numbers:
+            matcher = self._numbered[number]
+            # The first match wins, unless a window lowers it; but a rate must count all its events.
+            if matched and not (matcher.keeps_count or windows):
+                continue
+            if matcher.place not in places:
+                places[matcher.place] = matcher.covers(path, is_dir)
+            if not places[matcher.place]:
+                continue
+            rule = matcher.rule
+            if rule.silent_seconds is not None:
+                if _is_arrival(event, matcher):
+                    marks.setdefault("feeds", []).append(rule.name)
+            elif rule.more_than is None or self._is_too_many(rule, event, path, windows, marks):
+                matched.append(rule)
+        return matched
+
+    def _is_too_many(self, rule: Rule, event: Event, path: str, windows: list[Planned], marks: Marks) -> bool:
+        if rule.per != "root":
+            return self._path_rates[rule.name].exceeded(rule, path, self._clock())
+        root, window = nearest(path, self._roots) or "", window_for(rule.name, windows)
+        counted, begins = self._root_rates.count(rule, root, window, event["source"] == "startup")
+        marks.setdefault("counted", []).append(counted)
+        return begins
+
+
+def _is_arrival(event: Event, feed: Matcher) -> bool:
+    """A folder is none, since a job may go on making one a day. A file renamed into the feed is."""
+    if event["type"] == "dir" or event["event"] in ("baseline", "deleted"):
+        return False
+    if event["event"] != "moved":
+        return True
+    before = get_name(event, "previous_path")
+    return not (feed.covers(before, False) and feed.fits(subject_of(event, before, (), 0)))

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from compsuite import __version__
-from compsuite.cli import alerts, auditor, operating, queries, setup, watching
+from compsuite.cli import alerts, auditor, operating, queries, setup, tuning, watching, windows
 from compsuite.errors import CannotWork, CompSuiteError, describe
 
 app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
@@ -22,6 +22,8 @@ app.command()(queries.history)
 app.command()(queries.manifest)
 app.command()(operating.status)
 app.command()(operating.service)
+app.command()(tuning.explain)
+app.add_typer(windows.app, name="window")
 
 
 def _print_version(wanted: bool) -> None:

@@ -37,13 +37,17 @@ def init(
 
 
 def config(config: ConfigOption = None, json: JsonOption = False) -> None:
-    """Check the config, and print it with all defaults filled in.
+    """Check the config, and print it with all defaults filled in. Warns of a rule that can never match.
 
     Example: compsuite config -c /etc/compsuite/compsuite.toml
     """
     import tomli_w
 
-    from compsuite.records.text import dumps
+    from compsuite.classifier.doubts import doubts
+    from compsuite.records.text import dumps, inert
 
-    effective = config_from(config).effective()
+    checked = config_from(config)
+    for doubt in doubts(checked):
+        print(f"compsuite: warning: {inert(doubt)}", file=sys.stderr)
+    effective = checked.effective()
     sys.stdout.buffer.write(dumps(effective) + b"\n" if json else tomli_w.dumps(effective).encode())

@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from compsuite.cli.options import ConfigOption
+from compsuite.cli.tuning import dry_scan
 from compsuite.errors import UsageError
 
 
@@ -38,6 +39,10 @@ def run(
 def scan(
     config: ConfigOption = None,
     full: Annotated[bool, typer.Option("--full", help="Hash every file again.")] = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Print what would be recorded, by rule, and write nothing.")
+    ] = False,
+    json: Annotated[bool, typer.Option("--json", help="With --dry-run: print JSON.")] = False,
     fail_on: Annotated[
         str | None,
         typer.Option(metavar="SEVERITY", help="Exit 1 if an event has this severity or a higher one."),
@@ -60,8 +65,13 @@ def scan(
         threshold = None if fail_on is None else Severity(fail_on)
     except ValueError:
         raise UsageError(f"--fail-on must be Normal, Warning or Error; found {fail_on!r}") from None
-    with Daemon(locate(config), choose_console(), signals, once=True, full=full) as daemon:
-        counts = daemon.run()
-    print("Recorded " + ", ".join(f"{counts[severity]} {severity}" for severity in Severity))
+    if dry_run:
+        counts = dry_scan(locate(config), signals, full, json)
+    elif json:
+        raise UsageError("--json goes with --dry-run. After a real scan, use `compsuite log --json`.")
+    else:
+        with Daemon(locate(config), choose_console(), signals, once=True, full=full) as daemon:
+            counts = daemon.run()
+        print("Recorded " + ", ".join(f"{counts[severity]} {severity}" for severity in Severity))
     if threshold and any(counts[severity] for severity in Severity if severity.rank >= threshold.rank):
         raise typer.Exit(1)

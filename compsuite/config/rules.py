@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
-from compsuite.config.values import AnySeverity, Extension, Interval, Pattern, Section, Size, folded
+from compsuite.config.values import Age, AnySeverity, Extension, Interval, Pattern, Section, Size, Uid, folded
 from compsuite.records.events import SYSTEM_EVENTS
 from compsuite.records.severity import Severity
 
@@ -15,7 +15,24 @@ DEFAULT_RULE = "default"
 
 EventKind = Literal["baseline", "created", "modified", "moved", "deleted"]
 FileType = Literal["file", "dir", "symlink", "fifo", "socket", "device"]
-Fact = Literal["outside-root", "unreadable", "unhashed", "transient", "growing"]
+Fact = Literal[
+    "outside-root",
+    "unreadable",
+    "unhashed",
+    "transient",
+    "growing",
+    "rewritten",
+    "executable-content",
+    "script",
+    "world-writable",
+    "setuid",
+    "backdated",
+]
+Change = Literal["content", "mode", "owner", "xattrs", "mtime", "access"]
+
+NOT_CONDITIONS = {"name", "severity", "enabled", "owner"}
+# With `silent_seconds` there is no event to test, and these say which files are waited for.
+FEED_KEYS = ("paths", "except_paths", "extensions", "except_extensions")
 
 T = TypeVar("T")
 Keywords = list[Annotated[T, BeforeValidator(folded)]]
@@ -27,6 +44,8 @@ class Rule(Section):
     name: str
     severity: AnySeverity
     enabled: bool = True
+    owner: Annotated[str, Field(min_length=1, max_length=200)] | None = None
+    """Who follows up on what the rule finds."""
     events: Keywords[EventKind] | None = None
     types: Keywords[FileType] | None = None
     paths: list[Pattern] | None = None
@@ -35,10 +54,16 @@ class Rule(Section):
     except_extensions: list[Extension] | None = None
     min_size: Size | None = None
     max_size: Size | None = None
+    changed: Keywords[Change] | None = None
+    except_owners: list[Uid] | None = None
+    min_age: Age | None = None
+    max_age: Age | None = None
     when: Keywords[Fact] | None = None
     except_when: Keywords[Fact] | None = None
     more_than: Annotated[int, Field(ge=0, le=1_000_000)] | None = None
     within_seconds: Interval | None = None
+    per: Annotated[Literal["path", "root"], BeforeValidator(folded)] | None = None
+    silent_seconds: Interval | None = None
 
     @field_validator("name")
     @classmethod
@@ -59,19 +84,30 @@ class Rule(Section):
         """Whether CompSuite itself decides when the rule applies, so that only its severity can be set."""
         return self.name in SYSTEM_EVENTS or self.name == CLASSIFIER_FAILED
 
+    @property
+    def judges_files(self) -> bool:
+        return self.enabled and not self.is_fixed and self.silent_seconds is None
+
     def _problems(self) -> Iterator[str]:
+        conditions = self.model_fields_set - NOT_CONDITIONS
         if self.is_fixed:
             least = SYSTEM_EVENTS.get(self.name, Severity.ERROR)
             if not self.enabled:
                 yield "cannot be turned off"
             if self.severity.rank < least.rank:
                 yield f"its severity can be raised, but not set below {least}"
-            if conditions := self.model_fields_set - {"name", "severity", "enabled"}:
+            if conditions:
                 yield f"takes only a severity, not {', '.join(sorted(conditions))}"
+        if self.silent_seconds is not None and (others := conditions - {"silent_seconds", *FEED_KEYS}):
+            yield f"silent_seconds goes only with {', '.join(FEED_KEYS)}; remove {', '.join(sorted(others))}"
+        if self.per is not None and self.more_than is None:
+            yield "per needs more_than and within_seconds; give both, or remove it"
         if (self.more_than is None) != (self.within_seconds is None):
             yield "more_than and within_seconds go together; give both"
         if self.min_size is not None and self.max_size is not None and self.min_size > self.max_size:
             yield "min_size must not be larger than max_size"
+        if self.min_age is not None and self.max_age is not None and self.min_age > self.max_age:
+            yield "min_age must not be larger than max_age"
 
 
 _PRESENT = ["baseline", "created", "modified", "moved"]
@@ -90,6 +126,8 @@ BUILT_IN: dict[str, dict[str, Any]] = {
         "extensions": _FORBIDDEN.split(),
     },
     "unreadable": {"severity": "Error", "events": _PRESENT, "when": ["unreadable"]},
+    "executable-content": {"severity": "Error", "events": _PRESENT, "when": ["executable-content"]},
+    "setuid": {"severity": "Error", "events": _PRESENT, "types": ["file"], "when": ["setuid"]},
     CLASSIFIER_FAILED: {"severity": "Error"},
     "unexpected-extension": {
         "severity": "Warning",
@@ -113,6 +151,8 @@ BUILT_IN: dict[str, dict[str, Any]] = {
     },
     "deletion": {"severity": "Warning", "events": ["deleted"]},
     "unhashed": {"severity": "Warning", "events": _PRESENT, "when": ["unhashed"]},
+    "world-writable": {"severity": "Warning", "events": _PRESENT, "when": ["world-writable"]},
+    "backdated": {"severity": "Warning", "events": ["modified"], "when": ["backdated"]},
 }
 
 

@@ -1,8 +1,8 @@
 """The kinds of value in a config, taken as people type them."""
 
 import os
+import pwd
 import re
-from collections.abc import Callable
 from decimal import Decimal
 from typing import Annotated, Any
 
@@ -16,6 +16,11 @@ _BYTES_PER_UNIT = {"": 1, "b": 1} | {
     f"{prefix}{suffix}": base**power
     for power, prefix in enumerate("kmgt", 1)
     for suffix, base in (("b", 1000), ("ib", 1024))
+}
+_SECONDS_PER_UNIT = {
+    spelling: seconds
+    for name, seconds in (("second", 1), ("minute", 60), ("hour", 3600), ("day", 86_400), ("week", 604_800))
+    for spelling in (name[0], name, f"{name}s")
 }
 
 
@@ -57,16 +62,32 @@ def absolute(path: str, info: ValidationInfo) -> str:
     return "/" + os.path.abspath(os.path.join(folder, os.path.expanduser(path))).lstrip("/")
 
 
-def _quantity(units: dict[str, int], example: str) -> Callable[[Any], Any]:
-    def parse(value: Any) -> Any:
-        if not isinstance(value, str):
-            return value
-        match = re.fullmatch(r"\s*([0-9]{1,16}(?:\.[0-9]{1,16})?)\s*([a-z]*)\s*", value.lower())
-        if not match or match[2] not in units:
-            raise ValueError(f"must be {example}")
-        return int(Decimal(match[1]) * units[match[2]])
+def _quantity(value: Any, units: dict[str, int], example: str) -> Any:
+    if type(value) is int:
+        return value
+    typed = value.lower() if isinstance(value, str) else ""
+    match = re.fullmatch(r"\s*([0-9]{1,16}(?:\.[0-9]{1,16})?)\s*([a-z]*)\s*", typed)
+    if not match or match[2] not in units:
+        raise ValueError(f"must be {example}")
+    return int(Decimal(match[1]) * units[match[2]])
 
-    return parse
+
+def _uid(value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
+    try:
+        return int(value) if value.isdecimal() else pwd.getpwnam(value).pw_uid
+    except (KeyError, ValueError):
+        raise ValueError("must be the name of a user on this machine, or a numeric uid") from None
+
+
+def size_in_bytes(value: Any) -> Any:
+    example = 'a number of bytes, or a size such as "10 MB" (kB to TB, KiB to TiB)'
+    return _quantity(value, _BYTES_PER_UNIT, example)
+
+
+def age_in_seconds(value: Any) -> Any:
+    return _quantity(value, _SECONDS_PER_UNIT, 'an age with its unit, such as "90d" (s, m, h, d or w)')
 
 
 def folded(value: Any) -> Any:
@@ -82,10 +103,6 @@ AbsolutePath = Annotated[PathText, AfterValidator(absolute)]
 Count = Annotated[int, Field(ge=0, le=1_000_000_000)]
 Amount = Annotated[float, Field(ge=0, le=1_000_000_000)]
 Interval = Annotated[float, Field(gt=0, le=1_000_000_000)]
-Size = Annotated[
-    int,
-    Field(ge=0, le=MAX_NUMBER),
-    BeforeValidator(
-        _quantity(_BYTES_PER_UNIT, 'a number of bytes, or a size such as "10 MB" (kB to TB, KiB to TiB)')
-    ),
-]
+Size = Annotated[int, Field(ge=0, le=MAX_NUMBER), BeforeValidator(size_in_bytes)]
+Age = Annotated[int, Field(ge=0, le=MAX_NUMBER), BeforeValidator(age_in_seconds)]
+Uid = Annotated[int, Field(ge=0, lt=2**32), BeforeValidator(_uid)]

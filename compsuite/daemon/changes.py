@@ -3,13 +3,10 @@
 from collections.abc import Iterator
 from typing import Any
 
+from compsuite.config.breadth import conditions_of, covers
 from compsuite.paths.tree import nearest
 
 Data = dict[str, Any]
-
-_LOWER_BOUNDS = ("min_size", "min_age", "more_than", "silent_seconds")
-_UPPER_BOUNDS = ("max_size", "max_age", "within_seconds")
-_NOT_CONDITIONS = {"name", "severity", "enabled", "owner"}
 
 
 def config_event(old: Data | None, new: Data) -> tuple[str, str] | None:
@@ -42,26 +39,10 @@ def _error_rules(config: Data) -> list[Data]:
 
 
 def _covers(new: Data, old: Data) -> bool:
-    """Whether the new rule surely matches all that the old one did."""
-    conditions = new.keys() - _NOT_CONDITIONS
+    # Under another name, only the very same conditions count: a system event's rule has none.
     if new["name"] != old["name"]:
-        # Under another name, only the very same conditions count: a system event's rule has none.
-        return bool(conditions) and all(
-            new.get(k) == old.get(k) for k in conditions | old.keys() - _NOT_CONDITIONS
-        )
-    return all(_is_no_stricter(key, new[key], old.get(key)) for key in conditions)
-
-
-def _is_no_stricter(key: str, new: Any, old: Any) -> bool:
-    if key.startswith("except_"):
-        return set(new) <= set(old or ())
-    if old is None:
-        return False
-    if key in _LOWER_BOUNDS or key in _UPPER_BOUNDS:
-        return bool(new <= old if key in _LOWER_BOUNDS else new >= old)
-    if isinstance(new, list):
-        return set(old) <= set(new) and not any(str(item).startswith("!") for item in set(new) - set(old))
-    return bool(new == old)
+        return bool(conditions_of(new)) and conditions_of(new) == conditions_of(old)
+    return covers(new, old)
 
 
 def _changed_keys(old: Data, new: Data) -> Iterator[str]:

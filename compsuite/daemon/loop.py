@@ -48,6 +48,7 @@ class Daemon:
             stack.callback(self.watcher.close)
             self._metrics = Metrics(writer, self.watcher)
             stack.callback(self._metrics.close)
+            self.session.windows.watcher = self.watcher
             self._heartbeat_due = self._clock() + config.seal.heartbeat_seconds
             self._wants_anchor = True
             self._flush()

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from typing import Any
 
 from compsuite.classifier.classifier import Classifier
-from compsuite.config.model import Config
 from compsuite.daemon.console import Console
 from compsuite.daemon.journal import Journal
 from compsuite.escalation.gate import should_escalate
@@ -19,36 +18,27 @@ from compsuite.records.times import now
 
 
 class Recorder:
-    def __init__(
-        self, config: Config, journal: Journal, console: Console, clock: Callable[[], float]
-    ) -> None:
+    def __init__(self, classifier: Classifier, journal: Journal, console: Console) -> None:
         self.counts: Counter[str] = Counter()
         """This run's committed events, by severity."""
         self.announcers: list[Callable[[Record], None]] = []
         """They are given each Error that passes the gate before its commit."""
         self.record = journal.add
+        self._classifier = classifier
         self._journal = journal
         self._console = console
-        self._clock = clock
         self._announced: str | None = None
         journal.listeners.append(self._committed)
-        self.configure(config)
 
-    def configure(self, config: Config) -> None:
-        self._classifier = Classifier(config)
-
-    def file_event(self, event: Event, path: str, facts: tuple[str, ...]) -> None:
-        self._classifier.classify(event, path, facts, self._clock())
-        self._add(_classified(event, path), self._journal.add)
+    def file_event(self, event: Event, path: str, facts: tuple[str, ...], age: int) -> None:
+        self._add(self._classifier.file_record(event, path, facts, age), self._journal.add)
 
     def system_event(self, rule: str, path: str, reason: str, source: str, **fields: Any) -> None:
         self._add(self.draft(rule, path, reason, source, **fields), self._journal.add)
 
     def draft(self, rule: str, path: str, reason: str, source: str, **fields: Any) -> Record:
         """The CLASSIFY record of a system event. Give `state` as the last of the fields."""
-        event = system_event(rule, path, source, reason) | fields
-        self._classifier.classify_system(event)
-        return _classified(event, path)
+        return self._classifier.system_record(system_event(rule, path, source, reason) | fields, path)
 
     def add_ahead(self, draft: Record) -> None:
         """For events about the log folder, which the very next commit must hold."""
@@ -78,9 +68,3 @@ class Recorder:
         errors = (record for record in escalated(commit.records) if record["action_id"] != self._announced)
         if lines := "".join(event_line(record, commit.ts) for record in errors):
             self._console.alert(marked(lines))
-
-
-def _classified(event: Event, path: str) -> Record:
-    record = new_record("CLASSIFY", path, event["rule"], event["severity"])
-    record["event"] = event
-    return record

@@ -10,6 +10,8 @@ from compsuite.daemon.control.server import ControlServer
 from compsuite.daemon.delivery.dispatcher import Dispatcher
 from compsuite.daemon.retention.schedule import Retention
 from compsuite.daemon.sidecar import Sidecar
+from compsuite.daemon.silence import Silence
+from compsuite.daemon.windows import WindowDesk
 from compsuite.daemon.writer import Writer
 from compsuite.escalation.sinks import load_transports
 from compsuite.provenance.folder import LogFolder
@@ -38,8 +40,9 @@ class Session:
             writer.start()
             self.anchors = Anchors(writer)
             self.dispatcher = Dispatcher(writer, transports)
+            self.windows = WindowDesk(writer)
             self.sidecars: list[Sidecar] = []
-            for sidecar in (self.anchors, self.dispatcher, Retention(writer)):
+            for sidecar in (self.anchors, self.dispatcher, Retention(writer), self.windows, Silence(writer)):
                 stack.callback(sidecar.close)
                 self.sidecars.append(sidecar)
             self.handlers = {

@@ -5,6 +5,7 @@ import os
 import socket
 
 from compsuite import __version__
+from compsuite.classifier.classifier import Classifier
 from compsuite.config.model import Config
 from compsuite.daemon.aftermath import Aftermath
 from compsuite.daemon.changes import config_event
@@ -57,7 +58,8 @@ class Writer:
         self.state = state = self._history.state
         self.aftermath = aftermath = Aftermath(folder)
         self.journal = journal = Journal(folder, Ledger(folder, keys, state.position), state, aftermath)
-        self.recorder = recorder = Recorder(config, journal, console, clock)
+        self._classifier = Classifier(config, state, clock)
+        self.recorder = recorder = Recorder(self._classifier, journal, console)
         self.stall = Stall(folder.path, recorder, clock)
         journal.listeners.append(self.stall.committed)
         self.time = TimeWatch(folder.path, state, recorder, clock)
@@ -87,7 +89,7 @@ class Writer:
     def reload(self, config: Config) -> None:
         event = config_event(self.state.config, config.effective())
         self.config, self._reflector.cadence = config, config.reflection
-        self.recorder.configure(config)
+        self._classifier.configure(config)
         self.journal.add(new_record("RUN", None, "reload") | {"config": config.effective()})
         if event:
             self.recorder.system_event(event[0], self.file, event[1], "scan")

@@ -40,6 +40,23 @@ def compile_pattern(line: str) -> _Pattern:
     raise ValueError("it has a broken [range] or ends in a backslash")
 
 
+def fixed_parts(line: str) -> list[str]:
+    """Texts that are in every absolute path that the pattern matches."""
+    return [part.strip() for part in re.split(r"(?s)\\.|\[.*|[*?]|//+", line.rstrip().rstrip("/"))]
+
+
+def named_roots(line: str, roots: Iterable[str]) -> list[str]:
+    """The roots under which the pattern can match. One with a slash before its end starts at their names."""
+    first, slash, _ = line.removeprefix("!").rstrip().rstrip("/").removeprefix("/").partition("/")
+    if not (slash or line.removeprefix("!").startswith("/")) or first == "**":
+        return list(roots)
+    try:
+        regex = compile_pattern(f"/{first}").regex
+    except ValueError:
+        return []
+    return [root for root in roots if regex.search(root.rpartition("/")[2] + _END)]
+
+
 class Patterns:
     """As in git, the last pattern that matches decides, and all under a matched folder is matched."""
 

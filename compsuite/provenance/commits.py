@@ -44,10 +44,11 @@ class CommitReader:
 
     `look_back_bytes` before that position are read too, for their chain alone. Afterwards `head` is the
     last authentic SEAL, `breaks` the damage before it, and `foreign_key` a key that was not trusted.
+    With None for `trusted`, as for a reader that has no keys, any key's signature will do.
     """
 
     def __init__(
-        self, folder: LogFolder, trusted: Sequence[str], after: Position, look_back_bytes: int = 0
+        self, folder: LogFolder, trusted: Sequence[str] | None, after: Position, look_back_bytes: int = 0
     ) -> None:
         self.head = after
         self.breaks: list[Break] = []
@@ -121,6 +122,8 @@ class CommitReader:
         key = seal.get("key")
         if not isinstance(key, str) or not is_signed(line, key):
             return False
+        if self._trusted is None:
+            return seal.get("records") == count
         # A key is retired once a later one has signed, for it may have been replaced because it leaked.
         newest = self._trusted.index(self.head.key) if self.head.key in self._trusted else 0
         if key not in self._trusted[newest:]:

@@ -24,6 +24,8 @@ class Reading(NamedTuple):
     errno: int | None = None
     after: os.stat_result | None = None
     """The descriptor's stat once the last byte was read."""
+    starts: tuple[bytes, ...] = ()
+    """The hash of the bytes up to each of the `marks` that the read reached."""
 
 
 def open_quietly(path: str, flags: int, dir_fd: int | None) -> int:
@@ -45,6 +47,7 @@ def read_file(
     follow_links: bool = False,
     dir_fd: int | None = None,
     inspect: Callable[[int, os.stat_result], bool] | None = None,
+    marks: tuple[int, ...] = (),
 ) -> Reading:
     """Stream a regular file's bytes to `receive`, up to `limit` or else its size when opened.
 
@@ -56,6 +59,7 @@ def read_file(
     except OSError as error:
         return Reading(None, 0, describe(error), error.errno)
     digest, done = hashlib.sha256(), 0
+    starts: tuple[bytes, ...] = ()
     try:
         found = os.fstat(fd)
         if not stat.S_ISREG(found.st_mode):
@@ -63,11 +67,16 @@ def read_file(
         if inspect is None or inspect(fd, found):
             wanted = found.st_size - offset if limit is None else limit
             while done < wanted and (chunk := os.pread(fd, min(wanted - done, CHUNK_BYTES), offset + done)):
+                for mark in marks:
+                    if done < mark <= done + len(chunk):
+                        start = digest.copy()
+                        start.update(chunk[: mark - done])
+                        starts += (start.digest(),)
                 digest.update(chunk)
                 done += len(chunk)
                 if receive is not None:
                     receive(chunk)
-        return Reading(digest.digest(), done, None, None, os.fstat(fd))
+        return Reading(digest.digest(), done, None, None, os.fstat(fd), starts)
     except OSError as error:
         return Reading(digest.digest(), done, describe(error), error.errno)
     finally:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 # An entry starts with its signature: mode, size, mtime, ctime, inode. A file is unchanged when these are.
 _SIGNATURE = struct.Struct("<IQqqQ")
-_FIXED = struct.Struct(_SIGNATURE.format + "IIq??32s8s")
+_FIXED = struct.Struct(_SIGNATURE.format + "IIq??32s8sB")
 SIGNATURE_BYTES = _SIGNATURE.size
 INODE_BYTES = slice(SIGNATURE_BYTES - 8, SIGNATURE_BYTES)
 
@@ -16,6 +16,9 @@ NO_XATTRS = bytes(8)
 UNTRUSTED_CTIME = 0
 _MAX_SIZE = 2**53
 _MAX_NANOSECONDS = 2**63 - 1
+
+PLAIN, EXECUTABLE, SCRIPT = range(3)
+CONTENT_FACTS = {EXECUTABLE: "executable-content", SCRIPT: "script"}
 
 TYPE_NAMES = {
     stat.S_IFREG: "file",
@@ -42,6 +45,7 @@ class Entry(NamedTuple):
     sha256: bytes | None = None
     xattrs: bytes = NO_XATTRS
     link_target: str | None = None
+    content: int = PLAIN
 
     @property
     def type(self) -> str:
@@ -52,14 +56,14 @@ class Entry(NamedTuple):
         return _SIGNATURE.pack(*self[:5])
 
     def pack(self) -> bytes:
-        fixed = _FIXED.pack(*self[:9], self.sha256 is not None, self.sha256 or b"", self.xattrs)
+        fixed = _FIXED.pack(*self[:9], self.sha256 is not None, self.sha256 or b"", self.xattrs, self.content)
         return fixed if self.link_target is None else fixed + os.fsencode(self.link_target)
 
 
 def unpack(packed: bytes) -> Entry:
-    *head, hashed, sha256, xattrs = _FIXED.unpack_from(packed)
+    *head, hashed, sha256, xattrs, content = _FIXED.unpack_from(packed)
     link_target = os.fsdecode(packed[_FIXED.size :]) or None
-    return Entry._make((*head, sha256 if hashed else None, xattrs, link_target))
+    return Entry._make((*head, sha256 if hashed else None, xattrs, link_target, content))
 
 
 def mode_of(packed: bytes) -> int:

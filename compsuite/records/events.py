@@ -3,7 +3,7 @@
 import stat
 from typing import Any
 
-from compsuite.records.entry import NO_XATTRS, TYPE_NAMES, UNTRUSTED_CTIME, Entry
+from compsuite.records.entry import CONTENT_FACTS, NO_XATTRS, PLAIN, TYPE_NAMES, UNTRUSTED_CTIME, Entry
 from compsuite.records.severity import Severity
 from compsuite.records.text import as_text, get_name, put_name
 from compsuite.records.times import timestamp
@@ -32,6 +32,7 @@ SYSTEM_EVENTS = {
     "root-restored": Severity.NORMAL,
 }
 _TYPE_BITS = {name: bits for bits, name in TYPE_NAMES.items()}
+_CONTENTS = {fact: content for content, fact in CONTENT_FACTS.items()}
 
 
 def file_event(kind: str, path: str, source: str, entry: Entry) -> Event:
@@ -66,8 +67,9 @@ def transient_event(kind: str, path: str, source: str, is_dir: bool) -> Event:
 
 
 def system_event(rule: str, path: str, source: str, reason: str) -> Event:
+    """Under the name of a `silent_seconds` rule it gets its severity from the classifier."""
     event: Event = {
-        "severity": SYSTEM_EVENTS[rule].value,
+        "severity": SYSTEM_EVENTS.get(rule, Severity.NORMAL).value,
         "rule": rule,
         "reason": as_text(reason),
         "event": "system",
@@ -85,6 +87,8 @@ def state_of(entry: Entry) -> dict[str, Any]:
         state["ctime_ns"] = str(entry.ctime_ns)
     if entry.xattrs != NO_XATTRS:
         state["xattrs"] = entry.xattrs.hex()
+    if entry.content:
+        state["content"] = CONTENT_FACTS[entry.content]
     if entry.unreadable:
         state["unreadable"] = True
     if stat.S_ISCHR(entry.mode):
@@ -112,6 +116,7 @@ def entry_of(event: Event) -> Entry:
         sha256 and bytes.fromhex(sha256),
         bytes.fromhex(state["xattrs"]) if "xattrs" in state else NO_XATTRS,
         get_name(event, "link_target") if "link_target" in event else None,
+        _CONTENTS[state["content"]] if "content" in state else PLAIN,
     )
 
 

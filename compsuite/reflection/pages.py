@@ -3,6 +3,7 @@
 from compsuite.records.times import day_of, duration, seconds_of
 from compsuite.reflection.anomalies import anomalies
 from compsuite.reflection.markdown import code, page, severity_table, table
+from compsuite.reflection.planned import planned_changes
 from compsuite.reflection.selfcheck import SelfCheck
 from compsuite.state.state import State
 
@@ -22,6 +23,7 @@ def reflection_page(state: State, check: SelfCheck, ts: str) -> bytes:
         f"Escalations fired: {window.escalations}.",
         "## Busiest paths",
         table(["Events", "Path"], [(count, code(path)) for path, count in window.busiest(BUSIEST_PATHS)]),
+        *planned_changes(state.windows, window.covered, window.started, ts),
         "## Anomalies",
         "\n".join(found) or ("None." if activity.earlier else "There is no earlier window to compare with."),
         "## Self-check",
@@ -58,6 +60,7 @@ def summary_page(state: State, day: str) -> bytes:
                 for key, group in groups
             ],
         ),
+        *planned_changes(state.windows, tally.covered, f"{day}T00", f"{day}T24"),
         "## Gaps in coverage",
         table(["From", "To", "Length", "Cause"], gaps),
         *([f"And {tally.more_gaps} more gaps."] if tally.more_gaps else []),

@@ -14,7 +14,9 @@ from compsuite.state.activity import Activity
 from compsuite.state.coverage import Coverage
 from compsuite.state.logs import Logs
 from compsuite.state.outbox import Outbox
+from compsuite.state.pace import Pace
 from compsuite.state.state import State
+from compsuite.state.windows import Windows
 
 ENTRIES_PER_LINE = 2000
 MAX_LINE_BYTES = 64 << 20
@@ -35,6 +37,8 @@ def snapshot_lines(state: State, header_fields: dict[str, Any] | None = None) ->
         "logs": state.logs,
         "activity": state.activity,
         "outbox": state.outbox,
+        "pace": state.pace,
+        "windows": state.windows,
     }
     saved = inert(orjson.dumps(parts | {"unreadable": unreadable}, default=list).decode())
     yield f'"state":{saved},\n"index":['.encode()
@@ -108,7 +112,9 @@ class _Loader:
             state.coverage = Coverage(**saved["coverage"])
             state.logs = Logs(**saved["logs"])
             state.activity = Activity.restore(saved["activity"])
-            state.outbox = Outbox.restore(saved.get("outbox", {}))
+            state.outbox = Outbox.restore(saved["outbox"])
+            state.pace = Pace(**saved["pace"])
+            state.windows = Windows(**saved["windows"])
             state.index.unreadable = set(filter(None, get_name(saved["unreadable"], "paths").split("\0")))
         elif line == b"]}":
             self.complete = True

@@ -9,6 +9,8 @@ from compsuite.state.coverage import Coverage
 from compsuite.state.index import Index
 from compsuite.state.logs import Logs
 from compsuite.state.outbox import Outbox
+from compsuite.state.pace import Pace
+from compsuite.state.windows import Windows
 
 # Checking a signature takes about as long as replaying this many bytes.
 SEAL_WEIGHT_BYTES = 16 << 10
@@ -26,6 +28,8 @@ class State:
         self.logs = Logs()
         self.activity = Activity()
         self.outbox = Outbox()
+        self.pace = Pace()
+        self.windows = Windows()
         self.replay_bytes = 0
         """What a start would have to replay beyond the checkpoint."""
         self.unsaved = False
@@ -46,11 +50,15 @@ class State:
             else:
                 self.index.apply_event(event)
                 self.unsaved = True
+                if "counted" in record:
+                    self.pace.apply_counted(record["counted"])
         elif "state" in record:
             self.index.apply_restat(record)
             self.unsaved = True
         elif verb == "SCAN":
             self.coverage.apply_scan(record)
+        elif verb == "REVIEW" and "window" in record:
+            self.windows.apply(record)
         elif verb == "RUN" and "config" in record:
             self._apply_config(record["config"])
         elif verb == "RETAIN" and record["detail"] == "prune":
@@ -64,6 +72,8 @@ class State:
             if record["verb"] == "WRITE":
                 self.logs.apply_write(record)
         self.outbox.apply(commit)
+        self.pace.follow_feeds(commit)
+        self.windows.expire(commit.ts)
         self.logs.apply_end(commit.end)
         self.position = commit.end
         self.replay_bytes += commit.size + SEAL_WEIGHT_BYTES

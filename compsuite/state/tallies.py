@@ -11,6 +11,10 @@ from compsuite.records.record import Record
 MAX_COUNTED_PATHS = 2000
 MAX_EXAMPLES = 5
 MAX_GAPS = 200
+MAX_COUNTED_WINDOWS = 500
+
+Covered = dict[str, dict[str, dict[str, Any]]]
+"""By the id of a window for planned changes, and then by rule: a `count`, those `lowered`, and `examples`."""
 
 _NOT_ACTIONS = {
     ("SCAN", "heartbeat"),
@@ -33,6 +37,20 @@ def fold_line(digest: str, line: bytes) -> str:
     return hashlib.sha256(digest.encode() + line).hexdigest()
 
 
+def _count_in(group: dict[str, Any], event: Event) -> None:
+    group["count"] += 1
+    if len(group["examples"]) < MAX_EXAMPLES and event["path"] not in group["examples"]:
+        group["examples"].append(event["path"])
+
+
+def _count_covered(covered: Covered, event: Event) -> None:
+    if event["window"] in covered or len(covered) < MAX_COUNTED_WINDOWS:
+        rules = covered.setdefault(event["window"], {})
+        group = rules.setdefault(event["rule"], {"count": 0, "lowered": 0, "examples": []})
+        group["lowered"] += "lowered_from" in event
+        _count_in(group, event)
+
+
 @dataclass
 class Window:
     """The commits since the last reflection."""
@@ -49,12 +67,15 @@ class Window:
     """The length of `escalations.log` when the window began."""
     errors_digest: str = ""
     """Of the lines that the window's Errors should have in `escalations.log`."""
+    covered: Covered = field(default_factory=dict)
 
     def count(self, event: Event) -> None:
         severity, path = event["severity"], event["path"]
         self.severities[severity] = self.severities.get(severity, 0) + 1
         if severity != "Normal":
             self.rules[event["rule"]] = self.rules.get(event["rule"], 0) + 1
+        if "window" in event:
+            _count_covered(self.covered, event)
         self.paths[path] = self.paths.get(path, 0) + 1
         if len(self.paths) > MAX_COUNTED_PATHS:
             self.paths = dict(self.busiest(MAX_COUNTED_PATHS // 20))
@@ -75,15 +96,16 @@ class Day:
     gaps: list[list[str]] = field(default_factory=list)
     """Each is a start, an end and a cause."""
     more_gaps: int = 0
+    covered: Covered = field(default_factory=dict)
 
     def count(self, event: Event) -> None:
         severity = event["severity"]
         self.severities[severity] = self.severities.get(severity, 0) + 1
         if severity != "Normal":
             group = self.rules.setdefault(f"{severity} {event['rule']}", {"count": 0, "examples": []})
-            group["count"] += 1
-            if len(group["examples"]) < MAX_EXAMPLES and event["path"] not in group["examples"]:
-                group["examples"].append(event["path"])
+            _count_in(group, event)
+        if "window" in event:
+            _count_covered(self.covered, event)
 
     def add_gap(self, start: str, end: str, cause: str) -> None:
         if len(self.gaps) < MAX_GAPS:

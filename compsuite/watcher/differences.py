@@ -8,6 +8,7 @@ from compsuite.records.events import file_event, state_of, transient_event
 from compsuite.records.record import Record, new_record
 from compsuite.records.text import put_name
 from compsuite.records.times import SECOND_NS
+from compsuite.watcher.facts import Continuity, change_facts, standing_facts, was_appended_to
 from compsuite.watcher.output import Output
 from compsuite.watcher.pending import Dirty
 
@@ -20,6 +21,9 @@ class Look:
     error: str | None = None
     read: Record | None = None
     status: int | None = None
+    sizes: tuple[int, ...] = ()
+    """Those that it and its origin are recorded with."""
+    continuity = Continuity()
 
     def __init__(self, dirty: Dirty, old: Entry | None) -> None:
         self.dirty = dirty
@@ -84,8 +88,9 @@ def _is_move(source: Look, target: Look) -> bool:
     old, new = source.old, target.new
     if not (old and new and _same_thing(old, new)) or source.holds_the_same or target.holds_the_same:
         return False
-    # Inode numbers are reused at once, so without a rename seen, it must also be unchanged.
-    return target.dirty.proven or (old.mtime_ns == new.mtime_ns and "content" not in changes(old, new))
+    # Inode numbers are reused at once, so without a rename seen, it must also have kept its bytes.
+    unchanged = old.mtime_ns == new.mtime_ns and "content" not in changes(old, new)
+    return target.dirty.proven or unchanged or was_appended_to(old, target.continuity)
 
 
 class Teller:
@@ -116,7 +121,7 @@ class Teller:
         for kind, order in (("created", by_path), ("deleted", by_path[::-1])):
             for dirty in order:
                 event = transient_event(kind, dirty.path, dirty.source, dirty.born_folder)
-                self._out.file_event(event, dirty.path, ("transient",))
+                self._out.file_event(event, dirty.path, ("transient",), 0)
 
     def record_read(self, look: Look) -> None:
         if look.read is not None:
@@ -151,7 +156,10 @@ class Teller:
 
     def _deleted(self, look: Look) -> None:
         if look.old is not None:
-            self._out.file_event(file_event("deleted", look.path, look.dirty.source, look.old), look.path, ())
+            event = file_event("deleted", look.path, look.dirty.source, look.old)
+            self._out.file_event(
+                event, look.path, standing_facts(look.old), self.now_seconds - look.old.since
+            )
 
     def _created(self, look: Look) -> None:
         if look.new is not None:
@@ -167,11 +175,16 @@ class Teller:
         previous_path: str | None = None,
     ) -> None:
         self.record_read(look)
-        event, facts = file_event(kind, look.path, look.dirty.source, entry), look.facts
+        event, facts = (
+            file_event(kind, look.path, look.dirty.source, entry),
+            look.facts + standing_facts(entry),
+        )
         if old is not None and changed:
             event["changed"] = changed
             if entry.type == "file":
                 event["previous_sha256"] = old.sha256 and old.sha256.hex()
+                if "content" in changed:
+                    facts += change_facts(old, entry, look.continuity)
         if previous_path is not None:
             put_name(event, "previous_path", previous_path)
         elif look.dirty.via not in (None, look.path):
@@ -184,12 +197,14 @@ class Teller:
             facts += () if old and old.unreadable else ("unreadable",)
         state = event["state"] = state_of(entry)
         if old is None:
-            state["since"] = entry.mtime_ns // SECOND_NS if kind == "baseline" else self.now_seconds
-        self._out.file_event(event, look.path, facts)
+            # An mtime in the future would keep a file young.
+            born = entry.mtime_ns // SECOND_NS if kind == "baseline" else self.now_seconds
+            state["since"] = min(born, self.now_seconds)
+        self._out.file_event(event, look.path, facts, self.now_seconds - state["since"])
 
 
 def _carried(old: Entry, new: Entry) -> Entry:
     """The new entry, with what only the old one knows."""
     if new.unreadable:
-        return new._replace(since=old.since, sha256=old.sha256, xattrs=old.xattrs)
+        return new._replace(since=old.since, sha256=old.sha256, xattrs=old.xattrs, content=old.content)
     return new._replace(since=old.since)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from compsuite.records.entry import Entry
 from compsuite.records.record import read_record
 from compsuite.watcher.differences import Look
+from compsuite.watcher.facts import Continuity
 from compsuite.watcher.pending import Pending
 from compsuite.watcher.pool import CORES, Pool
 from compsuite.watcher.volumes import Volumes
@@ -63,7 +64,10 @@ class Looks:
 
     def submit(self, lane: Lane, tasks: list[Task]) -> None:
         """With no tasks, the job only checks that the volume is still there."""
-        items = [(task.look.path, tuple(task.known), task.look.dirty.seen, task.flags) for task in tasks]
+        items = [
+            (task.look.path, tuple(task.known), task.look.dirty.seen, task.flags, task.look.sizes)
+            for task in tasks
+        ]
         limits = LANE_BYTES[min(lane.size_class, len(LANE_BYTES) - 1)], self.max_hash_bytes
         request = self.volumes.request(
             p.LOOK, lane.root, lane.volume, items, *limits, self.volumes.real_roots
@@ -88,7 +92,9 @@ class Looks:
             return
         if read is not None:
             probed = status == p.OPEN or "unhashed" in facts
-            look.read = read_record(look.path, "probe" if probed else "content", *read)
+            look.read = read_record(look.path, "probe" if probed else "content", *read[:3])
+            if look.sizes:
+                look.continuity = Continuity(*read[3:])
         if status == p.SEEN:
             look.new = Entry(*value) if value else (look.old or _UNKNOWN_FILE)._replace(unreadable=True)
             look.facts, look.error = facts, error

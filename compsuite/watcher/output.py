@@ -9,7 +9,8 @@ from compsuite.records.record import Record
 class Output(Protocol):
     """Each call has changed the state by the time it returns."""
 
-    def file_event(self, event: Event, path: str, facts: tuple[str, ...]) -> None: ...
+    def file_event(self, event: Event, path: str, facts: tuple[str, ...], age: int) -> None:
+        """`age` is in seconds."""
 
     def system_event(self, rule: str, path: str, reason: str, source: str) -> None: ...
 

@@ -84,6 +84,8 @@ class Reconciler:
             for entry in (origin, look.old)
             if entry and not entry.unreadable and entry.ctime_ns != UNTRUSTED_CTIME
         }
+        if origin or look.old:
+            look.sizes = tuple({entry.size for entry in (origin, look.old) if entry})
         task = Task(look, known, dirty.flags | p.OVERDUE if case.overdue else dirty.flags, case)
         place = self._volumes.of(parent_of(dirty.path))
         if place is None or self._state.coverage.is_lost(dirty.path):

@@ -45,6 +45,7 @@ class Watcher:
         self._source = Source()
         self._has_source = False
         self._next_tick = 0.0
+        self.steps = 0
         self._pending.now = clock()
         self._reconciler.impatient = once
         self._scanner.hash_all = full
@@ -86,6 +87,12 @@ class Watcher:
         now = self._clock()
         paths = (dirty for names in self._pending.folders.values() for dirty in names.values())
         return now - min((dirty.first for dirty in paths), default=now)
+
+    def poll_now(self) -> None:
+        """Begin a pass, at the next step, over each root that has no events."""
+        for root in self._volumes.roots:
+            if not self._scanner.has_events(root):
+                self._scanner.request_pass(root)
 
     def progress(self) -> tuple[int, int | None]:
         """How many entries the first pass has dealt with, and how many there are once that is known."""
@@ -139,6 +146,7 @@ class Watcher:
             job.receive(tag, payload)
 
     def _advance(self) -> None:
+        self.steps += 1
         if self._pending.now >= self._next_tick:
             self._next_tick = self._pending.now + min(self._watch.poll_seconds, MAX_TICK_SECONDS)
             self._tick()

@@ -29,7 +29,7 @@ class History(NamedTuple):
 
 
 def load_history(
-    folder: LogFolder, trusted: list[str], reads: list[Record], pulse: Pulse = lambda: None
+    folder: LogFolder, trusted: list[str] | None, reads: list[Record], pulse: Pulse = lambda: None
 ) -> History:
     digest, claim, history = None, None, None
     if folder.stat(layout.CHECKPOINT):
@@ -39,7 +39,9 @@ def load_history(
     return history._replace(checkpoint_hash=digest, checkpoint_claim=claim)
 
 
-def _without_checkpoint(folder: LogFolder, trusted: list[str], reads: list[Record], pulse: Pulse) -> History:
+def _without_checkpoint(
+    folder: LogFolder, trusted: list[str] | None, reads: list[Record], pulse: Pulse
+) -> History:
     for name in reversed(folder.base_files()):
         if history := _from_snapshot(folder, trusted, name, reads, pulse)[2]:
             return history
@@ -47,7 +49,7 @@ def _without_checkpoint(folder: LogFolder, trusted: list[str], reads: list[Recor
 
 
 def _from_snapshot(
-    folder: LogFolder, trusted: list[str], name: str, reads: list[Record], pulse: Pulse
+    folder: LogFolder, trusted: list[str] | None, name: str, reads: list[Record], pulse: Pulse
 ) -> tuple[str, Position | None, History | None]:
     state, _, reading = load_snapshot(folder / name)
     reads.append(read_record(name, "checkpoint", *reading[:3]))

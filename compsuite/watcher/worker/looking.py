@@ -14,19 +14,20 @@ from compsuite.records.entry import NO_XATTRS, UNTRUSTED_CTIME, entry_fields, si
 from compsuite.watcher.worker import protocol as p
 from compsuite.watcher.worker.channel import Channel
 from compsuite.watcher.worker.folders import GONE, Folders, is_empty, open_subfolder, xattrs_digest
+from compsuite.watcher.worker.sniffing import HEAD_BYTES, Sniffer
 
 # A write in the same tick as the last one leaves the stat as it was. Whole seconds mean a coarse clock.
 FINE_TICK_NS = 30_000_000
 COARSE_TICK_NS = 3_000_000_000
 _REPLACED = (*GONE, errno.EINVAL, errno.ENXIO)
 
-Result = tuple[int, Any, tuple[bytes | None, int, str | None] | None, tuple[str, ...], str | None]
+Result = tuple[int, Any, tuple[Any, ...] | None, tuple[str, ...], str | None]
 
 
 def look_at_paths(
     channel: Channel, folders: Folders, items: list[Any], max_read: int, max_hash: int, real_roots: list[str]
 ) -> None:
-    """Send a result for the first of the items `(path, known signatures, expected signature, flags)`."""
+    """Send a result for the first items `(path, known signatures, expected signature, flags, old sizes)`."""
     looker = _Looker(channel, folders, max_read, max_hash, real_roots)
     results: list[Result] = []
     for item in items:
@@ -51,8 +52,12 @@ class _Looker:
         self._opened = os.stat_result((0,) * 10)
         self._xattrs = NO_XATTRS
         self._being_written = False
+        self._limit: int | None = None
+        self._sniffer = Sniffer()
 
-    def look(self, path: str, known: tuple[bytes, ...], expected: bytes | None, flags: int) -> Result:
+    def look(
+        self, path: str, known: tuple[bytes, ...], expected: bytes | None, flags: int, sizes: tuple[int, ...]
+    ) -> Result:
         folder, _, name = path.rpartition("/")
         try:
             parent = self._folders.open(folder)
@@ -72,12 +77,19 @@ class _Looker:
         if self._max_read < found.st_size <= self._max_hash:
             return p.LARGE, found.st_size, None, (), None
         self._flags = flags
-        return self._read(parent, name, found, expected not in (None, signature))
+        self._limit = HEAD_BYTES if found.st_size > self._max_hash else None
+        return self._read(parent, name, found, expected not in (None, signature), sizes)
 
-    def _read(self, parent: int, name: str, found: os.stat_result, restless: bool) -> Result:
+    def _read(
+        self, parent: int, name: str, found: os.stat_result, restless: bool, sizes: tuple[int, ...]
+    ) -> Result:
         started = time.time_ns()
-        reading = read_file(name, self._progress, dir_fd=parent, inspect=self._inspect)
-        read, overdue = reading[:3], self._flags & p.OVERDUE
+        self._sniffer.reset()
+        reading = read_file(
+            name, self._progress, limit=self._limit, dir_fd=parent, inspect=self._inspect, marks=sizes
+        )
+        read: tuple[Any, ...] = reading[:3]
+        overdue = self._flags & p.OVERDUE
         if reading.errno == errno.ECANCELED:
             return p.LATER, None, read, (), None
         # EAGAIN: a file server holds a lease, and has now been asked to give it up.
@@ -98,6 +110,8 @@ class _Looker:
             sha256, facts = None, (*facts, "unhashed")
         else:
             sha256, size = reading.sha256, reading.size if changed else size
+        if sizes:
+            read += (reading.starts, mtime_ns == ctime_ns)
         tick = FINE_TICK_NS if ctime_ns % 1_000_000_000 else COARSE_TICK_NS
         if changed or abs(started - ctime_ns) < tick:
             ctime_ns = UNTRUSTED_CTIME
@@ -113,15 +127,19 @@ class _Looker:
             False,
             sha256,
             self._xattrs,
+            None,
+            self._sniffer.content,
         )
         return p.SEEN, fields, read, facts, None
 
     def _inspect(self, fd: int, opened: os.stat_result) -> bool:
         self._fd, self._opened, self._xattrs = fd, opened, xattrs_digest(fd)
         self._being_written = bool(self._flags & p.PROBE) and _is_open_for_writing(fd, opened, self._flags)
-        return opened.st_size <= self._max_hash and (bool(self._flags & p.OVERDUE) or not self._being_written)
+        is_bounded = self._limit is not None or opened.st_size <= self._max_hash
+        return is_bounded and (bool(self._flags & p.OVERDUE) or not self._being_written)
 
-    def _progress(self, _: bytes) -> None:
+    def _progress(self, chunk: bytes) -> None:
+        self._sniffer.feed(chunk)
         if self._channel.cancelled:
             raise OSError(errno.ECANCELED, "Stopped before its end")
         if self._channel.ping():

@@ -23,7 +23,8 @@ PROBE = 4  # Find out whether it is open for writing. If the kernel will not say
 ASSUME_OPEN = 8
 ASSUME_OPEN_IF_EMPTY = 16
 
-# What a look found. A result is `(status, value, read, facts, error)`; `read` is (hash, size, error).
+# What a look found. A result is `(status, value, read, facts, error)`; `read` is (hash, size, error),
+# and then the fields of a `Continuity` if the file has recorded sizes.
 SEEN = 0  # The value has an entry's fields, or is None if even stat failed.
 ABSENT = 1
 SAME = 2  # The value is the known signature that it has.

@@ -1,0 +1,103 @@
+"""`window open`, `window close` and `window list`."""
+
+import os
+import sys
+from collections.abc import Iterator
+from typing import Annotated, Any
+
+import typer
+
+from compsuite.cli.options import ConfigOption, JsonOption, LogsOption, config_from
+from compsuite.cli.tuning import show
+from compsuite.errors import CannotWork
+
+app = typer.Typer(
+    no_args_is_help=True,
+    help="Declare planned changes, so that they page nobody.\n\nExample: compsuite window list",
+)
+
+
+@app.command("open")
+def open_window(
+    paths: Annotated[
+        list[str], typer.Option(metavar="GLOB", help="A pattern as in a rule's paths; repeat it for more.")
+    ],
+    minutes: Annotated[float, typer.Option(metavar="N", help="How long it lasts: at most 1440.")],
+    reason: Annotated[str, typer.Option(metavar="TEXT", help="Why the changes are expected.")],
+    rule: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Cover only this rule; repeat it for more.")
+    ] = None,
+    config: ConfigOption = None,
+    json: JsonOption = False,
+) -> None:
+    """Open a window, and print its id. Inside it, changes under the paths are at most Warnings.
+
+    Example: compsuite window open --paths 'outputs/tools/**' --minutes 30 --reason "Release 4.2"
+    """
+    from compsuite.config.loading import locate
+    from compsuite.daemon.control.client import request
+    from compsuite.daemon.windows import checked_request
+
+    # Checked here too, so that a mistake does not start a run.
+    asked = {"paths": paths, "rules": rule or [], "minutes": minutes, "reason": reason}
+    window = request(locate(config), "window open", checked_request(config_from(config), asked))
+    show([window | {"status": "open"} if json else window["id"]])
+    if not json:
+        print(f"The window is open until {window['expires']}.", file=sys.stderr)
+
+
+@app.command("close")
+def close_window(
+    window: Annotated[str, typer.Argument(metavar="ID", help="The window's id, or its start.")],
+    config: ConfigOption = None,
+) -> None:
+    """Close a window before it expires. If the daemon is stopped, run `scan` first.
+
+    Example: compsuite window close 6f1c0b52
+    """
+    from compsuite.config.loading import locate
+    from compsuite.daemon.control.client import request
+
+    closed = request(locate(config), "window close", {"id": window})
+    print(f"Closed the window {closed['id']}.")
+
+
+@app.command("list")
+def list_windows(
+    config: ConfigOption = None,
+    logs: LogsOption = None,
+    every: Annotated[bool, typer.Option("--all", help="Also the last that were closed or expired.")] = False,
+    json: JsonOption = False,
+) -> None:
+    """List the open windows. Writes nothing.
+
+    Example: compsuite window list --all --json
+    """
+    from compsuite.daemon.recovery.onlooker import recorded_state
+    from compsuite.provenance.folder import LogFolder
+    from compsuite.records.times import now
+    from compsuite.state.windows import status_of
+
+    if logs is None:
+        loaded = config_from(config)
+        folder, seal = loaded.logs.dir, loaded.seal
+    else:
+        folder, seal = os.path.abspath(logs), None
+    if not LogFolder(folder).ledger_days():
+        raise CannotWork(f"{folder}: there is no ledger here. Check the path, or run `compsuite scan` first.")
+    known = [it | {"status": status_of(it, now())} for it in recorded_state(folder, seal).windows.known()]
+    windows = [window for window in known if every or window["status"] == "open"]
+    if json:
+        show(windows)
+    else:
+        show([line for window in windows for line in _lines(window)] or ["No window is open."])
+
+
+def _lines(window: dict[str, Any]) -> Iterator[str]:
+    from compsuite.records.text import quote
+
+    end = window.get("ended", window["expires"])
+    yield f"{window['id']}  {window['status']}  {window['opened']} to {end}"
+    yield f"    by {window['who']}: {quote(window['reason'])}"
+    yield f"    paths: {', '.join(map(quote, window['paths']))}"
+    yield f"    rules: {', '.join(window['rules']) or 'all'}"

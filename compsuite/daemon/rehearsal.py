@@ -1,0 +1,84 @@
+"""`scan --dry-run`: the real watcher and classifier, on a copy of the state, with nothing written."""
+
+import contextlib
+import time
+from collections import Counter
+from typing import Any
+
+from compsuite.classifier.classifier import Classifier
+from compsuite.classifier.silence import silences
+from compsuite.config.model import Config
+from compsuite.daemon.changes import config_event
+from compsuite.daemon.clock import Clock
+from compsuite.daemon.console import Console
+from compsuite.daemon.loop import PROGRESS_AFTER_SECONDS, SCAN_WAIT_SECONDS
+from compsuite.daemon.recovery.onlooker import recorded_state
+from compsuite.daemon.signals import Signals
+from compsuite.errors import CannotWork
+from compsuite.provenance.inputs import read_config
+from compsuite.records.events import Event, system_event
+from compsuite.records.record import Record, new_record
+from compsuite.records.severity import Severity
+from compsuite.state.state import State
+from compsuite.state.tallies import MAX_EXAMPLES
+from compsuite.watcher.watcher import Watcher
+
+_EXAMPLE_FIELDS = ("event", "path", "path_b64", "reason", "window")
+
+
+class Rehearsal:
+    """The watcher's output. It keeps a count and some examples for each rule."""
+
+    def __init__(self, config: Config, state: State, clock: Clock) -> None:
+        self._state = state
+        self._classifier = Classifier(config, state, clock)
+        self._groups: dict[tuple[str, str], dict[str, Any]] = {}
+
+    def file_event(self, event: Event, path: str, facts: tuple[str, ...], age: int) -> None:
+        self.record(self._classifier.file_record(event, path, facts, age))
+
+    def system_event(self, rule: str, path: str, reason: str, source: str) -> None:
+        self.record(self._classifier.system_record(system_event(rule, path, source, reason), path))
+
+    def record(self, record: Record) -> None:
+        self._state.stage(record)
+        if record["verb"] == "CLASSIFY":
+            for name in record.get("feeds", ()):
+                self._state.pace.feeds.pop(name, None)
+            event = record["event"]
+            group = self._groups.setdefault((event["severity"], event["rule"]), {"count": 0, "examples": []})
+            group["count"] += 1
+            if len(group["examples"]) < MAX_EXAMPLES:
+                group["examples"].append({key: event[key] for key in _EXAMPLE_FIELDS if key in event})
+
+    def rules(self) -> list[dict[str, Any]]:
+        """The most severe first, and then the most frequent."""
+        groups = [{"rule": rule, "severity": level} | it for (level, rule), it in self._groups.items()]
+        return sorted(groups, key=lambda it: (-Severity(it["severity"]).rank, -it["count"], it["rule"]))
+
+    def counts(self) -> dict[Severity, int]:
+        counts: Counter[str] = Counter()
+        for (severity, _), group in self._groups.items():
+            counts[severity] += group["count"]
+        return {severity: counts[severity] for severity in Severity}
+
+
+def rehearse(file: str, console: Console, signals: Signals, full: bool) -> Rehearsal:
+    config, clock = read_config(file, []), Clock()
+    state, effective = recorded_state(config.logs.dir, config.seal), config.effective()
+    rehearsal = Rehearsal(config, state, clock)
+    if event := config_event(state.config, effective):
+        rehearsal.system_event(event[0], file, event[1], "startup")
+    rehearsal.record(new_record("RUN", None, "start") | {"config": effective})
+    state.pace.expect(effective, time.time())
+    watcher = Watcher(config.watch, state, rehearsal, clock, once=True, full=full)
+    with contextlib.closing(console), contextlib.closing(watcher):
+        while not watcher.first_pass_is_over:
+            if signals.stop:
+                raise CannotWork("the dry run was stopped before its end. Nothing was written.")
+            watcher.step(SCAN_WAIT_SECONDS)
+            if clock() > PROGRESS_AFTER_SECONDS:
+                console.progress(*watcher.progress())
+    for rule, root, reason in silences(config, state.pace, time.time()):
+        rehearsal.system_event(rule, root, reason, "scan")
+    return rehearsal
