@@ -1,0 +1,126 @@
+import tomllib
+
+import pytest
+
+from compsuite import UsageError, load_config
+from compsuite.classifier.doubts import doubts
+from compsuite.daemon.changes import config_event
+from tests.rules.helpers import command, rule
+
+RATE = {"more_than": 5, "within_seconds": 60}
+FEED = {"silent_seconds": 60, "paths": ["a/", "b/"]}
+
+
+def loaded(site, *rules):
+    site.configure(rules=list(rules))
+    return load_config(site.config)
+
+
+@pytest.mark.parametrize(
+    ("conditions", "words"),
+    [
+        ({"paths": ["outputs/[z-a]"]}, "gitignore pattern"),
+        ({"when": ["rewriten"]}, "'rewritten'"),
+        ({"changed": ["size"]}, "'content'"),
+        ({"min_size": "10 parsecs"}, '"10 MB"'),
+        ({"max_size": True}, '"10 MB"'),
+        ({"min_age": "90"}, "with its unit"),
+        ({"max_age": "3 months"}, '"90d"'),
+        ({"max_age": -1}, "greater than or equal to 0"),
+        ({"min_age": "2d", "max_age": "1d"}, "min_age must not be larger"),
+        ({"except_owners": ["no such user"]}, "name of a user"),
+        ({"per": "root"}, "per needs more_than"),
+        (RATE | {"per": "folder"}, "'root'"),
+        (RATE | {"silent_seconds": 5}, "remove more_than, within_seconds"),
+        ({"silent_seconds": 5, "events": ["deleted"]}, "remove events"),
+        ({"silent_seconds": 0}, "greater than 0"),
+        ({"owner": 7}, "must be a string"),
+    ],
+)
+def test_a_wrong_rule_is_refused_by_name(site, conditions, words):
+    with pytest.raises(UsageError, match='rule "mine"') as refusal:
+        loaded(site, rule(**conditions))
+    assert words in str(refusal.value)
+
+
+def test_values_are_taken_as_typed_and_what_config_prints_loads_again(site):
+    typed = {"min_size": "1.5 MB", "min_age": "36h", "max_age": "90 Days", "except_owners": ["root", "7"]}
+    config = loaded(site, rule(**typed, owner="ops"), {"name": "root-lost", "owner": "storage"})
+    printed = command("config").stdout
+    assert tomllib.loads(printed)["rules"][-2] == rule(
+        enabled=True,
+        owner="ops",
+        min_size=1_500_000,
+        min_age=129_600,
+        max_age=7_776_000,
+        except_owners=[0, 7],
+    )
+    site.config.write_text(printed)
+    assert load_config(site.config) == config
+
+
+@pytest.mark.parametrize(
+    ("conditions", "words"),
+    [
+        ({"paths": ["recordings/**"]}, "does not start with the name of a root"),
+        ({"paths": ["/srv/outputs/*.wav"]}, "does not start with the name of a root"),
+        ({"paths": ["outputs/a", "output/b"]}, "output/b does not start"),
+        ({"paths": ["!outputs/a"]}, "negated"),
+        ({"paths": ["outputs/a/**/*.wav"], "except_paths": ["outputs/a/"]}, "also in except_paths"),
+        ({"paths": ["outputs/**/*.tmp"]}, "also in watch.ignore"),
+        ({"extensions": []}, "empty list"),
+        ({"extensions": ["tar.gz"], "except_extensions": ["gz"]}, "also in except_extensions"),
+        ({"events": ["created"], "changed": ["mode"]}, "only a modified event"),
+        ({"events": ["created"], "min_age": "1d"}, "no age yet"),
+        ({"events": ["deleted"], "when": ["rewritten"]}, "rewritten never holds"),
+        ({"types": ["symlink"], "when": ["world-writable"]}, "never holds"),
+        ({"types": ["dir"], "min_size": 1}, "no size"),
+        ({"when": ["script"], "except_when": ["script"]}, "also in except_when"),
+        ({"severity": "Normal", "events": ["deleted"], "min_age": "90d"}, 'never win: "deletion"'),
+        ({"silent_seconds": 9, "paths": ["calls/*.wav"]}, "can never come"),
+        ({"paths": ["*.wav", "**/a/b", "out*/a", "/outputs", "tmp/"]}, None),
+        ({"paths": ["outputs/**/*.wav"], "except_paths": ["outputs/*/", "outputs/?.wav"]}, None),
+        ({"events": ["created", "modified"], "when": ["rewritten", "script"]}, None),
+        ({"paths": ["recordings/**"], "enabled": False}, None),
+    ],
+)
+def test_config_warns_of_a_rule_that_cannot_work(site, conditions, words):
+    site.configure(watch={"ignore": ["*.tmp"]})
+    found = list(doubts(loaded(site, rule(**conditions))))
+    assert [words in doubt and 'rule "mine"' in doubt for doubt in found] == ([True] if words else [])
+    assert command("config").stderr == "".join(f"compsuite: warning: {doubt}\n" for doubt in found)
+
+
+@pytest.mark.parametrize(
+    ("wide", "narrow"),
+    [
+        ({"min_age": "1d"}, {"min_age": "25h"}),
+        ({"max_age": "90d"}, {"max_age": "9d"}),
+        ({"changed": ["mode", "content"]}, {"changed": ["mode"]}),
+        ({}, {"except_owners": ["root"]}),
+        ({"except_paths": ["a/*", "!a/b"]}, {"except_paths": ["a/*"]}),
+        ({}, RATE | {"per": "root"}),
+        (RATE | {"per": "root"}, RATE | {"per": "root", "more_than": 6}),
+        (FEED, FEED | {"silent_seconds": 61}),
+        (FEED, FEED | {"paths": ["a/", "b/", "c/"]}),
+        (FEED | {"extensions": ["wav"]}, FEED),
+    ],
+)
+def test_narrowing_an_error_rule_reduces_coverage(site, wide, narrow):
+    wide, narrow = (loaded(site, rule(**keys)).effective() for keys in (wide, narrow))
+    assert config_event(wide, narrow)[0] == "coverage-reduced"
+    if "except_paths" not in wide["rules"][-1]:
+        assert config_event(narrow, wide)[0] == "config-changed"
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "event"),
+    [
+        (RATE | {"per": "root"}, RATE, "coverage-reduced"),
+        (FEED, {"paths": FEED["paths"]}, "coverage-reduced"),
+        (RATE, RATE | {"per": "path"}, "config-changed"),
+        ({"owner": "ops"}, {"owner": "security"}, "config-changed"),
+    ],
+)
+def test_another_kind_of_rule_is_a_loss_and_another_spelling_is_not(site, old, new, event):
+    assert config_event(*(loaded(site, rule(**keys)).effective() for keys in (old, new)))[0] == event
