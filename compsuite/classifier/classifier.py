@@ -45,6 +45,7 @@ class Classifier:
         rules = by_precedence([rule for rule in config.rules if rule.enabled and not rule.is_fixed])
         self._matchers = {rule.name: Matcher(rule, roots) for rule in rules}
         self._numbered = list(self._matchers.values())
+        self._last_to_count = max((n for n, it in enumerate(self._numbered) if it.keeps_count), default=0)
         self._shortlist = Shortlist(self._numbered, roots)
         self._cover = Cover(self._windows, roots)
         self._system = {rule.name: rule.severity for rule in config.rules if not rule.judges_files}
@@ -106,6 +107,8 @@ class Classifier:
             matcher = self._numbered[number]
             # The first match wins, unless a window lowers it; but a rate must count all its events.
             if matched and not (matcher.keeps_count or windows):
+                if number > self._last_to_count:
+                    break
                 continue
             if matcher.place not in places:
                 places[matcher.place] = matcher.covers(path, is_dir)

@@ -1,13 +1,12 @@
 """Finding the few rules that an event may match, so that many rules cost little more than a few."""
 
 from bisect import bisect_right
-from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from compsuite.classifier.clues import Clues
 from compsuite.classifier.conditions import Subject
 from compsuite.classifier.matcher import Matcher
-from compsuite.paths.patterns import fixed_parts
 from compsuite.records.events import Event
 
 MAX_CACHED_SHAPES = 8192
@@ -32,7 +31,7 @@ class Shortlist:
         self._sizes = _steps([(rule.min_size, rule.max_size) for rule in rules])
         self._ages = _steps([(rule.min_age, rule.max_age) for rule in rules])
         self._uids = {uid for rule in rules for uid in rule.except_owners or ()}
-        self._clues = _clues([rule.paths for rule in rules], roots)
+        self._clues = Clues({line for r in rules for line in r.paths or () if line[0] != "!"}, roots)
         self._shapes: dict[tuple[Any, ...], _Fitting] = {}
 
     def of(self, event: Event, path: str, facts: tuple[str, ...], age: int) -> list[int]:
@@ -51,19 +50,25 @@ class Shortlist:
         anywhere, by_clue = self._shapes.get(shape) or self._learn(shape, subject_of(event, path, facts, age))
         if not by_clue:
             return anywhere
-        clued = [number for clue in by_clue if clue in path for number in by_clue[clue]]
-        return sorted({*anywhere, *clued}) if clued else anywhere
+        clued = [by_clue[clue] for clue in self._clues.found_in(path) if clue in by_clue]
+        return sorted(set(anywhere).union(*clued)) if clued else anywhere
 
     def _learn(self, shape: tuple[Any, ...], subject: Subject) -> _Fitting:
         if len(self._shapes) >= MAX_CACHED_SHAPES:
             self._shapes.clear()
         fitting = _Fitting([], {})
         for number, matcher in enumerate(self._matchers):
+            # Counting every file of a first scan would only push out the paths that do change.
+            if subject.kind == "baseline" and matcher.rule.more_than and matcher.rule.per != "root":
+                continue
             if matcher.fits(subject):
-                if (clues := self._clues[number]) is None:
+                paths = matcher.rule.paths
+                clues = {self._clues.of_pattern[line] for line in paths or () if line[0] != "!"}
+                if paths is None or "" in clues:
                     fitting.anywhere.append(number)
-                for clue in clues or ():
-                    fitting.by_clue.setdefault(clue, []).append(number)
+                else:
+                    for clue in clues:
+                        fitting.by_clue.setdefault(clue, []).append(number)
         self._shapes[shape] = fitting
         return fitting
 
@@ -84,15 +89,3 @@ def _steps(bounds: list[tuple[int | None, int | None]]) -> list[int]:
     """The values at which some bound begins or ends to hold."""
     lower = {least for least, _ in bounds if least is not None}
     return sorted(lower | {most + 1 for _, most in bounds if most is not None})
-
-
-def _clues(patterns: list[list[str] | None], roots: Sequence[str]) -> list[list[str] | None]:
-    """For each rule, a text from each of its patterns: the one that the fewest other patterns share."""
-    parts = {line: fixed_parts(line) for lines in patterns for line in lines or () if line[0] != "!"}
-    shared = Counter(part for some in parts.values() for part in some)
-
-    def commonness(part: str) -> tuple[bool, int, int]:
-        return any(part in f"{root}/" for root in roots), shared[part], -len(part)
-
-    clue = {line: min(some, key=commonness) for line, some in parts.items()}
-    return [None if lines is None else [clue[line] for line in lines if line in clue] for lines in patterns]
