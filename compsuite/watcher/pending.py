@@ -46,6 +46,8 @@ class Dirty:
     claimed = False
     stale = False
     """A hint came while it was being looked at."""
+    spared = False
+    """Though overdue, it has been given one more look."""
     waiters: list[Any] | None = None
     inode_key: tuple[bytes, str] | None = None
 

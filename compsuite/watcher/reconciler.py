@@ -13,6 +13,7 @@ from compsuite.watcher.output import Output
 from compsuite.watcher.pending import Dirty, Pending
 from compsuite.watcher.pool import Pool
 from compsuite.watcher.volumes import Volumes
+from compsuite.watcher.walk import inode_of
 from compsuite.watcher.worker import protocol as p
 
 _NOT_YET = (p.UNSETTLED, p.OPEN, p.LATER)
@@ -109,7 +110,10 @@ class Reconciler:
     def _decide(self, case: Case, may_wait: bool = True) -> None:
         if case.is_over:
             return
-        if any(look.status in _NOT_YET or (look.dirty.stale and not case.overdue) for look in case.looks):
+        spared = case.overdue and not self.impatient and any(map(self._spare, case.looks))
+        if spared or any(
+            look.status in _NOT_YET or (look.dirty.stale and not case.overdue) for look in case.looks
+        ):
             self._put_back(case)
             return
         looks = [look for look in case.looks if look.status != p.HIDDEN and self._is_covered(look)]
@@ -123,6 +127,24 @@ class Reconciler:
         self._close(case)
         for look in case.looks:
             self._finish(look)
+
+    def _spare(self, look: Look) -> bool:
+        """A busy log may be rotated just before its overdue look. Told at once, that would be a rewrite; so
+        it waits, once, for the hint or the pass that shows where the old file went."""
+        dirty, old, pending = look.dirty, look.old, self._pending
+        if (
+            dirty.spared
+            or old is None
+            or old.type != "file"
+            or look.holds_the_same
+            or look.status in _NOT_YET
+        ):
+            return False
+        is_unseen = dirty.seen is not None and inode_of(dirty.seen) == inode_of(old.signature)
+        if is_unseen:
+            dirty.first = pending.now - pending.max_wait_seconds + 2 * self.poll_seconds
+        dirty.spared = is_unseen or dirty.stale
+        return dirty.spared
 
     def _is_covered(self, look: Look) -> bool:
         """The config may have changed since the path became dirty, or its type since the hint."""
@@ -196,7 +218,7 @@ class Reconciler:
         if not dirty.away and dirty.origin is None:
             self._pending.detach(dirty)
         dirty.first, dirty.errand, dirty.via, dirty.source = self._pending.now, None, None, "event"
-        dirty.births = max(0, dirty.births - look.births)
+        dirty.births, dirty.spared = max(0, dirty.births - look.births), False
         self._pending.release(dirty)
 
     def _is_baseline(self, dirty: Dirty) -> bool:

@@ -164,3 +164,16 @@ def test_acls_and_extended_attributes_are_seen(site, backend):
     append(site.write("d/b.txt"), "x")
     daemon.settle()
     assert errors(site)[:3] == ["modified d/a.txt mine"] * 2 + ["modified d mine"]
+
+
+def test_a_busy_log_that_is_rotated_between_a_pass_and_its_overdue_look_is_not_rewritten(site):
+    watch = {"backend": "poll", "poll_seconds": 1, "max_wait_seconds": 0.3}
+    site.configure(rules=RECIPES["Append-only logs"], watch=watch)
+    log = site.write("app.log", "one\n")
+    daemon = site.start()
+    append(log, "two\n")
+    daemon.until(lambda: len(daemon.daemon.watcher._pending), "a pass to see the append")
+    log.rename(site.root / "app.log.1")
+    site.write("app.log", "a new start\n")
+    daemon.settle()
+    assert site.news() == ["baseline app.log", "moved app.log.1", "modified app.log.1", "created app.log"]
