@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from compsuite import __version__
-from compsuite.cli import alerts, auditor, operating, queries, setup, tuning, watching, windows
+from compsuite.cli import alerts, auditor, findings, operating, queries, setup, tuning, watching, windows
 from compsuite.errors import CannotWork, CompSuiteError, describe
 
 app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
@@ -24,6 +24,12 @@ app.command()(operating.status)
 app.command()(operating.service)
 app.command()(tuning.explain)
 app.add_typer(windows.app, name="window")
+app.command()(findings.audit)
+app.command()(findings.findings)
+app.command()(findings.drain)
+app.command()(findings.review_queue)
+app.command()(findings.approve)
+app.command()(findings.reject)
 
 
 def _print_version(wanted: bool) -> None:

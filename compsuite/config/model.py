@@ -82,6 +82,21 @@ def _address(listen: str) -> tuple[str, int]:
     return str(ipaddress.ip_address(host)), int(match[3])
 
 
+class Findings(Section):
+    owner: Annotated[str, Field(min_length=1, max_length=200)] = "operator"
+
+
+class Audit(Section):
+    max_groups: Count = 3
+    max_queries: Count = 30
+
+
+class Drain(Section):
+    worker: list[PathText] = []
+    max_findings: Count = 100
+    max_seconds: Amount = 600.0
+
+
 class Config(Section):
     """A checked config, with every default filled in and every path absolute."""
 
@@ -90,6 +105,9 @@ class Config(Section):
     seal: Seal = Field(default_factory=dict, validate_default=True)
     reflection: Reflection = Field(default_factory=dict, validate_default=True)
     metrics: Metrics = Field(default_factory=dict, validate_default=True)
+    findings: Findings = Field(default_factory=dict, validate_default=True)
+    audit: Audit = Field(default_factory=dict, validate_default=True)
+    drain: Drain = Field(default_factory=dict, validate_default=True)
     rules: list[Rule] = Field(default_factory=list, validate_default=True)
     sinks: Annotated[list[AnySink], BeforeValidator(checked_tables)] = []
 
@@ -106,4 +124,5 @@ class Config(Section):
         # A command's arguments often hold a token.
         data["seal"]["publish"][1:] = ["(hidden)"] * len(self.seal.publish[1:])
         data["sinks"] = [sink.effective() for sink in self.sinks]
+        data["drain"]["worker"][1:] = ["(hidden)"] * len(self.drain.worker[1:])
         return data

@@ -8,6 +8,9 @@ from compsuite.daemon.clock import Clock
 from compsuite.daemon.console import Console
 from compsuite.daemon.control.server import ControlServer
 from compsuite.daemon.delivery.dispatcher import Dispatcher
+from compsuite.daemon.findings.auditor import Auditor
+from compsuite.daemon.findings.pages import Pages
+from compsuite.daemon.findings.review import Review
 from compsuite.daemon.retention.schedule import Retention
 from compsuite.daemon.sidecar import Sidecar
 from compsuite.daemon.silence import Silence
@@ -42,7 +45,10 @@ class Session:
             self.dispatcher = Dispatcher(writer, transports)
             self.windows = WindowDesk(writer)
             self.sidecars: list[Sidecar] = []
-            for sidecar in (self.anchors, self.dispatcher, Retention(writer), self.windows, Silence(writer)):
+            pages = Pages(writer)
+            findings = Review(writer, pages), Auditor(writer, pages), pages
+            watching = self.windows, Silence(writer)
+            for sidecar in (self.anchors, self.dispatcher, Retention(writer), *watching, *findings):
                 stack.callback(sidecar.close)
                 self.sidecars.append(sidecar)
             self.handlers = {

@@ -4,7 +4,8 @@ import re
 
 LEDGER_FOLDER = "provenance"
 REFLECTIONS_FOLDER = "reflections"
-SUBFOLDERS = (LEDGER_FOLDER, REFLECTIONS_FOLDER)
+FINDINGS_FOLDER = "findings"
+SUBFOLDERS = (LEDGER_FOLDER, REFLECTIONS_FOLDER, FINDINGS_FOLDER)
 ESCALATIONS = "escalations.log"
 CHECKPOINT = ".state.json"
 CONTROL = ".control"
@@ -16,8 +17,8 @@ LEDGER_FILE = re.compile(rf"provenance-({_DAY})\.ndjson(?:\.gz)?")
 BASE_FILE = re.compile(rf"base-({_DAY})\.json")
 AUDIT_FILE = re.compile(rf"audit-({_DAY})\.log(?:\.gz)?")
 _DATED = re.compile(
-    r"(?:provenance/provenance|audit|reflections/daily|reflections/reflection-\d+)-(\d{4})-?(\d\d)-?(\d\d)"
-    r"(?:\.ndjson|\.log|\.md|T\d{6}Z\.md)(?:\.gz)?"
+    r"(?:provenance/provenance|audit|reflections/daily|reflections/(?:reflection|audit)-\d+)"
+    r"-(\d{4})-?(\d\d)-?(\d\d)(?:\.ndjson|\.log|\.md|T\d{6}Z\.md)(?:\.gz)?"
 )
 
 
@@ -34,8 +35,21 @@ def audit_name(day: str) -> str:
 
 
 def reflection_name(number: int, ts: str) -> str:
+    return _numbered("reflection", number, ts)
+
+
+def advice_name(number: int, ts: str) -> str:
+    """The report of a standing audit."""
+    return _numbered("audit", number, ts)
+
+
+def _numbered(kind: str, number: int, ts: str) -> str:
     compact = ts[:19].replace("-", "").replace(":", "")
-    return f"{REFLECTIONS_FOLDER}/reflection-{number:06d}-{compact}Z.md"
+    return f"{REFLECTIONS_FOLDER}/{kind}-{number:06d}-{compact}Z.md"
+
+
+def finding_name(id: str) -> str:
+    return f"{FINDINGS_FOLDER}/{id}.md"
 
 
 def summary_name(day: str) -> str:

@@ -12,6 +12,7 @@ from compsuite.records.record import FORMAT, Position
 from compsuite.records.text import dumps, get_name, inert, put_name
 from compsuite.state.activity import Activity
 from compsuite.state.coverage import Coverage
+from compsuite.state.findings import Board
 from compsuite.state.logs import Logs
 from compsuite.state.outbox import Outbox
 from compsuite.state.pace import Pace
@@ -39,6 +40,7 @@ def snapshot_lines(state: State, header_fields: dict[str, Any] | None = None) ->
         "outbox": state.outbox,
         "pace": state.pace,
         "windows": state.windows,
+        "findings": state.findings,
     }
     saved = inert(orjson.dumps(parts | {"unreadable": unreadable}, default=list).decode())
     yield f'"state":{saved},\n"index":['.encode()
@@ -115,6 +117,7 @@ class _Loader:
             state.outbox = Outbox.restore(saved["outbox"])
             state.pace = Pace(**saved["pace"])
             state.windows = Windows(**saved["windows"])
+            state.findings = Board.restore(saved["findings"])
             state.index.unreadable = set(filter(None, get_name(saved["unreadable"], "paths").split("\0")))
         elif line == b"]}":
             self.complete = True

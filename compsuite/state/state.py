@@ -6,6 +6,7 @@ from compsuite.records import layout
 from compsuite.records.record import Commit, Position, Record
 from compsuite.state.activity import Activity
 from compsuite.state.coverage import Coverage
+from compsuite.state.findings import Board
 from compsuite.state.index import Index
 from compsuite.state.logs import Logs
 from compsuite.state.outbox import Outbox
@@ -30,6 +31,7 @@ class State:
         self.outbox = Outbox()
         self.pace = Pace()
         self.windows = Windows()
+        self.findings = Board()
         self.replay_bytes = 0
         """What a start would have to replay beyond the checkpoint."""
         self.unsaved = False
@@ -75,8 +77,14 @@ class State:
         self.pace.follow_feeds(commit)
         self.windows.expire(commit.ts)
         self.logs.apply_end(commit.end)
+        self.findings.apply(commit, self.position)
         self.position = commit.end
         self.replay_bytes += commit.size + SEAL_WEIGHT_BYTES
+
+    @property
+    def awaits_audit(self) -> bool:
+        """Whether this is a daemon that has yet to audit what its last daily summary covers."""
+        return self.findings.audit_is_due and self.activity.command == "run"
 
     def first_needed_day(self) -> str:
         """Retention leaves this day and all later ones alone."""

@@ -15,6 +15,7 @@ BASE = re.compile(rf"provenance/base-{_DAY}\.json")
 REFLECTION = re.compile(
     r"reflections/reflection-(?P<number>[0-9]{6,18})-([0-9]{4})([0-9]{2})([0-9]{2})T[0-9]{6}Z\.md"
 )
+ADVICE = re.compile(REFLECTION.pattern.replace("/reflection-", "/audit-"))
 
 
 def ledger_name(day: str) -> str:
@@ -31,7 +32,7 @@ def is_daily_log(name: str) -> bool:
 
 def day_of(name: str) -> str | None:
     """The date in the name of a file that a prune removes by its date."""
-    if match := REFLECTION.fullmatch(name):
+    if match := REFLECTION.fullmatch(name) or ADVICE.fullmatch(name):
         return "-".join(match.groups()[1:])
     match = LEDGER.fullmatch(name) or AUDIT.fullmatch(name) or SUMMARY.fullmatch(name)
     return match["day"] if match else None

@@ -18,7 +18,13 @@ ANSWER_SECONDS = 300
 LOCK_TRIES = 100
 
 
-def request(file: str, name: str, arguments: dict[str, Any], needs_ledger: bool = True) -> dict[str, Any]:
+def request(
+    file: str,
+    name: str,
+    arguments: dict[str, Any],
+    seconds: float = ANSWER_SECONDS,
+    needs_ledger: bool = True,
+) -> dict[str, Any]:
     """The handler's reply, once its records are committed. The first word of `name` is the command."""
     logs = read_config(file, []).logs.dir
     try:
@@ -31,7 +37,7 @@ def request(file: str, name: str, arguments: dict[str, Any], needs_ledger: bool 
             f"{logs}: there is no ledger here yet. Run `compsuite scan` or `compsuite run` first."
         )
     for _ in range(LOCK_TRIES):
-        if (reply := _ask(logs, message)) is not None:
+        if (reply := _ask(logs, message, seconds)) is not None:
             return reply
         try:
             return _run_alone(file, name, arguments)
@@ -40,9 +46,9 @@ def request(file: str, name: str, arguments: dict[str, Any], needs_ledger: bool 
     raise locked
 
 
-def _ask(logs: str, message: bytes) -> dict[str, Any] | None:
+def _ask(logs: str, message: bytes, seconds: float) -> dict[str, Any] | None:
     with socket.socket(socket.AF_UNIX) as connection:
-        connection.settimeout(ANSWER_SECONDS)
+        connection.settimeout(seconds)
         try:
             with address(logs) as name:
                 connection.connect(name)

@@ -42,7 +42,9 @@ class Retention(Sidecar):
         if self._job is not None:
             if self._job.is_done:
                 self._conclude(self._job.result, self._job.error)
-        elif ready and self._wants_plan and self.writer.journal.is_empty:
+        elif (
+            ready and self._wants_plan and self.writer.journal.is_empty and not self.writer.state.awaits_audit
+        ):
             self._planned_day = self.writer.state.position.day
             self._next_plan = self.writer.clock() + RETRY_SECONDS
             self._plan()

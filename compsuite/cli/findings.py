@@ -1,0 +1,173 @@
+"""`findings`, `review-queue`, `approve`, `reject`, `drain` and `audit`."""
+
+import sys
+from enum import StrEnum
+from typing import Annotated, Any
+
+import typer
+
+from compsuite.cli.options import ConfigOption, JsonOption, LogsOption, config_from, log_folder
+from compsuite.errors import CannotWork, UsageError
+
+Id = Annotated[str, typer.Argument(metavar="ID", help="As `compsuite findings` lists it.")]
+Reason = Annotated[str, typer.Option(metavar="TEXT", help="Why. It is sealed in the ledger with your name.")]
+Seen = Annotated[
+    int | None, typer.Option(metavar="N", help="Refuse unless its count is still N, as when you looked.")
+]
+MAX_BUDGET = 1_000_000_000
+
+
+class Status(StrEnum):
+    DRAFT = "draft"
+    READY = "ready"
+    REVIEW = "review"
+    DONE = "done"
+
+
+def _budget(help: str) -> Any:
+    return typer.Option(metavar="N", min=0, max=MAX_BUDGET, help=help)
+
+
+def findings(
+    config: ConfigOption = None,
+    logs: LogsOption = None,
+    status: Annotated[
+        list[Status] | None, typer.Option(case_sensitive=False, help="Only these; repeat it for more.")
+    ] = None,
+    json: JsonOption = False,
+) -> None:
+    """List the findings: the open ones, then the latest that are done.
+
+    Example: compsuite findings --status ready
+    """
+    _list(config, logs, status or list(Status), json, "There are no such findings.")
+
+
+def review_queue(config: ConfigOption = None, logs: LogsOption = None, json: JsonOption = False) -> None:
+    """List the findings that wait for a person: those in review, and drafts.
+
+    Example: compsuite review-queue --json
+    """
+    _list(config, logs, [Status.REVIEW, Status.DRAFT], json, "Nothing waits for a decision.")
+
+
+def approve(id: Id, reason: Reason, config: ConfigOption = None, seen: Seen = None) -> None:
+    """Close a finding. One that is not in review is closed as an accepted risk.
+
+    Example: compsuite approve F-20261225-6f1c0b52 --reason "Removed; ticket 4711"
+    """
+    act = _request(config, "approve", id=_id(id), reason=reason, seen=seen)
+    how = "as an accepted risk" if act["accepted_risk"] else "after its review"
+    _say(f"{act['finding']} is done: approved by {act['who']} {how}, with a count of {act['count']}.")
+
+
+def reject(id: Id, reason: Reason, config: ConfigOption = None, seen: Seen = None) -> None:
+    """Send a finding back to ready.
+
+    Example: compsuite reject F-20261225-6f1c0b52 --reason "The job that writes it still runs"
+    """
+    act = _request(config, "reject", id=_id(id), reason=reason, seen=seen)
+    _say(f"{act['finding']} is ready: rejected by {act['who']}.")
+
+
+def drain(
+    config: ConfigOption = None,
+    worker: Annotated[bool, typer.Option("--worker", help="First hand each to [drain] worker.")] = False,
+    max_findings: Annotated[int | None, _budget("Default: drain.max_findings.")] = None,
+    max_seconds: Annotated[float | None, _budget("Default: drain.max_seconds.")] = None,
+    pause: Annotated[bool, typer.Option("--pause", help="Stop a running drain, and all later ones.")] = False,
+    resume: Annotated[bool, typer.Option("--resume", help="Allow drains again.")] = False,
+) -> None:
+    """Test the criteria of the ready findings, and move those that hold to review.
+
+    Example: compsuite drain --max-findings 10
+    """
+    import shlex
+    import signal
+
+    from compsuite.config.loading import locate
+    from compsuite.daemon.findings.drain import Drain
+
+    if pause + resume + worker > 1:
+        raise UsageError("--pause, --resume and --worker exclude each other; give one of them.")
+    if pause or resume:
+        _request(config, "drain switch", act="pause" if pause else "resume")
+        _say("Draining is paused." if pause else "Draining is allowed.")
+        return
+    # So that the worker is not left running.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for line in Drain(locate(config), worker).run(max_findings, max_seconds):
+        _say(line)
+    _say("Next: " + shlex.join(["compsuite", "review-queue", *(["-c", config] if config else [])]))
+
+
+def audit(
+    config: ConfigOption = None,
+    max_groups: Annotated[int | None, _budget("Causes to follow. Default: audit.max_groups.")] = None,
+    max_queries: Annotated[int | None, _budget("Default: audit.max_queries.")] = None,
+) -> None:
+    """List the failures since the last audit, follow the worst, and file defects. It only advises.
+
+    Example: compsuite audit --max-groups 5
+    """
+    from compsuite.daemon.findings.auditor import AUDIT_SECONDS
+    from compsuite.daemon.findings.reading import ledger_folder
+
+    logs = ledger_folder(log_folder(config, None))
+    try:
+        reply = _request(config, "audit", 2 * AUDIT_SECONDS, max_groups=max_groups, max_queries=max_queries)
+    except CannotWork as error:
+        reply = {"report": "", "problem": str(error)}
+    sys.stdout.buffer.write(reply["report"].encode())
+    sys.stdout.flush()
+    if reply["problem"]:
+        _say(f"compsuite: the audit failed; the next one covers the same: {reply['problem']}", sys.stderr)
+    else:
+        _say(f"Kept as {logs / reply['file']}", sys.stderr)
+
+
+def _request(config: str | None, name: str, patience: float = 0, **arguments: Any) -> dict[str, Any]:
+    from compsuite.config.loading import locate
+    from compsuite.daemon.control.client import ANSWER_SECONDS, request
+
+    return request(locate(config), name, arguments, patience + ANSWER_SECONDS)
+
+
+def _id(typed: str) -> str:
+    """A finding's file stands for its id."""
+    return typed.strip().rpartition("/")[2].removesuffix(".md")
+
+
+def _say(line: str, stream: Any = None) -> None:
+    from compsuite.records.text import as_text, inert
+
+    print(inert(as_text(line)), file=stream, flush=True)
+
+
+def _list(config: str | None, logs: str | None, wanted: list[Status], json: bool, if_none: str) -> None:
+    from compsuite.daemon.findings.reading import ledger_folder, public_keys, read_board
+    from compsuite.findings.page import front_matter
+    from compsuite.query.commits import starts_at_the_beginning
+    from compsuite.query.output import answering
+    from compsuite.records.text import dumps, inert
+    from compsuite.state.findings import PRIORITIES
+
+    trusted = public_keys(config_from(config).seal, []) if logs is None else []
+    folder = ledger_folder(log_folder(config, logs))
+    board = read_board(folder.path, trusted, [])
+    found = [finding for finding in board if finding.status in wanted]
+    found.sort(key=lambda each: (each.status == "done", PRIORITIES.index(each.priority), each.created))
+    columns = ("id", "status", "priority", "owner", "count", "title")
+    rows = [[inert(str(getattr(finding, column))) for column in columns] for finding in found]
+    rows.insert(0, [column.upper() for column in columns])
+    widths = [max(len(row[at]) for row in rows) for at in range(len(columns))]
+    with answering() as out:
+        if json:
+            out.write(b"".join(dumps(front_matter(finding)) + b"\n" for finding in found))
+        else:
+            lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows] if found else [if_none]
+            out.write("".join(f"{line}\n" for line in lines).encode())
+        if not (folder.base_files() or starts_at_the_beginning(folder)):
+            out.notices.tell("the earlier days are not here: a finding opened then is missing or renamed")
+        if board.forgotten and Status.DONE in wanted:
+            out.notices.tell(f"{board.forgotten} earlier findings are done; their files are in findings/")

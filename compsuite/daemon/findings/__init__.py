@@ -1,0 +1,1 @@
+"""The writer's part in following up: findings' files, decisions, drains and audits."""

@@ -1,0 +1,118 @@
+"""The `drain` command's end. The worker runs here, as the caller, while others may write the log folder."""
+
+import contextlib
+import fcntl
+import os
+import threading
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
+from typing import Any
+
+from compsuite.daemon.control.client import ANSWER_SECONDS, request
+from compsuite.daemon.findings.reading import ledger_folder, public_keys, read_board
+from compsuite.errors import Locked, UsageError
+from compsuite.programs import run_program
+from compsuite.provenance.commits import CommitReader
+from compsuite.provenance.folder import LogFolder
+from compsuite.provenance.inputs import read_config
+from compsuite.records import layout
+from compsuite.records.record import Position, Record
+from compsuite.records.text import dumps
+from compsuite.state.findings import PRIORITIES
+
+PAUSE_POLL_SECONDS = 0.2
+# What a worker has done is tested even if it has used up the time.
+MIN_TEST_SECONDS = 2
+_PAUSED = "Draining is paused. `compsuite drain --resume` allows it again."
+
+
+class Drain:
+    def __init__(self, file: str, use_worker: bool) -> None:
+        self._file = file
+        self._reads: list[Record] = []
+        self._config = config = read_config(file, self._reads)
+        self._worker = config.drain.worker if use_worker else []
+        if use_worker and not self._worker:
+            raise UsageError(
+                f'{file}: --worker needs a command. Set worker = ["/path/to/program"] under [drain].'
+            )
+        self._trusted = public_keys(config.seal, self._reads)
+
+    def run(self, max_findings: int | None, max_seconds: float | None) -> Iterator[str]:
+        """Yields lines to print."""
+        limits = self._config.drain
+        most = limits.max_findings if max_findings is None else max_findings
+        self._deadline = time.monotonic() + (limits.max_seconds if max_seconds is None else max_seconds)
+        try:
+            with _only_drain(self._config.logs.dir):
+                yield from self._drain(most)
+        except Locked as error:
+            yield str(error)
+
+    def _drain(self, most: int) -> Iterator[str]:
+        board = read_board(self._config.logs.dir, self._trusted, self._reads)
+        if board.paused:
+            yield _PAUSED
+            return
+        # The longest untried go first, so that those that never hold cannot use up every budget.
+        ready = [finding for finding in board if finding.status == "ready"]
+        ready.sort(key=lambda finding: (finding.tried, PRIORITIES.index(finding.priority), finding.created))
+        ids, done = [finding.id for finding in ready[:most]], 0
+        for some in [[id] for id in ids] if self._worker else [ids]:
+            if not some or self._seconds_left <= 0:
+                break
+            remark = self._hand_over(some[0]) if self._worker else ""
+            seconds = max(self._seconds_left, MIN_TEST_SECONDS if self._worker else 0)
+            reply = self._request("drain check", seconds, ids=some, seconds=seconds, remark=remark)
+            for result in reply["results"]:
+                done += 1
+                moved = "moved to review" if result["status"] == "review" else "stays ready"
+                yield f"{result['id']} {moved}: {result['reason']}"
+            if reply["paused"]:
+                yield _PAUSED
+                return
+        yield f"Tested {done} of {len(ready)} ready findings." + " The rest wait for the next drain." * (
+            done < len(ready)
+        )
+
+    @property
+    def _seconds_left(self) -> float:
+        return self._deadline - time.monotonic()
+
+    def _request(self, name: str, patience: float, **arguments: Any) -> dict[str, Any]:
+        reads, self._reads = self._reads, []
+        return request(self._file, name, arguments | {"reads": reads}, patience + ANSWER_SECONDS)
+
+    def _hand_over(self, id: str) -> str:
+        """Returns how the worker ended, for the record alone."""
+        logs = self._config.logs.dir
+        if not (reply := self._request("drain hand", 0, id=id, program=self._worker[0])):
+            return ""
+        data = dumps(reply["finding"] | {"file": f"{logs}/{layout.finding_name(id)}"}) + b"\n"
+        after, cancel = Position(*reply["after"]), threading.Event()
+        with ThreadPoolExecutor(1) as pool:
+            work = pool.submit(run_program, self._worker, data, max(self._seconds_left, 0.1), cancel)
+            try:
+                while wait([work], PAUSE_POLL_SECONDS).not_done and not cancel.is_set():
+                    for commit in CommitReader(LogFolder(logs), self._trusted, after):
+                        after = commit.end
+                        if any((r["verb"], r["detail"]) == ("REVIEW", "pause") for r in commit.records):
+                            cancel.set()
+            finally:
+                cancel.set()
+        return f"the worker failed ({work.result()}); " if work.result() else ""
+
+
+@contextlib.contextmanager
+def _only_drain(logs: str) -> Iterator[None]:
+    """The lock is on a folder, so it leaves no file and ends with its process."""
+    fd = os.open(ledger_folder(logs) / layout.LEDGER_FOLDER, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        try:
+            fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise Locked("Another drain is running, so this one does nothing.") from None
+        yield
+    finally:
+        os.close(fd)

@@ -1,0 +1,140 @@
+"""One audit: list the leads, follow some, and check the citations. It runs in a process of its own."""
+
+import contextlib
+import itertools
+import re
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+from compsuite import verify
+from compsuite.errors import CannotWork
+from compsuite.findings.following import Follower, Result
+from compsuite.findings.leads import MAX_CHARACTERS, NOT_RECORDS, Group, Lead, grouped, ledger_leads
+from compsuite.provenance import read_file
+from compsuite.provenance.folder import LogFolder
+from compsuite.records import layout
+from compsuite.records.record import MAX_LINE_BYTES, Position, Record, read_record
+
+_PLACE = re.compile(r"(provenance/provenance-[\d-]+\.ndjson)(?:\.gz)?:(\d+)")
+
+
+@dataclass
+class Outcome:
+    recorded: dict[str, Group] = field(default_factory=dict)
+    found: list[tuple[str, Result]] = field(default_factory=list)
+    """Each with its cause."""
+    deferred: list[Group] = field(default_factory=list)
+    places: dict[str, str] = field(default_factory=dict)
+    """For each lead's place, the citation that holds."""
+    reads: list[Record] = field(default_factory=list)
+    queries: int = 0
+
+
+@dataclass
+class Audit:
+    follower: Follower
+    last: dict[str, Any]
+    """What the previous audit recorded."""
+    keys: list[str]
+    page_leads: list[Lead]
+    max_groups: int
+
+    def run(self) -> Outcome:
+        try:
+            return self._run()
+        except Exception as error:
+            # It reads a ledger that may hold anything, and its failure is only to be reported.
+            raise CannotWork(f"{error!r:.300}") from None
+
+    def _run(self) -> Outcome:
+        follower, budget = self.follower, self.follower.queries_left
+        outcome = Outcome(reads=follower.tester.reads)
+        groups = self._list(outcome.recorded)
+        for number, group in enumerate(sorted(groups.values(), key=lambda group: group.urgency)):
+            if number >= self.max_groups or follower.queries_left <= 0:
+                outcome.deferred.append(group)
+                continue
+            outcome.found += ((group.cause, result) for result in follower.follow(group))
+            if left := follower.uncovered:
+                outcome.deferred.append(Group(group.cause, left[0], len(left), group.deferrals))
+        outcome.queries = budget - follower.queries_left
+        leads = [lead for group in outcome.recorded.values() for lead in (*group.listed, group.last) if lead]
+        leads += (lead for _, result in outcome.found for lead in result.leads)
+        outcome.places = self._check_citations(leads + [group.first for group in outcome.deferred])
+        return outcome
+
+    def _list(self, recorded: dict[str, Group]) -> dict[str, Group]:
+        """The groups to follow: of the new leads, which also go to `recorded`, and the deferred ones."""
+        ledger, groups = self.follower.tester.ledger, dict[str, Group]()
+        through = Position(**self.last.get("through", {}))
+        waiting = {item["cause"]: item for item in self.last.get("deferred", ())}
+        resumed = [item for cause, item in waiting.items() if cause not in NOT_RECORDS]
+        start = min([through, *(Position(**item["after"]) for item in resumed)], key=lambda at: at.commit)
+        firsts = {item["cause"]: Lead("", item["place"], "").order for item in resumed}
+        for lead in ledger_leads(ledger, start):
+            if lead.order > (layout.ledger_name(through.day), through.line):
+                grouped([lead], recorded)
+                grouped([lead], groups)
+            elif lead.cause in firsts and lead.order >= firsts[lead.cause]:
+                grouped([lead], groups)
+        others = [*self._verifier_leads(), *self.page_leads]
+        others += self._pruned_leads(through, resumed, "pruned" in waiting)
+        for target in (recorded, groups):
+            grouped(others, target)
+        for cause in waiting.keys() & groups.keys():
+            groups[cause].deferrals = waiting[cause]["deferrals"]
+        return groups
+
+    @property
+    def _head(self) -> str:
+        head = self.follower.tester.ledger.head
+        return f"{layout.ledger_name(head.day)}:{head.line}"
+
+    def _pruned_leads(self, through: Position, resumed: list[Any], was_deferred: bool) -> Iterator[Lead]:
+        first = LogFolder(self.follower.tester.ledger.logs).ledger_days()[0]
+        lost = [item for item in resumed if item["place"] < layout.ledger_name(first)]
+        if lost or was_deferred or "" < through.day < first:
+            causes = "".join(f"; deferred before that: {item['count']} {item['cause']}" for item in lost)
+            yield Lead("pruned", self._head, f"the ledger now begins on {first}{causes}"[:MAX_CHARACTERS])
+
+    def _verifier_leads(self) -> Iterator[Lead]:
+        """Of the ledger alone, whose lines need no READ record. Its other inputs get theirs here."""
+        tester = self.follower.tester
+        folder = LogFolder(tester.ledger.logs)
+        for name in folder.base_files()[-1:]:
+            tester.reads.append(read_record(name, "checkpoint", *read_file(folder / name)[:3]))
+        tester.reads += (read_record(key, "key", *read_file(key, follow_links=True)[:3]) for key in self.keys)
+        try:
+            since = self.last.get("verified_ts")
+            report = verify.verify(
+                folder.path, keys=self.keys, since=since, ledger_only=True, accept_export=False
+            )
+        except (verify.BadRequest, verify.CannotCheck) as error:
+            yield Lead("verify-note", self._head, f"the verifier could not check: {error}"[:MAX_CHARACTERS])
+            return
+        texts = [
+            ("verify-failed", f"{each.file}:{each.line}: expected {each.expected}, found {each.found}")
+            for each in report.failures
+        ]
+        if report.outside:
+            texts.append(("verify-failed", f"{report.outside} failures lie before the last audit"))
+        for cause, text in (*texts, *(("verify-note", note) for note in report.notes)):
+            place = _PLACE.match(text)
+            yield Lead(cause, f"{place[1]}:{place[2]}" if place else self._head, text[:MAX_CHARACTERS])
+
+    def _check_citations(self, leads: list[Lead]) -> dict[str, str]:
+        """A line that does not hold its lead is not cited. The last SEAL that the audit saw stands in."""
+        folder = LogFolder(self.follower.tester.ledger.logs)
+        places = {lead.place: self._head for lead in leads}
+        for file, some in itertools.groupby(sorted(leads, key=lambda x: x.order), lambda x: x.order[0]):
+            marks = {lead.order[1]: lead.mark.encode() for lead in sorted(some, key=lambda x: x.mark)}
+            name = file if folder.stat(file) else f"{file}.gz"
+            with contextlib.suppress(OSError, EOFError, zlib.error), folder.open_day(file) as stream:
+                lines = iter(partial(stream.readline, MAX_LINE_BYTES), b"")
+                for number, line in enumerate(itertools.islice(lines, max(marks)), 1):
+                    if number in marks and marks[number] in line:
+                        places[f"{file}:{number}"] = f"{name}:{number}"
+        return places

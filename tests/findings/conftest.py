@@ -1,0 +1,30 @@
+import pickle
+
+import pytest
+
+from compsuite.daemon.findings import auditor, review
+
+
+class Inline:
+    """An `Aside` without the start of an interpreter, which would be most of these tests' time."""
+
+    is_done, error = True, ""
+
+    def __init__(self, function, *arguments):
+        function, arguments = pickle.loads(pickle.dumps((function, arguments)))
+        self.result = pickle.loads(pickle.dumps(function(*arguments)))
+
+    def kill(self):
+        pass
+
+
+@pytest.fixture
+def real_asides():
+    """Asking for it keeps the processes."""
+
+
+@pytest.fixture(autouse=True)
+def _asides(request, monkeypatch):
+    if "real_asides" not in request.fixturenames:
+        for module in (auditor, review):
+            monkeypatch.setattr(module, "Aside", Inline)

@@ -1,0 +1,179 @@
+import errno
+import json
+import re
+
+import pytest
+
+from tests.findings.board import assert_sound, beside, cited, file_of, listed, on, only, run
+from tests.support.flaky import flaky_workers
+
+PLACE = r"provenance/\S+:\d+"
+
+
+def parts(report):
+    """Each part's entries. Every one has a citation."""
+    found = {part.split("\n")[0]: re.findall(r"^- (.*)", part, re.M) for part in report.split("\n## ")[1:]}
+    assert list(found) == ["Recorded", "Found", "Filed", "Deferred"]
+    assert all(re.search(PLACE, entry) for entries in found.values() for entry in entries)
+    return found
+
+
+def audit(site, *options):
+    escalations = site.escalations()
+    printed = run("audit", *options)
+    kept = max(site.logs.glob("reflections/audit-*")).read_text()
+    assert kept in printed and site.escalations() == escalations
+    return parts(kept)
+
+
+def causes(entries):
+    return [re.search(r"[a-z]+-[a-z]+|pruned", re.sub(PLACE, "", entry))[0] for entry in entries]
+
+
+def crash_and_lose_the_checkpoint(site):
+    site.scan()
+    site.start().kill()
+    (site.logs / ".state.json").unlink()
+    site.scan()
+
+
+def test_failures_that_were_overcome_are_listed_once_and_filed_never(site, monkeypatch):
+    fail = flaky_workers(site, monkeypatch)
+    site.write("a.txt")
+    fail(**{"a.txt": errno.EIO})
+    site.scan()
+    fail()
+    crash_and_lose_the_checkpoint(site)
+    report = audit(site)
+    assert set(causes(report["Recorded"])) == {"read-failed", "unclean-stop", "checkpoint-missing"}
+    records = [cited(site, entry.split()[0]) for entry in report["Recorded"]]
+    assert "error" in records[0] and records[-1]["detail"] == "checkpoint-missing"
+    assert [entry.split(":")[0] for entry in report["Found"]] == ["No harm"] * 3
+    assert report["Filed"] == report["Deferred"] == []
+    assert not any(audit(site).values())
+    assert "moved to review" in run("drain") and only()["rule"] == "unreadable"
+    assert_sound(site)
+
+
+def test_an_error_that_never_reached_a_sink_is_a_defect_and_a_late_one_is_not(site):
+    sinks = [
+        {"name": name, "type": "command", "argv": ["test", "-e", str(site.outside / name)]}
+        for name in ("chat", "pager")
+    ]
+    site.configure(sinks=sinks)
+    site.write("a.sh")
+    site.scan()
+    (site.outside / "chat").touch()
+    site.scan()
+    report = audit(site)
+    assert "pager: 1 Errors never reached" in report["Found"][0]
+    assert report["Found"][-1].startswith("No harm: delivery-failed chat")
+    finding = only(confidence="inferred")
+    assert [cited(site, place)["target"] for place in finding["relates_to"]] == ["sink:pager"]
+    site.scan()
+    assert audit(site)["Filed"][0].startswith(f"Added to {finding['id']}")
+    assert "1 are waiting" in run("drain")
+    (site.outside / "pager").touch()
+    site.scan()
+    run("drain")
+    assert only(confidence="inferred")["status"] == "review"
+    assert_sound(site)
+
+
+def test_what_is_over_budget_is_deferred_until_it_is_followed(site):
+    crash_and_lose_the_checkpoint(site)
+    first = audit(site, "--max-queries", 0)
+    assert (first["Found"], causes(first["Deferred"])) == ([], ["unclean-stop", "checkpoint-missing"])
+    second = audit(site, "--max-groups", 1)
+    assert (second["Recorded"], causes(second["Found"])) == ([], ["unclean-stop"])
+    assert second["Deferred"] == first["Deferred"][1:]
+    third = audit(site)
+    assert (causes(third["Found"]), third["Deferred"]) == (["checkpoint-missing"], [])
+
+
+def test_a_deferred_lead_that_is_pruned_is_handed_to_a_person(site):
+    site.configure(logs={"keep_days": 1})
+    with on(1):
+        crash_and_lose_the_checkpoint(site)
+        audit(site, "--max-groups", 0)
+    with on(2):
+        site.scan()
+        assert not list(site.logs.glob("reflections/audit-*"))
+        report = audit(site)
+    assert "1 unclean-stop" in report["Recorded"][0]
+    assert report["Found"][0].startswith("For a person (medium): pruned")
+    assert_sound(site)
+
+
+def test_a_missing_file_is_mended_and_an_edited_one_is_filed_once_and_left(site):
+    site.write("a.sh")
+    (site.other_root / "b.sh").write_text("x")
+    site.scan()
+    missing, edited = (file_of(site, finding) for finding in listed())
+    missing.unlink()
+    edited.write_text("nothing happened")
+    assert [entry.split()[0] for entry in audit(site)["Filed"]] == ["Opened", "Mended"]
+    assert missing.exists() and edited.read_text() == "nothing happened"
+    finding = only(confidence="inferred")
+    assert (finding["status"], finding["source"]) == ("draft", "audit")
+    assert site.logs / cited(site, finding["relates_to"][0])["target"] == edited
+    edited.unlink()
+    audit(site)
+    assert_sound(site)
+
+
+def test_an_error_that_is_not_in_the_escalation_log_is_a_defect(site):
+    daemon = site.start()
+    site.write("a.sh")
+    daemon.until(site.escalations)
+    (site.logs / "escalations.log").write_text("")
+    daemon.stop()
+    report = audit(site)
+    assert report["Found"][0].startswith("Defect: self-check-failed: 1 Errors are not in escalations.log")
+    assert cited(site, re.search(PLACE, report["Found"][0])[0])["target"].endswith("a.sh")
+    assert report["Filed"][0].startswith(f"Already open as {only(rule='log-altered')['id']}")
+
+
+def test_an_old_edit_of_the_ledger_is_filed_once(site):
+    site.write("a.txt")
+    with on(1):
+        site.scan()
+    with on(2):
+        ledger = site.logs / "provenance" / "provenance-2030-01-01.ndjson"
+        daemon = site.start()
+        daemon.until(lambda: site.ledger(verb="REVIEW"))
+        ledger.write_bytes(ledger.read_bytes().replace(b"a.txt", b"b.txt", 1))
+        for filed in ("Opened", "Already open"):
+            report = parts(beside(daemon, "audit"))
+            assert report["Found"][0].startswith("Defect: verify-failed")
+            assert report["Filed"][0].startswith(filed)
+    assert only(confidence="inferred")["rule"] == "verify-failed"
+    assert site.escalations() == []
+
+
+@pytest.mark.usefixtures("real_asides")
+def test_the_daemon_audits_after_each_summary_and_before_it_prunes(site):
+    site.configure(logs={"keep_days": 1})
+    with on(1):
+        crash_and_lose_the_checkpoint(site)
+    with on(2):
+        daemon = site.start()
+        daemon.until(lambda: site.ledger(verb="RETAIN"))
+        daemon.stop()
+    (report,) = site.logs.glob("reflections/audit-*")
+    assert {"unclean-stop", "coverage-gap"} <= set(causes(parts(report.read_text())["Recorded"]))
+    assert_sound(site)
+
+
+@pytest.mark.usefixtures("real_asides")
+def test_its_own_failure_changes_no_exit_code_and_drops_nothing(site):
+    crash_and_lose_the_checkpoint(site)
+    daemon = site.start()
+    daemon.idle()
+    (auditor,) = [each for each in daemon.daemon.session.sidecars if "audit" in each.handlers()]
+    step = daemon.step
+    daemon.step = lambda: (step(), auditor.close())
+    assert "the audit failed" in beside(daemon, "audit")
+    daemon.stop()
+    assert {"unclean-stop", "write-failed"} <= set(causes(audit(site)["Recorded"]))
+    assert "through" not in json.dumps(site.ledger(verb="REVIEW")[0])
