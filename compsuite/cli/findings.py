@@ -111,7 +111,7 @@ def audit(
     Example: compsuite audit --max-groups 5
     """
     from compsuite.daemon.findings.auditor import AUDIT_SECONDS
-    from compsuite.daemon.findings.reading import ledger_folder
+    from compsuite.daemon.recovery.onlooker import ledger_folder
 
     logs = ledger_folder(log_folder(config, None))
     try:
@@ -145,16 +145,16 @@ def _say(line: str, stream: Any = None) -> None:
 
 
 def _list(config: str | None, logs: str | None, wanted: list[Status], json: bool, if_none: str) -> None:
-    from compsuite.daemon.findings.reading import ledger_folder, public_keys, read_board
+    from compsuite.daemon.recovery.onlooker import ledger_folder, public_keys, recorded_state
     from compsuite.findings.page import front_matter
     from compsuite.query.commits import starts_at_the_beginning
     from compsuite.query.output import answering
     from compsuite.records.text import dumps, inert
     from compsuite.state.findings import PRIORITIES
 
-    trusted = public_keys(config_from(config).seal, []) if logs is None else []
+    trusted = public_keys(config_from(config).seal, []) if logs is None else None
     folder = ledger_folder(log_folder(config, logs))
-    board = read_board(folder.path, trusted, [])
+    board = recorded_state(folder.path, trusted, []).findings
     found = [finding for finding in board if finding.status in wanted]
     found.sort(key=lambda each: (each.status == "done", PRIORITIES.index(each.priority), each.created))
     columns = ("id", "status", "priority", "owner", "count", "title")

@@ -9,7 +9,6 @@ import typer
 
 from compsuite.cli.options import ConfigOption, JsonOption, LogsOption, config_from
 from compsuite.cli.tuning import show
-from compsuite.errors import CannotWork
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -73,8 +72,7 @@ def list_windows(
 
     Example: compsuite window list --all --json
     """
-    from compsuite.daemon.recovery.onlooker import recorded_state
-    from compsuite.provenance.folder import LogFolder
+    from compsuite.daemon.recovery.onlooker import ledger_folder, public_keys, recorded_state
     from compsuite.records.times import now
     from compsuite.state.windows import status_of
 
@@ -83,9 +81,8 @@ def list_windows(
         folder, seal = loaded.logs.dir, loaded.seal
     else:
         folder, seal = os.path.abspath(logs), None
-    if not LogFolder(folder).ledger_days():
-        raise CannotWork(f"{folder}: there is no ledger here. Check the path, or run `compsuite scan` first.")
-    known = [it | {"status": status_of(it, now())} for it in recorded_state(folder, seal).windows.known()]
+    state = recorded_state(ledger_folder(folder).path, public_keys(seal, []), [])
+    known = [it | {"status": status_of(it, now())} for it in state.windows.known()]
     windows = [window for window in known if every or window["status"] == "open"]
     if json:
         show(windows)

@@ -10,7 +10,7 @@ from compsuite.classifier.explanation import Explainer
 from compsuite.classifier.planned import Cover
 from compsuite.config.model import Config
 from compsuite.config.placement import real_root
-from compsuite.daemon.recovery.onlooker import recorded_state
+from compsuite.daemon.recovery.onlooker import public_keys, recorded_state
 from compsuite.errors import UsageError
 from compsuite.paths.patterns import Patterns
 from compsuite.paths.tree import is_within, nearest, parent_of
@@ -41,7 +41,7 @@ def explain_path(config: Config, typed: str, supposed: Supposed) -> dict[str, An
     roots, now = config.watch.roots, time.time()
     path = _under_a_root(typed, roots)
     try:
-        state = recorded_state(config.logs.dir, config.seal)
+        state = recorded_state(config.logs.dir, public_keys(config.seal, []), [])
     except PermissionError:
         # Rules can be tried by someone who may not read the logs, at the price of ages and windows.
         state = State()

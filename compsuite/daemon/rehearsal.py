@@ -11,8 +11,8 @@ from compsuite.config.model import Config
 from compsuite.daemon.changes import config_event
 from compsuite.daemon.clock import Clock
 from compsuite.daemon.console import Console
-from compsuite.daemon.loop import PROGRESS_AFTER_SECONDS, SCAN_WAIT_SECONDS
-from compsuite.daemon.recovery.onlooker import recorded_state
+from compsuite.daemon.loop import BUSY_WAIT_SECONDS, PROGRESS_AFTER_SECONDS
+from compsuite.daemon.recovery.onlooker import public_keys, recorded_state
 from compsuite.daemon.signals import Signals
 from compsuite.errors import CannotWork
 from compsuite.provenance.inputs import read_config
@@ -65,7 +65,7 @@ class Rehearsal:
 
 def rehearse(file: str, console: Console, signals: Signals, full: bool) -> Rehearsal:
     config, clock = read_config(file, []), Clock()
-    state, effective = recorded_state(config.logs.dir, config.seal), config.effective()
+    state, effective = recorded_state(config.logs.dir, public_keys(config.seal, []), []), config.effective()
     rehearsal = Rehearsal(config, state, clock)
     if event := config_event(state.config, effective):
         rehearsal.system_event(event[0], file, event[1], "startup")
@@ -76,7 +76,7 @@ def rehearse(file: str, console: Console, signals: Signals, full: bool) -> Rehea
         while not watcher.first_pass_is_over:
             if signals.stop:
                 raise CannotWork("the dry run was stopped before its end. Nothing was written.")
-            watcher.step(SCAN_WAIT_SECONDS)
+            watcher.step(BUSY_WAIT_SECONDS)
             if clock() > PROGRESS_AFTER_SECONDS:
                 console.progress(*watcher.progress())
     for rule, root, reason in silences(config, state.pace, time.time()):

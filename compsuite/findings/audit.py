@@ -12,12 +12,13 @@ from typing import Any
 from compsuite import verify
 from compsuite.errors import CannotWork
 from compsuite.findings.following import Follower, Result
-from compsuite.findings.leads import MAX_CHARACTERS, NOT_RECORDS, Group, Lead, grouped, ledger_leads
+from compsuite.findings.leads import CAUSES, MAX_CHARACTERS, NOT_RECORDS, Group, Lead, grouped, ledger_leads
 from compsuite.provenance import read_file
 from compsuite.provenance.folder import LogFolder
 from compsuite.records import layout
 from compsuite.records.record import MAX_LINE_BYTES, Position, Record, read_record
 
+_REPEATS = re.compile(rf"\S+: the writer recorded ({'|'.join(CAUSES)}):")
 _PLACE = re.compile(r"(provenance/provenance-[\d-]+\.ndjson)(?:\.gz)?:(\d+)")
 
 
@@ -121,7 +122,9 @@ class Audit:
         ]
         if report.outside:
             texts.append(("verify-failed", f"{report.outside} failures lie before the last audit"))
-        for cause, text in (*texts, *(("verify-note", note) for note in report.notes)):
+        # A note that only repeats a system event would be listed twice.
+        notes = [note for note in report.notes if not _REPEATS.match(note)]
+        for cause, text in (*texts, *(("verify-note", note) for note in notes)):
             place = _PLACE.match(text)
             yield Lead(cause, f"{place[1]}:{place[2]}" if place else self._head, text[:MAX_CHARACTERS])
 

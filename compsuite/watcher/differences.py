@@ -90,7 +90,8 @@ def _is_move(source: Look, target: Look) -> bool:
         return False
     # Inode numbers are reused at once, so without a rename seen, it must also have kept its bytes.
     unchanged = old.mtime_ns == new.mtime_ns and "content" not in changes(old, new)
-    return target.dirty.proven or unchanged or was_appended_to(old, target.continuity)
+    grown = new.size > old.size and was_appended_to(old, target.continuity)
+    return target.dirty.proven or unchanged or grown
 
 
 class Teller:

@@ -22,7 +22,7 @@ def test_no_recipe_is_left_out():
 
 def test_the_examples_in_the_shipped_config_load_and_are_the_recipes(site):
     shipped = (REPOSITORY / "config/compsuite.toml").read_text()
-    text = re.sub(r"(?m)^# (\[\[rules\]\]$|[a-z_]+ = )", r"\1", shipped)
+    text = re.sub(r"(?m)^# (\[+[a-z]+\]+$|[a-z_]+ = )", r"\1", shipped)
     site.config.write_text(text)
     assert list(doubts(load_config(site.config))) == []
     examples = tomllib.loads(text)["rules"][len(tomllib.loads(shipped)["rules"]) :]

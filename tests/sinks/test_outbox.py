@@ -204,7 +204,8 @@ def test_with_no_sink_no_connection_is_made_and_no_transport_is_loaded(site):
     program = """if True:
         import sys, compsuite
         seen = []
-        sys.addaudithook(lambda name, _: name in ("socket.connect", "socket.getaddrinfo") and seen.append(name))
+        network = ("socket.connect", "socket.getaddrinfo")
+        sys.addaudithook(lambda name, _: name in network and seen.append(name))
         compsuite.scan()
         print(seen, [name for name in ("httpx", "apprise", "standardwebhooks") if name in sys.modules])
     """

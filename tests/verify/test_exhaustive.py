@@ -18,7 +18,7 @@ from compsuite.verify.wholes import Wholes
 from tests.support.site import Site
 from tests.verify.checks import contents, lines_of, places
 
-KINDS = ["provenance/*", "audit-*", "escalations.log", "reflections/*", ".state.json"]
+KINDS = ["provenance/*", "audit-*", "escalations.log", "reflections/*", "findings/*", ".state.json"]
 THOROUGH = bool(os.environ.get("COMPSUITE_THOROUGH"))
 
 

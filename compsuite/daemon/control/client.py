@@ -8,8 +8,8 @@ from typing import Any
 import orjson
 
 from compsuite.daemon.control.address import address
+from compsuite.daemon.recovery.onlooker import ledger_folder
 from compsuite.errors import CannotWork, Locked, UsageError
-from compsuite.provenance.folder import LogFolder
 from compsuite.provenance.inputs import read_config
 from compsuite.records.text import as_text
 
@@ -32,10 +32,8 @@ def request(
         message = orjson.dumps({"name": name, "arguments": arguments, "sudo_user": sudo_user}) + b"\n"
     except orjson.JSONEncodeError:
         raise UsageError("an argument is not valid UTF-8; type it again.") from None
-    if needs_ledger and not LogFolder(logs).ledger_days():
-        raise CannotWork(
-            f"{logs}: there is no ledger here yet. Run `compsuite scan` or `compsuite run` first."
-        )
+    if needs_ledger:
+        ledger_folder(logs)
     for _ in range(LOCK_TRIES):
         if (reply := _ask(logs, message, seconds)) is not None:
             return reply

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from typing import Any
 
 from compsuite.daemon.control.client import ANSWER_SECONDS, request
-from compsuite.daemon.findings.reading import ledger_folder, public_keys, read_board
+from compsuite.daemon.recovery.onlooker import ledger_folder, public_keys, recorded_state
 from compsuite.errors import Locked, UsageError
 from compsuite.programs import run_program
 from compsuite.provenance.commits import CommitReader
@@ -51,7 +51,7 @@ class Drain:
             yield str(error)
 
     def _drain(self, most: int) -> Iterator[str]:
-        board = read_board(self._config.logs.dir, self._trusted, self._reads)
+        board = recorded_state(self._config.logs.dir, self._trusted, self._reads).findings
         if board.paused:
             yield _PAUSED
             return
