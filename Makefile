@@ -1,13 +1,19 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test lint
+.PHONY: run test soak bench lint
 
 run: .venv/runtime.stamp
 	exec $(BIN)/compsuite run --init
 
 test: .venv/dev.stamp
 	$(BIN)/pytest -q -n 3
+
+soak: .venv/dev.stamp
+	COMPSUITE_SOAK=1 $(BIN)/pytest -q -n 2 -rP --show-capture=stdout --timeout 3600 tests/faults
+
+bench: .venv/dev.stamp
+	$(BIN)/python -m benchmarks $(ONLY)
 
 lint: .venv/dev.stamp
 	$(BIN)/ruff check .
