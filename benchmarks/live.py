@@ -1,0 +1,142 @@
+"""The running daemon: how soon it escalates, how it takes a burst, and what it costs when idle."""
+
+import contextlib
+import json
+import os
+import random
+import select
+import shutil
+import signal
+import statistics
+import subprocess
+import threading
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from benchmarks.measure import ROUNDS, Row, cpu_seconds
+from benchmarks.setups import Setup, hundred_thousand, small_files
+
+SAMPLES = 300
+SETTLE_MS = 100
+BURST_FILES = 50_000
+IDLE_SECONDS = 310
+
+
+def _latencies(root: Path, stream: int, meanwhile: Callable[[int], object] = lambda _: None) -> list[float]:
+    """Milliseconds from the close of each file to its name's arrival on the descriptor `stream`."""
+    closed: dict[bytes, float] = {}
+    chance, prefix = random.Random(1), time.monotonic_ns()
+
+    def write() -> None:
+        for number in range(SAMPLES):
+            meanwhile(number)
+            time.sleep(chance.uniform(0.01, 0.05))
+            with open(root / (name := f"{prefix}-{number}.sh"), "w") as file:
+                file.write("x")
+                file.flush()
+                closed[name.encode()] = time.perf_counter()
+
+    threading.Thread(target=write, daemon=True).start()
+    found: list[float] = []
+    text = b""
+    while len(found) < SAMPLES:
+        select.select([stream], [], [])
+        if chunk := os.read(stream, 1 << 16):
+            now, text = time.perf_counter(), text[-100:] + chunk
+            found += [1000 * (now - closed.pop(name)) for name in list(closed) if name in text]
+        else:
+            time.sleep(0.001)
+    return sorted(found)
+
+
+def _summary(times: list[float]) -> str:
+    return f"median {statistics.median(times):.0f} ms, worst {times[-1]:.0f} ms"
+
+
+def _p99(times: list[float]) -> float:
+    return times[round(0.99 * len(times)) - 1]
+
+
+@contextlib.contextmanager
+def _watchman(scratch: Path, root: Path) -> Iterator[int]:
+    """A subscription to a watchman of our own."""
+    own = [
+        "watchman",
+        f"--sockname={scratch}/w.sock",
+        f"--logfile={scratch}/w.log",
+        f"--pidfile={scratch}/w.pid",
+    ]
+    with subprocess.Popen([*own, "--foreground", "--no-save-state"]) as server:
+        while not (scratch / "w.sock").exists():
+            time.sleep(0.01)
+        client = [*own, "--no-spawn", "--no-pretty"]
+        subprocess.run([*client, "watch", root], stdout=subprocess.DEVNULL, check=True)
+        with subprocess.Popen([*client, "-j", "-p"], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as feed:
+            assert feed.stdin is not None and feed.stdout is not None
+            feed.stdin.write(json.dumps(["subscribe", str(root), "all", {"fields": ["name"]}]).encode())
+            feed.stdin.close()
+            feed.stdout.readline()
+            try:
+                yield feed.stdout.fileno()
+            finally:
+                feed.terminate()
+                server.terminate()
+
+
+def latency(scratch: Path) -> Iterator[Row]:
+    root = scratch / "dropped"
+    setup = Setup(scratch / "site", root, hundred_thousand(scratch))
+    with _watchman(scratch, root) as feed:
+        peer = _p99(_latencies(root, feed))
+
+    def keep_hashing(number: int) -> None:
+        if number % 100 == 0:
+            (root / f"big{number - 100}.wav").unlink(missing_ok=True)
+            with open(root / f"big{number}.wav", "wb") as big:
+                big.truncate(10**10)
+
+    with setup.running() as pid, open(setup.logs / "escalations.log", "rb") as log:
+        log.seek(0, os.SEEK_END)
+        times = _latencies(root, log.fileno())
+        measured = f"{_summary(times)}; watchman's p99, with no hash and no sync, {peer:.0f} ms"
+        yield Row("Close to escalation, p99", measured, _p99(times), SETTLE_MS + 100, " ms")
+        # A reload starts a pass over every root.
+        times = _latencies(
+            root, log.fileno(), lambda number: None if number % 15 else os.kill(pid, signal.SIGHUP)
+        )
+        yield Row(
+            "The same while 100,000 files are rescanned", _summary(times), _p99(times), SETTLE_MS + 400, " ms"
+        )
+        times = _latencies(root, log.fileno(), keep_hashing)
+        yield Row("The same while 10 GB is hashed", _summary(times), _p99(times), SETTLE_MS + 400, " ms")
+    shutil.rmtree(root)
+
+
+def burst(scratch: Path) -> Iterator[Row]:
+    root, results = scratch / "burst", []
+    for _ in range(ROUNDS):
+        setup = Setup(scratch / "site", root)
+        os.sync()
+        with setup.running(), next(setup.logs.glob("audit-*")).open("rb") as log:
+            start = time.perf_counter()
+            small_files(root / "new", BURST_FILES, BURST_FILES // 100)
+            written, lines = time.perf_counter() - start, 0
+            while lines < BURST_FILES:
+                time.sleep(0.02)
+                lines += b"".join(log.readlines()).count(b'"type":"file"')
+            results.append((time.perf_counter() - start, written))
+        shutil.rmtree(root)
+    recorded, written = map(statistics.median, zip(*results, strict=True))
+    measured = f"all recorded after {recorded:.2f} s; the writer took {written:.2f} s"
+    yield Row("A burst of 50,000 new files", measured, recorded / written, 3)
+
+
+def idle(scratch: Path) -> Iterator[Row]:
+    with Setup(scratch / "site", hundred_thousand(scratch)).running() as pid:
+        time.sleep(5)
+        start = cpu_seconds(pid)
+        time.sleep(IDLE_SECONDS)
+        used = cpu_seconds(pid) - start
+    measured = f"{used:.2f} s of CPU in {IDLE_SECONDS} s, with one rescan"
+    yield Row("Idle on 100,000 files", measured, 100 * used / IDLE_SECONDS, 1, "%")

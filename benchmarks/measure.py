@@ -1,0 +1,67 @@
+"""Timing whole processes, and the rows of the table."""
+
+import contextlib
+import os
+import statistics
+import subprocess
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+ROUNDS = int(os.environ.get("ROUNDS", "5"))
+Command = Sequence[str | Path]
+
+
+class Row(NamedTuple):
+    work: str
+    measured: str
+    figure: float
+    target: float
+    unit: str = "x"
+
+    def __str__(self) -> str:
+        verdict = "met" if self.figure <= self.target else "MISSED"
+        figure = f"{self.figure:.{0 if self.figure >= 100 else 2}f}{self.unit}"
+        return f"| {self.work} | {self.measured} | {figure} | {self.target:g}{self.unit} | {verdict} |"
+
+
+def run(command: Command) -> None:
+    subprocess.run(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, check=True)
+
+
+def medians(*commands: Command, before: Callable[[int], object] = lambda _: None) -> list[float]:
+    """The commands take turns, so that noise hits all alike. A first round warms the cache and is dropped."""
+    times: list[list[float]] = [[] for _ in commands]
+    for _ in range(ROUNDS + 1):
+        for number, command in enumerate(commands):
+            before(number)
+            os.sync()
+            start = time.perf_counter()
+            run(command)
+            times[number].append(time.perf_counter() - start)
+    return [statistics.median(each[1:]) for each in times]
+
+
+def family(pid: int) -> list[int]:
+    with contextlib.suppress(OSError):
+        return [pid, *map(int, Path(f"/proc/{pid}/task/{pid}/children").read_text().split())]
+    return []
+
+
+def cpu_seconds(pid: int) -> float:
+    """Of a process and its children, living or ended."""
+    ticks = 0
+    for each in family(pid):
+        with contextlib.suppress(OSError):
+            ticks += sum(map(int, Path(f"/proc/{each}/stat").read_text().rpartition(") ")[2].split()[11:15]))
+    return ticks / os.sysconf("SC_CLK_TCK")
+
+
+def resident_mb(pid: int) -> float:
+    """Summed over a process and its children, so that shared pages count more than once."""
+    pages = 0
+    for each in family(pid):
+        with contextlib.suppress(OSError):
+            pages += int(Path(f"/proc/{each}/statm").read_text().split()[1])
+    return pages * os.sysconf("SC_PAGESIZE") / 1e6
