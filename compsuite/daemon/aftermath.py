@@ -43,10 +43,10 @@ class Aftermath:
         for record, data in appends:
             self.owe(partial(self._append, record["target"], data))
             self._unsynced_bytes += len(data)
-        for record in commit.records:
+        for record in commit.notable.values():
             if record["verb"] == "WRITE" and is_whole_file(record):
                 self.owe(partial(self.publish, record["target"]))
-        for record in commit.records:
+        for record in commit.notable.values():
             if record["verb"] == "RETAIN":
                 self.owe(partial(self.retire, record))
         self._unsynced_commits += 1

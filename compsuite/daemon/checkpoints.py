@@ -60,4 +60,4 @@ class Checkpoints:
 
     def _committed(self, commit: Commit) -> None:
         # A damaged or pruned ledger may no longer lead from the old checkpoint to the state in memory.
-        self._is_urgent |= any(record["detail"] in _REASONS_TO_WRITE for record in commit.records)
+        self._is_urgent |= any(record["detail"] in _REASONS_TO_WRITE for record in commit.notable.values())

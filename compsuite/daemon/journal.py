@@ -8,12 +8,11 @@ from collections.abc import Callable, Iterable
 from compsuite.daemon.aftermath import Aftermath
 from compsuite.provenance import Written, write_file
 from compsuite.provenance.folder import LogFolder
-from compsuite.provenance.ledger import Ledger
+from compsuite.provenance.ledger import Ledger, body_of
 from compsuite.records import layout
 from compsuite.records.lines import appended_bytes
 from compsuite.records.record import Commit, Record, new_record
 from compsuite.records.severity import Severity
-from compsuite.records.text import dumps
 from compsuite.state.state import State
 
 # With the chain's fields and the SEAL, this stays well below the 16 MiB of the format.
@@ -80,7 +79,7 @@ class Journal:
         bodies, taken = self._take()
         records = [*self._lead, *itertools.islice(self._batch, taken)]
         appends = self._appends(records, ts, layout.audit_name(day))
-        bodies += (dumps(record) for record, _ in appends)
+        bodies += (body_of(record) for record, _ in appends)
         records += (record for record, _ in appends)
         synced = self._aftermath.is_synced
         self.last_seal = self._ledger.append(bodies, ts, synced)
@@ -100,12 +99,12 @@ class Journal:
                 listener(commit)
 
     def _take(self) -> tuple[list[bytes], int]:
-        bodies = [dumps(record) for record in self._lead]
+        bodies = [body_of(record) for record in self._lead]
         size = 0
         for record in self._batch:
             if size > COMMIT_BYTES and record["verb"] in _MAY_BEGIN_A_COMMIT:
                 break
-            bodies.append(body := dumps(record))
+            bodies.append(body := body_of(record))
             size += len(body)
         return bodies, len(bodies) - len(self._lead)
 

@@ -31,7 +31,7 @@ class Recorder:
         journal.listeners.append(self._committed)
 
     def file_event(self, event: Event, path: str, facts: tuple[str, ...], age: int) -> None:
-        self._add(self._classifier.file_record(event, path, facts, age), self._journal.add)
+        self._add(self._classifier.file_record(event, path, facts, age), self.record)
 
     def system_event(self, rule: str, path: str, reason: str, source: str, **fields: Any) -> None:
         self._add(self.draft(rule, path, reason, source, **fields), self._journal.add)
@@ -62,9 +62,10 @@ class Recorder:
             )
 
     def _committed(self, commit: Commit) -> None:
-        events = [record for record in commit.records if record["verb"] == "CLASSIFY"]
-        self.counts.update(record["severity"] for record in events)
+        self.counts.update([record["severity"] for record in commit.records if record["verb"] == "CLASSIFY"])
+        notable = list(commit.notable.values())
+        events = [record for record in notable if record["verb"] == "CLASSIFY"]
         self._console.show([record for record in events if record["severity"] == Severity.WARNING], commit.ts)
-        errors = (record for record in escalated(commit.records) if record["action_id"] != self._announced)
+        errors = (record for record in escalated(notable) if record["action_id"] != self._announced)
         if lines := "".join(event_line(record, commit.ts) for record in errors):
             self._console.alert(marked(lines))

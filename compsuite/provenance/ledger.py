@@ -1,16 +1,22 @@
 """Appending commits to the ledger: the chain, the SEAL and the sync."""
 
-import hashlib
 import os
+from binascii import hexlify
+from hashlib import sha256
 
 from compsuite.errors import CannotWork, describe
 from compsuite.provenance.folder import LogFolder
 from compsuite.provenance.keys import Keys
 from compsuite.provenance.writing import discard, opened, sync, sync_path, write_fully
 from compsuite.records import layout
-from compsuite.records.record import Position, new_id, new_record
+from compsuite.records.record import Position, Record, new_id, new_record
 from compsuite.records.text import dumps
 from compsuite.records.times import day_of
+
+
+def body_of(record: Record) -> bytes:
+    """A record as it follows the chain's fields. The slice also frees orjson's buffer of 8 KiB."""
+    return dumps(record)[1:]
 
 
 class Ledger:
@@ -28,7 +34,7 @@ class Ledger:
         return max(day_of(ts), self.head.day)
 
     def append(self, bodies: list[bytes], ts: str, synced: bool) -> bytes:
-        """Commit records, given as JSON, and return the SEAL line. After an OSError nothing is committed."""
+        """Commit each `body_of` a record, and return the SEAL line. After an OSError nothing is committed."""
         day, key = self.day_for(ts), self._keys.trusted[-1]
         seal = new_record("SEAL", None, "commit") | {"commit": self.head.commit + 1, "records": len(bodies)}
         if synced:
@@ -36,15 +42,15 @@ class Ledger:
         template = f'{{"prev":"%b","parent_run_id":"{self._run_id}","seq":%d,"ts":"{ts}",%b\n'.encode()
         prev, lines = self.head.hash.encode(), []
         for seq, body in enumerate(bodies, self.seq + 1):
-            lines.append(line := template % (prev, seq, body[1:]))
-            prev = hashlib.sha256(line).hexdigest().encode()
-        unsigned = template % (prev, self.seq + len(bodies) + 1, dumps(seal | {"key": key})[1:])
+            lines.append(line := template % (prev, seq, body))
+            prev = hexlify(sha256(line).digest())
+        unsigned = template % (prev, self.seq + len(bodies) + 1, body_of(seal | {"key": key}))
         lines.append(seal_line := self._keys.sign(unsigned.removesuffix(b"}\n")))
 
         end = self._write(layout.ledger_name(day), b"".join(lines))
         self.seq += len(lines)
         line_count = len(lines) + (self.head.line if day == self.head.day else 0)
-        self.head = Position(day, end, line_count, seal["commit"], hashlib.sha256(seal_line).hexdigest(), key)
+        self.head = Position(day, end, line_count, seal["commit"], sha256(seal_line).hexdigest(), key)
         return seal_line
 
     def _write(self, name: str, data: bytes) -> int:

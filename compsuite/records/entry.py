@@ -49,15 +49,25 @@ class Entry(NamedTuple):
 
     @property
     def type(self) -> str:
-        return TYPE_NAMES.get(stat.S_IFMT(self.mode), "device")
+        return type_of(self.mode)
 
     @property
     def signature(self) -> bytes:
         return _SIGNATURE.pack(*self[:5])
 
     def pack(self) -> bytes:
-        fixed = _FIXED.pack(*self[:9], self.sha256 is not None, self.sha256 or b"", self.xattrs, self.content)
-        return fixed if self.link_target is None else fixed + os.fsencode(self.link_target)
+        return pack(*self)
+
+
+def type_of(mode: int) -> str:
+    return TYPE_NAMES.get(stat.S_IFMT(mode), "device")
+
+
+def pack(*fields: Any) -> bytes:
+    """From all of an entry's fields, without the cost of making one."""
+    sha256, xattrs, link_target, content = fields[9:]
+    fixed = _FIXED.pack(*fields[:9], sha256 is not None, sha256 or b"", xattrs, content)
+    return fixed if link_target is None else fixed + os.fsencode(link_target)
 
 
 def unpack(packed: bytes) -> Entry:
@@ -88,7 +98,7 @@ def signature_of(found: os.stat_result) -> bytes:
 
 
 def entry_fields(
-    found: os.stat_result, unreadable: bool = False, xattrs: bytes = NO_XATTRS
+    found: os.stat_result, unreadable: bool = False, xattrs: bytes = NO_XATTRS, link_target: str | None = None
 ) -> tuple[Any, ...]:
-    """The fields of an entry with no hash, up to its link target, as a plain tuple that a worker can send."""
-    return *stat_fields(found), found.st_uid, found.st_gid, 0, unreadable, None, xattrs
+    """The fields of an entry with no hash, as a plain tuple that a worker can send."""
+    return *stat_fields(found), found.st_uid, found.st_gid, 0, unreadable, None, xattrs, link_target, PLAIN

@@ -1,9 +1,19 @@
 """Events: the `event` object of a CLASSIFY record, and the way to and from an index entry."""
 
 import stat
+from functools import lru_cache
 from typing import Any
 
-from compsuite.records.entry import CONTENT_FACTS, NO_XATTRS, PLAIN, TYPE_NAMES, UNTRUSTED_CTIME, Entry
+from compsuite.records.entry import (
+    CONTENT_FACTS,
+    NO_XATTRS,
+    PLAIN,
+    TYPE_NAMES,
+    UNTRUSTED_CTIME,
+    Entry,
+    pack,
+    type_of,
+)
 from compsuite.records.severity import Severity
 from compsuite.records.text import as_text, get_name, put_name
 from compsuite.records.times import timestamp
@@ -37,6 +47,8 @@ _CONTENTS = {fact: content for content, fact in CONTENT_FACTS.items()}
 
 def file_event(kind: str, path: str, source: str, entry: Entry) -> Event:
     """An event that the classifier has yet to give a severity, a rule and a reason."""
+    mode, size, mtime_ns, _, _, uid, gid, _, _, sha256, _, link_target, _ = entry
+    type_name, digits = _spelled(mode)
     event: Event = {
         "severity": None,
         "rule": None,
@@ -44,19 +56,24 @@ def file_event(kind: str, path: str, source: str, entry: Entry) -> Event:
         "event": kind,
         "path": path,
         "source": source,
-        "type": entry.type,
-        "sha256": None if entry.sha256 is None else entry.sha256.hex(),
-        "size": entry.size,
-        "mode": f"{entry.mode & 0o7777:04o}",
-        "uid": entry.uid,
-        "gid": entry.gid,
-        "mtime": timestamp(entry.mtime_ns),
+        "type": type_name,
+        "sha256": None if sha256 is None else sha256.hex(),
+        "size": size,
+        "mode": digits,
+        "uid": uid,
+        "gid": gid,
+        "mtime": timestamp(mtime_ns),
     }
     if not path.isascii():
         put_name(event, "path", path)
-    if entry.link_target is not None:
-        put_name(event, "link_target", entry.link_target)
+    if link_target is not None:
+        put_name(event, "link_target", link_target)
     return event
+
+
+@lru_cache(maxsize=256)
+def _spelled(mode: int) -> tuple[str, str]:
+    return type_of(mode), f"{stat.S_IMODE(mode):04o}"
 
 
 def transient_event(kind: str, path: str, source: str, is_dir: bool) -> Event:
@@ -96,14 +113,14 @@ def state_of(entry: Entry) -> dict[str, Any]:
     return state
 
 
-def entry_of(event: Event) -> Entry:
+def packed_entry_of(event: Event) -> bytes:
     """The entry that a file event leaves at its path."""
     bits = _TYPE_BITS[event["type"]]
     state = event.get("state")
     if state is None:
-        return Entry(bits, 0, 0, UNTRUSTED_CTIME, 0, 0, 0)
+        return Entry(bits, 0, 0, UNTRUSTED_CTIME, 0, 0, 0).pack()
     sha256 = event["sha256"]
-    return Entry(
+    return pack(
         (stat.S_IFCHR if "character" in state else bits) | int(event["mode"], 8),
         event["size"],
         int(state["mtime_ns"]),

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from compsuite.records.events import Event
 from compsuite.records.record import Record
-from compsuite.records.text import dumps, quote
+from compsuite.records.text import dumps_lines, quote
 
 
 def audit_fields(record: Record, ts: str) -> Event:
@@ -29,9 +29,7 @@ def escalated(records: list[Record]) -> Iterable[Record]:
 
 
 def audit_lines(records: list[Record], ts: str) -> bytes:
-    return b"".join(
-        [dumps(audit_fields(record, ts)) + b"\n" for record in records if record["verb"] == "CLASSIFY"]
-    )
+    return dumps_lines(audit_fields(record, ts) for record in records if record["verb"] == "CLASSIFY")
 
 
 def escalation_lines(records: list[Record], ts: str) -> bytes:

@@ -1,7 +1,9 @@
 """Ledger records and commits. docs/formats.md lists every field."""
 
+import itertools
 import os
-from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from compsuite.records.text import put_name
@@ -25,7 +27,8 @@ class Position(NamedTuple):
     key: str = ""
 
 
-class Commit(NamedTuple):
+@dataclass(frozen=True)
+class Commit:
     records: list[Record]
     """Without the SEAL. Only a commit read back has `prev`, `parent_run_id`, `seq` and `ts` in them."""
     ts: str
@@ -34,22 +37,34 @@ class Commit(NamedTuple):
     synced: bool
     """Whether the log lines of all earlier commits were on disk when this one was made."""
 
+    @cached_property
+    def notable(self) -> dict[int, Record]:
+        """The records by their place, less the READs and Normal events, which are nearly all of a burst."""
+        return {
+            at: record
+            for at, record in enumerate(self.records)
+            if record["verb"] != "READ" and (record["severity"] != "Normal" or record["verb"] != "CLASSIFY")
+        }
 
+
+_IDS_AT_ONCE = 512
+_ID_FORM = b"xxxxxxxx-xxxx-xxxx-xxxx-xxxxxxxxxxxx "
 _VERSION_BITS = bytes(byte & 0x0F | 0x40 for byte in range(256))
 _VARIANT_BITS = bytes(byte & 0x3F | 0x80 for byte in range(256))
 
 
-def _random_ids() -> Iterator[str]:
-    # `uuid.uuid4` would cost more than all the rest of a record.
-    while True:
-        raw = bytearray(os.urandom(16 * 256))
-        raw[6::16] = raw[6::16].translate(_VERSION_BITS)
-        raw[8::16] = raw[8::16].translate(_VARIANT_BITS)
-        for x in raw.hex(" ", 16).split():
-            yield f"{x[:8]}-{x[8:12]}-{x[12:16]}-{x[16:20]}-{x[20:]}"
+def _random_ids() -> list[str]:
+    """Many at once, a column at a time: `uuid.uuid4` would cost more than all the rest of a record."""
+    raw = bytearray(os.urandom(16 * _IDS_AT_ONCE))
+    raw[6::16] = raw[6::16].translate(_VERSION_BITS)
+    raw[8::16] = raw[8::16].translate(_VARIANT_BITS)
+    digits, text = raw.hex().encode(), bytearray(_ID_FORM * _IDS_AT_ONCE)
+    for digit, column in enumerate(at for at, byte in enumerate(_ID_FORM) if byte == ord("x")):
+        text[column :: len(_ID_FORM)] = digits[digit::32]
+    return text.decode().split()
 
 
-new_id = _random_ids().__next__
+new_id = itertools.chain.from_iterable(iter(_random_ids, None)).__next__
 """A UUID4. For the deciding thread only."""
 
 

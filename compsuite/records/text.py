@@ -3,12 +3,14 @@
 import base64
 import os
 import re
+from collections.abc import Iterable
 from typing import Any
 
 import orjson
 
 # C0 and C1 controls, DEL, line and paragraph separators, and bidirectional controls.
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069]")
+_DELETE = 0x7F
 
 
 def as_text(name: str) -> str:
@@ -39,7 +41,17 @@ def inert(text: str) -> str:
 def dumps(value: Any) -> bytes:
     """Compact JSON on one line, safe to print."""
     data = orjson.dumps(value)
-    return data if data.isascii() and b"\x7f" not in data else inert(data.decode()).encode()
+    return data if data.isascii() and _DELETE not in data else inert(data.decode()).encode()
+
+
+def dumps_lines(values: Iterable[Any]) -> bytes:
+    """`dumps` and a newline for each value. Nearly always, one look at the whole shows that all are safe."""
+    data = bytearray()
+    for value in values:
+        data += orjson.dumps(value, None, orjson.OPT_APPEND_NEWLINE)
+    if data.isascii() and _DELETE not in data:
+        return bytes(data)
+    return "\n".join(map(inert, data.decode().split("\n"))).encode()
 
 
 def quote(text: str) -> str:

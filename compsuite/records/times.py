@@ -14,7 +14,7 @@ def now() -> str:
 
 def timestamp(nanoseconds: int) -> str:
     seconds, fraction = divmod(nanoseconds, SECOND_NS)
-    return f"{_whole_second(seconds)}.{fraction // 1000:06d}Z"
+    return f"{_whole_second(seconds)}.{str(fraction // 1000).zfill(6)}Z"
 
 
 @lru_cache(maxsize=1024)

@@ -128,13 +128,11 @@ class Board:
         return self.open.get(f"{rule} {root}")
 
     def apply(self, commit: Commit, before: Position) -> None:
-        for at, record in enumerate(commit.records):
+        for at, record in commit.notable.items():
             verb = record["verb"]
             if verb == "CLASSIFY":
                 if record["severity"] == "Error":
                     self._apply_error(record, commit.ts, place_of(commit, at), before)
-            elif verb == "READ":
-                continue
             elif verb == "WRITE" and record["detail"] == "finding" and "error" not in record:
                 self._apply_write(record, place_of(commit, at))
             elif verb == "REVIEW":

@@ -3,7 +3,7 @@
 from compsuite.paths.patterns import Patterns
 from compsuite.paths.tree import PathTree
 from compsuite.records.entry import Entry, is_folder, unpack
-from compsuite.records.events import Event, entry_of, refreshed
+from compsuite.records.events import Event, packed_entry_of, refreshed
 from compsuite.records.record import Record
 from compsuite.records.text import get_name
 
@@ -26,9 +26,8 @@ class Index(PathTree[bytes]):
             return
         if kind == "moved":
             self._forget(get_name(event, "previous_path"))
-        entry = entry_of(event)
-        self.put(path, entry.pack())
-        if entry.unreadable:
+        self.put(path, packed_entry_of(event))
+        if "unreadable" in event.get("state", ()):
             self.unreadable.add(path)
         elif self.unreadable:
             self.unreadable.discard(path)

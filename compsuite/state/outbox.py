@@ -63,7 +63,7 @@ class Outbox:
     def apply(self, commit: Commit) -> None:
         """A commit's Errors are owed to the sinks that are configured at its end."""
         errors = 0
-        for record in commit.records:
+        for record in commit.notable.values():
             verb = record["verb"]
             if verb == "ESCALATE":
                 errors += 1

@@ -55,7 +55,7 @@ class Pace:
                 burst["episode"] = at
 
     def follow_feeds(self, commit: Commit) -> None:
-        if not self.feeds and not any(record["verb"] == "RUN" for record in commit.records):
+        if not self.feeds and not any(record["verb"] == "RUN" for record in commit.notable.values()):
             return
         now = seconds_of(commit.ts)
         for record in commit.records:

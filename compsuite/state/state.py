@@ -70,7 +70,7 @@ class State:
 
     def advance(self, commit: Commit) -> None:
         self.activity.apply(commit, self.logs.lengths.get(layout.ESCALATIONS, 0))
-        for record in commit.records:
+        for record in commit.notable.values():
             if record["verb"] == "WRITE":
                 self.logs.apply_write(record)
         self.outbox.apply(commit)

@@ -1,7 +1,8 @@
 """From what was recorded and what was found at some paths to the events that lead from one to the other."""
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from typing import Any
 
 from compsuite.records.entry import Entry
 from compsuite.records.events import file_event, state_of, transient_event
@@ -12,24 +13,30 @@ from compsuite.watcher.facts import Continuity, change_facts, standing_facts, wa
 from compsuite.watcher.output import Output
 from compsuite.watcher.pending import Dirty
 
+_NONE_KNOWN: Mapping[bytes, Entry] = {}
+_NO_CONTINUITY = Continuity()
+
 
 class Look:
     """One claimed path: its entry in the index, and on the disk."""
 
-    new: Entry | None = None
-    facts: tuple[str, ...] = ()
-    error: str | None = None
-    read: Record | None = None
-    status: int | None = None
-    sizes: tuple[int, ...] = ()
-    """Those that it and its origin are recorded with."""
-    continuity = Continuity()
-
-    def __init__(self, dirty: Dirty, old: Entry | None) -> None:
+    def __init__(self, dirty: Dirty, old: Entry | None, flags: int) -> None:
         self.dirty = dirty
         self.path = dirty.path
-        self.old = old
         self.births = dirty.births
+        self.flags = flags
+        self.old = old
+        self.known = _NONE_KNOWN
+        """Entries that the file may be found to equal, by signature: its own, and that of its origin."""
+        self.sizes: tuple[int, ...] = ()
+        """Those that it and its origin are recorded with."""
+        self.case: Any = None
+        self.status: int | None = None
+        self.new: Entry | None = None
+        self.facts: tuple[str, ...] = ()
+        self.error: str | None = None
+        self.read: Record | None = None
+        self.continuity = _NO_CONTINUITY
 
     @property
     def is_transient(self) -> bool:
@@ -139,13 +146,13 @@ class Teller:
             self._emit("moved", target, source.old if changed else new, source.old, previous_path=source.path)
             if changed:
                 self._emit("modified", target, new, source.old, changed=changed)
-        self._created(chain[-1])
+        self.created(chain[-1])
 
     def _in_place(self, look: Look) -> None:
         old, new = look.old, look.new
         if old is None or new is None or old.type != new.type:
             self._deleted(look)
-            self._created(look)
+            self.created(look)
         elif changed := changes(old, new := _carried(old, new)):
             self._emit("modified", look, new, old, changed=changed)
         elif new.inode != old.inode or (new.type != "dir" and new.ctime_ns != old.ctime_ns):
@@ -162,7 +169,7 @@ class Teller:
                 event, look.path, standing_facts(look.old), self.now_seconds - look.old.since
             )
 
-    def _created(self, look: Look) -> None:
+    def created(self, look: Look) -> None:
         if look.new is not None:
             self._emit("baseline" if self._is_baseline(look.dirty) else "created", look, look.new, None)
 
@@ -176,10 +183,8 @@ class Teller:
         previous_path: str | None = None,
     ) -> None:
         self.record_read(look)
-        event, facts = (
-            file_event(kind, look.path, look.dirty.source, entry),
-            look.facts + standing_facts(entry),
-        )
+        event = file_event(kind, look.path, look.dirty.source, entry)
+        facts = look.facts + standing_facts(entry)
         if old is not None and changed:
             event["changed"] = changed
             if entry.type == "file":
@@ -188,8 +193,8 @@ class Teller:
                     facts += change_facts(old, entry, look.continuity)
         if previous_path is not None:
             put_name(event, "previous_path", previous_path)
-        elif look.dirty.via not in (None, look.path):
-            put_name(event, "via", look.dirty.via or "")
+        elif look.dirty.via and look.dirty.via != look.path:
+            put_name(event, "via", look.dirty.via)
         for fact in ("growing", "unhashed") if facts else ():
             if fact in facts:
                 event[fact] = True
@@ -197,11 +202,12 @@ class Teller:
             event["error"] = look.error or "it could not be read before, and was not tried again"
             facts += () if old and old.unreadable else ("unreadable",)
         state = event["state"] = state_of(entry)
+        now = self.now_seconds
         if old is None:
             # An mtime in the future would keep a file young.
-            born = entry.mtime_ns // SECOND_NS if kind == "baseline" else self.now_seconds
-            state["since"] = min(born, self.now_seconds)
-        self._out.file_event(event, look.path, facts, self.now_seconds - state["since"])
+            born = entry.mtime_ns // SECOND_NS if kind == "baseline" else now
+            state["since"] = born if born < now else now
+        self._out.file_event(event, look.path, facts, now - state["since"])
 
 
 def _carried(old: Entry, new: Entry) -> Entry:

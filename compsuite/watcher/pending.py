@@ -53,6 +53,7 @@ class Dirty:
 
     def __init__(self, path: str, source: str, first: float) -> None:
         self.path = path
+        self.folder, _, self.name = path.rpartition("/")
         self.source = source
         self.first = first
 
@@ -102,8 +103,9 @@ class Pending(PathTree[Dirty]):
         return dirty
 
     def delay(self, dirty: Dirty, seconds: float) -> None:
-        dirty.due = self.now + seconds
-        self._arm(dirty, min(dirty.due, dirty.first + self.max_wait_seconds))
+        due, deadline = self.now + seconds, dirty.first + self.max_wait_seconds
+        dirty.due = due
+        self._arm(dirty, due if due < deadline else deadline)
 
     def release(self, dirty: Dirty) -> None:
         """End a claim without resolving the path."""
@@ -111,7 +113,7 @@ class Pending(PathTree[Dirty]):
         self._arm(dirty, min(dirty.due, dirty.first + self.max_wait_seconds))
 
     def resolve(self, dirty: Dirty) -> None:
-        if self.get(dirty.path) is dirty:
+        if self.names(dirty.folder).get(dirty.name) is dirty:
             self.pop(dirty.path)
         dirty.timer, dirty.claimed = None, True
         if dirty.links or dirty.inode_key or dirty.waiters:
@@ -139,7 +141,7 @@ class Pending(PathTree[Dirty]):
     def note_departure(self, dirty: Dirty, inode: bytes) -> None:
         """Note that the file recorded at this path, which has that inode, may turn up elsewhere."""
         self._forget_departure(dirty)
-        dirty.inode_key = inode, dirty.path.rpartition("/")[2]
+        dirty.inode_key = inode, dirty.name
         self._departed.setdefault(inode, {})[dirty.inode_key[1]] = dirty
 
     def take_departure(self, inode: bytes, path: str) -> Dirty | None:
@@ -168,7 +170,7 @@ class Pending(PathTree[Dirty]):
             deadline = first + self.max_wait_seconds
             if last.claimed or (searching and dirty.away and not dirty.links and now < deadline):
                 self._arm(dirty, now + max(self.settle_seconds, 0.02))
-            elif min(last.due, deadline) > now:
+            elif last.due > now and deadline > now:
                 self._arm(last, min(last.due, deadline))
             else:
                 for member in group:

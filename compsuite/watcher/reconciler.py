@@ -4,11 +4,10 @@ A path is claimed from before its look until it is told, so each look is newer t
 """
 
 from compsuite.paths.patterns import Patterns
-from compsuite.paths.tree import parent_of
-from compsuite.records.entry import UNTRUSTED_CTIME, is_folder
+from compsuite.records.entry import UNTRUSTED_CTIME, is_folder, unpack
 from compsuite.state.state import State
 from compsuite.watcher.differences import Look, Teller, find_moves
-from compsuite.watcher.looks import Lane, Looks, Task
+from compsuite.watcher.looks import Looks, first_lane
 from compsuite.watcher.output import Output
 from compsuite.watcher.pending import Dirty, Pending
 from compsuite.watcher.pool import Pool
@@ -22,10 +21,10 @@ _NOT_YET = (p.UNSETTLED, p.OPEN, p.LATER)
 class Case:
     """Paths that are told together."""
 
-    def __init__(self, overdue: bool, missing: int) -> None:
-        self.looks: list[Look] = []
-        self.overdue = overdue
-        self.missing = missing
+    def __init__(self, looks: list[Look]) -> None:
+        self.looks = looks
+        self.overdue = bool(looks[0].flags & p.OVERDUE)
+        self.missing = len(looks)
         self.is_over = False
         self.asked: set[str] | None = None
         """The paths that were marked dirty on its behalf; none is marked twice."""
@@ -49,10 +48,14 @@ class Reconciler:
 
     def claim_settled(self, searching: bool) -> None:
         for group, overdue in self._pending.settled(searching):
-            case = Case(overdue or self.impatient, len(group))
-            case.looks = [Look(dirty, self._index.entry(dirty.path)) for dirty in group]
+            flags = p.OVERDUE if overdue or self.impatient else 0
+            if len(group) == 1:
+                self._request(self._look_for(group[0], flags))
+                continue
+            case = Case([self._look_for(dirty, flags) for dirty in group])
             for look in case.looks:
-                self._request(look, case)
+                look.case = case
+                self._request(look)
 
     def retry_blocked(self, nothing_else_to_do: bool) -> None:
         """Waiting only improves the order of events, so it ends at `max_wait_seconds`, or in a deadlock."""
@@ -77,35 +80,55 @@ class Reconciler:
         ]
         self.teller.tell_transient(sorted(transient, key=lambda dirty: dirty.path))
 
-    def _request(self, look: Look, case: Case) -> None:
-        dirty = look.dirty
-        origin = self._index.entry(dirty.origin) if dirty.origin else None
-        known = {
-            entry.signature: entry
-            for entry in (origin, look.old)
-            if entry and not entry.unreadable and entry.ctime_ns != UNTRUSTED_CTIME
-        }
-        if origin or look.old:
-            look.sizes = tuple({entry.size for entry in (origin, look.old) if entry})
-        task = Task(look, known, dirty.flags | p.OVERDUE if case.overdue else dirty.flags, case)
-        place = self._volumes.of(parent_of(dirty.path))
-        if place is None or self._state.coverage.is_lost(dirty.path):
-            self.looks.give_up([task], p.HIDDEN)
-        else:
-            self.looks.add(Lane(*place, 0), task)
+    def _look_for(self, dirty: Dirty, flags: int) -> Look:
+        packed = self._index.names(dirty.folder).get(dirty.name)
+        look = Look(dirty, None if packed is None else unpack(packed), dirty.flags | flags)
+        if packed or dirty.origin:
+            entries = [it for it in (self._index.entry(dirty.origin or ""), look.old) if it]
+            look.sizes = tuple({it.size for it in entries})
+            look.known = {
+                it.signature: it for it in entries if not it.unreadable and it.ctime_ns != UNTRUSTED_CTIME
+            }
+        return look
 
-    def _looked(self, task: Task) -> None:
-        look, case = task.look, task.case
+    def _request(self, look: Look) -> None:
+        place, coverage = self._volumes.of(look.dirty.folder), self._state.coverage
+        if place is None or (coverage.lost and coverage.is_lost(look.path)):
+            self.looks.give_up([look], p.HIDDEN)
+        else:
+            self.looks.add(first_lane(place), look)
+
+    def _looked(self, look: Look) -> None:
+        dirty = look.dirty
         if look.new is not None:
-            if case.overdue and look.dirty.quiet_at > self._pending.now and look.new.type == "file":
+            if dirty.quiet_at > self._pending.now and look.flags & p.OVERDUE and look.new.type == "file":
                 look.facts = tuple(dict.fromkeys((*look.facts, "growing")))
             if self.unlistable and look.path in self.unlistable and look.new.type == "dir":
                 look.new, look.error = look.new._replace(unreadable=True), self.unlistable[look.path]
+            if not (look.case or look.old or dirty.stale) and self._is_plain_arrival(look):
+                self.teller.created(look)
+                self._pending.resolve(dirty)
+                return
+        case, look.case = look.case or Case([look]), None
         case.missing -= 1
         if case.missing == 0:
             self._decide(case)
         elif look.status != p.SEEN:
             self.teller.record_read(look)
+
+    def _is_plain_arrival(self, look: Look) -> bool:
+        """Nearly all of a burst: something new in a recorded folder, with nothing to wait for."""
+        covered = self._volumes.of(look.dirty.folder) is not None and not self._is_ignored(look)
+        return covered and self._has_folder(look.dirty)
+
+    def _is_ignored(self, look: Look) -> bool:
+        if not (ignore := self._volumes.ignore):
+            return False
+        entry = look.new or look.old
+        return ignore.match(look.path, entry.type == "dir" if entry else look.dirty.born_folder)
+
+    def _has_folder(self, dirty: Dirty) -> bool:
+        return is_folder(self._index.get(dirty.folder)) or dirty.folder in self._volumes.roots
 
     def _decide(self, case: Case, may_wait: bool = True) -> None:
         if case.is_over:
@@ -148,10 +171,8 @@ class Reconciler:
 
     def _is_covered(self, look: Look) -> bool:
         """The config may have changed since the path became dirty, or its type since the hint."""
-        entry = look.new or look.old
-        is_dir = entry.type == "dir" if entry else look.dirty.born_folder
-        if not self._volumes.ignore.match(look.path, is_dir):
-            return self._volumes.of(parent_of(look.path)) is not None
+        if not self._is_ignored(look):
+            return self._volumes.of(look.dirty.folder) is not None
         look.new = None
         return look.old is not None and self._index.get(look.path) is not None
 
@@ -162,8 +183,8 @@ class Reconciler:
         for look in looks:
             old, new = look.old, look.new
             if old is None and (new is not None or look.births):
-                parent = parent_of(look.path)
-                if not is_folder(self._index.get(parent)) and parent not in self._volumes.roots:
+                if not self._has_folder(look.dirty):
+                    parent = look.dirty.folder
                     if new is not None and self._ask_once(case, parent):
                         self._pending.mark(parent, look.dirty.source)
                     if (dirty := self._pending.get(parent)) and dirty not in members:
@@ -203,7 +224,7 @@ class Reconciler:
 
     def _finish(self, look: Look) -> None:
         dirty = look.dirty
-        if look.status == p.HIDDEN and self._volumes.is_reachable(parent := parent_of(look.path)):
+        if look.status == p.HIDDEN and self._volumes.is_reachable(parent := dirty.folder):
             # A folder above it is unreadable, and that is an event of its own.
             if parent not in self._volumes.roots and parent not in self._index.unreadable:
                 self._pending.mark(parent, dirty.source)
@@ -222,7 +243,7 @@ class Reconciler:
         self._pending.release(dirty)
 
     def _is_baseline(self, dirty: Dirty) -> bool:
-        coverage, place = self._state.coverage, self._volumes.of(parent_of(dirty.path))
+        coverage, place = self._state.coverage, self._volumes.of(dirty.folder)
         if dirty.fresh or dirty.births or dirty.origin or place is None:
             return False
         if place[0] not in coverage.baselined:

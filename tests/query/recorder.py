@@ -10,13 +10,13 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from compsuite.provenance.folder import LogFolder
 from compsuite.provenance.keys import Keys, key_text
-from compsuite.provenance.ledger import Ledger
+from compsuite.provenance.ledger import Ledger, body_of
 from compsuite.records import layout
 from compsuite.records.entry import Entry
 from compsuite.records.events import file_event, state_of, system_event, transient_event
 from compsuite.records.lines import audit_lines, escalation_lines
 from compsuite.records.record import Position, new_record
-from compsuite.records.text import dumps, put_name
+from compsuite.records.text import put_name
 from compsuite.state.snapshot import snapshot_lines
 from compsuite.state.state import State
 
@@ -90,7 +90,7 @@ class Recorder:
             records.append(record)
             if record["severity"] == "Error":
                 records.append(new_record("ESCALATE", record["target"], record["detail"], "Error"))
-        self._ledger.append([dumps(record) for record in records], ts, True)
+        self._ledger.append([body_of(record) for record in records], ts, True)
         for record in records:
             self._state.stage(record)
         self._state.position, self._state.activity.last_ts = self._ledger.head, ts

@@ -155,7 +155,7 @@ class _Looker:
             if stat.S_ISLNK(found.st_mode):
                 target = os.readlink(path.rpartition("/")[2], dir_fd=parent)
                 facts = ("outside-root",) if self._leads_outside(path, target) else ()
-                return p.SEEN, (*entry_fields(found), target), None, facts, None
+                return p.SEEN, entry_fields(found, link_target=target), None, facts, None
             if not stat.S_ISDIR(found.st_mode):
                 return p.SEEN, entry_fields(found), None, (), None
             fd = open_subfolder(parent, path)
