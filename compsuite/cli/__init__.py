@@ -1,5 +1,7 @@
 """The command line. Commands parse, call and print; they import what they need only when run."""
 
+import atexit
+import gc
 import sys
 from typing import Annotated
 
@@ -48,6 +50,9 @@ def _options(
 
 
 def main() -> None:
+    # What the imports make lives to the end, and at the end nothing is worth collecting.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     try:
         app(prog_name="compsuite")
     except CompSuiteError as error:

@@ -14,6 +14,7 @@ from compsuite.escalation.sinks import load_transports
 from compsuite.provenance.inputs import read_config
 from compsuite.records.record import Record, new_record
 from compsuite.records.severity import Severity
+from compsuite.watcher.pool import Pool
 from compsuite.watcher.watcher import Watcher
 
 MAX_WAIT_SECONDS = 0.25
@@ -40,10 +41,13 @@ class Daemon:
         with contextlib.ExitStack() as stack:
             stack.callback(gc.set_threshold, *gc.get_threshold())
             gc.set_threshold(GC_THRESHOLD)
+            pool = stack.enter_context(contextlib.closing(Pool()))
+            if self._once:
+                pool.warm_up()
             self.writer = writer = stack.enter_context(self.session).writer
             config, self._clock = writer.config, writer.clock
             self.watcher = Watcher(
-                config.watch, writer.state, writer.recorder, self._clock, self._once, self._full
+                config.watch, writer.state, writer.recorder, self._clock, self._once, self._full, pool
             )
             stack.callback(self.watcher.close)
             self._metrics = Metrics(writer, self.watcher)

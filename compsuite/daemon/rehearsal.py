@@ -21,6 +21,7 @@ from compsuite.records.record import Record, new_record
 from compsuite.records.severity import Severity
 from compsuite.state.state import State
 from compsuite.state.tallies import MAX_EXAMPLES
+from compsuite.watcher.pool import Pool
 from compsuite.watcher.watcher import Watcher
 
 _EXAMPLE_FIELDS = ("event", "path", "path_b64", "reason", "window")
@@ -71,7 +72,7 @@ def rehearse(file: str, console: Console, signals: Signals, full: bool) -> Rehea
         rehearsal.system_event(event[0], file, event[1], "startup")
     rehearsal.record(new_record("RUN", None, "start") | {"config": effective})
     state.pace.expect(effective, time.time())
-    watcher = Watcher(config.watch, state, rehearsal, clock, once=True, full=full)
+    watcher = Watcher(config.watch, state, rehearsal, clock, once=True, full=full, pool=Pool())
     with contextlib.closing(console), contextlib.closing(watcher):
         while not watcher.first_pass_is_over:
             if signals.stop:

@@ -94,6 +94,10 @@ def stat_fields(found: os.stat_result) -> tuple[int, int, int, int, int]:
 
 
 def signature_of(found: os.stat_result) -> bytes:
+    """This runs for every name in every pass, so the usual case makes no further call."""
+    size, mtime_ns = found.st_size, found.st_mtime_ns
+    if size <= _MAX_SIZE and 0 <= mtime_ns <= _MAX_NANOSECONDS:
+        return _SIGNATURE.pack(found.st_mode, size, mtime_ns, found.st_ctime_ns, found.st_ino)
     return _SIGNATURE.pack(*stat_fields(found))
 
 

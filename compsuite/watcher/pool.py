@@ -84,6 +84,10 @@ class Pool:
     def is_idle(self) -> bool:
         return all(worker.job is None for worker in self._workers)
 
+    def warm_up(self) -> None:
+        """Let the first workers start while the caller still has other things to do."""
+        self._workers += (_Worker(self.shared_fds) for _ in range(2))
+
     def has_room(self, lane: Hashable, share: int) -> bool:
         return self._busy[lane] < share
 

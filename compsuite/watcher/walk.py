@@ -2,6 +2,8 @@
 
 import errno
 from collections import deque
+from itertools import compress, repeat
+from operator import not_
 from typing import Any
 
 from compsuite.paths.tree import parent_of
@@ -78,8 +80,9 @@ class Walk(Errand):
     def compare_names(self, folder: str, signatures: dict[str, bytes], subfolders: list[str]) -> None:
         recorded, ignore = self._index.names(folder), self._volumes.ignore
         self.entries += len(signatures)
-        get = recorded.get
-        differing = [name for name, seen in signatures.items() if not get(name, b"").startswith(seen)]
+        # As maps, the comparison of an unchanged folder runs no Python code for each name.
+        same = map(bytes.startswith, map(recorded.get, signatures, repeat(b"")), signatures.values())
+        differing = list(compress(signatures, map(not_, same)))
         for name in differing:
             path, seen = f"{folder}/{name}", signatures[name]
             if name not in recorded and ignore.match(path, False):

@@ -26,13 +26,20 @@ MAX_AGEING_SECONDS = 1.0
 
 class Watcher:
     def __init__(
-        self, watch: Watch, state: State, out: Output, clock: Callable[[], float], once: bool, full: bool
+        self,
+        watch: Watch,
+        state: State,
+        out: Output,
+        clock: Callable[[], float],
+        once: bool,
+        full: bool,
+        pool: Pool,
     ) -> None:
         """With `once` there is one pass and no events; with `full` that pass hashes every file."""
         self._state = state
         self._clock = clock
         self._once = once
-        self._pool = Pool()
+        self._pool = pool
         self._pending = Pending()
         self._volumes = Volumes(state, out, lambda volume: self._scanner.volume_changed(volume))
         self._reconciler = Reconciler(state, out, self._pending, self._volumes, self._pool)

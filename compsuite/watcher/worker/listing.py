@@ -1,6 +1,7 @@
 """Listing folders, with a signature for each name."""
 
 import errno
+import itertools
 import os
 from functools import cache
 from typing import Any
@@ -12,6 +13,7 @@ from compsuite.watcher.worker.folders import Folders, open_subfolder, xattrs_dig
 from compsuite.watcher.worker.protocol import DONE, NO_SIGNATURE, PART
 
 NAMES_PER_MESSAGE = 2048
+NAMES_PER_PING = 16
 LISTED = (0, "")
 
 
@@ -85,26 +87,29 @@ class _Lister:
             raise
 
     def _read_names(self, path: str, fd: int) -> None:
-        _, _, signatures, subfolders, _ = self._pieces[-1]
         with os.scandir(fd) as entries:
-            for entry in entries:
-                try:
-                    # A subfolder gets no stat here: it may be a mount that does not answer.
-                    if entry.is_dir(follow_symlinks=False):
-                        subfolders.append(entry.name)
-                    else:
-                        signatures[entry.name] = signature_of(entry.stat(follow_symlinks=False))
-                except FileNotFoundError:
-                    pass
-                except OSError:
-                    signatures[entry.name] = NO_SIGNATURE
-                self._names += 1
+            while some := list(itertools.islice(entries, NAMES_PER_PING)):
+                _stat_all(some, *self._pieces[-1][2:4])
+                self._names += len(some)
                 if self._names >= NAMES_PER_MESSAGE:
                     self.flush()
-                    signatures, subfolders = {}, []
-                    self._pieces.append([path, None, signatures, subfolders, None])
-                elif self._names % 16 == 0:
+                    self._pieces.append([path, None, {}, [], None])
+                else:
                     self._channel.ping()
+
+
+def _stat_all(entries: list[os.DirEntry[str]], signatures: dict[str, bytes], subfolders: list[str]) -> None:
+    for entry in entries:
+        try:
+            # A subfolder gets no stat here: it may be a mount that does not answer.
+            if entry.is_dir(follow_symlinks=False):
+                subfolders.append(entry.name)
+            else:
+                signatures[entry.name] = signature_of(entry.stat(follow_symlinks=False))
+        except FileNotFoundError:
+            pass
+        except OSError:
+            signatures[entry.name] = NO_SIGNATURE
 
 
 @cache
