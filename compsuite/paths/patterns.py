@@ -4,8 +4,6 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from pathspec.patterns.gitignore.spec import GitIgnoreSpecPattern
-
 from compsuite.paths.tree import parent_of
 
 MAX_CACHED_FOLDERS = 4096
@@ -22,6 +20,9 @@ class _Pattern(NamedTuple):
 
 def compile_pattern(line: str) -> _Pattern:
     """Raises ValueError for a line that could match nothing."""
+    # Most configs have no pattern, and need not wait for this import.
+    from pathspec.patterns.gitignore.spec import GitIgnoreSpecPattern
+
     body = line if line.endswith("\\ ") else line.rstrip()
     folders_only = body.endswith("/")
     body = body.rstrip("/")
