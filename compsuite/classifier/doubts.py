@@ -1,5 +1,6 @@
 """Rules that are valid, but that cannot do what their author wants."""
 
+import re
 from collections.abc import Iterator, Sequence
 from typing import get_args
 
@@ -25,12 +26,20 @@ _WHERE_FACTS_HOLD = {
     "backdated": ({"modified"}, {"file"}),
 }
 _LISTS = ("events", "types", "paths", "extensions", "changed", "when")
+_NEED_BYTES = {"executable-content", "script", "unhashed"}
+# Valid in a gitignore pattern, where they do not mean what they do in a shell or on Windows.
+_SLIPS = {
+    r"(?<!\\)\{.*,.*\}": "has braces, which stand for themselves; give a pattern for each choice",
+    r"\\\w": "has a backslash, which only escapes; separate folders with /",
+    r"//.": "has two slashes in a row, as no path does",
+}
 
 
 def doubts(config: Config) -> Iterator[str]:
     roots = config.watch.roots
     ranked = by_precedence([rule for rule in config.rules if rule.judges_files])
     plain = {rule.name: rule.model_dump(mode="json", exclude_none=True) for rule in ranked}
+    yield from (f"watch.ignore: {slip}" for line in config.watch.ignore if (slip := slip_in(line, roots)))
     for rule in config.rules:
         if not rule.enabled or rule.is_fixed:
             continue
@@ -39,8 +48,8 @@ def doubts(config: Config) -> Iterator[str]:
             yield f'rule "{rule.name}" {outcome}: {cause}'
             continue
         for line in (*(rule.paths or ()), *(rule.except_paths or ())):
-            if not named_roots(line, roots):
-                yield f'rule "{rule.name}": one of its patterns can never match: {misplaced(line, roots)}'
+            if slip := slip_in(line, roots):
+                yield f'rule "{rule.name}": {slip}'
         if rule.judges_files and rule.name not in BUILT_IN:
             ahead = (other.name for other in ranked[: ranked.index(rule)] if other.more_than is None)
             if winner := next((name for name in ahead if covers(plain[name], plain[rule.name])), None):
@@ -50,7 +59,14 @@ def doubts(config: Config) -> Iterator[str]:
                 )
 
 
-def misplaced(line: str, roots: Sequence[str]) -> str:
+def slip_in(line: str, roots: Sequence[str]) -> str | None:
+    """Why the pattern does not match what it seems to."""
+    if not named_roots(line, roots):
+        return f"the pattern {_misplaced(line, roots)}, so it can never match"
+    return next((f"the pattern {line} {says}" for sign, says in _SLIPS.items() if re.search(sign, line)), None)
+
+
+def _misplaced(line: str, roots: Sequence[str]) -> str:
     names = ", ".join(f"{root.rpartition('/')[2]}/" for root in roots)
     return f"{line} does not start with the name of a root ({names:.200}) or with **/"
 
@@ -60,6 +76,8 @@ def _contradictions(rule: Rule) -> Iterator[str]:
     kinds, types = set(rule.events or _KINDS), set(rule.types or _TYPES)
     if rule.changed and not (kinds := kinds & {"modified"}):
         yield "only a modified event has anything changed, and events leaves it out"
+    if rule.more_than and rule.per != "root" and not (kinds := kinds - {"baseline"}):
+        yield 'a rate per path leaves out baseline events; add per = "root"'
     if rule.min_age and not (kinds := kinds - {"created"}):
         yield "a file that is created has no age yet, so min_age cannot hold"
     if (rule.min_size, rule.max_size) != (None, None) and not (types := types - {"dir"}):
@@ -72,6 +90,8 @@ def _contradictions(rule: Rule) -> Iterator[str]:
             yield "each fact in when is also in except_when"
         if not any(kinds & _WHERE_FACTS_HOLD[f][0] and types & _WHERE_FACTS_HOLD[f][1] for f in facts):
             yield f"{' or '.join(facts)} never holds for the events and types that its other conditions leave"
+        if rule.max_size == 0 and _NEED_BYTES.issuperset(facts):
+            yield f"{' or '.join(facts)} never holds for an empty file"
         if facts == ["transient"] and ((rule.min_size, rule.max_size) != (None, None) or rule.min_age):
             yield "a transient file has no size and no age"
 
@@ -82,10 +102,21 @@ def _unreachable(rule: Rule, config: Config) -> Iterator[str]:
     if not lines:
         yield "each of its paths is negated; use except_paths for that"
     if not any(named_roots(line, roots) for line in lines):
-        yield misplaced(lines[0], roots)
+        yield _misplaced(lines[0], roots)
+    if all(_has_the_wrong_extension(line, rule) for line in lines):
+        yield "its paths all end in an extension that its other conditions rule out"
     for key, others in (("except_paths", rule.except_paths or []), ("watch.ignore", config.watch.ignore)):
         if others and all(_is_hidden(line, others, roots) for line in lines):
             yield f"all of its paths are also in {key}"
+
+
+def _has_the_wrong_extension(line: str, rule: Rule) -> bool:
+    """A pattern such as `*.wav` is taken to mean files, although a folder could have such a name."""
+    if not (found := re.search(r"\*((\.\w+)+)$", line.lower())):
+        return False
+    ending = found[1]
+    fits = (ending.endswith(listed) or listed.endswith(ending) for listed in rule.extensions or [ending])
+    return not any(fits) or ending.endswith(tuple(rule.except_extensions or ()))
 
 
 def _is_hidden(line: str, others: list[str], roots: Sequence[str]) -> bool:

@@ -9,7 +9,7 @@ from pydantic import BeforeValidator, Field, field_validator
 
 from compsuite.config.rules import Rule, with_built_in
 from compsuite.config.sinks import AnySink, checked_tables
-from compsuite.config.values import AbsolutePath, Amount, Count, Interval, PathText, Pattern, Section, folded
+from compsuite.config.values import AbsolutePath, Amount, Command, Count, Interval, Pattern, Section, folded
 
 
 class Watch(Section):
@@ -34,7 +34,7 @@ class Seal(Section):
     key: AbsolutePath = Field("seal.key", validate_default=True)
     previous_keys: list[AbsolutePath] = []
     heartbeat_seconds: Interval = 600.0
-    publish: list[PathText] = []
+    publish: Command = []
 
     @field_validator("key")
     @classmethod
@@ -92,7 +92,7 @@ class Audit(Section):
 
 
 class Drain(Section):
-    worker: list[PathText] = []
+    worker: Command = []
     max_findings: Count = 100
     max_seconds: Amount = 600.0
 

@@ -6,20 +6,19 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from compsuite.config.model import Config, Logs, Metrics, Reflection, Seal, Watch
+from compsuite.config.model import Config
 from compsuite.config.rules import BUILT_IN, Rule, with_built_in
 from compsuite.config.sinks import SINK_TYPES
 from compsuite.config.values import Section
 
 MAX_SHOWN = 10
 _SECTIONS: dict[str, type[Section]] = {
-    "watch": Watch,
-    "logs": Logs,
-    "seal": Seal,
-    "reflection": Reflection,
-    "metrics": Metrics,
-    "rules": Rule,
-}
+    name: kind
+    for name, field in Config.model_fields.items()
+    if isinstance(kind := field.annotation, type) and issubclass(kind, Section)
+} | {"rules": Rule}
+# They hold command lines or URLs, and so perhaps a secret.
+_NEVER_REPEATED = {"publish", "worker", "sinks"}
 _WANTED = {
     "list_type": 'must be a list, as in ["a", "b"]',
     "string_type": "must be a string in quotes",
@@ -28,6 +27,7 @@ _WANTED = {
     "bool_type": "must be true or false, without quotes",
     "model_type": "must be a section, with one pair of brackets around its name",
     "too_short": "must not be empty",
+    "string_too_short": "must not be empty",
 }
 
 
@@ -55,8 +55,7 @@ def _explain(detail: ErrorDetails, document: dict[str, Any]) -> str:
         hint = f' (or did you mean the built-in rule "{near[0]}"?)' if near else ""
         return f'{where}: is missing; give "Normal", "Warning" or "Error"{hint}'
     wanted = _wanted(detail)
-    # Only plain values are repeated, and no command line, which may hold a secret.
-    if isinstance(detail["input"], dict | list) or "publish" in keys or "sinks" in keys:
+    if isinstance(detail["input"], dict | list) or _NEVER_REPEATED.intersection(keys):
         return f"{where}: {wanted}"
     return f"{where}: {wanted}; found {detail['input']!r:.80}"
 
@@ -84,7 +83,8 @@ def _unknown_key(keys: list[str]) -> str:
     allowed = list((_SECTIONS[keys[0]] if len(keys) > 1 else Config).model_fields)
     homes = [name for name, section in _SECTIONS.items() if key in section.model_fields]
     if homes and key not in allowed:
-        advice = f"it belongs under {'[[rules]]' if homes[0] == 'rules' else f'[{homes[0]}]'}"
+        tables = ("[[rules]]" if home == "rules" else f"[{home}]" for home in homes)
+        advice = f"it belongs under {' or '.join(tables)}"
     else:
         advice = f"the nearest known one is {difflib.get_close_matches(key, allowed, n=1, cutoff=0)[0]}"
     return f"unknown key; {advice}. Allowed here: {', '.join(allowed)}"

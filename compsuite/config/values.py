@@ -62,6 +62,18 @@ def absolute(path: str, info: ValidationInfo) -> str:
     return "/" + os.path.abspath(os.path.join(folder, os.path.expanduser(path))).lstrip("/")
 
 
+def _command(argv: list[str], info: ValidationInfo) -> list[str]:
+    """A program with a slash is a path like any other; one without is looked for in PATH."""
+    if not argv:
+        return argv
+    program = argv[0]
+    if not program.strip() or any("\0" in argument for argument in argv):
+        raise ValueError("must start with a program, and hold no NUL character")
+    if re.search(r"\s-|://", program):
+        raise ValueError('there is no shell; give each argument its own string, as in ["curl", "-d", "@-"]')
+    return [absolute(program, info) if "/" in program else program, *argv[1:]]
+
+
 def _quantity(value: Any, units: dict[str, int], example: str) -> Any:
     if type(value) is int:
         return value
@@ -87,6 +99,8 @@ def size_in_bytes(value: Any) -> Any:
 
 
 def age_in_seconds(value: Any) -> Any:
+    if isinstance(value, str) and value.rstrip().endswith("M"):
+        raise ValueError('"M" could be minutes or months; write "m" for minutes, or give days, as in "180d"')
     return _quantity(value, _SECONDS_PER_UNIT, 'an age with its unit, such as "90d" (s, m, h, d or w)')
 
 
@@ -98,8 +112,8 @@ def folded(value: Any) -> Any:
 AnySeverity = Annotated[Severity, BeforeValidator(_severity)]
 Extension = Annotated[str, AfterValidator(_extension)]
 Pattern = Annotated[str, AfterValidator(_pattern)]
-PathText = Annotated[str, AfterValidator(_path)]
-AbsolutePath = Annotated[PathText, AfterValidator(absolute)]
+AbsolutePath = Annotated[str, AfterValidator(_path), AfterValidator(absolute)]
+Command = Annotated[list[str], AfterValidator(_command)]
 Count = Annotated[int, Field(ge=0, le=1_000_000_000)]
 Amount = Annotated[float, Field(ge=0, le=1_000_000_000)]
 Interval = Annotated[float, Field(gt=0, le=1_000_000_000)]

@@ -5,12 +5,12 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from compsuite.classifier.doubts import misplaced
+from compsuite.classifier.doubts import slip_in
 from compsuite.config.model import Config
 from compsuite.daemon.control.callers import Caller
 from compsuite.daemon.sidecar import Handler, Reply, Sidecar
 from compsuite.errors import UsageError
-from compsuite.paths.patterns import compile_pattern, named_roots
+from compsuite.paths.patterns import compile_pattern
 from compsuite.paths.tree import nearest, parent_of
 from compsuite.records.record import new_record
 from compsuite.records.times import SECOND_NS, now, timestamp
@@ -102,12 +102,12 @@ def checked_request(config: Config, arguments: dict[str, Any]) -> dict[str, Any]
 def _pattern(line: str, roots: list[str]) -> str:
     """A pattern may also be typed with a root's absolute path."""
     if root := nearest(line, roots):
-        name = re.sub(r"[*?\[\\]", r"\\\g<0>", root[len(parent_of(root)) :])
+        name = re.sub(r"[*?\[\\{]", r"\\\g<0>", root[len(parent_of(root)) :])
         line = name + line[len(root) :]
     try:
         compile_pattern(line)
     except ValueError as error:
         raise UsageError(f"--paths {line!r:.200} must be a gitignore pattern, but {error}") from None
-    if not named_roots(line, roots):
-        raise UsageError(f"--paths: {misplaced(line, roots):.500}, so it can never match.")
+    if slip := slip_in(line, roots):
+        raise UsageError(f"--paths: {slip:.500}.")
     return line

@@ -47,6 +47,11 @@ def test_severities_and_extensions_are_taken_as_typed(site, extension):
     ("text", "said"),
     [
         ("[watch]\nsetle_seconds = 1", ["watch.setle_seconds", "nearest known one is settle_seconds"]),
+        ("[drain]\nworkers = []", ["drain.workers", "nearest known one is worker"]),
+        ("[audit]\nmax_group = 1", ["audit.max_group", "nearest known one is max_groups"]),
+        ("[findings]\nonwer = 1", ["findings.onwer", "nearest known one is owner"]),
+        ("owner = 1", ["belongs under [findings] or [[rules]]"]),
+        ('[drain]\nworker = ["ticket --new"]', ["drain.worker", "no shell"]),
         ("roots = []", ["belongs under [watch]"]),
         ("[watch]\nroots = []", ["watch.roots", "must not be empty"]),
         ('[watch]\nroots = "a"', ["watch.roots", "must be a list"]),
@@ -77,6 +82,15 @@ def test_a_wrong_config_is_refused_with_its_place_and_what_is_allowed(site, text
         load(site, text)
     for words in (str(site.config), *said):
         assert words in str(refusal.value)
+
+
+@pytest.mark.parametrize(("section", "key"), [("drain", "worker"), ("seal", "publish")])
+def test_a_program_is_found_from_the_configs_folder_and_its_arguments_are_never_repeated(site, section, key):
+    config = load(site, f'[{section}]\n{key} = ["./send", "", "a/b"]')
+    assert getattr(getattr(config, section), key) == [str(site.config.with_name("send")), "", "a/b"]
+    with pytest.raises(UsageError, match="must be a list") as refusal:
+        load(site, f'[{section}]\n{key} = "send --token hunter2"')
+    assert "hunter2" not in str(refusal.value)
 
 
 @pytest.mark.parametrize("command", [["run", "--init"], ["scan"]], ids=str)

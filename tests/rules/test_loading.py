@@ -26,6 +26,7 @@ def loaded(site, *rules):
         ({"max_size": True}, '"10 MB"'),
         ({"min_age": "90"}, "with its unit"),
         ({"max_age": "3 months"}, '"90d"'),
+        ({"max_age": "6M"}, "minutes or months"),
         ({"max_age": -1}, "greater than or equal to 0"),
         ({"min_age": "2d", "max_age": "1d"}, "min_age must not be larger"),
         ({"except_owners": ["no such user"]}, "name of a user"),
@@ -68,6 +69,13 @@ def test_values_are_taken_as_typed_and_what_config_prints_loads_again(site):
         ({"paths": ["!outputs/a"]}, "negated"),
         ({"paths": ["outputs/a/**/*.wav"], "except_paths": ["outputs/a/"]}, "also in except_paths"),
         ({"paths": ["outputs/**/*.tmp"]}, "also in watch.ignore"),
+        ({"paths": ["outputs//a"]}, "two slashes"),
+        ({"paths": ["*.{wav,mp3}"]}, "braces"),
+        ({"except_paths": ["outputs\\tmp\\*.wav"]}, "backslash"),
+        ({"paths": ["*.wav"], "extensions": ["mp3"], "types": ["symlink"]}, "extension"),
+        ({"paths": ["outputs/**/*.WAV"], "except_extensions": ["wav"]}, "extension"),
+        ({"when": ["script"], "max_size": 0}, "an empty file"),
+        (RATE | {"events": ["baseline"]}, "leaves out baseline"),
         ({"extensions": []}, "empty list"),
         ({"extensions": ["tar.gz"], "except_extensions": ["gz"]}, "also in except_extensions"),
         ({"events": ["created"], "changed": ["mode"]}, "only a modified event"),
@@ -81,6 +89,9 @@ def test_values_are_taken_as_typed_and_what_config_prints_loads_again(site):
         ({"paths": ["*.wav", "**/a/b", "out*/a", "/outputs", "tmp/"]}, None),
         ({"paths": ["outputs/**/*.wav"], "except_paths": ["outputs/*/", "outputs/?.wav"]}, None),
         ({"events": ["created", "modified"], "when": ["rewritten", "script"]}, None),
+        ({"paths": ["*.gz", "v1.2/", "{6f1c}", "a\\{b,c}"], "extensions": ["tar.gz"]}, None),
+        ({"paths": ["*.gz"], "except_extensions": ["tar.gz"]}, None),
+        (RATE | {"events": ["baseline"], "per": "root"}, None),
         ({"paths": ["recordings/**"], "enabled": False}, None),
     ],
 )
@@ -89,6 +100,12 @@ def test_config_warns_of_a_rule_that_cannot_work(site, conditions, words):
     found = list(doubts(loaded(site, rule(**conditions))))
     assert [words in doubt and 'rule "mine"' in doubt for doubt in found] == ([True] if words else [])
     assert command("config").stderr == "".join(f"compsuite: warning: {doubt}\n" for doubt in found)
+
+
+def test_config_warns_of_an_ignore_pattern_that_ignores_nothing(site):
+    site.configure(watch={"ignore": ["*.tmp", f"{site.root}/cache/"]})
+    (doubt,) = doubts(loaded(site))
+    assert doubt.startswith("watch.ignore") and "cache/ does not start with the name of a root" in doubt
 
 
 @pytest.mark.parametrize(
