@@ -63,7 +63,9 @@ def slip_in(line: str, roots: Sequence[str]) -> str | None:
     """Why the pattern does not match what it seems to."""
     if not named_roots(line, roots):
         return f"the pattern {_misplaced(line, roots)}, so it can never match"
-    return next((f"the pattern {line} {says}" for sign, says in _SLIPS.items() if re.search(sign, line)), None)
+    return next(
+        (f"the pattern {line} {says}" for sign, says in _SLIPS.items() if re.search(sign, line)), None
+    )
 
 
 def _misplaced(line: str, roots: Sequence[str]) -> str:

@@ -50,7 +50,7 @@ class Explainer:
     def _result(self, matcher: Matcher, subject: Subject) -> str:
         if not matcher.rule.enabled:
             return "off"
-        if not (matcher.fits(subject) and matcher.covers(subject.path, subject.type == "dir")):
+        if any(holds is False for _, holds, _ in self._conditions(matcher, subject)):
             return "fails"
         return "counts" if matcher.keeps_count else "matches"
 
@@ -62,12 +62,16 @@ class Explainer:
             yield "paths", matcher.paths.match(it.path, it.type == "dir"), place
         if matcher.except_paths is not None:
             yield "except_paths", not matcher.except_paths.match(it.path, it.type == "dir"), place
-        yield from _counts(matcher.rule)
+        yield from _counts(matcher.rule, it)
 
 
-def _counts(rule: Rule) -> Iterator[tuple[str, None, str]]:
-    if rule.more_than is not None:
+def _counts(rule: Rule, it: Subject) -> Iterator[tuple[str, bool | None, str]]:
+    if rule.more_than and rule.per != "root" and it.kind == "baseline":
+        yield "more_than", False, "a rate per path leaves out the baseline"
+    elif rule.more_than is not None:
         words = f"it takes more such events than that on one {rule.per or 'path'}"
         yield "more_than", None, f"{words} within {rule.within_seconds:g} seconds"
-    if rule.silent_seconds is not None:
+    if rule.silent_seconds is not None and (it.type == "dir" or it.kind in ("baseline", "deleted")):
+        yield "silent_seconds", False, "only a file that is created, modified or moved in ends a silence"
+    elif rule.silent_seconds is not None:
         yield "silent_seconds", None, "it fires when no such file is created or modified for that long"

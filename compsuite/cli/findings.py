@@ -12,7 +12,10 @@ from compsuite.errors import CannotWork, UsageError
 Id = Annotated[str, typer.Argument(metavar="ID", help="As `compsuite findings` lists it.")]
 Reason = Annotated[str, typer.Option(metavar="TEXT", help="Why. It is sealed in the ledger with your name.")]
 Seen = Annotated[
-    int | None, typer.Option(metavar="N", help="Refuse unless its count is still N, as when you looked.")
+    int | None,
+    typer.Option(
+        metavar="N", min=0, max=2**53, help="Refuse unless its count is still N, as when you looked."
+    ),
 ]
 MAX_BUDGET = 1_000_000_000
 
@@ -116,7 +119,7 @@ def audit(
     logs = ledger_folder(log_folder(config, None))
     try:
         reply = _request(config, "audit", 2 * AUDIT_SECONDS, max_groups=max_groups, max_queries=max_queries)
-    except CannotWork as error:
+    except (CannotWork, OSError) as error:
         reply = {"report": "", "problem": str(error)}
     sys.stdout.buffer.write(reply["report"].encode())
     sys.stdout.flush()

@@ -39,7 +39,8 @@ def open_window(
 
     # Checked here too, so that a mistake does not start a run.
     asked = {"paths": paths, "rules": rule or [], "minutes": minutes, "reason": reason}
-    window = request(locate(config), "window open", checked_request(config_from(config), asked))
+    checked = checked_request(config_from(config), asked)
+    window = request(locate(config), "window open", checked, needs_ledger=False)
     show([window | {"status": "open"} if json else window["id"]])
     if not json:
         print(f"The window is open until {window['expires']}.", file=sys.stderr)

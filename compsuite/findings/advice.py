@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from compsuite.findings.audit import Outcome
 from compsuite.findings.leads import Lead
+from compsuite.findings.page import so_many
 from compsuite.reflection.markdown import code, page
 from compsuite.state.findings import PRIORITIES
 
@@ -26,7 +27,9 @@ def advice_page(number: int, after: int, through: int, outcome: Outcome, filed: 
             for (cause, r), _ in results
         ),
         "Filed": (f"{done}: {cause}. {cited(r.leads)}" for (cause, r), done in results if done),
-        "Deferred": (f"{g.cause}: {g.count} leads, from {cited([g.first])}" for g in outcome.deferred),
+        "Deferred": (
+            f"{g.cause}: {so_many(g.count, 'lead')}, from {cited([g.first])}" for g in outcome.deferred
+        ),
     }
     blocks = [
         f"## {title}\n\n" + ("\n".join(f"- {entry}" for entry in entries) or "Nothing.")

@@ -44,7 +44,7 @@ class Tester:
         try:
             for wanted in self._criteria(finding):
                 if problem := self.test(wanted):
-                    raise Unmet(f"{in_words(wanted)}: {problem}")
+                    raise Unmet(f"not yet true: {in_words(wanted)} ({problem})")
         except Unmet as unmet:
             return str(unmet), self.reads
         return None, self.reads

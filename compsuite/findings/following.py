@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from compsuite.findings.criteria import Tester
 from compsuite.findings.leads import MAX_CHARACTERS, MAX_LISTED, Group, Lead, lead_in, written_subject
+from compsuite.findings.page import so_many
 from compsuite.provenance import read_file
 from compsuite.provenance.folder import LogFolder
 from compsuite.records import layout
@@ -22,6 +23,7 @@ _BLIND = "later passes caught up, but a file that came and went meanwhile left n
 _SETTLED = {
     "write-failed": ("harmless", "written at a later try"),
     "unclean-stop": ("harmless", "the start repaired the logs and finished its first pass"),
+    "sink-failing": ("harmless", "the sink has since taken a message"),
     "watch-limit": ("low", "the root is scanned instead, which misses files that come and go"),
     "root-lost": ("low", _BLIND),
     "log-unwritable": ("low", _BLIND),
@@ -36,7 +38,6 @@ _AS_THEY_ARE = {
     "page-missing": ("mend", "a finding's file was missing"),
     "ledger-damaged": ("high", "the writer found its ledger damaged; run `compsuite verify`"),
     "log-altered": ("high", "the writer found a log changed; run `compsuite verify`"),
-    "sink-failing": ("medium", "a sink or the anchor command kept failing; see `compsuite status`"),
     "config-invalid": ("medium", "a reload was refused, so the config in force may not be the one on disk"),
     "checkpoint-damaged": ("medium", "the state was rebuilt, but find out who changed the checkpoint"),
     "checkpoint-missing": ("harmless", "the state was rebuilt from the ledger"),
@@ -75,9 +76,13 @@ class Follower:
         leads = list(dict.fromkeys(unsettled.values()))
         if group.kind == "delivery-failed":
             sink = group.cause.partition(" ")[2]
-            late = f"{len(settled)} Errors reached the sink {sink} at a later try, by try {most_tries}"
-            first = next(iter(unsettled), "")
-            lost = f"{len(unsettled)} Errors never reached the sink {sink}; the first has the id {first}"
+            late = (
+                f"{so_many(len(settled), 'Error')} reached the sink {sink} after all,"
+                f" on try {most_tries} at the latest, counting from the first failure cited"
+            )
+            # Only the oldest message is tried, and the Errors behind it have no failure of their own.
+            owed = so_many(max(len(unsettled), self.tester.backlogs.get(sink, 0)), "Error")
+            lost = f"{owed} never reached the sink {sink}; the first has the id {next(iter(unsettled), '')}"
             results = [Result("defect", lost, leads, (criterion("delivered", sink),))]
             results.append(Result("harmless", late, settled))
         elif group.kind == "read-failed":
@@ -156,7 +161,7 @@ class Follower:
         reading = read_file(folder / layout.ESCALATIONS, take)
         self.tester.reads.append(read_record(layout.ESCALATIONS, "criteria", *reading[:3]))
         if missing:
-            text = f"{len(missing)} Errors are not in {layout.ESCALATIONS}"
+            text = f"{layout.ESCALATIONS} lacks {so_many(len(missing), 'Error')}"
             return [Result("defect", text, list(missing.values())[:MAX_LISTED])]
         text = f"every Error is in {layout.ESCALATIONS}, but so was something else; run `compsuite verify`"
         return [Result("high", text, group.listed)]
@@ -170,6 +175,8 @@ def _settles(record: Record, group: Group, unsettled: dict[str, Lead]) -> Iterab
     if kind == "read-failed":
         is_over = verb == "READ" or (verb == "CLASSIFY" and record["event"]["event"] == "deleted")
         return [get_name(record, "target")] if is_over else ()
+    if kind == "sink-failing":
+        return [record["target"]] if verb == "WRITE" else ()
     if kind == "write-failed":
         return [written_subject(record)] if verb == "WRITE" else ()
     if kind == "root-lost":

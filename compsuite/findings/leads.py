@@ -4,10 +4,12 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from compsuite.findings.page import so_many
 from compsuite.findings.records import Ledger
 from compsuite.records.record import Commit, Position, Record
 from compsuite.records.text import get_name
 from compsuite.state.findings import place_of
+from compsuite.state.outbox import SINK_PREFIX
 
 MAX_LISTED = 100
 MAX_CHARACTERS = 400
@@ -111,15 +113,16 @@ def _failure(record: Record) -> tuple[str, ...] | None:
     if verb == "CLASSIFY":
         event = record["event"]
         if event["event"] == "system" and event["rule"] in CAUSES:
-            return event["rule"], f"{target}: {event['reason']}", target
+            subject = SINK_PREFIX + event["sink"] if "sink" in event else target
+            return event["rule"], f"{target}: {event['reason']}", subject
     elif verb == "READ" and "error" in record:
         return "read-failed", f"{target}: {record['error']}", get_name(record, "target")
     elif verb == "WRITE" and "error" in record:
         if record["detail"] == "lost":
-            return "delivery-lost", f"{target}, for {record['lost']} Errors: {record['error']}"
+            return "delivery-lost", f"{target}, for {so_many(record['lost'], 'Error')}: {record['error']}"
         if record.get("ids"):
-            text = f"{target}, for {len(record['ids'])} Errors: {record['error']}"
-            return f"delivery-failed {target.removeprefix('sink:')}", text, *record["ids"]
+            text = f"{target}, for {so_many(len(record['ids']), 'Error')}: {record['error']}"
+            return f"delivery-failed {target.removeprefix(SINK_PREFIX)}", text, *record["ids"]
         return "write-failed", f"{target}: {record['error']}", written_subject(record)
     elif record.get("self_check") == "fail":
         return "self-check-failed", f"the self-check of {target} failed"

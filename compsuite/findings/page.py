@@ -22,6 +22,10 @@ _WORDS = {
 _LIVE = re.compile(r"\+(?=\+\+)|<|(?<=\])\(")
 
 
+def so_many(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"
+
+
 def in_words(wanted: Criterion) -> str:
     words = _WORDS[wanted["test"]].format(quote(wanted["subject"]))
     if sha256 := wanted.get("sha256"):

@@ -8,10 +8,15 @@ from compsuite.records.text import get_name, put_name
 Criterion = dict[str, Any]
 """A `test`, its `subject` (a path or a sink's name), and the `sha256` with which the file may be there."""
 
-Objection = Literal["presence", "change", "other"]
-"""What a rule objects to: that a file is there, that it changed, or what cannot be undone, such as a rate."""
+Objection = Literal["presence", "change", "other", "readable", "not-setuid", "not-world-writable"]
+"""What a rule objects to: that a file is there, that it changed, what cannot be undone, such as a rate, or
+a fact that has a test of its own."""
 
-_OWN_TESTS = {"unreadable": "readable", "setuid": "not-setuid", "world-writable": "not-world-writable"}
+_OWN_TESTS: dict[str, Objection] = {
+    "unreadable": "readable",
+    "setuid": "not-setuid",
+    "world-writable": "not-world-writable",
+}
 
 
 def criterion(test: str, subject: str, **fields: Any) -> Criterion:
@@ -28,7 +33,9 @@ def key_of(wanted: Criterion) -> str:
 def objection_of(rule: dict[str, Any]) -> Objection:
     if "more_than" in rule or "silent_seconds" in rule or rule["name"] == "classifier-failed":
         return "other"
-    events = rule.get("events", ())
+    events, facts = rule.get("events", ()), rule.get("when", ())
+    if len(facts) == 1 and facts[0] in _OWN_TESTS:
+        return _OWN_TESTS[facts[0]]
     return "presence" if "baseline" in events and "deleted" not in events else "change"
 
 
@@ -41,8 +48,8 @@ def criteria_for(event: Event, objection: Objection) -> list[Criterion]:
         return [criterion("listable", path)] if event["rule"] == "root-lost" else []
     if objection == "other":
         return []
-    if test := _OWN_TESTS.get(event["rule"]):
-        return [criterion(test, path)]
+    if objection in _OWN_TESTS.values() and kind != "deleted":
+        return [criterion(objection, path)]
     if objection == "presence" and kind == "modified" and "content" in event["changed"]:
         return [criterion("gone", path, sha256=event.get("previous_sha256"))]
     if objection == "presence" or kind in ("baseline", "created"):

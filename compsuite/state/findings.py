@@ -173,9 +173,10 @@ class Board:
             self.audit_is_due = False
         elif act == "file":
             finding = Finding(record["finding"], record["rule"], record["root"], ts, list(before))
-            finding.title, finding.owner = record["title"], self.owner
-            finding.priority, finding.confidence = record["priority"], "inferred"
-            self._open(finding).join(record["citations"], record["criteria"], ts)
+            finding.owner, finding.priority, finding.confidence = self.owner, record["priority"], "inferred"
+            finding = self._open(finding)
+            finding.title = record["title"]
+            finding.join(record["citations"], record["criteria"], ts)
         elif "finding" in record:
             # Not by its id: where the ledger lacks the Error that opened it, a later one gave it another.
             is_open = record["previous_status"] != "done"

@@ -63,16 +63,24 @@ def test_an_error_that_never_reached_a_sink_is_a_defect_and_a_late_one_is_not(si
     site.configure(sinks=sinks)
     site.write("a.sh")
     site.scan()
+    site.write("b.sh")
     (site.outside / "chat").touch()
     site.scan()
     report = audit(site)
-    assert "pager: 1 Errors never reached" in report["Found"][0]
-    assert report["Found"][-1].startswith("No harm: delivery-failed chat")
+    assert "pager: 2 Errors never reached" in report["Found"][0]
+    assert [entry.split(": ")[:2] for entry in report["Found"][1:]] == [
+        ["For a person (medium)", "sink-failing"],
+        ["No harm", "delivery-failed chat"],
+        ["No harm", "sink-failing"],
+    ]
+    assert cited(site, re.search(PLACE, report["Found"][1])[0])["event"]["sink"] == "pager"
     finding = only(confidence="inferred")
     assert [cited(site, place)["target"] for place in finding["relates_to"]] == ["sink:pager"]
+    site.write("c.sh")
     site.scan()
     assert audit(site)["Filed"][0].startswith(f"Added to {finding['id']}")
-    assert "1 are waiting" in run("drain")
+    assert only(confidence="inferred")["title"].startswith("3 Errors never reached")
+    assert "3 are waiting" in run("drain")
     (site.outside / "pager").touch()
     site.scan()
     run("drain")
@@ -129,7 +137,7 @@ def test_an_error_that_is_not_in_the_escalation_log_is_a_defect(site):
     (site.logs / "escalations.log").write_text("")
     daemon.stop()
     report = audit(site)
-    assert report["Found"][0].startswith("Defect: self-check-failed: 1 Errors are not in escalations.log")
+    assert report["Found"][0].startswith("Defect: self-check-failed: escalations.log lacks 1 Error.")
     assert cited(site, re.search(PLACE, report["Found"][0])[0])["target"].endswith("a.sh")
     assert report["Filed"][0].startswith(f"Already open as {only(rule='log-altered')['id']}")
 

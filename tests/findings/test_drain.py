@@ -68,12 +68,25 @@ def test_a_file_that_an_edit_made_unwanted_may_get_its_hash_back(site):
     assert status_after_drain() == "review"
 
 
-def test_a_setuid_file_need_only_lose_that_bit(site):
-    (file := site.write("a.txt")).chmod(0o4644)
+@pytest.mark.parametrize("mode", [0o4644, 0o666], ids=oct)
+def test_a_file_need_only_lose_the_bit_that_a_rule_of_any_name_objects_to(site, mode):
+    site.configure(rules=[{"name": "open-to-all", "severity": "Error", "when": ["world-writable"]}])
+    (file := site.write("a.txt")).chmod(mode)
     site.scan()
-    assert "its mode is 4644" in run("drain")
+    assert f"its mode is {mode:04o}" in run("drain")
     file.chmod(0o644)
     assert status_after_drain() == "review"
+
+
+def test_a_finding_goes_to_review_with_a_word_on_what_was_not_tested(site):
+    site.configure(rules=[FINAL])
+    deleted, opened = site.write("a.wav"), site.write("b.wav", "b")
+    site.scan()
+    deleted.unlink()
+    opened.chmod(0o600)
+    site.scan()
+    site.write("a.wav")
+    assert "moved to review: its criteria hold, but no program can test 1 of its 2 Errors" in run("drain")
 
 
 def test_an_empty_folder_in_a_roots_place_proves_nothing(site):

@@ -27,7 +27,7 @@ def test_the_examples_in_the_shipped_config_load_and_are_the_recipes(site):
     assert list(doubts(load_config(site.config))) == []
     examples = tomllib.loads(text)["rules"][len(tomllib.loads(shipped)["rules"]) :]
     recipes = [{k: v for k, v in it.items() if k != "owner"} for rules in RECIPES.values() for it in rules]
-    assert len(examples) == 6
+    assert len(examples) == 7
     assert [example for example in examples if example not in recipes] == []
 
 
@@ -42,7 +42,7 @@ def test_a_call_centre(site):
 
     for name, day in {"jan/old.wav": "2030-01-01", "jan/old.json": "2030-01-01"}.items():
         record(name, day)
-    for name in ("early.wav", "early.json", "edited.wav", "renamed.wav"):
+    for name in ("early.wav", "early.json", "edited.wav", "renamed.wav", "hidden.wav", "taken.wav"):
         record(name, "2030-01-03")
     with at("2030-04-02 12:00"):
         daemon = site.start()
@@ -61,6 +61,8 @@ def test_a_call_centre(site):
         (calls / "early.json").unlink()
         append(calls / "edited.wav", "more")
         (calls / "renamed.wav").rename(calls / "kept.wav")
+        (calls / "hidden.wav").rename(calls / "hidden.txt")
+        (calls / "taken.wav").rename(site.root / "taken.wav")
         daemon.settle()
         daemon.stop()
     assert told(site, severity="Warning") == ["deleted ../voice_logs/early.json early-deletion"]
@@ -71,6 +73,8 @@ def test_a_call_centre(site):
         "deleted ../voice_logs/early.wav recordings-are-kept",
         "modified ../voice_logs/call.wav recordings-are-final",
         "modified ../voice_logs/edited.wav recordings-are-final",
+        "moved ../voice_logs/hidden.txt recordings-keep-their-names",
+        "moved taken.wav recordings-keep-their-names",
     ]
 
 

@@ -101,3 +101,12 @@ def test_explain_finds_the_path_however_it_is_typed(site, monkeypatch):
     for args, words in [(["a.sh"], "not below a root"), (["outputs/a", "--fact", "big"], "rewritten")]:
         with pytest.raises(UsageError, match=words):
             command("explain", *args, "-c", site.config)
+
+
+@pytest.mark.parametrize(
+    ("event", "counting"), [("created", ["feed", "rate"]), ("deleted", ["rate"]), ("baseline", [])]
+)
+def test_explain_says_that_a_rule_counts_only_the_events_that_it_does(site, event, counting):
+    site.configure(rules=[rule("feed", silent_seconds=60), rule("rate", more_than=5, within_seconds=60)])
+    (answer,) = objects("explain", "outputs/a.wav", "--event", event)
+    assert [it["name"] for it in answer["rules"] if it["result"] == "counts"] == counting

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from compsuite import CannotWork, UsageError
+from compsuite import UsageError
 from compsuite.classifier.matcher import Matcher
 from compsuite.daemon.control.client import request
 from tests.rules.helpers import ELF, at, command, errors, objects, rule, scan_at
@@ -124,9 +124,15 @@ def test_reflections_and_the_daily_summary_show_what_each_window_covered(site):
     assert "Planned changes" not in (site.logs / "reflections/daily-2030-01-02.md").read_text()
 
 
+def test_a_window_may_come_before_the_first_scan(site):
+    site.write("a.sh")
+    name = open_window(paths="outputs/")
+    site.scan()
+    (event,) = site.events()
+    assert (event["event"], event["severity"], event["window"]) == ("baseline", "Warning", name)
+
+
 def test_a_wrong_request_is_refused_and_records_nothing(site):
-    with pytest.raises(CannotWork, match="no ledger"):
-        open_window()
     site.scan()
     before = site.ledger()
     for more, options, words in [
@@ -138,6 +144,7 @@ def test_a_wrong_request_is_refused_and_records_nothing(site):
         ((), {"paths": ""}, "gitignore pattern"),
         ((), {"paths": "!outputs/x"}, "not negated"),
         ((), {"paths": "/etc/*"}, "never match"),
+        ((), {"paths": "outputs/*.{sh,so}"}, "braces"),
         (("--rule", "root-lost"), {}, "never a system"),
         (("--rule", "classifier-failed"), {}, "never a system"),
         (("--rule", "forbiden-extension"), {}, "forbidden-extension"),

@@ -19,6 +19,7 @@ from compsuite.records.text import as_text
 MAX_REQUEST_BYTES = 256 << 10
 MAX_CONNECTIONS = 16
 REQUEST_SECONDS = 5
+ANSWER_SECONDS = 30
 REBIND_SECONDS = 5
 
 
@@ -28,6 +29,7 @@ class _Call:
         self.deadline = deadline
         self.received = b""
         self.outcome: Reply | Callable[[], Reply | None] | None = None
+        self.unsent = b""
 
 
 class ControlServer(Sidecar):
@@ -55,7 +57,10 @@ class ControlServer(Sidecar):
                 connection.setblocking(False)
                 self._calls.append(_Call(connection, now + REQUEST_SECONDS))
         for call in list(self._calls):
-            self._serve(call, now)
+            if not call.unsent:
+                self._serve(call, now)
+            if call.unsent:
+                self._send(call, now)
 
     def close(self) -> None:
         for call in self._calls:
@@ -102,10 +107,19 @@ class ControlServer(Sidecar):
             answer = {"error": as_text(str(error)), "exit_code": error.exit_code}
         except OSError as error:
             answer = {"error": describe(error), "exit_code": CannotWork.exit_code}
-        self._calls.remove(call)
-        with contextlib.suppress(OSError), call.connection:
-            call.connection.settimeout(0.1)
-            call.connection.sendall(orjson.dumps(answer) + b"\n")
+        call.unsent, call.deadline = orjson.dumps(answer) + b"\n", self.writer.clock() + ANSWER_SECONDS
+
+    def _send(self, call: _Call, now: float) -> None:
+        """An audit's report may be larger than the socket's buffer, and the loop waits for no reader."""
+        try:
+            call.unsent = call.unsent[call.connection.send(call.unsent) :]
+        except BlockingIOError:
+            pass
+        except OSError:
+            call.unsent = b""
+        if not call.unsent or now > call.deadline:
+            self._calls.remove(call)
+            call.connection.close()
 
     def _read(self, call: _Call, now: float) -> None:
         with contextlib.suppress(BlockingIOError):

@@ -36,6 +36,13 @@ def tester_for(writer: Writer, seconds: float) -> Tester:
     return Tester(ledger, state.findings.roots, copy.deepcopy(state.coverage), backlogs, seconds)
 
 
+def _what_holds(finding: Finding) -> str:
+    """Whoever approves it must not take it that all of it was tested."""
+    if not finding.unchecked:
+        return "its criteria hold"
+    return f"its criteria hold, but no program can test {finding.unchecked} of its {finding.count} Errors"
+
+
 class Review(Sidecar):
     def __init__(self, writer: Writer, pages: Pages) -> None:
         super().__init__(writer)
@@ -109,7 +116,7 @@ class Review(Sidecar):
             if (finding := self._ready(id)) and self.writer.clock() < deadline:
                 problem = yield from self._test(finding, deadline)
                 if self._ready(id):
-                    status, reason = ("ready", problem) if problem else ("review", "its criteria hold")
+                    status, reason = ("ready", problem) if problem else ("review", _what_holds(finding))
                     self._record(record := act_record("check", finding, caller, status, remark + reason))
                     results.append({"id": id, "status": status, "reason": record["reason"]})
                     self._catch_up()
