@@ -1,3 +1,4 @@
+import re
 import tomllib
 from importlib.resources import files
 from pathlib import Path
@@ -5,7 +6,9 @@ from pathlib import Path
 import pytest
 
 from compsuite import UsageError, load_config
-from compsuite.config.rules import BUILT_IN
+from compsuite.config.model import Config
+from compsuite.config.rules import BUILT_IN, Rule
+from compsuite.config.sinks import SINK_TYPES
 
 SHIPPED = Path(__file__).parents[2] / "config" / "compsuite.toml"
 
@@ -24,6 +27,21 @@ def test_the_shipped_config_spells_out_exactly_the_defaults(site):
     assert {rule.pop("name"): rule for rule in shipped.pop("rules")} == BUILT_IN
     for section, keys in shipped.items():
         assert keys.keys() == defaults[section].keys()
+
+
+def test_the_manual_has_every_key():
+    def keys_in(page):
+        cells = re.findall(r"(?m)^\| (`.*?) \|", (SHIPPED.parents[1] / "docs" / page).read_text())
+        return set(re.findall(r"(\w+)`", " ".join(cells)))
+
+    sections = [field.annotation for field in Config.model_fields.values()]
+    pages = {
+        "configuration.md": [section for section in sections if hasattr(section, "model_fields")],
+        "rules.md": [Rule],
+        "sinks.md": SINK_TYPES.values(),
+    }
+    for page, models in pages.items():
+        assert {key for model in models for key in model.model_fields} - keys_in(page) == set()
 
 
 def test_the_printed_config_loads_as_itself(site):
