@@ -58,6 +58,9 @@ def _ask(logs: str, message: bytes, seconds: float) -> dict[str, Any] | None:
             connection.sendall(message)
             with connection.makefile("rb") as stream:
                 answer = orjson.loads(stream.readline())
+        except (ConnectionResetError, BrokenPipeError):
+            # The run ended with the request unread, so it is safe to ask again.
+            return None
         except (OSError, orjson.JSONDecodeError):
             raise CannotWork(
                 "the daemon did not answer. See whether it did the work, then try again."
@@ -71,16 +74,23 @@ def _ask(logs: str, message: bytes, seconds: float) -> dict[str, Any] | None:
 def _run_alone(file: str, name: str, arguments: dict[str, Any]) -> dict[str, Any]:
     from compsuite.daemon.console import Console
     from compsuite.daemon.control.callers import this_process
+    from compsuite.daemon.control.server import ControlServer
     from compsuite.daemon.session import Session
+
+    def step() -> None:
+        session.step(ready=False)
+        session.writer.flush_or_fail()
+        time.sleep(0.02)
 
     with Session(file, name.split()[0], Console()) as session:
         session.writer.flush_or_fail()
         try:
             outcome = session.handlers[name](this_process(), arguments)
             while (reply := outcome() if callable(outcome) else outcome) is None:
-                session.step(ready=False)
-                session.writer.flush_or_fail()
-                time.sleep(0.02)
+                step()
+            # Other commands may have taken this run for the daemon meanwhile.
+            while any(isinstance(each, ControlServer) and each.is_busy for each in session.sidecars):
+                step()
         except (UsageError, KeyboardInterrupt):
             session.stop()
             raise
