@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from compsuite.cli.options import ConfigOption, JsonOption, LogsOption, config_from, log_folder
-from compsuite.errors import CannotWork, UsageError
+from compsuite.errors import CannotWork, UsageError, describe
 
 Id = Annotated[str, typer.Argument(metavar="ID", help="As `compsuite findings` lists it.")]
 Reason = Annotated[str, typer.Option(metavar="TEXT", help="Why. It is sealed in the ledger with your name.")]
@@ -120,7 +120,7 @@ def audit(
     try:
         reply = _request(config, "audit", 2 * AUDIT_SECONDS, max_groups=max_groups, max_queries=max_queries)
     except (CannotWork, OSError) as error:
-        reply = {"report": "", "problem": str(error)}
+        reply = {"report": "", "problem": describe(error) if isinstance(error, OSError) else str(error)}
     sys.stdout.buffer.write(reply["report"].encode())
     sys.stdout.flush()
     if reply["problem"]:

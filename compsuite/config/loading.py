@@ -1,7 +1,9 @@
 """Finding the config, and turning its bytes into a `Config`."""
 
 import os
+import re
 import tomllib
+import unicodedata
 from collections.abc import Iterable
 
 from pydantic import ValidationError
@@ -41,7 +43,7 @@ def parse(data: bytes, file: str) -> Config:
         line = data.count(b"\n", 0, error.start) + 1
         raise _refusal(file, [f"line {line} is not UTF-8; save the file with the UTF-8 encoding"]) from None
     except (ValueError, RecursionError) as error:
-        raise _refusal(file, [f"it is not valid TOML: {error}"]) from None
+        raise _refusal(file, [f"it is not valid TOML: {error}{_look_alike(data, str(error))}"]) from None
     try:
         config = Config.model_validate(document, context={"folder": os.path.dirname(file)})
     except ValidationError as error:
@@ -53,6 +55,14 @@ def parse(data: bytes, file: str) -> Config:
     if problem := next(misplacements(config, file), None):
         raise _refusal(file, [problem])
     return config
+
+
+def _look_alike(data: bytes, problem: str) -> str:
+    """Pasted text has curly quotes and no-break spaces, which look right. The line may hold a secret."""
+    if not (place := re.search(r"at line (\d+), column (\d+)\)$", problem)):
+        return ""
+    found = data.decode("utf-8-sig").split("\n")[int(place[1]) - 1][int(place[2]) - 1 :][:1]
+    return "" if found.isascii() else f"; the character there is {unicodedata.name(found, ascii(found))}"
 
 
 def _refusal(file: str, problems: Iterable[str]) -> UsageError:

@@ -78,6 +78,8 @@ def test_severities_and_extensions_are_taken_as_typed(site, extension):
         ("[watch]\npoll_seconds = nan", ["watch.poll_seconds"]),
         ('[watch]\nignore = ["[z-a]"]', ["watch.ignore", "gitignore pattern"]),
         ("[watch\n", ["line 1"]),
+        ("[logs]\r\nkeep_days =\u00a09", ["line 2", "NO-BREAK SPACE"]),
+        ("[logs]\ndir = \u201clogs\u201d", ["line 2", "LEFT DOUBLE QUOTATION MARK"]),
         (b"#\n# caf\xe9", ["line 2", "UTF-8"]),
         ("".encode("utf-16"), ["UTF-8"]),
         ("#" * (2**20 + 1), ["1 MiB"]),

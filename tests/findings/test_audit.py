@@ -1,5 +1,7 @@
 import errno
+import fcntl
 import json
+import os
 import re
 
 import pytest
@@ -185,3 +187,12 @@ def test_its_own_failure_changes_no_exit_code_and_drops_nothing(site):
     daemon.stop()
     assert {"unclean-stop", "write-failed"} <= set(causes(audit(site)["Recorded"]))
     assert "through" not in json.dumps(site.ledger(verb="REVIEW")[0])
+
+
+def test_a_log_folder_that_cannot_be_locked_changes_no_exit_code(site, monkeypatch):
+    def refuse(*_):
+        raise OSError(errno.ENOLCK, os.strerror(errno.ENOLCK))
+
+    site.scan()
+    monkeypatch.setattr(fcntl, "flock", refuse)
+    assert "the audit failed; the next one covers the same: No locks available" in run("audit")
