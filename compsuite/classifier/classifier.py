@@ -78,12 +78,18 @@ class Classifier:
         numbers = self._shortlist.of(event, path, facts, age)
         windows = self._cover.over(path, event["type"] == "dir", time.time()) if self._windows.open else []
         matched = self._matching(numbers, event, path, windows, marks) if numbers else []
+        if event["event"] == "moved" and (left := self._left(event, path, facts, age)):
+            matched += self._matching(left, event, get_name(event, "previous_path"), windows, marks)
+            matched.sort(key=lambda rule: self._numbered.index(self._matchers[rule.name]))
         if not (matched or windows):
             return _NO_RULE
         severity, rule, window = decide(matched, windows)
         verdict = _NO_RULE
         if rule is not None:
-            reason = self._matchers[rule.name].reason(subject_of(event, path, facts, age), event.get("error"))
+            matcher = self._matchers[rule.name]
+            if matcher.follows_moves_out and not matcher.covers(path, event["type"] == "dir"):
+                path = get_name(event, "previous_path")
+            reason = matcher.reason(subject_of(event, path, facts, age), event.get("error"))
             verdict = severity.value, rule.name, reason
             # An episode begins only once it is told: until then, another rule has won each event.
             for counted in marks.get("counted", ()):
@@ -97,6 +103,15 @@ class Classifier:
                 # The format has it last.
                 event["state"] = event.pop("state")
         return verdict
+
+    def _left(self, event: Event, path: str, facts: tuple[str, ...], age: int) -> list[int]:
+        """The rules whose paths this move may have left."""
+        return [
+            number
+            for number in self._shortlist.of(event, get_name(event, "previous_path"), facts, age)
+            if (matcher := self._numbered[number]).follows_moves_out
+            and not matcher.covers(path, event["type"] == "dir")
+        ]
 
     def _matching(
         self, numbers: list[int], event: Event, path: str, windows: list[Planned], marks: Marks

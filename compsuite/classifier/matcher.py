@@ -19,6 +19,9 @@ class Matcher:
         self.place = repr((rule.paths, rule.except_paths))
         """Equal for rules that cover the same paths."""
         self.keeps_count = rule.more_than is not None or rule.silent_seconds is not None
+        events = rule.events or ()
+        # A rule that also lists `created` is about what arrives, and must not page for a clean-up.
+        self.follows_moves_out = rule.paths is not None and "moved" in events and "created" not in events
 
     def fits(self, subject: Subject) -> bool:
         """Whether all conditions hold but for those on the path's place and on a rate."""

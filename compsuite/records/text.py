@@ -15,13 +15,21 @@ _DELETE = 0x7F
 
 def as_text(name: str) -> str:
     r"""The name with `\xNN` for each byte that is not UTF-8."""
-    return name if name.isascii() else os.fsencode(name).decode("utf-8", "backslashreplace")
+    return name if name.isascii() else _bytes_of(name).decode("utf-8", "backslashreplace")
+
+
+def _bytes_of(name: str) -> bytes:
+    try:
+        return os.fsencode(name)
+    except UnicodeEncodeError:
+        # Text from a config, under a locale that has no such character.
+        return name.encode("utf-8", "surrogateescape")
 
 
 def put_name(fields: dict[str, Any], key: str, name: str) -> None:
     """Store a name under `key`, and its exact bytes under `key_b64` where the text loses them."""
     fields[key] = text = as_text(name)
-    if text is not name and text.encode() != (raw := os.fsencode(name)):
+    if text is not name and text.encode() != (raw := _bytes_of(name)):
         fields[f"{key}_b64"] = base64.b64encode(raw).decode()
 
 

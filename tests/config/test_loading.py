@@ -1,3 +1,4 @@
+import os
 import re
 import tomllib
 from importlib.resources import files
@@ -128,3 +129,9 @@ def test_the_flag_goes_before_the_variable_and_that_before_the_folder(site, monk
     monkeypatch.setenv("COMPSUITE_CONFIG", "config/variable")
     assert load_config().logs.dir == str(site.home / "variable")
     assert load_config("config/flag").logs.dir == str(site.home / "flag")
+
+
+def test_a_message_with_text_that_the_locale_lacks_is_still_a_message(site):
+    site.config.write_text('[[rules]]\nname = "Deë x"\nseverity = "Error"\n', encoding="utf-8")
+    ascii_only = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    assert "name" in site.cli("config", code=2, env=ascii_only).stderr

@@ -62,7 +62,7 @@ def test_a_call_centre(site):
         append(calls / "edited.wav", "more")
         (calls / "renamed.wav").rename(calls / "kept.wav")
         (calls / "hidden.wav").rename(calls / "hidden.txt")
-        (calls / "taken.wav").rename(site.root / "taken.wav")
+        (calls / "taken.wav").rename(site.root / "taken.txt")
         daemon.settle()
         daemon.stop()
     assert told(site, severity="Warning") == ["deleted ../voice_logs/early.json early-deletion"]
@@ -74,7 +74,8 @@ def test_a_call_centre(site):
         "modified ../voice_logs/call.wav recordings-are-final",
         "modified ../voice_logs/edited.wav recordings-are-final",
         "moved ../voice_logs/hidden.txt recordings-keep-their-names",
-        "moved taken.wav recordings-keep-their-names",
+        "moved ../voice_logs/kept.wav recordings-keep-their-names",
+        "moved taken.txt recordings-keep-their-names",
     ]
 
 
@@ -104,3 +105,19 @@ def test_what_changed_and_whose_it_is(site):
     site.write("b.txt", "new")
     site.scan()
     assert errors(site) == ["modified a.txt mode"]
+
+
+def test_a_move_out_matches_a_rule_on_moves_but_not_one_on_arrivals(site):
+    site.write("kept/a.txt")
+    site.write("barred/b.txt")
+    site.configure(
+        rules=[
+            rule("kept", paths=["outputs/kept/"], events=["moved", "deleted"]),
+            rule("barred", paths=["outputs/barred/"], events=["moved", "created"]),
+        ]
+    )
+    site.scan()
+    (site.root / "kept/a.txt").rename(site.root / "a.txt")
+    (site.root / "barred/b.txt").rename(site.root / "b.txt")
+    site.scan()
+    assert errors(site) == ["moved a.txt kept"]
