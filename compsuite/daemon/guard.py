@@ -46,13 +46,15 @@ class Guard:
         """Call it only when no write is owed."""
         self._folder.claim()
         head = self._state.position
-        if head.commit and self._has_changed(layout.ledger_name(head.day)) and self._journal.has_started:
+        times = [os.stat(self._folder / name).st_mtime_ns for name in ("", layout.LEDGER_FOLDER)]
+        names_changed = times != self._folder_times or self._clock() >= self._closed_days_due
+        head_changed = head.commit and self._has_changed(layout.ledger_name(head.day))
+        if self._journal.has_started and (head_changed or (names_changed and self._has_later_day())):
             self._inspector.inspect_again(ts)
         live = layout.ESCALATIONS, layout.audit_name(self._journal.day_for(ts))
         for log in live:
             self._check_live(log)
-        times = [os.stat(self._folder / name).st_mtime_ns for name in ("", layout.LEDGER_FOLDER)]
-        if times != self._folder_times or self._clock() >= self._closed_days_due:
+        if names_changed:
             self._folder_times, self._closed_days_due = times, self._clock() + CLOSED_DAYS_SECONDS
             self._inspector.inspect_closed_days()
             for log in [log for log in self._state.logs.lengths if log not in live]:
@@ -74,6 +76,11 @@ class Guard:
         before, self._stamps[name] = self._stamps.get(name, ()), self._stamp(name)
         return self._stamps[name] != before
 
+    def _has_later_day(self) -> bool:
+        """Left in place, it would have that day's commits put behind its bytes. An empty one does no harm."""
+        later = (layout.ledger_name(d) for d in self._folder.ledger_days() if d > self._state.position.day)
+        return any(self._folder.size(name) or self._folder.size(f"{name}.gz") for name in later)
+
     def _check_live(self, log: str) -> None:
         changed, stamp = self._has_changed(log), self._stamps[log]
         length = self._state.logs.lengths.get(log)
@@ -82,12 +89,12 @@ class Guard:
             self._report(log, 0, "it is gone")
         elif size != (length or 0):
             self._report(log, size, f"it has {size} bytes where the ledger says {length or 0}")
-        elif changed and size and not self._ends_as_recorded(log):
+        elif changed and size and self._ends_otherwise(log):
             self._report(log, size, "its last lines are not those that were written")
         else:
             return
         self._journal.open_lines.discard(log)
-        if size and self._read(log, size - 1, 1) != b"\n":
+        if size and self._read(log, size - 1, 1) not in (b"\n", None):
             self._journal.open_lines.add(log)
 
     def _check_closed(self, log: str) -> None:
@@ -97,20 +104,22 @@ class Guard:
         elif found and found.st_size != length:
             self._report(log, found.st_size, f"it has {found.st_size} bytes where the ledger says {length}")
 
-    def _ends_as_recorded(self, log: str) -> bool:
+    def _ends_otherwise(self, log: str) -> bool:
+        """A log that cannot be read has not been altered."""
         end = self._state.logs.lengths[log]
         recent = self._state.logs.recent
         appends = [a for a in recent if a.log == log and end - a.offset <= MAX_COMPARED_BYTES]
         start = appends[0].offset if appends else end
-        data = memoryview(self._read(log, start, end - start) if start < end else b"")
-        return all(
-            hashlib.sha256(data[a.offset - start :][: a.size]).hexdigest() == a.sha256 for a in appends
+        data = self._read(log, start, end - start) if start < end else None
+        return data is not None and any(
+            hashlib.sha256(memoryview(data)[a.offset - start :][: a.size]).hexdigest() != a.sha256
+            for a in appends
         )
 
-    def _read(self, log: str, offset: int, size: int) -> bytes:
+    def _read(self, log: str, offset: int, size: int) -> bytes | None:
         data, reading = read_bytes(self._folder / log, offset=offset, limit=size)
         self._journal.add_ahead(read_record(log, "recovery", *reading[:3], offset))
-        return data
+        return None if reading.error else data
 
     def _report(self, log: str, size: int | None, what: str) -> None:
         reason = f"{what}. Run `compsuite verify`, and keep logrotate and editors away from the logs"

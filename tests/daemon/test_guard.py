@@ -5,6 +5,8 @@ import shutil
 
 import pytest
 
+from tests.support.powers import WITHOUT_POWERS
+
 CHANGES = {
     "deleted": lambda path: path.unlink(),
     "truncated": lambda path: os.truncate(path, 0),
@@ -77,3 +79,28 @@ def test_the_whole_folder_may_be_removed(site):
     daemon.stop()
     site.scan()
     assert sorted(site.news()) == ["created later.txt", "ledger-damaged", "log-altered", "log-altered"]
+
+
+def test_a_log_that_is_closed_for_a_while_is_unwritable_and_not_altered(site):
+    site.write("a.sh")
+    daemon = site.spawn(command=WITHOUT_POWERS)
+    (site.logs / "escalations.log").chmod(0)
+    site.write("b.sh")
+    daemon.until(lambda: "log-unwritable" in daemon.stderr)
+    (site.logs / "escalations.log").chmod(0o640)
+    daemon.until(lambda: site.events(rule="log-unwritable"))
+    assert system_events(site) == ["log-unwritable"]
+
+
+@pytest.mark.parametrize("suffix", ["", ".gz"])
+def test_a_later_day_that_is_planted_is_set_aside_at_once(site, suffix):
+    daemon = site.start()
+    daemon.idle()
+    planted = site.logs / f"provenance/provenance-2099-01-01.ndjson{suffix}"
+    planted.write_text("junk\n")
+    daemon.until(site.events)
+    assert not planted.exists()
+    assert [file.read_text() for file in site.logs.glob("provenance/torn-*")] == ["junk\n"]
+    daemon.stop()
+    site.scan()
+    assert site.news() == ["ledger-damaged"]

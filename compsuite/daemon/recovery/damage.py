@@ -39,7 +39,7 @@ class LedgerInspector:
     recorder: Recorder
 
     def inspect_again(self, ts: str) -> None:
-        """The newest file has changed under the running daemon."""
+        """The newest file has changed under the running daemon, or a later one has turned up."""
         head = self.state.position
         reader = CommitReader(self.folder, self.trusted, head, LOOK_BACK_BYTES)
         for _ in reader:
