@@ -24,14 +24,24 @@ def _losses(old: Data, new: Data) -> Iterator[str]:
             yield f"the root {root} is no longer watched"
     sinks = _by_key(new["sinks"])
     yield from (f"the sink {name} is removed" for name in _by_key(old.get("sinks", [])) if name not in sinks)
-    before, after = old["watch"]["ignore"], new["watch"]["ignore"]
-    yield from (f"{line} is now ignored" for line in after if line not in before and line[0] != "!")
-    yield from (f"{line[1:]} is now ignored" for line in before if line not in after and line[0] == "!")
+    yield from _newly_ignored(old["watch"]["ignore"], new["watch"]["ignore"])
     rules = _error_rules(new)
     for rule in _error_rules(old):
         if not any(_covers(other, rule) for other in rules):
             kept = any(other["name"] == rule["name"] for other in rules)
             yield f"the Error rule {rule['name']} is {'narrowed' if kept else 'removed, off or lowered'}"
+
+
+def _newly_ignored(before: list[str], after: list[str]) -> Iterator[str]:
+    """The last pattern that matches decides, so a `!` is also undone by a pattern that moves behind it."""
+    was, now = ({line: at for at, line in enumerate(lines)} for lines in (before, after))
+    hiding = [line for line in now if line[0] != "!"]
+    yield from (f"{line} is now ignored" for line in hiding if line not in was)
+    for kept in (line for line in was if line[0] == "!"):
+        if kept not in now:
+            yield f"{kept[1:]} is now ignored"
+        elif any(line in was and was[line] < was[kept] and now[line] > now[kept] for line in hiding):
+            yield f"{kept} no longer comes after the patterns that it made an exception to"
 
 
 def _error_rules(config: Data) -> list[Data]:

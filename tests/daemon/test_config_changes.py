@@ -63,6 +63,23 @@ def test_only_an_error_rule_that_matches_less_reduces_coverage(site, rules, rule
     assert site.news() == [rule]
 
 
+@pytest.mark.parametrize(
+    ("ignore", "rule"),
+    [
+        (["*.bak", "*.tmp", "!keep.tmp"], "config-changed"),
+        (["*.bak", "!keep.tmp", "*.tmp"], "coverage-reduced"),
+        (["*.tmp", "*.bak", "!keep.tmp", "*.tmp"], "coverage-reduced"),
+        (["*.tmp", "*.bak"], "coverage-reduced"),
+    ],
+)
+def test_an_exception_that_is_undone_reduces_coverage(site, ignore, rule):
+    site.configure(watch={"ignore": ["*.tmp", "*.bak", "!keep.tmp"]})
+    site.scan()
+    site.configure(watch={"ignore": ignore})
+    site.scan()
+    assert site.news() == [rule]
+
+
 def test_sighup_loses_no_event_and_a_bad_file_leaves_the_old_config_in_force(site):
     daemon = site.spawn()
     site.configure(rules=[FINAL])
