@@ -1,10 +1,13 @@
 """When a checkpoint is worth its writing."""
 
+import errno
+import os
 from collections.abc import Callable
 
 from compsuite.daemon.aftermath import Aftermath
 from compsuite.daemon.journal import Journal
 from compsuite.errors import describe
+from compsuite.provenance.folder import LogFolder
 from compsuite.records import layout
 from compsuite.records.record import Commit, new_record
 from compsuite.state.snapshot import snapshot_lines
@@ -21,8 +24,14 @@ _REASONS_TO_WRITE = ("ledger-damaged", "checkpoint-damaged", "checkpoint-missing
 
 class Checkpoints:
     def __init__(
-        self, state: State, journal: Journal, aftermath: Aftermath, clock: Callable[[], float]
+        self,
+        folder: LogFolder,
+        state: State,
+        journal: Journal,
+        aftermath: Aftermath,
+        clock: Callable[[], float],
     ) -> None:
+        self._path = folder / layout.CHECKPOINT
         self._state = state
         self._journal = journal
         self._aftermath = aftermath
@@ -44,6 +53,9 @@ class Checkpoints:
     def write(self) -> None:
         """Call it only with an empty journal, when the state is exactly that of the last commit."""
         try:
+            # Once committed, the rename is owed, and nothing else is recorded until it works.
+            if os.path.isdir(self._path):
+                raise OSError(errno.EISDIR, os.strerror(errno.EISDIR))
             self._aftermath.sync()
             record = self._journal.stage_file(layout.CHECKPOINT, "checkpoint", snapshot_lines(self._state))
             self._is_urgent = False

@@ -66,7 +66,7 @@ class Writer:
         self.inspector = LedgerInspector(folder, keys.trusted, state, journal, aftermath, recorder)
         self.guard = Guard(folder, state, journal, recorder, self.inspector, clock)
         self._reflector = Reflector(folder, state, journal, config.reflection)
-        self._checkpoints = Checkpoints(state, journal, aftermath, clock)
+        self._checkpoints = Checkpoints(folder, state, journal, aftermath, clock)
 
     def start(self) -> None:
         """Add the run's first records. `flush` commits them."""
@@ -103,6 +103,8 @@ class Writer:
             if not self.journal.has_started and error.errno not in _NO_ROOM:
                 raise
             self.stall.failed(error)
+            # The loop does not time its steps meanwhile, and a long wait must not look like a suspension.
+            self.time.step()
         return not self.stall
 
     def flush_or_fail(self) -> None:

@@ -142,9 +142,19 @@ def test_a_ledger_cut_back_to_an_earlier_seal_is_noticed(stopped):
     assert restart_twice(stopped) == ["moved c.txt", "ledger-damaged", "log-altered", "moved c.txt"]
 
 
-def test_a_ledger_that_is_gone_is_noticed(stopped):
-    ledger(stopped).unlink()
-    assert restart_twice(stopped).count("ledger-damaged") == 1
+@pytest.mark.parametrize("wipe", [os.unlink, lambda path: os.truncate(path, 0)], ids=["gone", "emptied"])
+def test_a_ledger_that_is_wiped_is_damage_and_no_crash(stopped, wipe):
+    wipe(ledger(stopped))
+    news = restart_twice(stopped)
+    assert (news.count("ledger-damaged"), news.count("unclean-stop")) == (1, 0)
+
+
+def test_a_folder_in_the_checkpoints_place_does_not_stop_the_recording(stopped):
+    (stopped.logs / ".state.json").unlink()
+    (stopped.logs / ".state.json").mkdir()
+    stopped.write("c.txt")
+    assert restart_twice(stopped) == ["checkpoint-missing", "created c.txt"]
+    assert stopped.ledger(verb="WRITE", target=".state.json")[-1]["error"] == "Is a directory"
 
 
 @pytest.mark.parametrize("day", [1, 2])

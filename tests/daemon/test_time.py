@@ -6,6 +6,7 @@ import sys
 from freezegun import freeze_time
 
 from compsuite.daemon import timewatch
+from tests.support.faults import Injector
 
 
 def days(site):
@@ -46,6 +47,22 @@ def test_a_daemon_that_stood_still_reports_the_gap(site, monkeypatch):
     daemon.daemon.writer.clock._raw -= 2 * timewatch.GAP_SECONDS
     daemon.step()
     assert "coverage-gap" in site.news()
+
+
+def test_a_long_wait_for_room_is_not_taken_for_standing_still(site, monkeypatch):
+    monkeypatch.setattr(timewatch, "STEP_SECONDS", float("inf"))
+    daemon = site.start()
+    daemon.idle()
+    with Injector("ENOSPC", at=1, length=10**6):
+        site.write("a.txt")
+        daemon.until(lambda: daemon.console.alerts)
+        for _ in range(4):
+            daemon.daemon.writer.clock._raw -= timewatch.GAP_SECONDS / 2
+            daemon.step()
+    daemon.settle()
+    daemon.idle()
+    assert site.news() == ["log-unwritable", "created a.txt"]
+    assert site.events()[0]["gap_seconds"] > timewatch.GAP_SECONDS
 
 
 def test_the_heartbeat_is_published_and_is_no_action(site):

@@ -30,8 +30,10 @@ def recover(history: History, inspector: LedgerInspector, ts: str) -> None:
         raise _no_authentic_seal(folder, history.reader.foreign_key)
     damage = inspector.examine(history.reader, ts)
     unfinished = [] if stopped else [f"the last run made its last commit at {state.activity.last_ts}"]
+    # No crash takes away commits whose lines are in the logs.
+    wiped = head.commit == 0 and folder.audit_days()
     for tail in tails:
-        (unfinished if tail in crashes else damage.causes).append(inspector.set_aside(tail))
+        (unfinished if tail in crashes and not wiped else damage.causes).append(inspector.set_aside(tail))
     claim = history.checkpoint_claim
     # A checkpoint whose own record went with a part of the ledger is no second fault.
     explained = _add_lost_end(history, folder, tails, damage) or (
