@@ -57,7 +57,7 @@ def dry_scan(file: str, signals: "Signals", full: bool, json: bool) -> "dict[Sev
     from compsuite.daemon.console import choose_console
     from compsuite.daemon.rehearsal import rehearse
 
-    rehearsal = rehearse(file, choose_console(), signals, full)
+    rehearsal = rehearse(file, choose_console(signals), signals, full)
     counts, rules = rehearsal.counts(), rehearsal.rules()
     totals = {severity.value: count for severity, count in counts.items()}
     show([{"counts": totals, "rules": rules}] if json else _forecast(totals, rules))

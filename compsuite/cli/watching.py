@@ -28,7 +28,7 @@ def run(
     from compsuite.daemon.loop import Daemon
     from compsuite.daemon.service.notify import Notifier
 
-    file, console = locate(config), choose_console()
+    file, console = locate(config), choose_console(signals)
     console.manager = Notifier.from_environment()
     if init and (installed := install(file, [], None)).created:
         console.note("initialised", created=installed.created, fingerprint=installed.fingerprint)
@@ -70,7 +70,7 @@ def scan(
     elif json:
         raise UsageError("--json goes with --dry-run. After a real scan, use `compsuite log --json`.")
     else:
-        with Daemon(locate(config), choose_console(), signals, once=True, full=full) as daemon:
+        with Daemon(locate(config), choose_console(signals), signals, once=True, full=full) as daemon:
             counts = daemon.run()
         print("Recorded " + ", ".join(f"{counts[severity]} {severity}" for severity in Severity))
     if threshold and any(counts[severity] for severity in Severity if severity.rank >= threshold.rank):

@@ -4,8 +4,9 @@ import os
 from functools import cached_property
 from typing import Any
 
-from compsuite.daemon.outlet import Outlet
+from compsuite.daemon.outlet import Outlet, fill_closed_streams
 from compsuite.daemon.service.notify import Notifier
+from compsuite.daemon.signals import Signals
 from compsuite.records.lines import event_line
 from compsuite.records.record import Record
 from compsuite.records.text import as_text, dumps, inert
@@ -17,8 +18,10 @@ MAX_LOGGED_PER_COMMIT = 20
 class Console:
     """The quiet one, for the Python API: marker lines and nothing else."""
 
-    def __init__(self) -> None:
+    def __init__(self, signals: Signals | None = None) -> None:
+        fill_closed_streams()
         self.manager = Notifier()
+        self.signals = signals or Signals()
         self._out = Outlet(1)
         self._err = Outlet(2)
 
@@ -37,8 +40,8 @@ class Console:
 
     def close(self) -> None:
         self.end_progress()
-        self._err.drain()
-        self._out.drain()
+        for outlet in (self._err, self._out):
+            outlet.drain(lambda: self.signals.stop)
 
 
 class ServiceConsole(Console):
@@ -72,10 +75,10 @@ class ServiceConsole(Console):
 
 
 class TerminalConsole(Console):
-    def __init__(self) -> None:
+    def __init__(self, signals: Signals) -> None:
         from rich.console import Console as Screen
 
-        super().__init__()
+        super().__init__(signals)
         self._screen = Screen(file=self._err, highlight=False)  # type: ignore[arg-type]
         self._bar: Any = None
 
@@ -121,5 +124,5 @@ class TerminalConsole(Console):
             self._bar = None
 
 
-def choose_console() -> Console:
-    return TerminalConsole() if os.isatty(2) else ServiceConsole()
+def choose_console(signals: Signals) -> Console:
+    return TerminalConsole(signals) if os.isatty(2) else ServiceConsole(signals)

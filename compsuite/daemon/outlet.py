@@ -5,10 +5,19 @@ import io
 import os
 import select
 import threading
+import time
+from collections.abc import Callable
 
 MAX_WAITING_BYTES = 16 << 20
 PIECE_BYTES = 4096
 PATIENCE_SECONDS = 1.0
+
+
+def fill_closed_streams() -> None:
+    """Or the next files to be opened would get their numbers, and with them what is written there."""
+    while (fd := os.open(os.devnull, os.O_RDWR)) <= 2:
+        os.set_inheritable(fd, True)
+    os.close(fd)
 
 
 class Outlet(io.TextIOBase):
@@ -40,11 +49,13 @@ class Outlet(io.TextIOBase):
                 self._thread.start()
         return len(text)
 
-    def drain(self) -> None:
-        """Wait for as long as the reader keeps reading."""
+    def drain(self, in_a_hurry: Callable[[], bool]) -> None:
+        """Wait for as long as the reader keeps reading, but in a hurry no longer than for a silent one."""
+        deadline = time.monotonic() + PATIENCE_SECONDS
         with self._changed:
-            while self._waiting and self._changed.wait(PATIENCE_SECONDS):
-                pass
+            while self._waiting and self._changed.wait(deadline - time.monotonic()):
+                if not in_a_hurry():
+                    deadline = time.monotonic() + PATIENCE_SECONDS
 
     def _pour(self) -> None:
         while piece := self._next_piece():

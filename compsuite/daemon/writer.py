@@ -30,6 +30,14 @@ from compsuite.records.text import as_text
 from compsuite.records.times import now
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
+# A stop waits this long for the replay, so that a short start still ends as a recorded run.
+REPLAY_GRACE_SECONDS = 1.0
+
+
+class _Stopped(CannotWork):
+    """A daemon that ends because it was told to has not failed."""
+
+    exit_code = 0
 
 
 class Writer:
@@ -46,9 +54,15 @@ class Writer:
         """Take the lock, which the caller releases, and rebuild the state. `reads` has the config's READ."""
         keys = load_keys(config.seal, reads)
         folder.claim()
-        self._history = load_history(
-            folder, keys.trusted, reads, lambda: console.manager.pulse(lambda: "Replaying the ledger")
-        )
+
+        def pulse() -> None:
+            console.manager.pulse(lambda: "Replaying the ledger")
+            if console.signals.stop and clock() > REPLAY_GRACE_SECONDS:
+                raise (_Stopped if command == "run" else CannotWork)(
+                    "stopped while the ledger was being replayed. Nothing was written."
+                )
+
+        self._history = load_history(folder, keys.trusted, reads, pulse)
         self.file, self._reads = file, reads
         self.config = config
         self.command = command

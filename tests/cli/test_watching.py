@@ -6,6 +6,11 @@ import subprocess
 
 import pytest
 
+from compsuite import CannotWork
+from compsuite.daemon import writer
+from compsuite.daemon.console import Console
+from compsuite.daemon.loop import Daemon
+from compsuite.daemon.signals import Signals
 from tests.support.daemons import COMMAND
 from tests.support.waiting import wait_for
 
@@ -86,3 +91,40 @@ def test_a_reader_that_stops_reading_does_not_stop_the_daemon(site):
             assert process.wait(30) == 0
         finally:
             process.kill()
+
+
+def test_a_slow_reader_does_not_hold_up_a_stop(site):
+    for number in range(1000):
+        site.write(f"{number:0>200}.sh")
+    with subprocess.Popen([*COMMAND, "run"], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as process:
+        try:
+            wait_for(lambda: site.ledger(detail="ready"))
+            process.terminate()
+            shown = bytearray()
+            wait_for(
+                lambda: shown.extend(os.read(process.stderr.fileno(), 256)) or process.poll() is not None
+            )
+            assert process.returncode == 0
+            assert (shown + process.stderr.read()).count(b"!!! ") < len(site.escalations())
+        finally:
+            process.kill()
+
+
+def test_it_works_with_its_standard_streams_closed(site):
+    site.write("a.sh")
+    daemon = site.spawn(ready=False, command=["sh", "-c", 'exec "$@" <&- >&- 2>&-', "sh", *COMMAND])
+    daemon.until(lambda: site.ledger(detail="ready"))
+    daemon.stop()
+    assert site.news() == ["baseline a.sh"]
+
+
+@pytest.mark.parametrize(("once", "code"), [(False, 0), (True, 3)], ids=["run", "scan"])
+def test_a_stop_ends_a_long_replay_with_nothing_written(site, monkeypatch, once, code):
+    site.scan()
+    before = site.ledger()
+    monkeypatch.setattr(writer, "REPLAY_GRACE_SECONDS", 0)
+    signals = Signals()
+    signals.stop = True
+    with pytest.raises(CannotWork, match="replayed") as stopped:
+        Daemon(str(site.config), Console(signals), signals, once).__enter__()
+    assert (stopped.value.exit_code, site.ledger()) == (code, before)
