@@ -142,7 +142,15 @@ def test_a_ledger_cut_back_to_an_earlier_seal_is_noticed(stopped):
     assert restart_twice(stopped) == ["moved c.txt", "ledger-damaged", "log-altered", "moved c.txt"]
 
 
-@pytest.mark.parametrize("wipe", [os.unlink, lambda path: os.truncate(path, 0)], ids=["gone", "emptied"])
+@pytest.mark.parametrize(
+    "wipe",
+    [
+        os.unlink,
+        lambda path: os.truncate(path, 0),
+        lambda path: path.symlink_to(path.rename("elsewhere").absolute()),
+    ],
+    ids=["gone", "emptied", "made a link"],
+)
 def test_a_ledger_that_is_wiped_is_damage_and_no_crash(stopped, wipe):
     wipe(ledger(stopped))
     news = restart_twice(stopped)

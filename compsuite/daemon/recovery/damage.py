@@ -2,6 +2,7 @@
 
 import hashlib
 import itertools
+import os
 import zlib
 from dataclasses import dataclass, field
 from functools import partial
@@ -63,10 +64,12 @@ class LedgerInspector:
             if place < (head.day, head.offset) and str(place) not in self.state.logs.known_breaks:
                 damage.causes.append(f"the chain breaks at byte {place.offset} of day {place.day}")
                 damage.breaks.append(str(place))
+        for name in dict.fromkeys(map(layout.ledger_name, (head.day, self.journal.day_for(ts)))):
+            if os.path.lexists(self.folder / name) and not self.folder.stat(name):
+                self.aftermath.owe(partial(discard, self.folder / name))
+                damage.causes.append(f"{name} was no regular file")
         if head.commit and not self._head_is_in_place(ts):
             name = layout.ledger_name(head.day)
-            if not self.folder.stat(name):
-                discard(self.folder / name)
             size = self.folder.size(name)
             damage.causes.append(f"commit {head.commit} is no longer where it was written in day {head.day}")
             # The next commit starts at one of these, as it ends an open line first.
