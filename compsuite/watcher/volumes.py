@@ -1,6 +1,7 @@
 """Roots and the mounts below them: which folder is expected at each, and whether it is still there."""
 
 import errno
+import os
 from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
@@ -8,7 +9,7 @@ from typing import Any
 from compsuite.config.model import Watch
 from compsuite.config.placement import real_root
 from compsuite.paths.patterns import Patterns
-from compsuite.paths.tree import nearest
+from compsuite.paths.tree import is_within, nearest
 from compsuite.records.record import new_record
 from compsuite.state.state import State
 from compsuite.watcher.mounts import is_remote, mounts_of, read_mounts
@@ -114,9 +115,21 @@ class Volumes:
             self.lose(volume, "another, empty folder is in its place, as when a mount is dropped")
             return False
         if known != (device, inode):
+            if known is not None and volume in self.roots and not self._resolve_again(volume):
+                self.lose(volume, "it now leads to the log folder, or to a folder above or in it")
+                return False
             self._set_identity(volume, (device, inode))
             if known is not None:
                 self._on_change(volume)
+        return True
+
+    def _resolve_again(self, root: str) -> bool:
+        """A root that is a link may have been pointed elsewhere. Returns whether it may be watched there."""
+        assert self._state.config is not None
+        real, logs = real_root(root), os.path.realpath(self._state.config["logs"]["dir"])
+        if is_within(real, logs) or is_within(logs, real):
+            return False
+        self.real_roots[self.roots.index(root)] = real
         return True
 
     def _strike(self, volume: str, why: str, hung: bool, started: float, now: float) -> bool:

@@ -61,6 +61,30 @@ def test_a_root_may_be_a_link(site, backend):
     assert site.news() == ["created a.txt"]
 
 
+def test_a_root_that_is_a_link_may_be_pointed_elsewhere_but_not_at_the_logs(site):
+    for name in ("old", "new"):
+        (site.outside / name).mkdir()
+        (site.outside / name / "a.txt").write_text(name)
+
+    def point_at(target):
+        (site.home / "next").symlink_to(target)
+        (site.home / "next").rename(site.root)
+
+    site.root.rmdir()
+    point_at(site.outside / "old")
+    daemon = site.start()
+    point_at(site.outside / "new")
+    daemon.settle()
+    (site.root / "back").symlink_to(site.outside / "old/a.txt")
+    daemon.settle()
+    point_at(site.logs)
+    daemon.until(lambda: site.events(rule="root-lost"))
+    point_at(site.outside / "new")
+    daemon.until(lambda: site.events(rule="root-restored"))
+    assert rules(site) == ["outside-root", "root-lost", "root-restored"]
+    assert site.replayed() == site.on_disk()
+
+
 def test_a_folder_that_is_renamed_or_removed_during_a_scan_leaves_no_ghost(site, backend):
     for number in range(900):
         site.write(f"{'ab'[number % 2]}/{number % 150}/{number}.txt")
