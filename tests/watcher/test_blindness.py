@@ -100,8 +100,8 @@ def test_a_folder_that_is_renamed_or_removed_during_a_scan_leaves_no_ghost(site,
 @pytest.mark.parametrize(
     ("name", "told"), [("outputs", ["root-lost", "root-restored"]), ("d", ["unreadable"])]
 )
-def test_listings_that_fail_are_one_error_and_it_catches_up(site, monkeypatch, name, told):
-    site.configure(watch={"backend": "poll"})
+def test_listings_that_fail_are_one_error_and_it_catches_up(site, backend, monkeypatch, name, told):
+    site.configure(watch={"rescan_seconds": 0.05})
     site.write("d/kept.txt")
     fail = flaky_workers(site, monkeypatch)
     daemon = site.start()

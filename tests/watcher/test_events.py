@@ -184,6 +184,8 @@ def test_links_are_recorded_and_never_followed(site):
         str(site.outside): "outside-root",
         str(site.other_root / "missing"): "default",
     }
+    daemon.stop()
+    site.scan()
     assert len(site.events()) == 3
 
 

@@ -47,7 +47,7 @@ def test_files_that_come_and_go_are_told_and_classified(site, end):
     assert site.replayed() == {}
 
 
-def test_a_huge_file_delays_neither_an_escalation_nor_a_stop(site):
+def test_a_huge_file_delays_neither_an_escalation_nor_a_stop(site, backend):
     daemon = site.spawn()
     with (site.root / "big.wav").open("wb") as big:
         big.truncate(90 << 30)
@@ -112,6 +112,21 @@ def test_churn_leaves_nothing_behind_in_memory(site):
         {},
         {},
     )
+
+
+def test_churn_leaves_nothing_behind_in_the_checkpoint(site):
+    file, sizes = site.write("0.txt"), []
+    for numbers in (range(1, 100), range(100, 600)):
+        daemon = site.start()
+        for number in numbers:
+            file = file.rename(site.root / f"{number}.txt")
+            site.write(f"gone{number}.txt").unlink()
+            if number % 20 == 0:
+                daemon.step()
+        daemon.settle()
+        daemon.stop()
+        sizes.append((site.logs / ".state.json").read_text().count(".txt"))
+    assert sizes[1] < sizes[0] + 10
 
 
 def test_the_rolling_rehash_finds_what_left_no_trace_in_the_stat(site, backend):
