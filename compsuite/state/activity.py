@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from compsuite.paths.tree import nearest
 from compsuite.records.events import Event
 from compsuite.records.lines import event_line
 from compsuite.records.record import WATCHING_COMMANDS, Commit, Record
@@ -89,6 +90,10 @@ class Activity:
                 cause = "not running" if self.watcher_stopped else "not running, after a crash"
                 self._add_gap(self.watched_ts, ts, cause)
             self.command = record["command"]
+        if "config" in record:
+            roots = record["config"]["watch"]["roots"]
+            for path in [path for path in self.lost_since if nearest(path, roots) is None]:
+                self._add_gap(self.lost_since.pop(path), ts, f"{path} was lost")
         self.stopped = record["detail"] == "stop"
 
     def _apply_reflect(self, record: Record, ts: str, escalations_length: int) -> None:

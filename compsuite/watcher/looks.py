@@ -17,7 +17,7 @@ from compsuite.watcher.worker import protocol as p
 
 PATHS_PER_JOB = 512
 # The largest file that each lane reads. Each has its own workers, so no file waits behind a much larger one.
-LANE_BYTES = (4 << 20, 256 << 20, 1 << 63)
+LANE_BYTES = (4 << 20, 256 << 20, 4 << 30, 1 << 63)
 _UNKNOWN_FILE = Entry(stat.S_IFREG, 0, 0, 0, 0, 0, 0)
 
 

@@ -42,6 +42,20 @@ def test_a_day_that_ended_while_stopped_is_summed_up_at_the_next_start_with_its_
     assert "27.0 hours" in (site.logs / "reflections/daily-2030-01-01.md").read_text()
 
 
+def test_the_gap_of_a_lost_root_ends_when_it_leaves_the_config(site):
+    with freeze_time("2030-01-01 12:00", tick=True):
+        site.scan()
+        site.other_root.rmdir()
+        site.scan()
+        site.configure(watch={"roots": [str(site.root)]})
+        site.scan()
+    for day in ("2030-01-02", "2030-01-03"):
+        with freeze_time(day, tick=True):
+            site.scan()
+    summaries = sorted(site.logs.glob("reflections/daily-*"))
+    assert ["voice_logs was lost" in page.read_text() for page in summaries] == [True, False]
+
+
 def test_a_daemon_that_stood_still_reports_the_gap(site, monkeypatch):
     daemon = site.start()
     daemon.daemon.writer.clock._raw -= 2 * timewatch.GAP_SECONDS
