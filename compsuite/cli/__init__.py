@@ -8,7 +8,18 @@ from typing import Annotated
 import typer
 
 from compsuite import __version__
-from compsuite.cli import alerts, auditor, findings, operating, queries, setup, tuning, watching, windows
+from compsuite.cli import (
+    alerts,
+    auditor,
+    findings,
+    operating,
+    queries,
+    report,
+    setup,
+    tuning,
+    watching,
+    windows,
+)
 from compsuite.errors import CannotWork, CompSuiteError, describe
 
 app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
@@ -18,6 +29,7 @@ app.command()(watching.scan)
 app.command()(setup.config)
 app.command()(auditor.verify)
 app.command()(auditor.export)
+app.command()(report.report)
 app.command()(alerts.test_alert)
 app.command()(queries.log)
 app.command()(queries.history)

@@ -1,0 +1,85 @@
+"""`report`."""
+
+from typing import Annotated
+
+import typer
+
+from compsuite.cli.auditor import _progress_bar
+from compsuite.cli.options import (
+    ConfigOption,
+    JsonOption,
+    LogsOption,
+    SinceOption,
+    UntilOption,
+    config_from,
+    period,
+)
+from compsuite.errors import CannotWork, UsageError
+
+
+def report(
+    output: Annotated[str, typer.Option(metavar="FILE", help="The page; outside the roots and the logs.")],
+    config: ConfigOption = None,
+    logs: LogsOption = None,
+    key: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="PUB", help="A trusted public key; repeat it, oldest first. Default: the config's."
+        ),
+    ] = None,
+    anchor: Annotated[
+        list[str] | None,
+        typer.Option(metavar="FILE", help="A file with SEAL lines that were copied elsewhere earlier."),
+    ] = None,
+    since: SinceOption = None,
+    until: UntilOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Write one HTML page for an auditor. Exit 0: it says PASS. 1: it says FAIL. 3: there is no page.
+
+    Example: compsuite report --since 2026-10-01 --until 2026-12-31 --output q4.html
+    """
+    import base64
+    import json
+
+    from compsuite import verify as verifier
+    from compsuite.report.output import check_output, write_whole
+    from compsuite.report.page import render
+    from compsuite.report.reading import Reading
+    from compsuite.verify.keys import load_key
+    from compsuite.verify.text import inert
+
+    start, end = period(since, until)
+    keys, anchors, folder = key or [], anchor or [], logs or ""
+    roots, inputs = [], [*keys, *anchors]
+    if logs is None or config is not None:
+        from compsuite.config.loading import locate
+
+        loaded = config_from(config)
+        own_keys = [*loaded.seal.previous_keys, loaded.seal.public_key]
+        folder, roots, keys = logs or loaded.logs.dir, loaded.watch.roots, keys or own_keys
+        inputs += [locate(config), loaded.seal.key, *own_keys]
+    check_output(output, folder, roots, inputs)
+    try:
+        with _progress_bar() as progress:
+            verdict = verifier.verify(
+                folder,
+                keys=keys,
+                anchors=anchors,
+                since=start,
+                until=end,
+                accept_export=logs is not None,
+                progress=progress,
+            )
+        trusted = [base64.b64encode(load_key(path)).decode() for path in keys]
+    except verifier.BadRequest as error:
+        raise UsageError(str(error)) from None
+    except verifier.CannotCheck as error:
+        raise CannotWork(f"could not check: {error}") from None
+    reading = Reading(verdict, trusted or None, start, end)
+    write_whole(check_output(output, folder, reading.newest_roots, ()), render(reading))
+    if as_json:
+        print(json.dumps({"output": output, "ok": verdict.ok, "events": reading.severities}))
+    else:
+        print(inert(f"Wrote {output}. Verification: {'PASS' if verdict.ok else 'FAIL; the page says why'}."))
+    raise typer.Exit(0 if verdict.ok else 1)

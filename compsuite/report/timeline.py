@@ -1,0 +1,109 @@
+"""The time axis that all charts share, and the places of things on it, in percent of its width."""
+
+import datetime
+import math
+from collections import Counter
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from compsuite.records.times import DAY_SECONDS as DAY
+from compsuite.records.times import seconds_of
+
+MAX_BARS = 100
+MAX_TICKS = 8
+NARROWEST = 0.25
+_STEPS = {
+    1: "second",
+    **{n: f"{n} seconds" for n in (5, 15)},
+    60: "minute",
+    **{n * 60: f"{n} minutes" for n in (5, 15, 30)},
+    3600: "hour",
+    **{n * 3600: f"{n} hours" for n in (3, 6, 12)},
+    DAY: "day",
+    2 * DAY: "2 days",
+    7 * DAY: "week",
+    **{n * 7 * DAY: f"{n} weeks" for n in (2, 4, 13, 26, 52, 520, 5200, 104_000)},
+}
+# The earliest time there is, and a Monday: bars of a week begin on one.
+_ORIGIN = datetime.datetime.min.replace(tzinfo=datetime.UTC)
+
+
+class Box(NamedTuple):
+    x: float
+    width: float
+
+
+class Bar(NamedTuple):
+    box: Box
+    height: float
+    start: str
+    events: int
+
+
+class Timeline:
+    def __init__(self, start: str, end: str) -> None:
+        self.start, self.end = start, end
+        self.seconds = _at(end) - _at(start)
+        self._step = next(step for step in _STEPS if self.seconds <= step * MAX_BARS)
+        self.unit = _STEPS[self._step]
+        self._left = _at(start) // self._step * self._step
+        self._bars = max(1, math.ceil((_at(end) - self._left) / self._step))
+        self._counts: Counter[tuple[str, int]] = Counter()
+
+    def count(self, ts: str, severities: Counter[str]) -> None:
+        """A time off the axis, as after a step of the clock, goes to the nearer end."""
+        bar = min(max(0, int((_at(ts) - self._left) // self._step)), self._bars - 1)
+        self._counts.update({(severity, bar): count for severity, count in severities.items()})
+
+    def bars(self, severity: str) -> list[Bar]:
+        """Each severity has its own scale, or a first scan's baseline would flatten all Errors."""
+        counts = {bar: count for (kind, bar), count in sorted(self._counts.items()) if kind == severity}
+        width, peak = min(100 / self._bars * 0.8, 6), max(counts.values(), default=0)
+        return [
+            Bar(
+                Box(round(100 * (bar + 0.5) / self._bars - width / 2, 2), round(width, 2)),
+                round(max(5, 100 * count / peak), 1),
+                _time(self._left + bar * self._step).isoformat(),
+                count,
+            )
+            for bar, count in counts.items()
+        ]
+
+    def box(self, start: str, end: str) -> Box:
+        """Wide enough to be seen, however short the time."""
+        left, right = self._x(_at(max(start, self.start))), self._x(_at(min(end, self.end)))
+        return Box(min(left, 100 - NARROWEST), round(max(NARROWEST, right - left), 2))
+
+    def ticks(self) -> list[tuple[float, str]]:
+        step = next(step for step in _STEPS if self.seconds <= step * MAX_TICKS)
+        first, last = math.ceil(self._left / step), math.floor(_at(self.end) / step)
+        times = [n * step for n in range(first, last + 1)]
+        return [(self._x(at), _label(at, step)) for at in times if self._x(at) < 93]
+
+    def share_outside(self, spans: Iterable[tuple[str, str]]) -> float:
+        """How much of the period none of the spans covers. They may overlap."""
+        covered, reached = 0.0, self.start
+        for start, end in sorted(spans):
+            start, end = max(start, reached), min(end, self.end)
+            if start < end:
+                covered, reached = covered + _at(end) - _at(start), end
+        return 1 - covered / self.seconds if self.seconds else 1
+
+    def _x(self, at: float) -> float:
+        return round(100 * (at - self._left) / (self._bars * self._step), 2)
+
+
+def _at(ts: str) -> float:
+    return seconds_of(ts) - _ORIGIN.timestamp()
+
+
+def _time(at: float) -> datetime.datetime:
+    return _ORIGIN + datetime.timedelta(seconds=at)
+
+
+def _label(at: float, step: int) -> str:
+    if step > 28 * DAY:
+        return _time(at).date().isoformat()
+    if at % DAY == 0:
+        return f"{_time(at).day} {_time(at):%b}"
+    return f"{_time(at):%H:%M}" if step >= 60 else f"{_time(at):%H:%M:%S}"
