@@ -7,14 +7,14 @@ after the period, since a decision comes later than its Errors.
 from collections import Counter
 from collections.abc import Sequence
 
-from compsuite.provenance.commits import MAX_BREAKS, CommitReader
+from compsuite.provenance.commits import CommitReader
 from compsuite.provenance.folder import LogFolder
 from compsuite.query.days import last_pruned_day
 from compsuite.query.skim import MALFORMED
 from compsuite.records.record import Commit, Position
 from compsuite.report.busiest import Busiest
 from compsuite.report.cases import Case, Cases
-from compsuite.report.coverage import Gap, gaps_in, period_of
+from compsuite.report.coverage import Coverage, period_of
 from compsuite.report.origin import base_state, inferred_state
 from compsuite.report.timeline import Timeline
 from compsuite.report.windows import PeriodWindows
@@ -46,9 +46,9 @@ class Reading:
         self._host = ""
         self._sinks = list(state.outbox.sinks)
         self._clock = ""
-        self._unread: list[Gap] = []
+        self._coverage = Coverage(verdict, self.timeline.start, self.timeline.end, state, bool(self.pruned))
         self._read(CommitReader(folder, trusted, Position(first_day), look_back_bytes=1))
-        self.gaps = gaps_in((self.timeline.start, self.timeline.end), verdict, self._unread)
+        self.gaps = self._coverage.gaps()
 
     @property
     def newest_roots(self) -> list[str]:
@@ -59,20 +59,9 @@ class Reading:
         return case.named or (case.finding.id if self._knows_earlier_days or case.finding.written else None)
 
     def _read(self, commits: CommitReader) -> None:
-        start, end, number = self.timeline.start, self.timeline.end, 0
         for commit in commits:
-            if seconds(commit.ts) is None:
-                continue
-            if not number:
-                self._knows_earlier_days |= commit.end.commit == 1
-                reason = "these days were pruned" if self.pruned else "before the first record at hand"
-                self._unread.append(Gap(start, commit.ts, reason))
-            elif commit.end.commit != number + 1 and len(self._unread) < MAX_BREAKS:
-                self._unread.append(Gap(self.last_ts, commit.ts, "commits are missing or not authentic"))
-            self._take(commit)
-            number, self.last_ts = commit.end.commit, commit.ts
-        reason = "after the last record at hand" if number else "no commit is authentic"
-        self._unread.append(Gap(self._clock or start, end, reason))
+            if seconds(commit.ts) is not None:
+                self._take(commit)
         # Where the verifier found nothing, a break is only a live writer's unfinished line.
         if not self.verdict.ok or self.verdict.outside:
             self.is_damaged |= bool(commits.all_breaks() or commits.foreign_key)
@@ -85,7 +74,9 @@ class Reading:
         return (verdict.since or "") <= self._clock <= (verdict.until or self._clock)
 
     def _take(self, commit: Commit) -> None:
-        self._clock = max(self._clock, commit.ts)
+        self.last_ts, self._clock = commit.ts, max(self._clock, commit.ts)
+        self._knows_earlier_days |= commit.end.commit == 1
+        self._coverage.take_commit(commit)
         if in_period := self._is_in_period(commit):
             self.windows.begin()
         severities: Counter[str] = Counter()
@@ -104,6 +95,8 @@ class Reading:
     def _take_record(self, commit: Commit, at: int, in_period: bool, severities: Counter[str]) -> None:
         record = commit.records[at]
         verb = record["verb"]
+        if verb == "CLASSIFY" and record["event"]["event"] == "system":
+            self._coverage.take_system_event(record["event"], commit.ts)
         if verb == "CLASSIFY" and in_period:
             event = record["event"]
             severities[event["severity"]] += 1
@@ -119,6 +112,7 @@ class Reading:
             self.windows.follow(record, in_period)
         elif verb not in ("READ", "ESCALATE"):
             if verb == "RUN" and "config" in record:
+                self._coverage.take_config()
                 self._host = record.get("host", self._host)
                 self._sinks = strings([dig(sink, "name") for sink in record["config"].get("sinks", ())])
             self.cases.follow(record, commit)
