@@ -76,7 +76,7 @@ class Coverage:
             gaps.append(Gap(gaps[-1].end, end, reason))
         if not self._number:
             gaps = [Gap(start, end, "no commit is authentic")]
-        elif verdict.export or not verdict.stopped:
+        elif verdict.export or not (verdict.ok and verdict.stopped):
             gaps.append(Gap(self._clock, end, "after the last record at hand"))
         gaps += [Gap(start, end, f"{path} was lost", is_known=True) for path in self._lost_earlier]
         cut = (gap._replace(start=max(gap.start, start), end=min(gap.end, end)) for gap in gaps + self._added)
