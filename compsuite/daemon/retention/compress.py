@@ -52,7 +52,8 @@ def _change_times(folder: LogFolder, names: tuple[str, ...]) -> list[int | None]
 
 
 def _packed(folder: LogFolder, name: str) -> Iterator[bytes]:
-    packer = zlib.compressobj(LEVEL, wbits=16 + zlib.MAX_WBITS)
+    # Hashes are full of short chance matches, which cost more than they save. Z_FILTERED passes them by.
+    packer = zlib.compressobj(LEVEL, wbits=16 + zlib.MAX_WBITS, strategy=zlib.Z_FILTERED)
     with folder.open_day(name) as file:
         yield from map(packer.compress, iter(partial(file.read, CHUNK_BYTES), b""))
     yield packer.flush()
