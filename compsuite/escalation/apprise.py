@@ -54,9 +54,10 @@ def serve() -> None:
     import apprise
 
     urls, title, body = orjson.loads(sys.stdin.buffer.read())
-    services = apprise.Apprise()
+    # A redirect can turn the POST into a GET, whose success would pass for a delivery.
+    services, asset = apprise.Apprise(), apprise.AppriseAsset(http_redirects=False)
     for url in urls:
-        if (service := apprise.Apprise.instantiate(url)) is None:
+        if (service := apprise.Apprise.instantiate(url, asset)) is None:
             sys.exit(_BAD_URL)
         # Left as it is, a message over a service's limit would be refused at every attempt.
         if service.overflow_mode == apprise.OverflowMode.UPSTREAM:

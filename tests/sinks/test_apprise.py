@@ -48,6 +48,15 @@ def test_a_failure_is_named_without_its_url(site, receivers, scheme, cause):
     assert "TOKEN" not in str(site.ledger())
 
 
+def test_a_redirect_is_a_failure_and_is_not_followed(site, receivers):
+    first, second = receivers(), receivers()
+    first.answer, first.answer_headers = 307, {"location": second.url}
+    site.write("run.sh")
+    use(site, f"json://127.0.0.1:{first.server_port}")
+    site.scan()
+    assert first.requests and not second.requests and site.events(rule="sink-failing")
+
+
 @pytest.mark.parametrize(
     ("name", "shown"),
     [
