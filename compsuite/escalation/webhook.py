@@ -101,7 +101,8 @@ def _retry_after(header: str) -> float:
     if header.isascii() and header.isdigit():
         return float(header)
     try:
-        return email.utils.parsedate_to_datetime(header).timestamp() - time.time()
+        date = email.utils.parsedate_to_datetime(header)
+        return date.replace(tzinfo=date.tzinfo or datetime.UTC).timestamp() - time.time()
     except (ValueError, OverflowError):
         return 0
 

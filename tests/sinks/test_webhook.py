@@ -109,6 +109,18 @@ def test_retry_after_is_read_as_seconds_or_as_a_date(receivers):
         assert send(server.url).retry_after == pytest.approx(seconds, rel=0.1)
 
 
+def test_a_retry_after_date_without_a_zone_is_utc(receivers, monkeypatch):
+    server = receivers()
+    server.answer = 429
+    server.answer_headers = {"retry-after": time.asctime(time.gmtime(time.time() + 900))}
+    with monkeypatch.context() as patch:
+        patch.setenv("TZ", "JST-9")
+        time.tzset()
+        answer = send(server.url)
+    time.tzset()
+    assert answer.retry_after == pytest.approx(900, rel=0.1)
+
+
 def test_retry_after_holds_the_next_attempt_back(site, hook, receivers, quick_retries):
     other = receivers()
     hook.answer, hook.answer_headers, other.answer = 429, {"retry-after": "600"}, 429
