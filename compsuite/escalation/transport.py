@@ -1,6 +1,7 @@
 """What a sink is given, and what it answers."""
 
 import hashlib
+import itertools
 import threading
 from abc import ABC, abstractmethod
 from typing import NamedTuple
@@ -9,6 +10,9 @@ from compsuite.records.events import Event
 from compsuite.records.text import dumps
 
 MAX_EVENTS = 100
+# With its envelope, under the 100 kB at which common web frameworks refuse a body. A message that is refused
+# for its size would be refused at every attempt, and keep all later Errors waiting.
+MAX_EVENT_BYTES = 99_000
 THREAD_NAME = "compsuite-sink"
 
 
@@ -30,6 +34,12 @@ class Message(NamedTuple):
     def json(self) -> bytes:
         data = {"host": self.host, "events": self.events}
         return dumps({"type": "compsuite.escalation", "timestamp": self.events[0]["ts"], "data": data})
+
+
+def fitting(events: list[Event]) -> list[Event]:
+    """As many of the first events as one message has room for, and at least one."""
+    sizes = itertools.accumulate(len(dumps(event)) + 1 for event in events)
+    return events[: max(1, sum(size <= MAX_EVENT_BYTES for size in sizes))]
 
 
 class Answer(NamedTuple):

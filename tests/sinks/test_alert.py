@@ -3,6 +3,7 @@ import json
 from typer.testing import CliRunner
 
 from compsuite.cli import app
+from compsuite.daemon.delivery import dispatcher
 
 
 def alert(*options, code=0):
@@ -35,6 +36,16 @@ def test_with_the_daemon_running_it_tries_a_failing_sink_at_once(site, hook):
     assert [(sink["delivered"], sink["backlog"]) for sink in reply["sinks"]] == [(True, 0)] * 2
     assert hook.taken() == site.events(rule="test-alert") and hook.taken()[1]["id"] == reply["id"]
     assert len(site.ledger(verb="RUN", detail="start")) == 1
+
+
+def test_it_does_not_wait_out_min_interval_behind_an_older_message(site, hook, monkeypatch):
+    monkeypatch.setattr(dispatcher, "TEST_SECONDS", 10)
+    site.configure(sinks=[hook.sink(min_interval_seconds=3600)])
+    hook.script = [500]
+    site.write("run.sh")
+    site.scan()
+    assert "pager (webhook): delivered" in alert()
+    assert hook.taken() == site.events(severity="Error")
 
 
 def test_with_no_sink_it_says_so(site):

@@ -35,6 +35,13 @@ def test_a_burst_becomes_full_messages_from_bounded_memory(site, hook, monkeypat
     assert max(sizes) == 100 and len(sizes) <= 25
 
 
+def test_long_names_cannot_make_a_message_that_a_server_would_refuse_for_ever(site, hook):
+    write_scripts(site, 30, prefix="/".join(["\x01" * 240] * 4))
+    site.scan()
+    assert hook.taken() == errors(site)
+    assert max(len(request.body) for request in hook.requests) <= 100_000 and len(hook.requests) == 2
+
+
 @pytest.mark.parametrize("mishap", ["lost checkpoint", "compression"])
 def test_a_scan_leaves_the_rest_for_the_next_run(site, hook, mishap):
     write_scripts(site, 130)

@@ -9,7 +9,7 @@ from compsuite.daemon.delivery.backlog import Backlog, Owed
 from compsuite.daemon.delivery.pace import Pace
 from compsuite.daemon.writer import Writer
 from compsuite.errors import describe
-from compsuite.escalation.transport import MAX_EVENTS, Answer, Message, Transport
+from compsuite.escalation.transport import MAX_EVENTS, Answer, Message, Transport, fitting
 from compsuite.records.events import Event
 from compsuite.records.record import Record, new_record
 from compsuite.records.text import as_text
@@ -57,8 +57,10 @@ class Courier:
         held = self.backlog.held
         while held and (record := self._announced.pop(held[0].event["id"], None)):
             self._settle(record)
-        due = self.pace.due(self.sink.min_interval_seconds, gathers and len(self.backlog) < MAX_EVENTS)
-        if self._writer.clock() < due:
+        is_last = len(self.backlog) < MAX_EVENTS
+        # Someone who tests the sink waits for this message.
+        interval = 0 if is_last and None in self.awaited.values() else self.sink.min_interval_seconds
+        if self._writer.clock() < self.pace.due(interval, gathers and is_last):
             return
         if self.announcement is not None:
             self._send([self.announcement], "announcement")
@@ -86,7 +88,7 @@ class Courier:
             self._writer.journal.add(self._announced.popitem()[1])
 
     def _send(self, events: list[Event], detail: str) -> None:
-        message = Message(as_text(socket.gethostname()), events)
+        message = Message(as_text(socket.gethostname()), fitting(events))
         self.attempt = Attempt(self.sink.name, self.transport, message, detail)
 
     def _collect(self) -> None:
