@@ -1,6 +1,8 @@
 """From the config's sinks to their transports. A transport is imported only if it is configured."""
 
 import importlib.util
+import shutil
+from collections.abc import Iterator
 
 from compsuite.config.model import Config
 from compsuite.config.sinks import AnySink, AppriseSink, CommandSink, SyslogSink, WebhookSink
@@ -15,6 +17,17 @@ MAX_SECRET_BYTES = 64 << 10
 def load_transports(config: Config, reads: list[Record]) -> dict[str, Transport]:
     """By name. It reads their secrets, whose READ records join `reads`, and connects to nothing."""
     return {sink.name: _transport(sink, reads) for sink in config.sinks}
+
+
+def sink_doubts(config: Config) -> Iterator[str]:
+    """What would keep a sink from working. Only doubts: the daemon may have other rights and another PATH."""
+    for sink in config.sinks:
+        if isinstance(sink, CommandSink) and shutil.which(sink.argv[0]) is None:
+            yield f'{sink.argv[0]}: cannot run the program of sink "{sink.name}". Check its path and mode.'
+        try:
+            _transport(sink, [])
+        except UsageError as error:
+            yield str(error)
 
 
 def _transport(sink: AnySink, reads: list[Record]) -> Transport:

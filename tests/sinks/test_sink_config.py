@@ -1,8 +1,10 @@
 import sys
 
 import pytest
+from typer.testing import CliRunner
 
 import compsuite
+from compsuite.cli import app
 from compsuite.errors import UsageError
 
 HOOK = {"name": "pager", "type": "webhook", "url": "http://127.0.0.1:1/TOKEN"}
@@ -53,6 +55,16 @@ def test_a_bad_secret_is_refused(site, sink, content):
     (site.config.parent / "secret").write_text(content)
     site.configure(sinks=[sink])
     assert refusal(site).startswith(f"{site.config.parent}/secret: ")
+
+
+def test_the_config_command_warns_of_each_sink_that_would_not_work(site):
+    (site.config.parent / "secret").write_text("json://127.0.0.1:1/TOKEN")
+    commands = [{"name": name, "type": "command", "argv": [name]} for name in ("true", "no-such-program")]
+    site.configure(sinks=[HOOK | {"secret_file": "missing"}, CHAT, *commands])
+    done = CliRunner().invoke(app, ["config"])
+    secret, program = done.stderr.splitlines()
+    assert 'cannot read the secret of sink "pager"' in secret and 'sink "no-such-program"' in program
+    assert done.exit_code == 0 and "TOKEN" not in done.output
 
 
 def test_apprise_names_its_extra_when_it_is_missing(site, monkeypatch):
