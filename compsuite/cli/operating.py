@@ -40,10 +40,15 @@ def service(
     Example: compsuite service systemd > /etc/systemd/system/compsuite.service
     """
     from compsuite.config.loading import locate
+    from compsuite.daemon.service.account import USER, is_handed_over
     from compsuite.daemon.service.units import launchd_job, own_program, systemd_unit
+    from compsuite.records.text import inert
 
     file, logs = locate(config), config_from(config).logs.dir
     if manager is Manager.SYSTEMD:
         sys.stdout.buffer.write(systemd_unit(own_program(), file, logs).encode())
+        if not is_handed_over(logs):
+            doubt = f"the unit cannot start until the user {USER} owns {logs}, the log folder of {file}"
+            print(f"compsuite: warning: {inert(doubt)}. See `compsuite init --system`.", file=sys.stderr)
     else:
         sys.stdout.buffer.write(launchd_job(own_program(), file).encode())

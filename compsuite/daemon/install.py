@@ -67,6 +67,9 @@ def install_system(file: str, roots: list[str], logs: str | None) -> Installed:
 
 def _plan(file: str, roots: list[str], logs: str | None) -> _Plan:
     roots, logs = [_absolute(root) for root in roots], logs and _absolute(logs)
+    for root in roots:
+        if os.path.exists(root) and not os.path.isdir(root):
+            raise UsageError(f"{root} is not a folder. Give --root the folder that holds it.")
     text = None if os.path.lexists(file) else _config_text(roots, logs)
     config = read_config(file, []) if text is None else parse(text, file)
     if (roots and roots != config.watch.roots) or (logs and logs != config.logs.dir):

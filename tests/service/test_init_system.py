@@ -6,6 +6,8 @@ import subprocess
 
 import pytest
 
+from compsuite.daemon.install import install
+from compsuite.errors import UsageError
 from tests.service.tools import private_mounts, tool
 from tests.support.daemons import COMMAND
 
@@ -78,9 +80,10 @@ def test_it_leaves_a_host_on_which_the_service_user_can_work(host):
 def test_a_ledger_that_root_began_is_handed_over_without_following_links(host):
     host.cli("init", "-c", "/etc/compsuite/compsuite.toml", "--root", host.root, "--logs", "/var/log/audit")
     host.cli("scan")
+    assert "init --system" in host.cli("service", "systemd").stderr
     (host.log / "audit/link").symlink_to(host.root)
     host.cli("init", "--system")
-    assert host.root.stat().st_uid == 0
+    assert host.root.stat().st_uid == 0 and not host.cli("service", "systemd").stderr
     assert "0 Warning, 0 Error" in host.as_the_service("scan").stdout
 
 
@@ -95,3 +98,10 @@ def test_a_refusal_changes_nothing(host):
     assert sorted(path.name for path in host.etc.iterdir()) == ["group", "ld.so.cache", "passwd"]
     assert "compsuite" not in (host.etc / "passwd").read_text()
     assert host.log.stat().st_uid == 0 and not any(host.root.iterdir())
+
+
+def test_a_file_is_refused_as_a_root(tmp_path):
+    (file := tmp_path / "call.wav").touch()
+    with pytest.raises(UsageError, match="not a folder"):
+        install(str(tmp_path / "etc/compsuite.toml"), [str(file)], None)
+    assert list(tmp_path.iterdir()) == [file]

@@ -48,6 +48,11 @@ def create_account() -> Account:
     )
 
 
+def is_handed_over(logs: str) -> bool:
+    account = find_account()
+    return account is not None and os.path.isdir(logs) and os.stat(logs).st_uid == account.uid
+
+
 def check_log_folder(path: str) -> None:
     """A slip such as `--logs /var/log` must not give other programs' files to the service."""
     if os.path.lexists(path) and not LogFolder(path).ledger_days() and {*os.listdir(path)} - _OF_A_NEW_FOLDER:
@@ -56,10 +61,9 @@ def check_log_folder(path: str) -> None:
 
 def hand_over_logs(path: str, account: Account) -> None:
     """A folder that the service owns already is left as it is, with any readers' group it was given."""
-    is_new = not os.path.isdir(path)
-    os.makedirs(path, FOLDER_MODE, exist_ok=True)
-    if not is_new and os.stat(path).st_uid == account.uid:
+    if is_handed_over(path):
         return
+    os.makedirs(path, FOLDER_MODE, exist_ok=True)
     # The top folder comes last, so that a run that was interrupted is not taken for complete.
     for _, _, names, fd in os.fwalk(os.path.realpath(path), topdown=False):
         for name in names:
