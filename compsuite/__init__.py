@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from compsuite import verify
     from compsuite.config.model import Config
     from compsuite.daemon.api import load_config, scan
     from compsuite.errors import CannotWork, CompSuiteError, UsageError
@@ -23,6 +24,7 @@ __all__ = [
     "load_config",
     "scan",
     "should_escalate",
+    "verify",
 ]
 
 # Loaded on first use: workers and the verifier import this package and must not pull in the rest.
@@ -39,6 +41,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
+    if name == "verify":
+        return import_module(f"{__name__}.verify")
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

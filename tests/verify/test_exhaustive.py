@@ -1,7 +1,7 @@
 """Every byte and every line of a small folder that the daemon wrote and stopped cleanly.
 
 A whole verification for each byte takes minutes. So each byte of the larger files goes through the stage
-that guards it, and a sample through all; with COMPSUITE_THOROUGH=1, each goes through all.
+that guards it, and a sample through all; with COMPSUITE_SOAK=1, each goes through all.
 """
 
 import functools
@@ -15,11 +15,11 @@ from compsuite.verify.keys import load_key
 from compsuite.verify.ledger import Ledger
 from compsuite.verify.signers import Signers
 from compsuite.verify.wholes import Wholes
+from tests.support.invariants import SOAK
 from tests.support.site import Site
 from tests.verify.checks import contents, lines_of, places
 
 KINDS = ["provenance/*", "audit-*", "escalations.log", "reflections/*", "findings/*", ".state.json"]
-THOROUGH = bool(os.environ.get("COMPSUITE_THOROUGH"))
 
 
 @pytest.fixture(scope="module")
@@ -62,7 +62,7 @@ def read_ledger(folder, key):
 def test_a_flipped_byte_fails_the_verification_at_its_line(small, kind):
     (file,) = small.logs.glob(kind)
     name = str(file.relative_to(small.logs))
-    for at, line in flips(file, 1 if THOROUGH or file.suffix == ".log" else 101):
+    for at, line in flips(file, 1 if SOAK or file.suffix == ".log" else 101):
         # A changed ledger line shows in the link of the next, and a whole file has one hash.
         lines = {".ndjson": [line, line + 1], ".log": [line]}.get(file.suffix, [1])
         assert places(check(small)) & {(name, each) for each in lines}, at
