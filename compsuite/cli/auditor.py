@@ -48,6 +48,7 @@ def verify(
     import json
 
     from compsuite import verify as verifier
+    from compsuite.query.output import answering
     from compsuite.verify.text import render
 
     start, end = period(since, until)
@@ -74,7 +75,8 @@ def verify(
         raise UsageError(str(error)) from None
     except verifier.CannotCheck as error:
         raise CannotWork(f"could not check: {error}") from None
-    print(json.dumps(report.as_data()) if as_json else render(report))
+    with answering() as out:
+        out.write(f"{json.dumps(report.as_data()) if as_json else render(report)}\n".encode())
     raise typer.Exit(0 if report.ok else 1)
 
 
@@ -94,6 +96,7 @@ def export(
     import shlex
 
     from compsuite.query.export import export as copy_days
+    from compsuite.query.output import answering
     from compsuite.verify.text import inert
 
     start, end = period(since, until)
@@ -102,13 +105,15 @@ def export(
         loaded = config_from(config)
         folder, roots = loaded.logs.dir if folder is None else folder, list(loaded.watch.roots)
     copied = copy_days(folder, output, start, end, roots)
-    if as_json:
-        fields = {"since": copied.since, "until": copied.until, "days": copied.days, "keys": [*copied.keys]}
-        print(json.dumps({"output": output, **fields}))
-        return
-    print(inert(f"Exported {copied.since} to {copied.until} into {output}"))
-    print(inert(f"Check it with: compsuite verify --logs {shlex.quote(output)} --key PUB"))
-    print("Hand over the public key by another way: the copy in keys/ proves nothing.")
+    fields = {"since": copied.since, "until": copied.until, "days": copied.days, "keys": [*copied.keys]}
+    lines = [
+        f"Exported {copied.since} to {copied.until} into {output}",
+        f"Check it with: compsuite verify --logs {shlex.quote(output)} --key PUB",
+        "Hand over the public key by another way: the copy in keys/ proves nothing.",
+    ]
+    with answering() as out:
+        for line in [json.dumps({"output": output, **fields})] if as_json else lines:
+            out.write(f"{inert(line)}\n".encode())
 
 
 @contextlib.contextmanager

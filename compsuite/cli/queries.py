@@ -63,7 +63,7 @@ def log(
     Example: compsuite log --severity warning --since 7d --path '*.wav'
     """
     from compsuite.query.audit import audit_days, read_events
-    from compsuite.query.days import last_pruned_day, open_folder
+    from compsuite.query.days import last_pruned_day, open_folder, tell_if_export
     from compsuite.query.follow import follow_events
     from compsuite.query.formats import CSV_HEADER
     from compsuite.query.globs import Globs
@@ -84,6 +84,8 @@ def log(
     with answering() as out:
         if (start or end) and (pruned := last_pruned_day(folder)) and (start or "")[:10] <= pruned:
             out.notices.tell(f"the days up to {pruned} were pruned; their events are not shown")
+        if start or end:
+            tell_if_export(folder, start, end, out.notices)
         if follow:
             events = follow_events(folder, start, end, out.notices, out.pause)
         else:
@@ -106,7 +108,7 @@ def history(
     Example: compsuite history outputs/report.json
     """
     from compsuite.query.audit import audit_days, read_events
-    from compsuite.query.days import last_pruned_day, open_folder
+    from compsuite.query.days import last_pruned_day, open_folder, tell_if_export
     from compsuite.query.history import Names, lives
     from compsuite.query.output import answering
 
@@ -118,6 +120,7 @@ def history(
         found = lives(read_events(folder, days, out.notices), meant, names.leading_to(meant))
         if pruned := last_pruned_day(folder):
             out.notices.tell(f"the days up to {pruned} were pruned; their events are not shown")
+        tell_if_export(folder, None, None, out.notices)
         if not found:
             out.notices.tell(f"{meant}: no event is recorded for it. Search with `compsuite log --path`.")
         elif len(found) > 1 and not every:
@@ -145,13 +148,14 @@ def manifest(
 
     Example: compsuite manifest --at 2026-12-25 | sha256sum -c
     """
-    from compsuite.query.days import open_folder
+    from compsuite.query.days import open_folder, tell_if_export
     from compsuite.query.manifest import caveat, checksum_line, json_line, recorded_files
     from compsuite.query.output import answering
 
     _, moment = period(None, at)
     folder = open_folder(log_folder(config, logs))
     with answering() as out:
+        tell_if_export(folder, moment, moment, out.notices)
         for path, entry in recorded_files(folder, moment, out.notices):
             if json:
                 out.write(json_line(path, entry))

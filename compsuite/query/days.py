@@ -5,12 +5,14 @@ import os
 import re
 
 from compsuite.errors import CannotWork
+from compsuite.provenance.commits import parse_line
 from compsuite.provenance.folder import LogFolder
 from compsuite.query.lines import Lines
 from compsuite.query.notices import Notices
 from compsuite.records import layout
 from compsuite.records.times import day_of
 
+_EXPORT = "export.json"
 _FAR_STEP = re.compile(rb"\S+ ERROR clock-stepped system ")
 
 
@@ -29,6 +31,15 @@ def last_pruned_day(folder: LogFolder) -> str | None:
     """By the newest base file: a prune that was interrupted leaves the one before it too."""
     names = map(os.path.basename, folder.names(layout.LEDGER_FOLDER))
     return max((match[1] for match in map(layout.BASE_FILE.fullmatch, names) if match), default=None)
+
+
+def tell_if_export(folder: LogFolder, since: str | None, until: str | None, notices: Notices) -> None:
+    """An export has no answer outside its period, which must not be taken for "nothing happened"."""
+    with Lines(folder, _EXPORT, Notices.unheard()) as lines:
+        export = parse_line(next(iter(lines), b""))
+    first, last = export.get("since"), export.get("until")
+    if isinstance(first, str) and isinstance(last, str) and ((since or "") < first or (until or "9") > last):
+        notices.tell(f"this is an export of {first} to {last}; it tells nothing of other times")
 
 
 def days_for(folder: LogFolder, days: list[str], since: str | None, until: str | None) -> list[str]:

@@ -21,9 +21,6 @@ from compsuite.verify.records import Record, dig, misshapen, parse, strings, wro
 from compsuite.verify.report import CannotCheck, Report
 from compsuite.verify.roots import is_within
 
-# These describe the state or the days at large, and so would tell of other periods.
-_LEFT_OUT = ("checkpoint", "base", "compressed")
-
 
 def export(logs: str, output: str, since: str | None, until: str | None, roots: list[str]) -> Export:
     """Copies the days that the period touches. `roots` adds to those that the ledger names."""
@@ -36,7 +33,7 @@ def export(logs: str, output: str, since: str | None, until: str | None, roots: 
                 raise CannotWork(f"{logs} has no ledger for that period. Check --logs, --since and --until.")
             _check_output(output, logs, roots + _recorded_roots(folder, all_days))
             with _filled(output):
-                return _Copy(folder, output, pruned).run(days, open_day=all_days[-1])
+                return _Copy(folder, output, pruned).run(days, all_days)
     except CannotCheck as error:
         raise CannotWork(str(error)) from None
     except (Unusable, *GZIP_ERRORS) as error:
@@ -85,6 +82,12 @@ def _filled(output: str) -> Iterator[None]:
         raise
 
 
+def _is_file_write(record: Record) -> bool:
+    if record.get("verb") != "WRITE" or misshapen("WRITE", record):
+        return False
+    return wrote_file(record) and names.stays_inside(record["target"])
+
+
 @dataclass
 class _Commit:
     end: int = 0
@@ -105,16 +108,16 @@ class _Copy:
         source = read_export(folder, Report(folder.path))
         self._origin = source.escalations_offset if source else 0
         """Where the source's escalations.log starts, if the source is itself an export."""
+        self._lacking = source.omitted if source else []
 
-    def run(self, days: list[str], open_day: str) -> Export:
+    def run(self, days: list[str], all_days: list[str]) -> Export:
+        open_day = all_days[-1]
         days = [day for day in days if self._copy_day(day, is_open=day == open_day)]
         if not self._last.seal:
             raise CannotWork("that period has no finished commit. Check --since and --until.")
         start, end = self._appended.get(names.ESCALATIONS, (0, 0))
         self._copy(names.ESCALATIONS, max(0, start - self._origin), max(0, end - self._origin))
-        for name, write in self._wholes.items():
-            if write.get("detail") in _LEFT_OUT or not self._copy_if_current(name, write):
-                self._omitted.append(name)
+        self._copy_wholes([day for day in all_days if day >= days[-1]])
         keys = {}
         for number, key in enumerate(self._keys.values(), 1):
             name = f"keys/{number:02d}-{fingerprint(key)[:16]}.pub"
@@ -163,14 +166,11 @@ class _Copy:
             if not line.endswith(b"\n") or not (b'"WRITE"' in line or b'"SEAL"' in line):
                 continue
             record = parse(line) or {}
-            verb = record.get("verb")
-            if verb not in ("WRITE", "SEAL") or misshapen(verb, record):
-                continue
-            if verb == "SEAL":
+            if record.get("verb") == "SEAL" and not misshapen("SEAL", record):
                 commit.end, commit.seal, commit.line = copy.tell(), record, line
                 yield commit
                 commit = _Commit()
-            elif wrote_file(record) and names.stays_inside(record["target"]):
+            elif _is_file_write(record):
                 commit.writes.append(record)
 
     def _is_done(self, write: Record) -> bool:
@@ -197,15 +197,36 @@ class _Copy:
                 self._wholes[name] = write
         return commit.end
 
-    def _copy_if_current(self, name: str, write: Record) -> bool:
-        """A file that was rewritten after the period has no record in it to be checked against."""
-        if name == names.EXPORT or names.is_daily_log(name) or not self._copy(name):
-            return False
-        with Folder(self._output) as copied:
-            current = copied.digest(name) == Digest(write["sha256"], write["bytes"])
-        if not current:
-            os.unlink(os.path.join(self._output, name))
-        return current
+    def _copy_wholes(self, days: list[str]) -> None:
+        """A file that was rewritten after the period has no record in it to be checked against.
+
+        `days` are read after the files, so that they have the record of any rewrite that was met.
+        """
+        differing = set()
+        for name, write in self._wholes.items():
+            if name in (names.EXPORT, *self._lacking) or names.tells_of_other_days(name):
+                self._omitted.append(name)
+            elif self._copy(name):
+                with Folder(self._output) as copied:
+                    if copied.digest(name) != Digest(write["sha256"], write["bytes"]):
+                        differing.add(name)
+        for write in self._later_writes(days) if differing else ():
+            if (name := write["target"]) in differing:
+                os.unlink(os.path.join(self._output, name))
+                self._omitted.append(name)
+                differing.remove(name)
+            if not differing:
+                break
+
+    def _later_writes(self, days: list[str]) -> Iterator[Record]:
+        for day in days:
+            with (
+                contextlib.suppress(Unusable, *GZIP_ERRORS),
+                self._folder.open_log(names.ledger_name(day))[1] as stream,
+            ):
+                stream.seek(self._last.end if day == days[0] else 0)
+                records = (parse(line) or {} for line in pieces(stream) if b'"WRITE"' in line)
+                yield from filter(_is_file_write, records)
 
     def _copy(self, name: str, start: int = 0, end: int | None = None) -> bool:
         try:

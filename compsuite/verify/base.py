@@ -6,7 +6,7 @@ from compsuite.verify import names
 from compsuite.verify.folder import Digest, Folder, Unusable
 from compsuite.verify.records import dig, parse
 
-HEAD_LINE_BYTES = 64 << 20
+LINE_BYTES = 64 << 20
 
 
 @dataclass
@@ -15,6 +15,8 @@ class Base:
     day: str = ""
     files: dict[str, Digest] = field(default_factory=dict)
     config: object = None
+    altered: list[str] = field(default_factory=list)
+    """The files that were not as recorded when their WRITE records were pruned."""
 
 
 def read_base(folder: Folder) -> Base:
@@ -25,7 +27,7 @@ def read_base(folder: Folder) -> Base:
     base = Base(name, name.removeprefix("provenance/base-").removesuffix(".json"))
     try:
         with folder.open(name) as stream:
-            head, state = (stream.readline(HEAD_LINE_BYTES).rstrip(b",\n") for _ in range(2))
+            head, state = (stream.readline(LINE_BYTES).rstrip(b",\n") for _ in range(2))
     except Unusable:
         return base
     base.config = dig(parse(b"{%b}" % state), "state", "config")
@@ -34,4 +36,5 @@ def read_base(folder: Folder) -> Base:
         target, sha256, size = (dig(item, key) for key in ("target", "sha256", "bytes"))
         if type(target) is str and type(size) is int and size >= 0 and names.stays_inside(target):
             base.files[target] = Digest(str(sha256), size)
+            base.altered += [target] if dig(item, "altered") else []
     return base

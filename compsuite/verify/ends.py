@@ -63,3 +63,10 @@ def check_export(
     report.unproven.append(
         f"{names.EXPORT} is not signed: only anchors can show that no commit was left off either end."
     )
+    if rewritten := [
+        name for name in export.omitted if not (names.tells_of_other_days(name) or names.day_of(name))
+    ]:
+        report.unproven.append(
+            f"{len(rewritten)} files of the period were left out as rewritten later, which only the whole"
+            f" folder can show; the first is {quote(rewritten[0])}."
+        )

@@ -42,16 +42,18 @@ class History:
         self._reads_files = Criterion.BYTES not in report.skipped
         self.sequence, self._cadence, self.coverage = Sequence(report), Cadence(report), Coverage(report)
         self.appends, self.wholes = Appends(folder, report), Wholes(folder, report, base.day)
-        self.config: object = None
+        self.config = base.config
         self.unconfigured = False
         self.origin: Commit | None = None
-        """The first commit, unless it lies before the period."""
+        self.origin_counts = True
+        """False if the first commit lies before the period."""
         self.head: Commit | None = None
         self.head_number = 0
         self._clock = ""
         """The latest time under a trusted signature. Unsigned times decide nothing about the period."""
         self._begun = not period.since
-        self._configure(base.config)
+        self._is_cut = bool(base.name or period.export)
+        """Whether the ledger has a reason to begin in the middle of the history."""
         if self._reads_files:
             self._begin_files(base)
 
@@ -64,13 +66,14 @@ class History:
             self._forget()
         if first:
             self.origin = commit
-        adrift = commit.loose and commit.first_prev != NO_HASH
+        follows = self.head and self.head.signed and commit.first_prev == self.head.last_hash
+        adrift = commit.loose and commit.first_prev != NO_HASH and not follows
         if adrift:
             self.sequence.loosen()
         if adrift or commit.faults:
             self._cadence.loosen()
-        if adrift and self._reads_files and commit.day == self._period.first_whole_day:
-            self.appends.loosen()
+        if adrift and commit.day == self._period.first_whole_day:
+            self._begin_adrift()
         self._report_faults(commit)
         before = self._is_before(commit)
         in_period = not before and not self._report.muted
@@ -86,6 +89,18 @@ class History:
             self.appends.settle(day)
             self.wholes.settle()
 
+    def _begin_adrift(self) -> None:
+        """The period's first line does not follow on from a sealed one."""
+        if self._reads_files:
+            self.appends.loosen()
+        # With no commit before it, it is the ledger's origin that fails.
+        self._report.outside += bool(self.head)
+        if self.head or not self._is_cut:
+            self._report.unproven.append(
+                "The line before the period is missing or damaged, so only an anchor can show that no"
+                " commit was removed from the period's start."
+            )
+
     def _is_before(self, commit: Commit) -> bool:
         since = self._period.since
         if self._begun or not since or self._clock >= since:
@@ -96,7 +111,7 @@ class History:
         if self._report.counts[Criterion.CHAIN] and self._reads_files:
             self.appends.loosen()
         self._report.forget()
-        self.origin = None
+        self.origin_counts = False
 
     def _report_faults(self, commit: Commit) -> None:
         until, report = self._period.until, self._report
@@ -118,7 +133,7 @@ class History:
         trusted = in_period or (commit.signed and not commit.faults)
         for _, _, record in commit.by_verb["RUN"]:
             if trusted and "config" in record:
-                self._configure(record["config"])
+                self.config = record["config"]
         self.sequence.check(commit)
         check_targets(commit, self.config, report)
         errors = errors_of(commit, report)
@@ -147,11 +162,6 @@ class History:
             report.events += commit.event_count
             report.first_ts, report.last_ts, report.last_commit = report.first_ts or ts, ts, seal["commit"]
             self.unconfigured |= self.config is None
-
-    def _configure(self, config: object) -> None:
-        self.config = config
-        if self._tree:
-            self._tree.configure(config)
 
     def _begin_files(self, base: Base) -> None:
         if self._period.export:

@@ -46,5 +46,10 @@ def is_retired(name: str, pruned_day: str) -> bool:
     return day is not None and day <= pruned_day
 
 
+def tells_of_other_days(name: str) -> bool:
+    """Whether a whole file holds the state or another day, and so has no place in the export of a period."""
+    return name == CHECKPOINT or bool(BASE.fullmatch(name)) or is_daily_log(name)
+
+
 def stays_inside(name: str) -> bool:
     return "\0" not in name and not {"", ".", ".."}.intersection(name.split("/"))

@@ -83,13 +83,13 @@ class _Pass:
     ) -> None:
         self._folder, self._report, self._period = folder, report, period
         self._signers, self._anchors = signers, anchors
+        self._base = Base() if period.export else read_base(folder)
         self._tree = None
         if Criterion.FILES not in report.skipped:
             from compsuite.verify.tree import Tree
 
-            self._tree = Tree(report)
+            self._tree = Tree(folder, self._base, report)
         report.export = period.export is not None
-        self._base = Base() if period.export else read_base(folder)
         self._ledger = Ledger(
             folder, signers, after=self._base.day, loose_day=period.first_whole_day, progress=progress
         )
@@ -101,6 +101,7 @@ class _Pass:
             self._read()
             if not self._ledger.days:
                 self._check_without_ledger()
+            self._check_origin()
             suspects = [] if Criterion.BYTES in report.skipped else self._survey()
             self._check_ends()
             for failure in suspects:
@@ -110,7 +111,7 @@ class _Pass:
             self._anchors.finish(self._signers.trusted, prune, self._period, history.head_number)
         history.coverage.finish()
         if self._tree:
-            self._tree.compare(complete=not self._base.day and not report.export)
+            self._tree.compare(complete=not report.export)
         self._conclude()
 
     def _read(self) -> bool:
@@ -132,6 +133,14 @@ class _Pass:
                 return
         if self._report.ok and not self._report.export:
             raise CannotCheck(f"no ledger in {self._folder.path}. Name the log folder with --logs.")
+
+    def _check_origin(self) -> None:
+        report, history, period = self._report, self._history, self._period
+        if history.origin and not period.export:
+            muted = report.muted
+            report.muted = not history.origin_counts or history.origin.day == period.first_whole_day
+            ends.check_origin(history.origin, history.wholes.prunes, report)
+            report.muted = muted
 
     def _survey(self) -> list[Failure]:
         """What is wrong with the folder even after the ledger has been read on.
@@ -180,9 +189,8 @@ class _Pass:
         history.appends.finish(may_lag=self._may_lag, covers=covers)
         report.muted = False
         if period.export:
-            ends.check_export(period.export, self._ledger.days, history.origin, history.head, report)
-        elif history.origin and history.origin.day != period.first_whole_day:
-            ends.check_origin(history.origin, history.wholes.prunes, report)
+            origin = history.origin if history.origin_counts else None
+            ends.check_export(period.export, self._ledger.days, origin, history.head, report)
         if history.head:
             ends.check_last_signer(history.head, self._signers, report)
 
@@ -195,6 +203,8 @@ class _Pass:
                 " Check the folder, --since and --until."
             )
         if export:
+            if (report.since or "9") < export.since or (report.until or "") > export.until:
+                report.unproven.append("The export holds only a part of the period that was asked for.")
             report.since = max(report.since or "", export.since)
             report.until = min(report.until or export.until, export.until)
         report.stopped = self._history.sequence.stopped and not self._ledger.tail
@@ -217,6 +227,11 @@ class _Pass:
             )
         if Criterion.BYTES in report.skipped:
             report.unproven.append("Only the ledger was read: the other files may have been changed.")
+        report.unproven += [
+            f"{name} was reported as altered before its records were pruned: lines from up to"
+            f" {self._base.day} may be changed or missing."
+            for name in self._base.altered
+        ]
         if self._history.unconfigured:
             report.unproven.append(
                 "The config in force at the start is not at hand: until the first one recorded, the roots"

@@ -1,22 +1,27 @@
 """`--files`: the watched files as the ledger leaves them, against the disk."""
 
 import base64
+import contextlib
 import os
 import stat
+import struct
 from collections.abc import Iterator
+from hashlib import sha256
 from typing import NamedTuple
 
-from pathspec import GitIgnoreSpec
-
+from compsuite.verify.base import LINE_BYTES, Base
 from compsuite.verify.commits import Commit
-from compsuite.verify.folder import digest
-from compsuite.verify.records import Record, dig, strings
+from compsuite.verify.folder import Folder, Unusable, digest
+from compsuite.verify.records import Record, parse
 from compsuite.verify.report import Criterion, Report, quote
 from compsuite.verify.roots import is_within
+from compsuite.verify.scope import Scope
 
 _READING = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
 _TYPES = {stat.S_IFREG: "file", stat.S_IFDIR: "dir", stat.S_IFLNK: "symlink"}
 _TYPES |= {stat.S_IFIFO: "fifo", stat.S_IFSOCK: "socket"}
+_BASE_ENTRY = struct.Struct("<I49x?32s9x")
+"""The mode, whether there is a hash, and the hash. A link's text follows."""
 
 
 class _Recorded(NamedTuple):
@@ -28,38 +33,61 @@ class _Recorded(NamedTuple):
 
 
 class Tree:
-    def __init__(self, report: Report) -> None:
+    def __init__(self, folder: Folder, base: Base, report: Report) -> None:
         self._report = report
         self._paths: dict[str, _Recorded] = {}
-        self._roots: list[str] = []
-        self._ignore = GitIgnoreSpec.from_lines([])
+        self._scope = Scope(base.config)
+        self._unproven_base = (base.name, self._begin(folder, base.name)) if base.name else None
+        """The base file's name and hash, until a WRITE record has them."""
 
-    def configure(self, config: object) -> None:
-        self._roots = [root for root in strings(dig(config, "watch", "roots")) if "\0" not in root]
-        try:
-            self._ignore = GitIgnoreSpec.from_lines(strings(dig(config, "watch", "ignore")))
-        except ValueError:
-            self._report.note("a recorded config has an ignore pattern that cannot be read")
-        self._paths = {
-            path: known for path, known in self._paths.items() if self._is_watched(path, known.type == "dir")
-        }
+    def _begin(self, folder: Folder, name: str) -> str:
+        """Takes the paths of the pruned days from the base file, and returns its hash."""
+        hasher = sha256()
+        with contextlib.suppress(Unusable), folder.open(name) as stream:
+            for number, line in enumerate(iter(lambda: stream.readline(LINE_BYTES), b""), 1):
+                hasher.update(line)
+                # A line that makes no sense is not the writer's, which the hash shows.
+                with contextlib.suppress(KeyError, TypeError, ValueError, struct.error):
+                    for path, kind, content in _base_entries(parse(line.rstrip(b",\n")) or {}):
+                        self._paths[path] = _Recorded(kind, content, name, number)
+        return hasher.hexdigest()
 
     def take(self, commit: Commit) -> None:
-        for line, _, record in commit.events():
-            event = record.get("event")
-            if type(event) is not dict or event.get("event") == "system":
-                continue
-            path = _exact(event, "path")
-            if event.get("event") == "moved":
-                self._paths.pop(_exact(event, "previous_path"), None)
-            if event.get("event") == "deleted":
-                self._paths.pop(path, None)
-                continue
-            content = _exact(event, "link_target") if event.get("type") == "symlink" else event.get("sha256")
-            self._paths[path] = _Recorded(event.get("type"), content, commit.file, line)
+        for _, _, write in commit.writes():
+            if (write["target"], write["sha256"]) == self._unproven_base:
+                self._unproven_base = None
+        configs = [entry for entry in commit.by_verb["RUN"] if "config" in entry[2]]
+        for line, _, record in sorted([*configs, *commit.events()], key=lambda entry: entry[0]):
+            if record["verb"] == "RUN":
+                self._configure(record["config"])
+            elif type(event := record.get("event")) is dict and event.get("event") != "system":
+                self._apply(event, commit.file, line)
+
+    def _configure(self, config: object) -> None:
+        self._scope = scope = Scope(config)
+        for line in scope.unusable:
+            self._report.note(f"a recorded config has an ignore pattern that cannot be read: {quote(line)}")
+        self._paths = {
+            path: known for path, known in self._paths.items() if scope.has(path, known.type == "dir")
+        }
+
+    def _apply(self, event: Record, file: str, line: int) -> None:
+        path = _exact(event, "path")
+        if event.get("event") == "moved":
+            self._paths.pop(_exact(event, "previous_path"), None)
+        if event.get("event") == "deleted":
+            self._paths.pop(path, None)
+            return
+        content = _exact(event, "link_target") if event.get("type") == "symlink" else event.get("sha256")
+        self._paths[path] = _Recorded(event.get("type"), content, file, line)
 
     def compare(self, *, complete: bool) -> None:
         """Only what a walk of the roots finds is opened, so a path in the ledger can lead nowhere else."""
+        if self._unproven_base:
+            name, found = self._unproven_base
+            self._report.fail(
+                Criterion.FILES, name, 1, "the base file that a WRITE records", f"sha256 {found}"
+            )
         unread: list[str] = []
         for path, kind in self._walk(unread):
             known = self._paths.pop(path, None)
@@ -85,7 +113,7 @@ class Tree:
             self._report.unproven.append("Watched files with no event in the days at hand were not compared.")
 
     def _walk(self, unread: list[str]) -> Iterator[tuple[str, str]]:
-        folders = list(self._roots)
+        folders = list(self._scope.roots)
         while folders:
             folder = folders.pop()
             try:
@@ -96,20 +124,22 @@ class Tree:
                     unread.append(folder)
                 continue
             for path, mode in found:
-                if self._is_watched(path, stat.S_ISDIR(mode)):
+                if self._scope.has(path, stat.S_ISDIR(mode)):
                     yield path, _TYPES.get(stat.S_IFMT(mode), "device")
                     if stat.S_ISDIR(mode):
                         folders.append(path)
 
-    def _is_watched(self, path: str, is_folder: bool) -> bool:
-        for root in self._roots:
-            if is_within(path, root):
-                relative = path[len(os.path.dirname(root)) :].lstrip("/")
-                return not self._ignore.match_file(relative + "/" * is_folder)
-        return False
-
     def _fail(self, path: str, known: _Recorded, expected: str, found: str) -> None:
         self._report.fail(Criterion.FILES, path, 1, f"{expected} ({known.file}:{known.line})", found)
+
+
+def _base_entries(part: Record) -> Iterator[tuple[str, str, str]]:
+    """The path, type and content of each entry on a line of a base file's index."""
+    folder, names = _exact(part, "folder"), _exact(part, "names").split("/")
+    for name, packed in zip(names, map(base64.b64decode, part["entries"]), strict=True):
+        mode, hashed, content = _BASE_ENTRY.unpack_from(packed)
+        link = os.fsdecode(packed[_BASE_ENTRY.size :])
+        yield f"{folder}/{name}", _TYPES.get(stat.S_IFMT(mode), "device"), content.hex() if hashed else link
 
 
 def _exact(event: Record, field: str) -> str:

@@ -15,6 +15,8 @@ from collections.abc import Iterable, Iterator
 from compsuite.verify.commits import Batch, Commit, examine
 
 JOB_BYTES = 8 << 20
+# What a batch's result weighs, however few its bytes.
+RESULT_BYTES = 2 << 10
 MAX_CHILDREN = 5
 
 
@@ -25,7 +27,7 @@ def examined(batches: Iterable[Batch]) -> Iterator[tuple[Batch, Commit]]:
     try:
         for batch in batches:
             job.append(batch)
-            size += len(batch.data)
+            size += len(batch.data) + RESULT_BYTES
             if size >= JOB_BYTES:
                 children.append(_Child(job, fork=bool(allowed)))
                 job, size = [], 0

@@ -9,6 +9,7 @@ from compsuite.errors import CannotWork, UsageError
 from compsuite.query.export import export
 from compsuite.verify import verify
 from compsuite.verify.period import Export
+from tests.query.asking import ask_inside
 from tests.verify.checks import append, command, contents, failed, files, replace, whole_days
 from tests.verify.forger import DAYS, Forger, Key, classify, error, ledger_of, record
 
@@ -95,7 +96,32 @@ def test_a_file_rewritten_after_the_period_is_left_out(source, output):
     source.whole("findings/later.md", "finding", b"done")
     assert exported(source, output, DAYS[3], DAYS[3]).omitted == ["findings/later.md"]
     assert os.listdir(output / "findings") == ["kept.md"]
-    assert check(source, output).failures == []
+    report = check(source, output)
+    assert (report.failures, sum("findings/later.md" in text for text in report.unproven)) == ([], 1)
+    source.logs, again = output, output.with_name("again")
+    exported(source, again, DAYS[3], DAYS[3])
+    assert check(source, again).failures == []
+
+
+@pytest.mark.parametrize("damage", [lambda file: append(file, b"edit"), os.unlink], ids=["edited", "removed"])
+def test_a_damaged_file_is_not_left_out_as_rewritten(source, output, damage):
+    source.whole("findings/F-1.md", "finding", b"draft")
+    source.whole("findings/F-1.md", "finding", b"done")
+    source.live_through(["2026-03-05"])
+    damage(source.logs / "findings/F-1.md")
+    exported(source, output, DAYS[3], DAYS[3])
+    assert files(check(source, output)) == {"findings/F-1.md"}
+
+
+def test_a_period_that_the_export_does_not_fill_is_pointed_out(source, output, capsysbinary):
+    exported(source, output)
+    for first, last, is_wider in [(*DAYS[1:3], False), (*DAYS[0:3:2], True), (*DAYS[1::2], True)]:
+        report = check(source, output, **whole_days(first, last))
+        assert any("only a part" in text for text in report.unproven) is is_wider
+        answer = ask_inside(capsysbinary, "log", "--logs", output, "--since", first, "--until", last)
+        assert (answer.code, "this is an export" in answer.err) == (0, is_wider)
+    for query in (["history", f"/srv/outputs/{DAYS[0]}.txt"], ["manifest"]):
+        assert f"an export of {DAYS[1]}" in ask_inside(capsysbinary, *query, "--logs", output).err
 
 
 def test_the_keys_that_signed_come_along_oldest_first(source, output, tmp_path):

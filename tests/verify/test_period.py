@@ -1,11 +1,13 @@
 """Damage outside a period leaves its verdict alone; damage inside it does not."""
 
+from datetime import datetime
+
 import pytest
 
 from compsuite.verify import CannotCheck
 from compsuite.verify.text import render
 from tests.verify.checks import append, check, contents, lines_of, places, replace, whole_days
-from tests.verify.forger import DAYS, classify, error, ledger_of
+from tests.verify.forger import DAYS, Forger, classify, error, ledger_of, record
 
 MIDDLE = whole_days(DAYS[1], DAYS[2])
 
@@ -104,6 +106,33 @@ def test_a_cut_line_before_the_period_does_not_excuse_its_first_day(stopped):
     ledger.write_bytes(ledger.read_bytes()[:-1])
     (stopped.logs / ledger_of(DAYS[1])).unlink()
     assert (ledger_of(DAYS[2]), 1) in places(check(stopped, **MIDDLE, ledger_only=True))
+
+
+@pytest.mark.parametrize("lost", DAYS[:2])
+def test_a_lost_day_before_the_period_is_counted_and_explains_its_files(tmp_path, lost):
+    forger = Forger(tmp_path)
+    for day in DAYS[:3]:
+        forger.now = datetime.fromisoformat(f"{day}T10:00")
+        forger.start()
+        forger.whole(f"findings/{day}.md", "finding", b"text")
+    (forger.logs / ledger_of(lost)).unlink()
+    report = check(forger, since=f"{DAYS[2]}T00:00:00.000000Z")
+    assert (report.failures, bool(report.outside)) == ([], True)
+
+
+def test_commits_cut_off_a_period_that_follows_a_pause_are_not_passed_over(forger):
+    forger.now = datetime.fromisoformat(f"{DAYS[2]}T10:00")
+    forger.commit(record("REVIEW", None, "pause"))
+    forger.commit(classify())
+    period, ledger = whole_days(DAYS[2], DAYS[2]), forger.logs / ledger_of(DAYS[2])
+
+    def doubts():
+        report = check(forger, **period)
+        return report.outside, sum("period's start" in text for text in report.unproven)
+
+    assert doubts() == (0, 0)
+    ledger.write_bytes(b"".join(lines_of(ledger)[3:]))
+    assert doubts() == (1, 1)
 
 
 def test_a_changed_time_cannot_move_damage_out_of_the_period(stopped):

@@ -41,6 +41,18 @@ def test_the_command_on_a_copy_with_anchors(site):
     assert "FAIL    anchors" in site.cli("verify", "--logs", "earlier", *given, code=1).stdout
 
 
+def test_a_closed_pipe_and_an_ascii_locale_do_not_change_the_verdict(site):
+    site.scan()
+    logs = site.logs.rename(site.home / "é")
+    env = os.environ | {"PYTHONIOENCODING": "ascii", "PYTHONUNBUFFERED": ""}
+    gone, pipe = os.pipe()
+    os.close(gone)
+    with open(pipe, "wb") as stdout:
+        argv = [*COMMAND, "verify", "--logs", logs]
+        done = subprocess.run(argv, stdout=stdout, stderr=subprocess.PIPE, env=env)
+    assert (done.returncode, done.stderr) == (0, b"")
+
+
 def test_exit_codes_without_a_verdict(site):
     assert "no ledger" in site.cli("verify", "--logs", "outside", code=3).stderr
     private = site.public_key.with_suffix(".key")
@@ -159,6 +171,34 @@ def test_days_that_the_daemon_compressed_and_pruned(site):
     assert verify("rest", keys=[site.public_key], anchors=["journal"]).failures == []
     (site.logs / f"{ledger_of(DAYS[2])}.gz").unlink()
     assert "chain" in failed(check(site))
+
+
+def test_the_watched_files_are_compared_after_their_events_were_pruned(site):
+    site.configure(logs={"keep_days": 1})
+    odd = site.write(os.fsdecode(b"d\xff/odd\xfe.txt"))
+    (link := site.root / "link").symlink_to("one")
+    scan_on(site, DAYS[0])
+    scan_on(site, DAYS[1])
+    assert check(site, files=True).failures == []
+    (base,) = site.logs.glob("provenance/base-*")
+    odd.write_text("other")
+    link.unlink()
+    link.symlink_to("two")
+    (site.root / f"{DAYS[0]}.sh").rename(site.root / "new.txt")
+    found = {os.path.basename(name) for name in files(check(site, files=True))}
+    assert found == {"odd\\xfe.txt", "link", f"{DAYS[0]}.sh", "new.txt"}
+    replace(base, b'"entries":["', b'"entries":[1,"')
+    assert f"provenance/{base.name}" in files(check(site, files=True, ledger_only=True))
+
+
+def test_a_prune_launders_no_edit_of_the_escalations(site):
+    site.configure(logs={"keep_days": 1})
+    scan_on(site, DAYS[0])
+    replace(site.logs / "escalations.log", b".sh", b".SH")
+    scan_on(site, DAYS[1])
+    for day in DAYS[2:]:
+        scan_on(site, day)
+        assert any("escalations.log was reported as altered" in text for text in check(site).unproven)
 
 
 def test_an_old_escalation_line_removed_fails_only_its_own_period(site):

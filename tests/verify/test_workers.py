@@ -5,6 +5,7 @@ import os
 import pytest
 
 from compsuite.verify import workers
+from compsuite.verify.commits import Batch
 from tests.verify.checks import check, replace
 from tests.verify.forger import DAYS, ledger_of
 
@@ -41,6 +42,13 @@ def test_the_same_report(stopped, children, monkeypatch, trouble):
     assert check(stopped).as_data() == wanted
     if trouble != "no fork":
         assert_ended(children)
+
+
+def test_a_job_of_tiny_batches_is_bounded_too(monkeypatch):
+    monkeypatch.setattr(workers, "_children_allowed", lambda: 0)
+    batches = iter([Batch("file", DAYS[0], 1, None, b'"verb":"SEAL"\n', 0)] * 20_000)
+    next(workers.examined(batches))
+    assert len(list(batches)) > 10_000
 
 
 def test_an_interruption_leaves_no_child(stopped, children, monkeypatch):

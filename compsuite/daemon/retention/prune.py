@@ -38,6 +38,10 @@ def stage_prune(logs: str, trusted: list[str], day: str, base: list[str], excuse
         kept = (digest.update, length) if log == layout.ESCALATIONS else ()
         if not check_log(folder, log, its_appends, staged.records, *kept):
             staged.altered.append(log)
+    kept_item = {"target": layout.ESCALATIONS, "bytes": length, "sha256": digest.hexdigest()}
+    # The hash is of the bytes as found. Without the mark, an edit would be gone with its report.
+    if layout.ESCALATIONS in staged.altered or (item and item.get("altered")):
+        kept_item["altered"] = True
     staged.altered[:] = [name for name in staged.altered if name not in excused]
     staged.breaks.extend(
         place for place in reader.all_breaks() if layout.ledger_name(place.day) not in excused
@@ -45,7 +49,7 @@ def stage_prune(logs: str, trusted: list[str], day: str, base: list[str], excuse
     if staged.altered or staged.breaks:
         return staged
 
-    files[layout.ESCALATIONS] = {"target": layout.ESCALATIONS, "bytes": length, "sha256": digest.hexdigest()}
+    files[layout.ESCALATIONS] = kept_item
     outliving = [item for name, item in files.items() if not layout.is_pruned(name, day)]
     name, cut = layout.base_name(day), state.position
     written = write_file(folder / name, snapshot_lines(state, {"files": outliving}))
