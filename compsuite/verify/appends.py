@@ -221,7 +221,8 @@ class Appends:
             if lines:
                 for index, expected, told in differences:
                     self._report.fail(lines.criterion, log.file, first + index, expected, told)
-        if log.position(offset) == log.counted_bytes:
+        # In a gzip file, going back to count the lines for a failure would start from its first byte.
+        if log.file != name and log.position(offset) == log.counted_bytes:
             log.counted_bytes += len(data)
             log.counted_lines += data.count(b"\n")
 

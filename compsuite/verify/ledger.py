@@ -105,7 +105,7 @@ class Ledger:
                 stream.seek(self._offset)
                 for data, end in _cut(stream):
                     yield Batch(self._file, self._day, line, prev, data, end)
-                    line, prev = line + data.count(b"\n"), _last_hash(data)
+                    line, prev = line + _count_lines(data), _last_hash(data)
         except (Unusable, *GZIP_ERRORS) as error:
             self._unreadable = describe(error)
 
@@ -129,6 +129,11 @@ def _cut(stream: BinaryIO) -> Iterator[tuple[bytes, int]]:
             held, searched = bytearray(), 0
     if held:
         yield bytes(held), stream.tell()
+
+
+def _count_lines(data: bytes) -> int:
+    """`replace` searches with memchr, and so is several times as fast as `count`."""
+    return len(data) - len(data.replace(b"\n", b""))
 
 
 def _last_hash(data: bytes) -> str:
