@@ -9,7 +9,8 @@ from compsuite.programs import run_program
 
 TIMEOUT_SECONDS = 30
 CLOSE_SECONDS = 2
-MAX_WAITING = 16
+# A SEAL vouches for all before it, so behind a slow command only the newest need wait.
+MAX_WAITING = 1
 
 
 class Anchors(Sidecar):
@@ -18,12 +19,14 @@ class Anchors(Sidecar):
         self._waiting: deque[bytes] = deque(maxlen=MAX_WAITING)
         self._problems: deque[str | None] = deque()
         self._is_failing = False
+        self._has_tried = False
         self._cancel = threading.Event()
         self._thread: threading.Thread | None = None
 
     @property
     def is_busy(self) -> bool:
-        return bool(self._waiting or self._problems) or self._is_running
+        """For the first attempt only, or a command slower than the heartbeat would hold a scan for ever."""
+        return not self._has_tried and (bool(self._waiting or self._problems) or self._is_running)
 
     @property
     def _is_running(self) -> bool:
@@ -44,7 +47,7 @@ class Anchors(Sidecar):
             if problem and not self._is_failing:
                 reason = f"the seal.publish command failed: {problem}"
                 self.writer.recorder.system_event("sink-failing", self.writer.folder.path, reason, "scan")
-            self._is_failing = problem is not None
+            self._is_failing, self._has_tried = problem is not None, True
 
     def close(self) -> None:
         for _ in range(2):
