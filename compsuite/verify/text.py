@@ -59,6 +59,8 @@ def _lines(report: Report) -> Iterator[str]:
     if report.ok:
         verdict = f"PASS, for this period only: {scope}" if scope else "PASS"
         yield f"{verdict}, up to the last finished commit" if report.unfinished else verdict
+    elif set(report.counts) == {Criterion.FILES}:
+        yield "FAIL: the watched files are not as recorded. `compsuite scan --full` records the changes."
     else:
         yield "FAIL: this folder was tampered with or damaged, or the keys given are not its own."
         yield "Keep a copy of it as it is, and start from the first failure of each criterion."
