@@ -10,7 +10,8 @@ test: .venv/dev.stamp
 	$(BIN)/pytest -q -n 3
 
 soak: .venv/dev.stamp
-	COMPSUITE_SOAK=1 $(BIN)/pytest -q -n 2 -rP --show-capture=stdout --timeout 3600 tests/faults
+	COMPSUITE_SOAK=1 $(BIN)/pytest -q -n 2 -rP --show-capture=stdout --timeout 3600 \
+		tests/faults tests/verify/test_exhaustive.py
 
 bench: .venv/dev.stamp
 	$(BIN)/python -m benchmarks $(ONLY)

@@ -1,9 +1,5 @@
 """`verify` and `export`."""
 
-import contextlib
-import sys
-import time
-from collections.abc import Callable, Iterator
 from typing import Annotated
 
 import typer
@@ -17,24 +13,14 @@ from compsuite.cli.options import (
     config_from,
     period,
 )
-from compsuite.errors import CannotWork, UsageError
-
-REDRAW_SECONDS = 0.1
+from compsuite.cli.verifying import AnchorOption, KeyOption, verified
 
 
 def verify(
     config: ConfigOption = None,
     logs: LogsOption = None,
-    key: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="PUB", help="A trusted public key; repeat it, oldest first. Default: the config's."
-        ),
-    ] = None,
-    anchor: Annotated[
-        list[str] | None,
-        typer.Option(metavar="FILE", help="A file with SEAL lines that were copied elsewhere earlier."),
-    ] = None,
+    key: KeyOption = None,
+    anchor: AnchorOption = None,
     since: SinceOption = None,
     until: UntilOption = None,
     files: Annotated[bool, typer.Option("--files", help="Also hash the watched files again.")] = False,
@@ -47,7 +33,6 @@ def verify(
     """
     import json
 
-    from compsuite import verify as verifier
     from compsuite.query.output import answering
     from compsuite.verify.text import render
 
@@ -57,24 +42,16 @@ def verify(
         loaded = config_from(config)
         folder = loaded.logs.dir if folder is None else folder
         keys = keys or [*loaded.seal.previous_keys, loaded.seal.public_key]
-    try:
-        with _progress_bar() as progress:
-            report = verifier.verify(
-                folder,
-                keys=keys,
-                anchors=anchor or [],
-                since=start,
-                until=end,
-                files=files,
-                ledger_only=ledger_only,
-                # Or else an export.json dropped into the daemon's own folder would excuse missing days.
-                accept_export=logs is not None,
-                progress=progress,
-            )
-    except verifier.BadRequest as error:
-        raise UsageError(str(error)) from None
-    except verifier.CannotCheck as error:
-        raise CannotWork(f"could not check: {error}") from None
+    report = verified(
+        folder,
+        logs is not None,
+        keys=keys,
+        anchors=anchor or [],
+        since=start,
+        until=end,
+        files=files,
+        ledger_only=ledger_only,
+    )
     with answering() as out:
         out.write(f"{json.dumps(report.as_data()) if as_json else render(report)}\n".encode())
     raise typer.Exit(0 if report.ok else 1)
@@ -114,24 +91,3 @@ def export(
     with answering() as out:
         for line in [json.dumps({"output": output, **fields})] if as_json else lines:
             out.write(f"{inert(line)}\n".encode())
-
-
-@contextlib.contextmanager
-def _progress_bar() -> Iterator[Callable[[int, int], None] | None]:
-    if not sys.stderr.isatty():
-        yield None
-        return
-    from rich.console import Console
-    from rich.progress import Progress
-
-    # Redrawn from here, because with a thread of the bar's own the verifier would keep to one core.
-    with Progress(console=Console(stderr=True), transient=True, auto_refresh=False) as bar:
-        task, drawn = bar.add_task("Verifying", total=None), 0.0
-
-        def advance(done: int, total: int) -> None:
-            nonlocal drawn
-            if time.monotonic() - drawn > REDRAW_SECONDS:
-                bar.update(task, completed=done, total=total, refresh=True)
-                drawn = time.monotonic()
-
-        yield advance

@@ -4,7 +4,6 @@ from typing import Annotated
 
 import typer
 
-from compsuite.cli.auditor import _progress_bar
 from compsuite.cli.options import (
     ConfigOption,
     JsonOption,
@@ -14,23 +13,15 @@ from compsuite.cli.options import (
     config_from,
     period,
 )
-from compsuite.errors import CannotWork, UsageError
+from compsuite.cli.verifying import AnchorOption, KeyOption, verified
 
 
 def report(
     output: Annotated[str, typer.Option(metavar="FILE", help="The page; outside the roots and the logs.")],
     config: ConfigOption = None,
     logs: LogsOption = None,
-    key: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="PUB", help="A trusted public key; repeat it, oldest first. Default: the config's."
-        ),
-    ] = None,
-    anchor: Annotated[
-        list[str] | None,
-        typer.Option(metavar="FILE", help="A file with SEAL lines that were copied elsewhere earlier."),
-    ] = None,
+    key: KeyOption = None,
+    anchor: AnchorOption = None,
     since: SinceOption = None,
     until: UntilOption = None,
     as_json: JsonOption = False,
@@ -42,7 +33,6 @@ def report(
     import base64
     import json
 
-    from compsuite import verify as verifier
     from compsuite.report.output import check_output, write_whole
     from compsuite.report.page import render
     from compsuite.report.reading import Reading
@@ -60,22 +50,8 @@ def report(
         folder, roots, keys = logs or loaded.logs.dir, loaded.watch.roots, keys or own_keys
         inputs += [locate(config), loaded.seal.key, *own_keys]
     check_output(output, folder, roots, inputs)
-    try:
-        with _progress_bar() as progress:
-            verdict = verifier.verify(
-                folder,
-                keys=keys,
-                anchors=anchors,
-                since=start,
-                until=end,
-                accept_export=logs is not None,
-                progress=progress,
-            )
-        trusted = [base64.b64encode(load_key(path)).decode() for path in keys]
-    except verifier.BadRequest as error:
-        raise UsageError(str(error)) from None
-    except verifier.CannotCheck as error:
-        raise CannotWork(f"could not check: {error}") from None
+    verdict = verified(folder, logs is not None, keys=keys, anchors=anchors, since=start, until=end)
+    trusted = [base64.b64encode(load_key(path)).decode() for path in keys]
     reading = Reading(verdict, trusted or None, start, end)
     write_whole(check_output(output, folder, reading.newest_roots, ()), render(reading))
     if as_json:

@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from typing import BinaryIO
 
 from compsuite.errors import CannotWork, UsageError
+from compsuite.query.destination import check_outside
 from compsuite.verify import names
 from compsuite.verify.base import read_base
 from compsuite.verify.folder import CHUNK_BYTES, GZIP_ERRORS, Digest, Folder, Unusable, describe, pieces
@@ -19,7 +20,6 @@ from compsuite.verify.keys import as_pem, fingerprint, signer_of
 from compsuite.verify.period import Export, read_export
 from compsuite.verify.records import Record, dig, misshapen, parse, strings, wrote_file
 from compsuite.verify.report import CannotCheck, Report
-from compsuite.verify.roots import is_within
 
 
 def export(logs: str, output: str, since: str | None, until: str | None, roots: list[str]) -> Export:
@@ -44,10 +44,7 @@ def export(logs: str, output: str, since: str | None, until: str | None, roots: 
 
 
 def _check_output(output: str, logs: str, roots: list[str]) -> None:
-    real = os.path.realpath(output)
-    for kind, place in [("the log folder", logs), *(("the root", root) for root in roots)]:
-        if "\0" not in place and is_within(real, os.path.realpath(place)):
-            raise UsageError(f"--output {output} is inside {kind} {place}; choose a folder outside it.")
+    check_outside(output, logs, roots)
     if os.path.lexists(output) and (not os.path.isdir(output) or os.listdir(output)):
         raise UsageError(f"--output {output} exists and is not an empty folder; choose a new one.")
 

@@ -1,6 +1,7 @@
 """`status`: whether the daemon is at work, and what is wrong. docs/service.md lists the fields."""
 
 import gzip
+import os
 import time
 import zlib
 from collections.abc import Iterator
@@ -63,6 +64,8 @@ def _status(folder: LogFolder, state: State, locked: bool) -> Status:
         "today": {"day": day} | {severity.value: counts.get(severity, 0) for severity in Severity},
     }
     problems = list(_problems(status))
+    if status["alive"] and _is_full(folder):
+        problems.append("The log folder's disk is full. Make room, and the daemon goes on by itself.")
     return {"healthy": not problems, **status, "problems": problems}
 
 
@@ -75,6 +78,12 @@ def _daemon(activity: Activity, locked: bool, age: float, heartbeat: float) -> s
     return (
         "stale" if age > heartbeat + min(max(heartbeat, MIN_GRACE_SECONDS), MAX_GRACE_SECONDS) else "running"
     )
+
+
+def _is_full(folder: LogFolder) -> bool:
+    """A full disk cannot be recorded on that disk. Some file systems give no totals at all."""
+    disk = os.statvfs(folder.path)
+    return bool((disk.f_blocks and not disk.f_bavail) or (disk.f_files and not disk.f_favail))
 
 
 def _problems(status: Status) -> Iterator[str]:

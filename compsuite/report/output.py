@@ -5,17 +5,15 @@ import tempfile
 from collections.abc import Iterable
 
 from compsuite.errors import CannotWork, UsageError, describe
-from compsuite.paths.tree import is_within
+from compsuite.query.destination import check_outside
 
 FILE_MODE = 0o640
 
 
 def check_output(output: str, logs: str, roots: Iterable[str], inputs: Iterable[str]) -> str:
     """Returns the path with its links resolved."""
+    check_outside(output, logs, roots)
     real = os.path.realpath(output)
-    for kind, place in [("the log folder", logs), *(("the root", root) for root in roots)]:
-        if "\0" not in place and is_within(real, os.path.realpath(place)):
-            raise UsageError(f"--output {output} is inside {kind} {place}; choose a file outside it.")
     if real in map(os.path.realpath, inputs):
         raise UsageError(f"--output {output} is the config, a key or an anchor; choose another file.")
     if output.endswith("/") or (os.path.exists(output or ".") and not os.path.isfile(real)):

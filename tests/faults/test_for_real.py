@@ -49,6 +49,7 @@ def test_a_full_disk_is_said_at_once_and_recorded_afterwards(site, mounts):
     for number in range(100):
         site.write(f"{number}.sh")
     daemon.until(lambda: " ERROR log-unwritable " in daemon.stderr)
+    assert "disk is full" in site.cli("status", "--logs", site.logs, code=1).stdout
     site.write("meanwhile.sh")
     site.write("transient.sh").unlink()
     filler.unlink()
