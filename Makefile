@@ -1,19 +1,19 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test soak bench lint
+.PHONY: run test soak bench lint compiled
 
 run: .venv/runtime.stamp
 	exec $(BIN)/compsuite run --init
 
-test: .venv/dev.stamp
+test: compiled
 	$(BIN)/pytest -q -n 3
 
-soak: .venv/dev.stamp
+soak: compiled
 	COMPSUITE_SOAK=1 $(BIN)/pytest -q -n 2 -rP --show-capture=stdout --timeout 3600 \
 		tests/faults tests/verify/test_exhaustive.py
 
-bench: .venv/dev.stamp
+bench: compiled
 	$(BIN)/python -m benchmarks $(ONLY)
 
 lint: .venv/dev.stamp
@@ -21,6 +21,10 @@ lint: .venv/dev.stamp
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# As an installed wheel is. Under PYTHONDONTWRITEBYTECODE each subprocess would compile it all again.
+compiled: .venv/dev.stamp
+	$(BIN)/python -m compileall -q compsuite
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
