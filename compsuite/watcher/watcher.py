@@ -39,6 +39,7 @@ class Watcher:
         self._state = state
         self._clock = clock
         self._once = once
+        self._watch = watch
         self._pool = pool
         self._pending = Pending()
         self._volumes = Volumes(state, out, lambda volume: self._scanner.volume_changed(volume))
@@ -62,13 +63,13 @@ class Watcher:
         self.configure(watch)
 
     def configure(self, watch: Watch) -> None:
-        self._watch = watch
+        before, self._watch = self._watch, watch
         self._pending.settle_seconds = watch.settle_seconds
         self._pending.max_wait_seconds = max(watch.max_wait_seconds, watch.settle_seconds)
         self._reconciler.poll_seconds = watch.poll_seconds
         self._reconciler.looks.max_hash_bytes = int(watch.max_hash_gib * 2**30)
         # The next passes take up the watches that are still wanted, and what those heard meanwhile.
-        for root in self._volumes.roots:
+        for root in self._volumes.roots if watch != before else ():
             self._source.forget(root)
         self._volumes.configure(watch)
         self._scanner.configure(watch)
