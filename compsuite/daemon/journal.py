@@ -1,8 +1,6 @@
 """The records that wait for a commit, and the commit itself."""
 
 import hashlib
-import itertools
-from collections import deque
 from collections.abc import Callable, Iterable
 
 from compsuite.daemon.aftermath import Aftermath
@@ -40,7 +38,7 @@ class Journal:
         self._state = state
         self._aftermath = aftermath
         self._lead: list[Record] = []
-        self._batch: deque[Record] = deque()
+        self._batch: list[Record] = []
 
     @property
     def is_empty(self) -> bool:
@@ -77,7 +75,7 @@ class Journal:
         if day != before.day or self._aftermath.wants_sync:
             self._aftermath.sync()
         bodies, taken = self._take()
-        records = [*self._lead, *itertools.islice(self._batch, taken)]
+        records = [*self._lead, *self._batch[:taken]]
         appends = self._appends(records, ts, layout.audit_name(day))
         bodies += (body_of(record) for record, _ in appends)
         records += (record for record, _ in appends)
@@ -85,8 +83,7 @@ class Journal:
         self.last_seal = self._ledger.append(bodies, ts, synced)
 
         self._lead.clear()
-        for _ in range(taken):
-            self._batch.popleft()
+        del self._batch[:taken]
         self.open_lines.clear()
         end = self._ledger.head
         commit = Commit(records, ts, end, max(0, end.offset - before.offset * (day == before.day)), synced)

@@ -25,7 +25,7 @@ BLOCK_BYTES = 1 << 20
 # since a search is quick only when its first letter is fixed and rare.
 _SEVERITY = re.compile(rb'vent":\{"severity":"(\w+)"')
 _WORTH_PARSING = re.compile(rb've(?:rb":"(?!READ"|CLASSIFY"|ESCALATE")|nt":"system")')
-_ESCALATION: Record = {"verb": "ESCALATE", "severity": "Error", "detail": ""}
+_ESCALATION: Record = {"verb": "ESCALATE", "detail": ""}
 MALFORMED = (ValueError, LookupError, TypeError, AttributeError)
 
 

@@ -115,13 +115,12 @@ def state_of(entry: Entry) -> dict[str, Any]:
 
 def packed_entry_of(event: Event) -> bytes:
     """The entry that a file event leaves at its path."""
-    bits = _TYPE_BITS[event["type"]]
     state = event.get("state")
     if state is None:
-        return Entry(bits, 0, 0, UNTRUSTED_CTIME, 0, 0, 0).pack()
+        return Entry(_TYPE_BITS[event["type"]], 0, 0, UNTRUSTED_CTIME, 0, 0, 0).pack()
     sha256 = event["sha256"]
     return pack(
-        (stat.S_IFCHR if "character" in state else bits) | int(event["mode"], 8),
+        _mode(event["type"], event["mode"], "character" in state),
         event["size"],
         int(state["mtime_ns"]),
         int(state.get("ctime_ns", UNTRUSTED_CTIME)),
@@ -135,6 +134,11 @@ def packed_entry_of(event: Event) -> bytes:
         get_name(event, "link_target") if "link_target" in event else None,
         _CONTENTS[state["content"]] if "content" in state else PLAIN,
     )
+
+
+@lru_cache(maxsize=256)
+def _mode(type_name: str, digits: str, is_character: bool) -> int:
+    return (stat.S_IFCHR if is_character else _TYPE_BITS[type_name]) | int(digits, 8)
 
 
 def refreshed(entry: Entry, state: dict[str, Any]) -> Entry:

@@ -39,12 +39,17 @@ class Commit:
 
     @cached_property
     def notable(self) -> dict[int, Record]:
-        """The records by their place, less the READs and Normal events, which are nearly all of a burst."""
-        return {
-            at: record
-            for at, record in enumerate(self.records)
-            if record["verb"] != "READ" and (record["severity"] != "Normal" or record["verb"] != "CLASSIFY")
-        }
+        """The records by their place, less the plain ones, which are nearly all of a burst: the read of
+        a file's content, and a Normal file event that no window covers."""
+        return {at: record for at, record in enumerate(self.records) if not _is_plain(record)}
+
+
+def _is_plain(record: Record) -> bool:
+    if record["verb"] == "READ":
+        return record["detail"] == "content" and "error" not in record
+    if record["verb"] != "CLASSIFY" or record["severity"] != "Normal":
+        return False
+    return record["event"]["event"] != "system" and "window" not in record["event"]
 
 
 _IDS_AT_ONCE = 512

@@ -43,8 +43,10 @@ class Activity:
         """`escalations_length` is that of `escalations.log` before this commit's lines."""
         self.window.started = self.window.started or commit.ts
         day = self.days.setdefault(commit.end.day, Day())
-        for record in commit.records:
-            verb = record["verb"]
+        start = 0
+        for at, record in commit.notable.items():
+            self._count_plain(commit.records[start:at], day)
+            start, verb = at + 1, record["verb"]
             if verb == "CLASSIFY":
                 self._count_event(record, commit, day)
             elif verb == "ESCALATE":
@@ -56,9 +58,17 @@ class Activity:
             elif "error" in record:
                 self.window.failures += 1
             self.window.actions += is_action(record)
+        self._count_plain(commit.records[start:], day)
         self.last_ts = commit.ts
         if self.command in WATCHING_COMMANDS:
             self.watcher, self.watched_ts, self.watcher_stopped = self.command, commit.ts, self.stopped
+
+    def _count_plain(self, records: list[Record], day: Day) -> None:
+        """A run of records that are not notable, each of which is an action."""
+        self.window.actions += len(records)
+        if paths := [record["target"] for record in records if record["verb"] == "CLASSIFY"]:
+            self.window.count_normal(paths)
+            day.severities["Normal"] = day.severities.get("Normal", 0) + len(paths)
 
     def _count_event(self, record: Record, commit: Commit, day: Day) -> None:
         event = record["event"]

@@ -27,7 +27,7 @@ class Index(PathTree[bytes]):
         if kind == "moved":
             self._forget(get_name(event, "previous_path"))
         self.put(path, packed_entry_of(event))
-        if "unreadable" in event.get("state", ()):
+        if "state" in event and "unreadable" in event["state"]:
             self.unreadable.add(path)
         elif self.unreadable:
             self.unreadable.discard(path)

@@ -1,8 +1,8 @@
 """The counts behind reflections and daily summaries. All are bounded."""
 
 import hashlib
-import heapq
 from dataclasses import dataclass, field
+from operator import itemgetter
 from typing import Any
 
 from compsuite.records.events import Event
@@ -76,14 +76,22 @@ class Window:
             self.rules[event["rule"]] = self.rules.get(event["rule"], 0) + 1
         if "window" in event:
             _count_covered(self.covered, event)
-        self.paths[path] = self.paths.get(path, 0) + 1
-        if len(self.paths) > MAX_COUNTED_PATHS:
+        self._count_paths([path])
+
+    def count_normal(self, paths: list[str]) -> None:
+        """Normal events that no window covers."""
+        self.severities["Normal"] = self.severities.get("Normal", 0) + len(paths)
+        self._count_paths(paths)
+
+    def _count_paths(self, paths: list[str]) -> None:
+        counts = self.paths
+        for path in paths:
+            counts[path] = counts.get(path, 0) + 1
+        if len(counts) > MAX_COUNTED_PATHS:
             self.paths = dict(self.busiest(MAX_COUNTED_PATHS // 20))
 
     def busiest(self, most: int) -> list[tuple[str, int]]:
-        return [
-            (path, self.paths[path]) for path in heapq.nlargest(most, self.paths, key=self.paths.__getitem__)
-        ]
+        return sorted(self.paths.items(), key=itemgetter(1), reverse=True)[:most]
 
 
 @dataclass
