@@ -7,7 +7,7 @@ run: .venv/runtime.stamp
 	exec $(BIN)/compsuite run --init
 
 test: compiled
-	$(BIN)/pytest -q -n 3
+	$(BIN)/pytest -q -n 4
 
 soak: compiled
 	COMPSUITE_SOAK=1 $(BIN)/pytest -q -n 2 -rP --show-capture=stdout --timeout 3600 \

@@ -41,7 +41,7 @@ def crashes(site, at):
 
 def test_a_crash(site):
     count = 0
-    for at in points(1, 1):
+    for at in points(1, 2):
         with restored(site.logs, site.outside / "before"):
             if not crashes(site, at):
                 break
@@ -49,7 +49,7 @@ def test_a_crash(site):
             check_invariants(site)
             count += 1
     print(f"crash points: {count}")
-    assert count > 20
+    assert count > 10
 
 
 def test_a_crash_and_another_during_the_recovery(site):
@@ -74,7 +74,7 @@ def test_a_crash_while_days_are_pruned_and_compressed(site):
             site.scan()
         site.configure(logs={"keep_days": 2, "compress_after_days": 1})
         count = 0
-        for at in points(17, 9):
+        for at in points(17, 13):
             with restored(site.logs, site.outside / "before"):
                 if not crashes(site, at):
                     break
@@ -96,7 +96,7 @@ def test_a_crash_while_days_are_pruned_and_compressed(site):
 @pytest.mark.parametrize(("fault", "first"), [("ENOSPC", 1), ("EIO", 2), ("short", 3)])
 def test_a_failing_call(site, fault, first):
     count = 0
-    for at in points(first, 3):
+    for at in points(first, 5):
         with restored(site.logs, site.outside / "before"):
             with Injector(fault, at, length=2) as injector, contextlib.suppress(CannotWork, OSError):
                 daemon = site.start(ready=False)

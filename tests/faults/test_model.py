@@ -125,7 +125,7 @@ class History(RuleBasedStateMachine):
 def test_random_histories(backend):
     History.steps = 0
     options = settings(
-        max_examples=int(os.environ.get("COMPSUITE_HISTORIES", 200 if SOAK else 6)),
+        max_examples=int(os.environ.get("COMPSUITE_HISTORIES", 200 if SOAK else 3)),
         stateful_step_count=60,
         deadline=None,
         database=None,

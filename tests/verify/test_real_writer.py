@@ -24,8 +24,9 @@ def check(site, **options):
 
 def test_the_command_on_a_copy_with_anchors(site):
     site.write(os.fsdecode(b'odd\n"\xff\x1b\xe2\x80\xa8,"state":{.sh'))
+    site.scan()
+    shutil.copytree(site.logs, site.home / "earlier")
     daemon = site.spawn()
-    shutil.copytree(site.logs, site.home / "earlier", ignore=shutil.ignore_patterns(".control"))
     site.write("new.txt")
     daemon.settle()
     daemon.stop()
