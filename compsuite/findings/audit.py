@@ -18,6 +18,8 @@ from compsuite.provenance.folder import LogFolder
 from compsuite.records import layout
 from compsuite.records.record import MAX_LINE_BYTES, Position, Record, read_record
 
+DAYS_VERIFIED_AGAIN = 7
+"""Of those before the last audit's. With all of them, each day's audit would cost more than the last."""
 _REPEATS = re.compile(rf"\S+: the writer recorded ({'|'.join(CAUSES)}):")
 _PLACE = re.compile(r"(provenance/provenance-[\d-]+\.ndjson)(?:\.gz)?:(\d+)")
 
@@ -108,10 +110,16 @@ class Audit:
         for name in folder.base_files()[-1:]:
             tester.reads.append(read_record(name, "checkpoint", *read_file(folder / name)[:3]))
         tester.reads += (read_record(key, "key", *read_file(key, follow_links=True)[:3]) for key in self.keys)
+        since = self.last.get("verified_ts")
+        earlier = [day for day in folder.ledger_days() if day < (since or "")[:10]]
         try:
-            since = self.last.get("verified_ts")
             report = verify.verify(
-                folder.path, keys=self.keys, since=since, ledger_only=True, accept_export=False
+                folder.path,
+                keys=self.keys,
+                since=since,
+                ledger_only=True,
+                accept_export=False,
+                skip_through=max(earlier[:-DAYS_VERIFIED_AGAIN], default=""),
             )
         except (verify.BadRequest, verify.CannotCheck) as error:
             yield Lead("verify-note", self._head, f"the verifier could not check: {error}"[:MAX_CHARACTERS])

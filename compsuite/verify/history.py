@@ -52,7 +52,7 @@ class History:
         self._clock = ""
         """The latest time under a trusted signature. Unsigned times decide nothing about the period."""
         self._begun = not period.since
-        self._is_cut = bool(base.name or period.export)
+        self._is_cut = bool(base.day or period.export)
         """Whether the ledger has a reason to begin in the middle of the history."""
         if self._reads_files:
             self._begin_files(base)

@@ -35,14 +35,19 @@ def verify(
     files: bool = False,
     ledger_only: bool = False,
     accept_export: bool = True,
+    skip_through: str = "",
     progress: Progress | None = None,
 ) -> Report:
     """Checks a log folder. `keys` are PEM files, oldest first; `since` and `until` are full timestamps.
+
+    `skip_through` is a day before `since`. The ledger up to it is not read, so it needs `ledger_only`.
 
     Raises BadRequest for a key or an anchor file that cannot be used, and CannotCheck if there is no verdict.
     """
     if files and until:
         raise BadRequest("--files compares the watched files as they are now; leave out --until.")
+    if skip_through and (files or anchors or not ledger_only or skip_through >= (since or "")[:10]):
+        raise BadRequest("skip_through is a day before `since`, and only for a check of the ledger alone.")
     trusted = [load_key(os.fspath(path)) for path in keys]
     anchor_files = [os.fspath(path) for path in anchors]
     # Read before the ledger, so that none is newer than it.
@@ -56,7 +61,7 @@ def verify(
             report = Report(opened.path, since, until, skipped=skipped)
             period = Period(since, until, read_export(opened, report) if accept_export else None)
             wanted = Anchors(anchor_files, captured, report)
-            _Pass(opened, report, period, Signers(trusted), wanted, progress).run()
+            _Pass(opened, report, period, Signers(trusted), wanted, progress, skip_through).run()
             if report.ok or _landmarks(opened) == landmarks:
                 break
     return report
@@ -80,10 +85,15 @@ class _Pass:
         signers: Signers,
         anchors: Anchors,
         progress: Progress | None,
+        skip_through: str,
     ) -> None:
         self._folder, self._report, self._period = folder, report, period
         self._signers, self._anchors = signers, anchors
         self._base = Base() if period.export else read_base(folder)
+        self._skips = skip_through > self._base.day
+        if self._skips:
+            self._base = Base(day=skip_through)
+            report.unproven.append(f"The ledger up to {skip_through} was not read.")
         self._tree = None
         if Criterion.FILES not in report.skipped:
             from compsuite.verify.tree import Tree
@@ -136,7 +146,7 @@ class _Pass:
 
     def _check_origin(self) -> None:
         report, history, period = self._report, self._history, self._period
-        if history.origin and not period.export:
+        if history.origin and not (period.export or self._skips):
             muted = report.muted
             report.muted = not history.origin_counts or history.origin.day == period.first_whole_day
             ends.check_origin(history.origin, history.wholes.prunes, report)

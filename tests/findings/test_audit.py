@@ -161,6 +161,22 @@ def test_an_old_edit_of_the_ledger_is_filed_once(site):
     assert site.escalations() == []
 
 
+@pytest.mark.parametrize(("edited", "found"), [(None, []), (2, []), (3, ["verify-failed"])])
+def test_the_verifier_goes_back_a_week_from_the_last_audit(site, edited, found):
+    for day in range(1, 10):
+        with on(day):
+            site.write(f"{day}.txt")
+            site.scan()
+    with on(10):
+        site.scan()
+        daemon = site.start()
+        beside(daemon, "audit")
+        if edited:
+            ledger = site.logs / "provenance" / f"provenance-2030-01-{edited:02d}.ndjson"
+            ledger.write_bytes(ledger.read_bytes().replace(b".txt", b".txu", 1))
+        assert causes(parts(beside(daemon, "audit"))["Found"])[:1] == found
+
+
 @pytest.mark.usefixtures("real_asides")
 def test_the_daemon_audits_after_each_summary_and_before_it_prunes(site):
     site.configure(logs={"keep_days": 1})
