@@ -19,7 +19,12 @@ BUSY_FACTOR = 8
 # At a stop with an unchanged index, it has only the next start's time to save.
 STOP_DIVISOR = 16
 RETRY_SECONDS = 300
-_REASONS_TO_WRITE = ("ledger-damaged", "checkpoint-damaged", "checkpoint-missing", "prune")
+_REASONS_TO_WRITE = {
+    ("CLASSIFY", "ledger-damaged"),
+    ("CLASSIFY", "checkpoint-damaged"),
+    ("CLASSIFY", "checkpoint-missing"),
+    ("RETAIN", "prune"),
+}
 
 
 class Checkpoints:
@@ -72,4 +77,4 @@ class Checkpoints:
 
     def _committed(self, commit: Commit) -> None:
         # A damaged or pruned ledger may no longer lead from the old checkpoint to the state in memory.
-        self._is_urgent |= any(record["detail"] in _REASONS_TO_WRITE for record in commit.notable.values())
+        self._is_urgent |= any((r["verb"], r["detail"]) in _REASONS_TO_WRITE for r in commit.notable.values())

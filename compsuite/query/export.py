@@ -60,7 +60,7 @@ def _recorded_roots(folder: Folder, days: list[str]) -> list[str]:
             for line in pieces(stream):
                 if b'"verb":"RUN"' in line:
                     roots.update(strings(dig(parse(line), "config", "watch", "roots")))
-                elif b'"detail":"heartbeat"' in line:
+                elif b'"verb":"SCAN"' in line and b'"detail":"heartbeat"' in line:
                     roots.update(strings([dig(parse(line), "target")]))
         if roots:
             return sorted(roots)

@@ -214,3 +214,14 @@ def test_without_the_old_key_the_writer_refuses_and_names_it(stopped):
     with pytest.raises(CannotWork, match=fingerprint):
         stopped.scan()
     assert ledger(stopped).read_bytes() == before
+
+
+def test_a_rule_named_like_a_record_forces_no_checkpoint(site):
+    site.configure(rules=[{"name": "prune", "severity": "Error", "paths": ["*.txt"]}])
+    daemon = site.start()
+    daemon.until(lambda: site.ledger(verb="WRITE", detail="checkpoint"))
+    for name in ("a.txt", "b.txt"):
+        site.write(name)
+        daemon.settle()
+    assert len(site.ledger(verb="CLASSIFY", detail="prune")) == 2
+    assert len(site.ledger(verb="WRITE", detail="checkpoint")) == 1
