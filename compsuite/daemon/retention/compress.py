@@ -1,5 +1,6 @@
 """Staging the gzipped files of closed days."""
 
+import hashlib
 import zlib
 from collections.abc import Iterator
 from functools import partial
@@ -11,7 +12,7 @@ from compsuite.provenance.commits import CommitReader
 from compsuite.provenance.folder import LogFolder
 from compsuite.provenance.reading import CHUNK_BYTES
 from compsuite.records import layout
-from compsuite.records.record import Position, new_record
+from compsuite.records.record import Position, Record, new_record, read_record
 from compsuite.state.logs import append_of
 
 LEVEL = 9
@@ -20,11 +21,11 @@ LEVEL = 9
 def stage_compression(logs: str, trusted: list[str], days: list[str]) -> Staged:
     folder, staged = LogFolder(logs), Staged([], [], [])
     for day in days:
-        names = layout.ledger_name(day), layout.audit_name(day)
+        names = layout.day_files(day)
         before = _change_times(folder, names)
         if not _is_intact(folder, trusted, day, staged):
             continue
-        written = [write_file(folder / f"{name}.gz", _packed(folder, name)) for name in names]
+        written = [write_file(folder / f"{name}.gz", _packed(folder, name, staged.records)) for name in names]
         if _change_times(folder, names) != before:
             raise OSError(f"day {day} changed while it was being compressed")
         staged.records.append(new_record("RETAIN", None, "compress") | {"day": day})
@@ -51,9 +52,14 @@ def _change_times(folder: LogFolder, names: tuple[str, ...]) -> list[int | None]
     return [found and found.st_ctime_ns for found in map(folder.stat, names)]
 
 
-def _packed(folder: LogFolder, name: str) -> Iterator[bytes]:
+def _packed(folder: LogFolder, name: str, records: list[Record]) -> Iterator[bytes]:
+    """The file's READ joins `records` at the end."""
     # Hashes are full of short chance matches, which cost more than they save. Z_FILTERED passes them by.
     packer = zlib.compressobj(LEVEL, wbits=16 + zlib.MAX_WBITS, strategy=zlib.Z_FILTERED)
+    digest = hashlib.sha256()
     with folder.open_day(name) as file:
-        yield from map(packer.compress, iter(partial(file.read, CHUNK_BYTES), b""))
+        for chunk in iter(partial(file.read, CHUNK_BYTES), b""):
+            digest.update(chunk)
+            yield packer.compress(chunk)
+        records.append(read_record(name, "retention", digest.digest(), file.tell(), None))
     yield packer.flush()
