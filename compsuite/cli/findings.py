@@ -7,6 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from compsuite.cli.options import ConfigOption, JsonOption, LogsOption, config_from, log_folder
+from compsuite.cli.printing import show
 from compsuite.errors import CannotWork, UsageError, describe
 
 Id = Annotated[str, typer.Argument(metavar="ID", help="As `compsuite findings` lists it.")]
@@ -61,7 +62,7 @@ def approve(id: Id, reason: Reason, config: ConfigOption = None, seen: Seen = No
     """
     act = _request(config, "approve", id=_id(id), reason=reason, seen=seen)
     how = "as an accepted risk" if act["accepted_risk"] else "after its review"
-    _say(f"{act['finding']} is done: approved by {act['who']} {how}, with a count of {act['count']}.")
+    show(f"{act['finding']} is done: approved by {act['who']} {how}, with a count of {act['count']}.")
 
 
 def reject(id: Id, reason: Reason, config: ConfigOption = None, seen: Seen = None) -> None:
@@ -70,7 +71,7 @@ def reject(id: Id, reason: Reason, config: ConfigOption = None, seen: Seen = Non
     Example: compsuite reject F-20261225-6f1c0b52 --reason "The job that writes it still runs"
     """
     act = _request(config, "reject", id=_id(id), reason=reason, seen=seen)
-    _say(f"{act['finding']} is ready: rejected by {act['who']}.")
+    show(f"{act['finding']} is ready: rejected by {act['who']}.")
 
 
 def drain(
@@ -95,13 +96,13 @@ def drain(
         raise UsageError("--pause, --resume and --worker exclude each other; give one of them.")
     if pause or resume:
         _request(config, "drain switch", act="pause" if pause else "resume")
-        _say("Draining is paused." if pause else "Draining is allowed.")
+        show("Draining is paused." if pause else "Draining is allowed.")
         return
     # So that the worker is not left running.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     for line in Drain(locate(config), worker).run(max_findings, max_seconds):
-        _say(line)
-    _say("Next: " + shlex.join(["compsuite", "review-queue", *(["-c", config] if config else [])]))
+        show(line)
+    show("Next: " + shlex.join(["compsuite", "review-queue", *(["-c", config] if config else [])]))
 
 
 def audit(
@@ -124,9 +125,9 @@ def audit(
     sys.stdout.buffer.write(reply["report"].encode())
     sys.stdout.flush()
     if reply["problem"]:
-        _say(f"compsuite: the audit failed; the next one covers the same: {reply['problem']}", sys.stderr)
+        show(f"compsuite: the audit failed; the next one covers the same: {reply['problem']}", to=sys.stderr)
     else:
-        _say(f"Kept as {logs / reply['file']}", sys.stderr)
+        show(f"Kept as {logs / reply['file']}", to=sys.stderr)
 
 
 def _request(config: str | None, name: str, patience: float = 0, **arguments: Any) -> dict[str, Any]:
@@ -139,12 +140,6 @@ def _request(config: str | None, name: str, patience: float = 0, **arguments: An
 def _id(typed: str) -> str:
     """A finding's file stands for its id."""
     return typed.strip().rpartition("/")[2].removesuffix(".md")
-
-
-def _say(line: str, stream: Any = None) -> None:
-    from compsuite.records.text import as_text, inert
-
-    print(inert(as_text(line)), file=stream, flush=True)
 
 
 def _list(config: str | None, logs: str | None, wanted: list[Status], json: bool, if_none: str) -> None:

@@ -13,6 +13,7 @@ from compsuite.cli.options import (
     config_from,
     period,
 )
+from compsuite.cli.printing import show
 from compsuite.cli.verifying import AnchorOption, KeyOption, verified
 
 
@@ -37,7 +38,6 @@ def report(
     from compsuite.report.page import render
     from compsuite.report.reading import Reading
     from compsuite.verify.keys import load_key
-    from compsuite.verify.text import inert
 
     start, end = period(since, until)
     keys, anchors, folder = key or [], anchor or [], logs or ""
@@ -57,5 +57,5 @@ def report(
     if as_json:
         print(json.dumps({"output": output, "ok": verdict.ok, "events": reading.severities}))
     else:
-        print(inert(f"Wrote {output}. Verification: {'PASS' if verdict.ok else 'FAIL; the page says why'}."))
+        show(f"Wrote {output}. Verification: {'PASS' if verdict.ok else 'FAIL; the page says why'}.")
     raise typer.Exit(0 if verdict.ok else 1)

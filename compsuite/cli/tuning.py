@@ -1,12 +1,12 @@
 """`explain` and `scan --dry-run`: trying rules out."""
 
-import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Annotated, Any, get_args
 
 import typer
 
 from compsuite.cli.options import ConfigOption, JsonOption, config_from
+from compsuite.cli.printing import show
 from compsuite.errors import UsageError
 
 if TYPE_CHECKING:
@@ -50,7 +50,7 @@ def explain(
     (kind,) = _choices("--event", [event or implied], EventKind)
     amounts = _amount("--size", size, size_in_bytes), _amount("--age", age, age_in_seconds)
     answer = explain_path(config_from(config), path, Supposed(kind, changes, facts, *amounts))
-    show([answer] if json else _explanation(answer))
+    show(*[answer] if json else _explanation(answer))
 
 
 def dry_scan(file: str, signals: "Signals", full: bool, json: bool) -> "dict[Severity, int]":
@@ -60,16 +60,8 @@ def dry_scan(file: str, signals: "Signals", full: bool, json: bool) -> "dict[Sev
     rehearsal = rehearse(file, choose_console(signals), signals, full)
     counts, rules = rehearsal.counts(), rehearsal.rules()
     totals = {severity.value: count for severity, count in counts.items()}
-    show([{"counts": totals, "rules": rules}] if json else _forecast(totals, rules))
+    show(*[{"counts": totals, "rules": rules}] if json else _forecast(totals, rules))
     return counts
-
-
-def show(lines: Iterable[str | dict[str, Any]]) -> None:
-    """Print text so that no name in it can drive a terminal, and objects as JSON."""
-    from compsuite.records.text import dumps, inert
-
-    for line in lines:
-        sys.stdout.buffer.write((inert(line).encode() if isinstance(line, str) else dumps(line)) + b"\n")
 
 
 def _choices(option: str, given: list[str] | None, kind: Any) -> tuple[str, ...]:

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from compsuite.cli.options import ConfigOption, JsonOption, LogsOption, config_from
-from compsuite.cli.tuning import show
+from compsuite.cli.printing import show
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -41,7 +41,7 @@ def open_window(
     asked = {"paths": paths, "rules": rule or [], "minutes": minutes, "reason": reason}
     checked = checked_request(config_from(config), asked)
     window = request(locate(config), "window open", checked, needs_ledger=False)
-    show([window | {"status": "open"} if json else window["id"]])
+    show(window | {"status": "open"} if json else window["id"])
     if not json:
         print(f"The window is open until {window['expires']}.", file=sys.stderr)
 
@@ -86,9 +86,9 @@ def list_windows(
     known = [it | {"status": status_of(it, now())} for it in state.windows.known()]
     windows = [window for window in known if every or window["status"] == "open"]
     if json:
-        show(windows)
+        show(*windows)
     else:
-        show([line for window in windows for line in _lines(window)] or ["No window is open."])
+        show(*[line for window in windows for line in _lines(window)] or ["No window is open."])
 
 
 def _lines(window: dict[str, Any]) -> Iterator[str]:

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field, field_validator
 
 from compsuite.config.rules import Rule, with_built_in
-from compsuite.config.sinks import AnySink, checked_tables
+from compsuite.config.sinks import HIDDEN, AnySink, checked_tables
 from compsuite.config.values import AbsolutePath, Amount, Command, Count, Interval, Pattern, Section, folded
 
 
@@ -122,7 +122,7 @@ class Config(Section):
         """The config as plain data that is safe to print and to record."""
         data = self.model_dump(mode="json", exclude_none=True)
         # A command's arguments often hold a token.
-        data["seal"]["publish"][1:] = ["(hidden)"] * len(self.seal.publish[1:])
+        data["seal"]["publish"][1:] = [HIDDEN] * len(self.seal.publish[1:])
         data["sinks"] = [sink.effective() for sink in self.sinks]
-        data["drain"]["worker"][1:] = ["(hidden)"] * len(self.drain.worker[1:])
+        data["drain"]["worker"][1:] = [HIDDEN] * len(self.drain.worker[1:])
         return data

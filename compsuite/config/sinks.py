@@ -4,9 +4,9 @@ import re
 from typing import Annotated, Any, Literal
 from urllib.parse import SplitResult, urlsplit
 
-from pydantic import BeforeValidator, Field, ValidationInfo, field_validator
+from pydantic import BeforeValidator, Field, field_validator
 
-from compsuite.config.values import AbsolutePath, Amount, Section, absolute, folded
+from compsuite.config.values import AbsolutePath, Amount, Command, Section, folded
 
 MAX_SINKS = 32
 HIDDEN = "(hidden)"
@@ -89,19 +89,7 @@ class WebhookSink(Sink):
 
 class CommandSink(Sink):
     type: Literal["command"]
-    argv: list[str] = Field(min_length=1, repr=False)
-
-    @field_validator("argv")
-    @classmethod
-    def _check_argv(cls, argv: list[str], info: ValidationInfo) -> list[str]:
-        program = argv[0]
-        if not program.strip() or any("\0" in argument for argument in argv):
-            raise ValueError("must start with a program, and hold no NUL character")
-        if re.search(r"\s-|://", program):
-            raise ValueError(
-                'there is no shell; give each argument its own string, as in ["curl", "-d", "@-"]'
-            )
-        return [absolute(program, info) if "/" in program else program, *argv[1:]]
+    argv: Command = Field(min_length=1, repr=False)
 
     def effective(self) -> dict[str, Any]:
         return super().effective() | {"argv": [self.argv[0], *[HIDDEN] * len(self.argv[1:])]}

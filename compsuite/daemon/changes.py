@@ -23,7 +23,7 @@ def _losses(old: Data, new: Data) -> Iterator[str]:
         if nearest(root, new["watch"]["roots"]) is None:
             yield f"the root {root} is no longer watched"
     sinks = _by_key(new["sinks"])
-    yield from (f"the sink {name} is removed" for name in _by_key(old.get("sinks", [])) if name not in sinks)
+    yield from (f"the sink {name} is removed" for name in _by_key(old["sinks"]) if name not in sinks)
     yield from _newly_ignored(old["watch"]["ignore"], new["watch"]["ignore"])
     rules = _error_rules(new)
     for rule in _error_rules(old):

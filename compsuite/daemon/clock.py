@@ -1,4 +1,4 @@
-"""The steady time that all timers use, and how the wall clock strays from it."""
+"""The steady time that a run's timers use, and how the wall clock strays from it."""
 
 import time
 

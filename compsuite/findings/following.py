@@ -17,6 +17,7 @@ from compsuite.records.record import MAX_LINE_BYTES, Position, Record, read_reco
 from compsuite.records.text import as_text, get_name
 from compsuite.state.acceptance import Criterion, criterion
 from compsuite.state.findings import MAX_CITATIONS, error_in_words, place_of
+from compsuite.state.outbox import SINK_PREFIX
 
 _BLIND = "later passes caught up, but a file that came and went meanwhile left no trace"
 # For causes that a later record settles: what is then left to say, and how severe that is.
@@ -171,7 +172,7 @@ def _settles(record: Record, group: Group, unsettled: dict[str, Lead]) -> Iterab
     """The subjects whose earlier failures this record makes good."""
     verb, detail, kind = record["verb"], record["detail"], group.kind
     if kind == "delivery-failed":
-        return record["ids"] if record["target"] == f"sink:{group.cause.partition(' ')[2]}" else ()
+        return record["ids"] if record["target"] == SINK_PREFIX + group.cause.partition(" ")[2] else ()
     if kind == "read-failed":
         is_over = verb == "READ" or (verb == "CLASSIFY" and record["event"]["event"] == "deleted")
         return [get_name(record, "target")] if is_over else ()

@@ -5,6 +5,6 @@ hands to the ledger. Workers import this package, so it loads nothing heavy.
 """
 
 from compsuite.provenance.reading import Reading, read_bytes, read_file
-from compsuite.provenance.writing import SyncFailed, Written, write_file
+from compsuite.provenance.writing import Written, write_file
 
-__all__ = ["Reading", "SyncFailed", "Written", "read_bytes", "read_file", "write_file"]
+__all__ = ["Reading", "Written", "read_bytes", "read_file", "write_file"]

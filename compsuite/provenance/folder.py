@@ -55,8 +55,11 @@ class LogFolder:
     def audit_days(self) -> list[str]:
         return self._days("", layout.AUDIT_FILE)
 
+    def base_days(self) -> list[str]:
+        return self._days(layout.LEDGER_FOLDER, layout.BASE_FILE)
+
     def base_files(self) -> list[str]:
-        return [layout.base_name(day) for day in self._days(layout.LEDGER_FOLDER, layout.BASE_FILE)]
+        return [layout.base_name(day) for day in self.base_days()]
 
     def _days(self, subfolder: str, pattern: re.Pattern[str]) -> list[str]:
         matches = (pattern.fullmatch(os.path.basename(name)) for name in self.names(subfolder))

@@ -29,8 +29,7 @@ def open_folder(path: str) -> LogFolder:
 
 def last_pruned_day(folder: LogFolder) -> str | None:
     """By the newest base file: a prune that was interrupted leaves the one before it too."""
-    names = map(os.path.basename, folder.names(layout.LEDGER_FOLDER))
-    return max((match[1] for match in map(layout.BASE_FILE.fullmatch, names) if match), default=None)
+    return max(folder.base_days(), default=None)
 
 
 def tell_if_export(folder: LogFolder, since: str | None, until: str | None, notices: Notices) -> None:

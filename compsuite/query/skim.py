@@ -15,7 +15,7 @@ import orjson
 
 from compsuite.provenance.folder import LogFolder
 from compsuite.records import layout
-from compsuite.records.record import MAX_LINE_BYTES, Commit, Position, Record
+from compsuite.records.record import MALFORMED, MAX_LINE_BYTES, Commit, Position, Record
 from compsuite.state.snapshot import load_head
 from compsuite.state.state import State
 from compsuite.state.tallies import Day
@@ -26,7 +26,6 @@ BLOCK_BYTES = 1 << 20
 _SEVERITY = re.compile(rb'vent":\{"severity":"(\w+)"')
 _WORTH_PARSING = re.compile(rb've(?:rb":"(?!READ"|CLASSIFY"|ESCALATE")|nt":"system")')
 _ESCALATION: Record = {"verb": "ESCALATE", "detail": ""}
-MALFORMED = (ValueError, LookupError, TypeError, AttributeError)
 
 
 class Skim:

@@ -10,7 +10,8 @@ from typing import Any
 from compsuite.errors import CannotWork
 from compsuite.provenance.folder import LogFolder
 from compsuite.query.health import root_health, sink_health
-from compsuite.query.skim import MALFORMED, Skim
+from compsuite.query.skim import Skim
+from compsuite.records.record import MALFORMED
 from compsuite.records.severity import Severity
 from compsuite.records.text import as_text, inert
 from compsuite.records.times import day_of, duration, now, seconds_of

@@ -14,6 +14,8 @@ FORMAT = 1
 WATCHING_COMMANDS = ("run", "scan")
 MAX_LINE_BYTES = 1 << 20
 MAX_COMMIT_BYTES = 16 << 20
+MALFORMED = (ValueError, LookupError, TypeError, AttributeError)
+"""What data of the wrong shape raises when it is applied."""
 
 
 class Position(NamedTuple):

@@ -7,8 +7,8 @@ from compsuite.provenance.commits import parse_line
 from compsuite.provenance.folder import LogFolder
 from compsuite.query.lines import Lines
 from compsuite.query.notices import Notices
-from compsuite.query.skim import MALFORMED
 from compsuite.records import layout
+from compsuite.records.record import MALFORMED
 from compsuite.state.snapshot import load_head
 from compsuite.state.state import State
 from compsuite.verify.records import dig, strings
@@ -31,7 +31,7 @@ def inferred_state(folder: LogFolder) -> State:
     for day in folder.ledger_days():
         with Lines(folder, layout.ledger_name(day), Notices.unheard()) as lines:
             for line in lines:
-                if b'"detail":"heartbeat"' in line or b'"detail":"pass"' in line:
+                if b'"verb":"SCAN"' in line and parse_line(line).get("detail") in ("heartbeat", "pass"):
                     scanned.update(strings([parse_line(line).get("target")]))
                 elif b'"verb":"REVIEW"' in line:
                     decided.update(strings([parse_line(line).get("root")]))

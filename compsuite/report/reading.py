@@ -10,8 +10,7 @@ from collections.abc import Sequence
 from compsuite.provenance.commits import CommitReader
 from compsuite.provenance.folder import LogFolder
 from compsuite.query.days import last_pruned_day
-from compsuite.query.skim import MALFORMED
-from compsuite.records.record import Commit, Position
+from compsuite.records.record import MALFORMED, Commit, Position
 from compsuite.report.busiest import Busiest
 from compsuite.report.cases import Case, Cases
 from compsuite.report.coverage import Coverage, period_of

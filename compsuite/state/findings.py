@@ -112,8 +112,8 @@ class Board:
     @classmethod
     def restore(cls, saved: dict[str, Any]) -> "Board":
         parts: dict[str, Any] = {
-            "open": {key: Finding(**finding) for key, finding in saved.get("open", {}).items()},
-            "closed": [Finding(**finding) for finding in saved.get("closed", ())],
+            "open": {key: Finding(**finding) for key, finding in saved["open"].items()},
+            "closed": [Finding(**finding) for finding in saved["closed"]],
         }
         return cls(**saved | parts)
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from compsuite.records import layout
 from compsuite.records.events import Event
 from compsuite.records.record import Position, Record
+from compsuite.state.outbox import SINK_PREFIX
 
 MAX_RECENT_APPENDS = 256
 MAX_KNOWN_BREAKS = 1000
@@ -30,7 +31,7 @@ def is_whole_file(record: Record) -> bool:
         record["verb"] == "WRITE"
         and "offset" not in record
         and "error" not in record
-        and not record["target"].startswith("sink:")
+        and not record["target"].startswith(SINK_PREFIX)
     )
 
 

@@ -58,7 +58,7 @@ class Outbox:
 
     @classmethod
     def restore(cls, saved: dict[str, Any]) -> "Outbox":
-        return cls({name: Queue(**queue) for name, queue in saved.get("sinks", {}).items()})
+        return cls({name: Queue(**queue) for name, queue in saved["sinks"].items()})
 
     def apply(self, commit: Commit) -> None:
         """A commit's Errors are owed to the sinks that are configured at its end."""

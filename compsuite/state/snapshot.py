@@ -8,7 +8,7 @@ from typing import IO, Any
 import orjson
 
 from compsuite.provenance import Reading, read_file
-from compsuite.records.record import FORMAT, Position
+from compsuite.records.record import FORMAT, MALFORMED, Position
 from compsuite.records.text import dumps, get_name, inert, put_name
 from compsuite.state.activity import Activity
 from compsuite.state.coverage import Coverage
@@ -87,7 +87,7 @@ class _Loader:
         try:
             for line in lines:
                 self._take(line.removesuffix(b","))
-        except (ValueError, LookupError, TypeError, AttributeError):
+        except MALFORMED:
             self._broken = True
         self._broken |= len(self._rest) > MAX_LINE_BYTES
 

@@ -18,9 +18,8 @@ _SHAPES: dict[str, dict[str, type]] = {
     "SEAL": {"ts": str, "commit": int, "key": str},
     "WRITE": {"target": str, "sha256": str, "bytes": int},
     "REFLECT": {"target": str},
-    "RETAIN": {"day": str},
+    "RETAIN": {"day": str, "target": str, "last_commit": int, "last_hash": str},
 }
-_PRUNE = {"day": str, "target": str, "last_commit": int, "last_hash": str}
 SHAPED_VERBS = frozenset(_SHAPES)
 
 
@@ -53,8 +52,8 @@ def misshapen(verb: str, record: Record) -> str | None:
             return None
         if record.get("offset") is not None:
             shape = {**shape, "offset": int}
-    elif verb == "RETAIN":
-        shape = _PRUNE if record.get("detail") == "prune" else {}
+    elif verb == "RETAIN" and record.get("detail") != "prune":
+        return None
     for name, kind in shape.items():
         value = record.get(name)
         if type(value) is not kind or (type(value) is int and not 0 <= value <= 1 << 53):

@@ -1,6 +1,5 @@
 """One walk over folders: listings in, and out come the paths that differ from the index."""
 
-import errno
 from collections import deque
 from itertools import compress, repeat
 from operator import not_
@@ -11,10 +10,10 @@ from compsuite.records.entry import INODE_BYTES, SIGNATURE_BYTES, Entry
 from compsuite.state.index import Index
 from compsuite.watcher.pending import Errand
 from compsuite.watcher.volumes import Volumes
+from compsuite.watcher.worker.folders import GONE
 from compsuite.watcher.worker.protocol import NO_SIGNATURE
 
 NOT_THERE = b""
-_GONE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
 
 
 class Walk(Errand):
@@ -107,7 +106,7 @@ class Walk(Errand):
                 self._left_below(branch)
 
     def fail_folder(self, folder: str, fields: tuple[Any, ...] | None, number: int, text: str) -> None:
-        if number not in _GONE:
+        if number not in GONE:
             # With no fields the failure lies further up, where it is reported.
             if fields is not None or parent_of(folder) not in self._unlistable:
                 self._unlistable[folder] = text

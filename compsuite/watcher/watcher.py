@@ -109,8 +109,8 @@ class Watcher:
         listing = any(walk.is_listing for walk in walks)
         return max(0, done), None if listing else sum(walk.entries for walk in walks)
 
-    def step(self, timeout: float, paused: bool = False) -> bool:
-        """Wait at most `timeout` for something to do, and do it. Returns whether a worker reported.
+    def step(self, timeout: float, paused: bool = False) -> None:
+        """Wait at most `timeout` for something to do, and do it.
 
         While `paused`, hints are still taken but nothing new is begun, so the output stays bounded.
         """
@@ -129,7 +129,6 @@ class Watcher:
         self._receive(messages)
         if not paused:
             self._advance()
-        return bool(messages)
 
     def stop(self) -> None:
         """Record what the workers have read so far, and all that a later start could not find."""

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from compsuite.provenance.commits import CommitReader
 from compsuite.provenance.folder import LogFolder
 from compsuite.records import layout
-from compsuite.records.record import Position, Record, read_record
+from compsuite.records.record import MALFORMED, Position, Record, read_record
 from compsuite.state.logs import is_whole_file
 from compsuite.state.snapshot import load_snapshot
 from compsuite.state.state import State
@@ -62,7 +62,7 @@ def _from_snapshot(
         history, vouched = _replay(
             state, CommitReader(folder, trusted, claim, look_back), (name, digest), pulse
         )
-    except (LookupError, TypeError, AttributeError, ValueError):
+    except MALFORMED:
         # Until its hash is found, the snapshot may hold anything.
         return digest, claim, None
     return digest, claim, history if vouched else None
