@@ -9,7 +9,7 @@ from freezegun import freeze_time
 
 import compsuite
 from benchmarks.measure import Row, medians
-from benchmarks.setups import Setup, small_files
+from benchmarks.setups import Setup, recorded, small_files
 from compsuite.daemon.console import Console
 from compsuite.daemon.loop import Daemon
 from compsuite.daemon.signals import Signals
@@ -75,5 +75,10 @@ def year(scratch: Path) -> Iterator[Row]:
                 compsuite.scan(setup.config)
                 clock.tick(86_400)
         setup.configure(logs={"compress_after_days": 30})
-    long, short = medians(*(setup.command("scan") for setup in setups))
-    yield Row("Start with a year of ledger", f"{long:.2f} s; with a day's {short:.2f} s", long / short, 1.2)
+    long, short = medians(*(setup.command("scan") for setup in setups), says=recorded(0))
+    yield Row(
+        f"Start with a year of ledger, at {FILES_A_DAY_IN_THE_YEAR} events a day",
+        f"{long:.2f} s; with a day's {short:.2f} s",
+        long / short,
+        1.2,
+    )

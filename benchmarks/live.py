@@ -20,7 +20,7 @@ from benchmarks.setups import Setup, hundred_thousand, small_files
 SAMPLES = 300
 SETTLE_MS = 100
 BURST_FILES = 50_000
-IDLE_SECONDS = 310
+IDLE_SECONDS = 300
 
 
 def _latencies(root: Path, stream: int, meanwhile: Callable[[int], object] = lambda _: None) -> list[float]:
@@ -101,42 +101,66 @@ def latency(scratch: Path) -> Iterator[Row]:
         times = _latencies(root, log.fileno())
         measured = f"{_summary(times)}; watchman's p99, with no hash and no sync, {peer:.0f} ms"
         yield Row("Close to escalation, p99", measured, _p99(times), SETTLE_MS + 100, " ms")
-        # A reload starts a pass over every root.
-        times = _latencies(
-            root, log.fileno(), lambda number: None if number % 15 else os.kill(pid, signal.SIGHUP)
-        )
-        yield Row(
-            "The same while 100,000 files are rescanned", _summary(times), _p99(times), SETTLE_MS + 400, " ms"
-        )
-        times = _latencies(root, log.fileno(), keep_hashing)
-        yield Row("The same while 10 GB is hashed", _summary(times), _p99(times), SETTLE_MS + 400, " ms")
+
+        def keep_rescanning(number: int) -> None:
+            if number % 15 == 0:
+                os.kill(pid, signal.SIGHUP)  # A reload starts a pass over every root.
+
+        for work, load in (
+            ("100,000 files are rescanned", keep_rescanning),
+            ("10 GB is hashed", keep_hashing),
+        ):
+            start, used = time.perf_counter(), cpu_seconds(pid)
+            times = _latencies(root, log.fileno(), load)
+            cores = (cpu_seconds(pid) - used) / (time.perf_counter() - start)
+            assert cores > 0.5, "the load did not last"
+            measured = f"{_summary(times)}; {cores:.1f} cores busy"
+            yield Row(f"The same while {work}", measured, _p99(times), SETTLE_MS + 400, " ms")
     shutil.rmtree(root)
 
 
+def _write_burst(root: Path) -> float:
+    start = time.perf_counter()
+    small_files(root / "new", BURST_FILES, BURST_FILES // 100)
+    return time.perf_counter() - start
+
+
 def burst(scratch: Path) -> Iterator[Row]:
-    root, results = scratch / "burst", []
-    for _ in range(ROUNDS):
-        setup = Setup(scratch / "site", root)
+    """No tree is removed before the end, since ext4 is slow to create files just after many deletions."""
+    results = []
+    for number in range(ROUNDS):
+        os.sync()
+        alone = _write_burst(scratch / f"burst/alone-{number}")
+        setup = Setup(scratch / "site", root := scratch / f"burst/watched-{number}")
         os.sync()
         with setup.running(), next(setup.logs.glob("audit-*")).open("rb") as log:
             start = time.perf_counter()
-            small_files(root / "new", BURST_FILES, BURST_FILES // 100)
-            written, lines = time.perf_counter() - start, 0
-            while lines < BURST_FILES:
+            written, created, partial = _write_burst(root), 0, b""
+            while created < BURST_FILES:
                 time.sleep(0.02)
-                lines += b"".join(log.readlines()).count(b'"type":"file"')
-            results.append((time.perf_counter() - start, written))
-        shutil.rmtree(root)
-    recorded, written = map(statistics.median, zip(*results, strict=True))
-    measured = f"all recorded after {recorded:.2f} s; the writer took {written:.2f} s"
+                *lines, partial = (partial + log.read()).split(b"\n")
+                created += sum(b'"event":"created"' in line and b'"type":"file"' in line for line in lines)
+            results.append((time.perf_counter() - start, written, alone))
+    shutil.rmtree(scratch / "burst")
+    recorded, written, alone = map(statistics.median, zip(*results, strict=True))
+    measured = (
+        f"all recorded after {recorded:.2f} s; the writer took {written:.2f} s, unwatched {alone:.2f} s"
+    )
     yield Row("A burst of 50,000 new files", measured, recorded / written, 3)
 
 
 def idle(scratch: Path) -> Iterator[Row]:
-    with Setup(scratch / "site", hundred_thousand(scratch)).running() as pid:
+    root = hundred_thousand(scratch)
+    os.link(next(root.glob("*/*")), link := scratch / "link")
+    with (setup := Setup(scratch / "site", root)).running() as pid:
+        # A change through a name outside the root gives no event, so its line shows that the rescan ran.
+        link.chmod(0o600)
         time.sleep(5)
         start = cpu_seconds(pid)
         time.sleep(IDLE_SECONDS)
         used = cpu_seconds(pid) - start
+        last = json.loads(max(setup.logs.glob("audit-*")).read_bytes().splitlines()[-1])
+        assert (last["event"], last["source"]) == ("modified", "scan"), last
+    link.unlink()
     measured = f"{used:.2f} s of CPU in {IDLE_SECONDS} s, with one rescan"
     yield Row("Idle on 100,000 files", measured, 100 * used / IDLE_SECONDS, 1, "%")

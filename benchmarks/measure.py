@@ -26,20 +26,26 @@ class Row(NamedTuple):
         return f"| {self.work} | {self.measured} | {figure} | {self.target:g}{self.unit} | {verdict} |"
 
 
-def run(command: Command) -> None:
-    subprocess.run(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, check=True)
+def run(command: Command, output: int = subprocess.DEVNULL) -> str:
+    return subprocess.run(command, stdout=output, stderr=subprocess.DEVNULL, check=True, text=True).stdout
 
 
-def medians(*commands: Command, before: Callable[[int], object] = lambda _: None) -> list[float]:
-    """The commands take turns, so that noise hits all alike. A first round warms the cache and is dropped."""
+def medians(
+    *commands: Command, says: str = "", before: Callable[[int], object] = lambda _: None
+) -> list[float]:
+    """The commands take turns, so that noise hits all alike. A first round warms the cache and is dropped.
+
+    The first command is ours. Its output must hold `says`, which shows that it did the work.
+    """
     times: list[list[float]] = [[] for _ in commands]
     for _ in range(ROUNDS + 1):
         for number, command in enumerate(commands):
             before(number)
             os.sync()
             start = time.perf_counter()
-            run(command)
+            printed = run(command, subprocess.DEVNULL if number else subprocess.PIPE)
             times[number].append(time.perf_counter() - start)
+            assert number or says in printed, printed
     return [statistics.median(each[1:]) for each in times]
 
 

@@ -35,6 +35,11 @@ def hundred_thousand(scratch: Path) -> Path:
     return small_files(scratch / "small", 100_000, 1000)
 
 
+def recorded(entries: int) -> str:
+    """What `scan` says after that many events of no concern."""
+    return f"Recorded {entries} Normal, 0 Warning, 0 Error"
+
+
 class Setup:
     """The default config but for its roots, and for the keys given here."""
 
@@ -68,7 +73,9 @@ class Setup:
                 with subprocess.Popen(["cat"], stdin=daemon.stderr, stdout=subprocess.DEVNULL):
                     try:
                         yield daemon.pid
+                        assert daemon.poll() is None
                     finally:
                         daemon.terminate()
+                assert daemon.wait() == 0
             finally:
                 daemon.terminate()
