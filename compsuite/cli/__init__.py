@@ -65,6 +65,7 @@ def main() -> None:
     # What the imports make lives to the end, and at the end nothing is worth collecting.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
+    _keep_named_command(sys.argv[1:2])
     try:
         app(prog_name="compsuite")
     except CompSuiteError as error:
@@ -74,6 +75,13 @@ def main() -> None:
         _fail(
             f"{where}{describe(error)}. Check the path, its permissions and its disk.", CannotWork.exit_code
         )
+
+
+def _keep_named_command(words: list[str]) -> None:
+    """Typer builds all commands before it runs one, which is a twentieth of a short run."""
+    for command in app.registered_commands:
+        if command.callback and command.callback.__name__.replace("_", "-") in words:
+            app.registered_commands, app.registered_groups = [command], []
 
 
 def _fail(message: str, exit_code: int) -> None:
