@@ -1,4 +1,4 @@
-"""Usage: python -m benchmarks [NAME...]. The scratch files go under $TMPDIR, and need about 10 GB."""
+"""Usage: python -m benchmarks [NAME...]. It needs about 5 GB under $TMPDIR, and 8 GB in /dev/shm."""
 
 import shutil
 import sys

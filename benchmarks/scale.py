@@ -5,11 +5,12 @@ import shutil
 import signal
 import statistics
 import subprocess
+import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from benchmarks.measure import Row, resident_mb, run
+from benchmarks.measure import Row, resident_mb
 from benchmarks.setups import Setup, hundred_thousand, recorded, small_files
 
 ROUNDS = 3
@@ -43,7 +44,6 @@ def _daemon_peak(setup: Setup) -> float:
 def _first_scans(scratch: Path, root: Path, entries: int) -> tuple[float, float]:
     """The peak also covers a second scan, which loads the checkpoint, and then the daemon."""
     setup, results = Setup(scratch / "site", root), []
-    run(["sh", "-c", 'find "$1" -type f -exec cat {} +', "sh", root])
     for _ in range(ROUNDS):
         setup.forget()
         results.append(_scan(setup, entries))
@@ -53,11 +53,13 @@ def _first_scans(scratch: Path, root: Path, entries: int) -> tuple[float, float]
 
 
 def million(scratch: Path) -> Iterator[Row]:
-    tenth, _ = _first_scans(scratch, hundred_thousand(scratch), 101_000)
-    for folders, where in ((10_000, "in 10,000 folders"), (1, "in one folder")):
-        root = small_files(scratch / "million", 1_000_000, folders)
-        seconds, peak = _first_scans(scratch, root, 1_000_000 + folders)
-        yield Row(f"1,000,000 files {where}: peak memory", "all processes", peak, 500, " MB")
-        measured = f"{seconds:.1f} µs; {tenth * 10:.1f} µs at 100,000"
-        yield Row(f"1,000,000 files {where}: time per file", measured, seconds / (tenth * 10), 1.2)
-        shutil.rmtree(root)
+    """The trees are on a tmpfs: some hosts drop cached pages within a minute, which is less than a pass."""
+    with tempfile.TemporaryDirectory(prefix="compsuite-bench-", dir="/dev/shm") as trees:
+        tenth, _ = _first_scans(scratch, hundred_thousand(Path(trees)), 101_000)
+        for folders, where in ((10_000, "in 10,000 folders"), (1, "in one folder")):
+            root = small_files(Path(trees, "million"), 1_000_000, folders)
+            seconds, peak = _first_scans(scratch, root, 1_000_000 + folders)
+            yield Row(f"1,000,000 files {where}: peak memory", "all processes", peak, 500, " MB")
+            measured = f"{seconds:.1f} µs; {tenth * 10:.1f} µs at 100,000"
+            yield Row(f"1,000,000 files {where}: time per file", measured, seconds / (tenth * 10), 1.2)
+            shutil.rmtree(root)
