@@ -67,14 +67,13 @@ def year(scratch: Path) -> Iterator[Row]:
     setups = []
     for days in (365, 1):
         root = small_files(scratch / f"year-{days}", FILES_A_DAY_IN_THE_YEAR, 1)
-        setups.append(setup := Setup(scratch / f"site-{days}", root, logs={"compress_after_days": 0}))
+        setups.append(setup := Setup(scratch / f"site-{days}", root))
         with freeze_time(datetime.datetime.now(datetime.UTC) - datetime.timedelta(days), tick=True) as clock:
             for _ in range(days):
                 for path in root.glob("*/*"):
                     path.write_bytes(os.urandom(100))
                 compsuite.scan(setup.config)
                 clock.tick(86_400)
-        setup.configure(logs={"compress_after_days": 30})
     long, short = medians(*(setup.command("scan") for setup in setups), says=recorded(0))
     yield Row(
         f"Start with a year of ledger, at {FILES_A_DAY_IN_THE_YEAR} events a day",
