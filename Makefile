@@ -10,7 +10,7 @@ test: compiled
 	$(BIN)/pytest -q -n 4
 
 soak: compiled
-	COMPSUITE_SOAK=1 $(BIN)/pytest -q -n 2 -rP --show-capture=stdout --timeout 3600 \
+	COMPSUITE_SOAK=1 $(BIN)/pytest -q -n 4 --dist worksteal -rP --show-capture=stdout --timeout 3600 \
 		tests/faults tests/verify/test_exhaustive.py
 
 bench: compiled
