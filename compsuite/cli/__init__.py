@@ -1,6 +1,7 @@
 """The command line. Commands parse, call and print; they import what they need only when run."""
 
 import atexit
+import copy
 import gc
 import sys
 from typing import Annotated
@@ -65,9 +66,8 @@ def main() -> None:
     # What the imports make lives to the end, and at the end nothing is worth collecting.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
-    _keep_named_command(sys.argv[1:2])
     try:
-        app(prog_name="compsuite")
+        _narrowed_to(sys.argv[1:2])(prog_name="compsuite")
     except CompSuiteError as error:
         _fail(str(error), error.exit_code)
     except OSError as error:
@@ -77,11 +77,13 @@ def main() -> None:
         )
 
 
-def _keep_named_command(words: list[str]) -> None:
-    """Typer builds all commands before it runs one, which is a twentieth of a short run."""
+def _narrowed_to(words: list[str]) -> typer.Typer:
+    """The app with only the named command. Typer builds all it has, which is a twentieth of a short run."""
+    narrowed = copy.copy(app)
     for command in app.registered_commands:
         if command.callback and command.callback.__name__.replace("_", "-") in words:
-            app.registered_commands, app.registered_groups = [command], []
+            narrowed.registered_commands, narrowed.registered_groups = [command], []
+    return narrowed
 
 
 def _fail(message: str, exit_code: int) -> None:
