@@ -47,9 +47,6 @@ class Setup:
         shutil.rmtree(home, ignore_errors=True)
         self.config, self.logs = home / "config/compsuite.toml", home / "logs"
         run(self.command("init", *(f"--root={root}" for root in roots)))
-        self.configure(**sections)
-
-    def configure(self, **sections: dict[str, Any]) -> None:
         config = tomllib.loads(self.config.read_text())
         self.config.write_text(
             tomli_w.dumps(config | {name: config[name] | keys for name, keys in sections.items()})
