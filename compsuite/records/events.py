@@ -28,6 +28,7 @@ SYSTEM_EVENTS = {
     "ledger-damaged": Severity.ERROR,
     "checkpoint-damaged": Severity.ERROR,
     "key-changed": Severity.ERROR,
+    "record-rejected": Severity.ERROR,
     "config-invalid": Severity.ERROR,
     "coverage-reduced": Severity.ERROR,
     "test-alert": Severity.ERROR,
