@@ -22,23 +22,33 @@ class Aside(Generic[T]):
     def __init__(self, function: Callable[..., T], *arguments: Any) -> None:
         self.result: T | None = None
         self.error = "its process died"
-        self._process = subprocess.Popen(
-            python_command(__name__), stdin=subprocess.PIPE, stdout=subprocess.PIPE, process_group=0
-        )
+        self._process: subprocess.Popen[bytes] | None = None
         self._thread = threading.Thread(target=self._exchange, args=((function, arguments),), daemon=True)
-        self._thread.start()
+        try:
+            self._process = subprocess.Popen(
+                python_command(__name__), stdin=subprocess.PIPE, stdout=subprocess.PIPE, process_group=0
+            )
+            self._thread.start()
+        except (OSError, RuntimeError) as error:
+            # A limit on processes or descriptors fails the job, and must not end the daemon.
+            self.error = (
+                f"its process cannot be started: {describe(error) if isinstance(error, OSError) else error}"
+            )
+            self.kill()
 
     @property
     def is_done(self) -> bool:
         return not self._thread.is_alive()
 
     def kill(self) -> None:
-        self._process.kill()
-        self._thread.join(1)
+        if self._process is not None:
+            self._process.kill()
+        if self._thread.is_alive():
+            self._thread.join(1)
 
     def _exchange(self, call: object) -> None:
         process = self._process
-        assert process.stdin is not None and process.stdout is not None
+        assert process is not None and process.stdin is not None and process.stdout is not None
         try:
             with process:
                 pickle.dump(call, process.stdin)
