@@ -12,7 +12,7 @@ from compsuite.classifier.shortlist import Shortlist, subject_of
 from compsuite.config.model import Config
 from compsuite.config.rules import CLASSIFIER_FAILED, DEFAULT_RULE, Rule
 from compsuite.paths.tree import nearest
-from compsuite.records.events import Event
+from compsuite.records.events import Equivalent, Event
 from compsuite.records.record import Record, new_record
 from compsuite.records.severity import Severity
 from compsuite.records.text import as_text, get_name
@@ -20,6 +20,7 @@ from compsuite.state.state import State
 from compsuite.state.windows import Planned
 
 _NO_RULE = "Normal", DEFAULT_RULE, "no rule matched"
+_SAVED = "Normal", DEFAULT_RULE, "it was the temporary name of a save"
 
 Marks = dict[str, list[Any]]
 """Fields of the record, beside its event, from which the state learns of rates and feeds."""
@@ -52,11 +53,13 @@ class Classifier:
         for name in self._path_rates.keys() - self._matchers.keys():
             del self._path_rates[name]
 
-    def file_record(self, event: Event, path: str, facts: tuple[str, ...], age: int) -> Record:
+    def file_record(
+        self, event: Event, path: str, facts: tuple[str, ...], age: int, equivalent: Equivalent | None = None
+    ) -> Record:
         """Fill in the event's `severity`, `rule` and `reason`, and its `window` if one covers it."""
         marks: Marks = {}
         try:
-            verdict = self._judge(event, path, facts, age if age > 0 else 0, marks)
+            verdict = self._judge(event, path, facts, age if age > 0 else 0, equivalent, marks)
         except Exception as error:
             verdict = "Error", CLASSIFIER_FAILED, as_text(f"the classifier raised {error!r:.500}")
         event["severity"], event["rule"], event["reason"] = verdict
@@ -66,6 +69,12 @@ class Classifier:
         record["event"] = event
         return record
 
+    def is_error(self, event: Event, path: str, facts: tuple[str, ...]) -> bool:
+        """Whether an Error rule that keeps no count matches the event of a new file."""
+        matchers = (self._numbered[number] for number in self._shortlist.of(event, path, facts, 0))
+        errors = (it for it in matchers if it.rule.severity is Severity.ERROR and not it.keeps_count)
+        return any(matcher.covers(path, event["type"] == "dir") for matcher in errors)
+
     def system_record(self, event: Event, path: str) -> Record:
         """A rule with a system event's name may raise its severity. No window lowers it."""
         severities = (Severity(event["severity"]), self._system.get(event["rule"], Severity.NORMAL))
@@ -73,13 +82,28 @@ class Classifier:
         return new_record("CLASSIFY", path, event["rule"], event["severity"]) | {"event": event}
 
     def _judge(
-        self, event: Event, path: str, facts: tuple[str, ...], age: int, marks: Marks
+        self,
+        event: Event,
+        path: str,
+        facts: tuple[str, ...],
+        age: int,
+        equivalent: Equivalent | None,
+        marks: Marks,
     ) -> tuple[str, str, str]:
+        if "saved_as" in event:
+            # Nothing was lost, and the rules judge the event of the final name.
+            return _SAVED
         numbers = self._shortlist.of(event, path, facts, age)
         windows = self._cover.over(path, event["type"] == "dir", time.time()) if self._windows.open else []
         matched = self._matching(numbers, event, path, windows, marks) if numbers else []
         if event["event"] == "moved" and (left := self._left(event, path, facts, age)):
             matched += self._matching(left, event, get_name(event, "previous_path"), windows, marks)
+        own = len(matched)
+        if equivalent is not None:
+            others = self._only_for(equivalent, path, numbers)
+            matched += self._matching(others, equivalent.event, path, windows, marks)
+        borrowed = matched[own:]
+        if len(matched) > 1 and event["event"] == "moved":
             matched.sort(key=lambda rule: self._numbered.index(self._matchers[rule.name]))
         if not (matched or windows):
             return _NO_RULE
@@ -89,7 +113,10 @@ class Classifier:
             matcher = self._matchers[rule.name]
             if matcher.follows_moves_out and not matcher.covers(path, event["type"] == "dir"):
                 path = get_name(event, "previous_path")
-            reason = matcher.reason(subject_of(event, path, facts, age), event.get("error"))
+            subject = subject_of(event, path, facts, age)
+            if equivalent is not None and rule in borrowed:
+                subject = subject_of(equivalent.event, path, equivalent.facts, max(0, equivalent.age))
+            reason = matcher.reason(subject, event.get("error"))
             verdict = severity.value, rule.name, reason
             # An episode begins only once it is told: until then, another rule has won each event.
             for counted in marks.get("counted", ()):
@@ -103,6 +130,15 @@ class Classifier:
                 # The format has it last.
                 event["state"] = event.pop("state")
         return verdict
+
+    def _only_for(self, equivalent: Equivalent, path: str, tried: list[int]) -> list[int]:
+        """The rules that fit the event that a move amounts to, and have not had their say on the file yet."""
+        event, facts, age, judged_as = equivalent
+        numbers = set(self._shortlist.of(event, path, facts, max(0, age))).difference(tried)
+        for number in self._shortlist.of(event, judged_as, facts, max(0, age)) if judged_as else ():
+            if self._numbered[number].covers(judged_as or "", event["type"] == "dir"):
+                numbers.discard(number)
+        return sorted(numbers)
 
     def _left(self, event: Event, path: str, facts: tuple[str, ...], age: int) -> list[int]:
         """The rules whose paths this move may have left."""

@@ -1,9 +1,12 @@
 """Where the roots, the log folder, the key and the config may lie in relation to each other."""
 
+import contextlib
 import itertools
 import os
 import threading
 from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
 
 from compsuite.config.model import Config
 from compsuite.paths.tree import is_within
@@ -15,9 +18,40 @@ def real_root(root: str) -> str:
     """The root with its symlinks resolved, or as written if it lies on a mount that does not answer."""
     answers = [root]
     thread = threading.Thread(target=lambda: answers.append(os.path.realpath(root)), daemon=True)
-    thread.start()
+    try:
+        thread.start()
+    except RuntimeError:  # The limit on processes is reached.
+        return root
     thread.join(RESOLVE_SECONDS)
     return answers[-1]
+
+
+class OwnFiles:
+    """The log folder, the key and the sinks' secrets, for a root that comes to lead elsewhere."""
+
+    def __init__(self, effective: dict[str, Any]) -> None:
+        secrets = (sink.get("secret_file") or sink.get("url_file") for sink in effective["sinks"])
+        self._logs = os.path.realpath(effective["logs"]["dir"])
+        self._paths = {self._logs: "the log folder", os.path.realpath(effective["seal"]["key"]): "the key"}
+        self._paths |= {real_root(secret): "a sink's secret" for secret in secrets if secret}
+
+    def conflict(self, real: str, device_and_inode: tuple[int, int]) -> str | None:
+        """Why the folder with this real path must not be watched. A bind mount shows only by its inode."""
+        if is_within(real, self._logs):
+            return "it now leads into the log folder"
+        for path, what in self._paths.items():
+            if is_within(path, real) or device_and_inode in _folders_above(path):
+                return f"it now leads to a folder that holds {what}"
+        return None
+
+
+def _folders_above(path: str) -> Iterator[tuple[int, int]]:
+    """The device and inode of the path, and of each folder above it on the same device."""
+    with contextlib.suppress(OSError):
+        device = os.stat(path).st_dev
+        for found in map(Path.stat, (Path(path), *Path(path).parents)):
+            if found.st_dev == device:
+                yield device, found.st_ino
 
 
 def misplacements(config: Config, file: str) -> Iterator[str]:

@@ -28,7 +28,7 @@ Fact = Literal[
     "setuid",
     "backdated",
 ]
-Change = Literal["content", "mode", "owner", "xattrs", "mtime", "access"]
+Change = Literal["content", "mode", "owner", "xattrs", "mtime", "access", "written"]
 
 NOT_CONDITIONS = {"name", "severity", "enabled", "owner"}
 # With `silent_seconds` there is no event to test, and these say which files are waited for.
@@ -129,6 +129,7 @@ BUILT_IN: dict[str, dict[str, Any]] = {
     "executable-content": {"severity": "Error", "events": _PRESENT, "when": ["executable-content"]},
     "setuid": {"severity": "Error", "events": _PRESENT, "types": ["file"], "when": ["setuid"]},
     CLASSIFIER_FAILED: {"severity": "Error"},
+    "written-back": {"severity": "Warning", "events": ["modified"], "changed": ["written"]},
     "unexpected-extension": {
         "severity": "Warning",
         "events": _PRESENT,

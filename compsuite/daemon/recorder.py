@@ -9,7 +9,7 @@ from compsuite.daemon.console import Console
 from compsuite.daemon.journal import Journal
 from compsuite.escalation.gate import should_escalate
 from compsuite.escalation.marker import marked
-from compsuite.records.events import Event, system_event
+from compsuite.records.events import Equivalent, Event, system_event
 from compsuite.records.lines import escalated, event_line
 from compsuite.records.record import Commit, Record, new_record
 from compsuite.records.severity import Severity
@@ -30,8 +30,13 @@ class Recorder:
         self._announced: str | None = None
         journal.listeners.append(self._committed)
 
-    def file_event(self, event: Event, path: str, facts: tuple[str, ...], age: int) -> None:
-        self._add(self._classifier.file_record(event, path, facts, age), self.record)
+    def file_event(
+        self, event: Event, path: str, facts: tuple[str, ...], age: int, equivalent: Equivalent | None = None
+    ) -> None:
+        self._add(self._classifier.file_record(event, path, facts, age, equivalent), self.record)
+
+    def is_error(self, event: Event, path: str, facts: tuple[str, ...]) -> bool:
+        return self._classifier.is_error(event, path, facts)
 
     def system_event(self, rule: str, path: str, reason: str, source: str, **fields: Any) -> None:
         self._add(self.draft(rule, path, reason, source, **fields), self._journal.add)

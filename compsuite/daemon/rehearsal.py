@@ -16,7 +16,7 @@ from compsuite.daemon.recovery.onlooker import public_keys, recorded_state
 from compsuite.daemon.signals import Signals
 from compsuite.errors import CannotWork
 from compsuite.provenance.inputs import read_config
-from compsuite.records.events import Event, system_event
+from compsuite.records.events import Equivalent, Event, system_event
 from compsuite.records.record import Record, new_record
 from compsuite.records.severity import Severity
 from compsuite.state.state import State
@@ -35,8 +35,13 @@ class Rehearsal:
         self._classifier = Classifier(config, state, clock)
         self._groups: dict[tuple[str, str], dict[str, Any]] = {}
 
-    def file_event(self, event: Event, path: str, facts: tuple[str, ...], age: int) -> None:
-        self.record(self._classifier.file_record(event, path, facts, age))
+    def file_event(
+        self, event: Event, path: str, facts: tuple[str, ...], age: int, equivalent: Equivalent | None = None
+    ) -> None:
+        self.record(self._classifier.file_record(event, path, facts, age, equivalent))
+
+    def is_error(self, event: Event, path: str, facts: tuple[str, ...]) -> bool:
+        return self._classifier.is_error(event, path, facts)
 
     def system_event(self, rule: str, path: str, reason: str, source: str) -> None:
         self.record(self._classifier.system_record(system_event(rule, path, source, reason), path))

@@ -17,7 +17,11 @@ UNTRUSTED_CTIME = 0
 _MAX_SIZE = 2**53
 _MAX_NANOSECONDS = 2**63 - 1
 
+# A file that is renamed over another this soon after it was created is a save through a temporary name.
+SAVE_SECONDS = 3600
+
 PLAIN, EXECUTABLE, SCRIPT = range(3)
+_IS_NEW = 0x80  # Packed into one byte with those.
 CONTENT_FACTS = {EXECUTABLE: "executable-content", SCRIPT: "script"}
 
 TYPE_NAMES = {
@@ -46,6 +50,8 @@ class Entry(NamedTuple):
     xattrs: bytes = NO_XATTRS
     link_target: str | None = None
     content: int = PLAIN
+    is_new: bool = False
+    """Whether `since` is the time of a `created` event, and was under SAVE_SECONDS ago at the last event."""
 
     @property
     def type(self) -> str:
@@ -65,15 +71,16 @@ def type_of(mode: int) -> str:
 
 def pack(*fields: Any) -> bytes:
     """From all of an entry's fields, without the cost of making one."""
-    sha256, xattrs, link_target, content = fields[9:]
-    fixed = _FIXED.pack(*fields[:9], sha256 is not None, sha256 or b"", xattrs, content)
+    sha256, xattrs, link_target, content, is_new = fields[9:]
+    fixed = _FIXED.pack(*fields[:9], sha256 is not None, sha256 or b"", xattrs, content | _IS_NEW * is_new)
     return fixed if link_target is None else fixed + os.fsencode(link_target)
 
 
 def unpack(packed: bytes) -> Entry:
-    *head, hashed, sha256, xattrs, content = _FIXED.unpack_from(packed)
+    *head, hashed, sha256, xattrs, kind = _FIXED.unpack_from(packed)
     link_target = os.fsdecode(packed[_FIXED.size :]) or None
-    return Entry._make((*head, sha256 if hashed else None, xattrs, link_target, content))
+    content, is_new = kind & ~_IS_NEW, kind >= _IS_NEW
+    return Entry._make((*head, sha256 if hashed else None, xattrs, link_target, content, is_new))
 
 
 def mode_of(packed: bytes) -> int:
@@ -105,4 +112,5 @@ def entry_fields(
     found: os.stat_result, unreadable: bool = False, xattrs: bytes = NO_XATTRS, link_target: str | None = None
 ) -> tuple[Any, ...]:
     """The fields of an entry with no hash, as a plain tuple that a worker can send."""
-    return *stat_fields(found), found.st_uid, found.st_gid, 0, unreadable, None, xattrs, link_target, PLAIN
+    owner = found.st_uid, found.st_gid
+    return *stat_fields(found), *owner, 0, unreadable, None, xattrs, link_target, PLAIN, False

@@ -2,7 +2,7 @@
 
 import stat
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from compsuite.records.entry import (
     CONTENT_FACTS,
@@ -46,9 +46,20 @@ _TYPE_BITS = {name: bits for bits, name in TYPE_NAMES.items()}
 _CONTENTS = {fact: content for content, fact in CONTENT_FACTS.items()}
 
 
+class Equivalent(NamedTuple):
+    """The event that a `moved` amounts to, and whose rules apply to it as well."""
+
+    event: Event
+    """`modified` if the move replaced a recorded file; `created` if it ended a save under a new name."""
+    facts: tuple[str, ...]
+    age: int
+    judged_as: str | None
+    """The name under which the file was recorded as created. A rule that matched then does not again."""
+
+
 def file_event(kind: str, path: str, source: str, entry: Entry) -> Event:
     """An event that the classifier has yet to give a severity, a rule and a reason."""
-    mode, size, mtime_ns, _, _, uid, gid, _, _, sha256, _, link_target, _ = entry
+    mode, size, mtime_ns, _, _, uid, gid, _, _, sha256, _, link_target, _, _ = entry
     type_name, digits = _spelled(mode)
     event: Event = {
         "severity": None,
@@ -111,6 +122,8 @@ def state_of(entry: Entry) -> dict[str, Any]:
         state["unreadable"] = True
     if stat.S_ISCHR(entry.mode):
         state["character"] = True
+    if entry.is_new:
+        state["new"] = True
     return state
 
 
@@ -134,6 +147,7 @@ def packed_entry_of(event: Event) -> bytes:
         bytes.fromhex(state["xattrs"]) if "xattrs" in state else NO_XATTRS,
         get_name(event, "link_target") if "link_target" in event else None,
         _CONTENTS[state["content"]] if "content" in state else PLAIN,
+        "new" in state or event.get("event") == "created",
     )
 
 

@@ -54,6 +54,8 @@ def criteria_for(event: Event, objection: Objection) -> list[Criterion]:
         return [criterion("gone", path, sha256=event.get("previous_sha256"))]
     if objection == "presence" or kind in ("baseline", "created"):
         return [criterion("gone", path)]
+    if kind == "moved" and "replaced_sha256" in event:
+        return _back(path, event, "replaced_sha256")
     if kind == "moved":
         return [*_back(get_name(event, "previous_path"), event, "sha256"), criterion("gone", path)]
     if kind == "deleted":

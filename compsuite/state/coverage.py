@@ -1,14 +1,39 @@
 """What is being watched, and what is known to be wrong with the watching."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from compsuite.paths.patterns import Patterns
 from compsuite.paths.tree import nearest
 from compsuite.records.events import Event
-from compsuite.records.record import Record
+from compsuite.records.record import Record, new_record
 from compsuite.records.text import as_text, get_name, put_name
 from compsuite.state.index import Index
+
+_PLACE_FIELDS = ("filesystem", "real_path", "mount_point", "mount_root")
+
+
+class Identity(NamedTuple):
+    """Which folder a volume is. The first release recorded only its device and inode."""
+
+    device: int
+    inode: int
+    filesystem: str = ""
+    """Its type, and a name for it that outlasts a reboot."""
+    real_path: str = ""
+    mount_point: str = ""
+    mount_root: str = ""
+    """The folder of the file system that is mounted there: `/`, or another for a bind mount."""
+
+
+def volume_record(volume: str, identity: Identity | None) -> Record:
+    """The SCAN record that says which folder a volume is, or that the path is a volume no more."""
+    record = new_record("SCAN", volume, "volume") | {"device": None, "inode": None}
+    if identity is not None:
+        record |= {"device": str(identity.device), "inode": str(identity.inode)}
+        for field_name in _PLACE_FIELDS if identity.filesystem else ():
+            put_name(record, field_name, getattr(identity, field_name))
+    return record
 
 
 @dataclass
@@ -19,7 +44,7 @@ class Coverage:
     was_ignored: dict[str, list[list[str]]] = field(default_factory=dict)
     """Per root, earlier `ignore` lists: what they hid gets a baseline, until the root's next pass is done."""
     volumes: dict[str, dict[str, Any]] = field(default_factory=dict)
-    """The roots and the mounts below them, each with its `path`, `device` and `inode`."""
+    """The roots and the mounts below them, each with its `path` and the fields of its `Identity`."""
     lost: list[str] = field(default_factory=list)
     at_watch_limit: list[str] = field(default_factory=list)
     rehashed_through: str | None = None
@@ -30,9 +55,11 @@ class Coverage:
     def volume_paths(self) -> list[str]:
         return [get_name(volume, "path") for volume in self.volumes.values()]
 
-    def identity(self, volume: str) -> tuple[int, int] | None:
-        known = self.volumes.get(as_text(volume))
-        return (int(known["device"]), int(known["inode"])) if known else None
+    def identity(self, volume: str) -> Identity | None:
+        if not (known := self.volumes.get(as_text(volume))):
+            return None
+        place = (get_name(known, name) for name in _PLACE_FIELDS if name in known)
+        return Identity(int(known["device"]), int(known["inode"]), *place)
 
     def apply_scan(self, record: Record) -> None:
         target = record["target"]
@@ -41,6 +68,8 @@ class Coverage:
         elif record["detail"] == "volume":
             self.volumes[target] = {"device": record["device"], "inode": record["inode"]}
             put_name(self.volumes[target], "path", get_name(record, "target"))
+            for name in _PLACE_FIELDS if "filesystem" in record else ():
+                put_name(self.volumes[target], name, get_name(record, name))
         elif record["detail"] == "rehash":
             self.rehashed_through = record["through"]
         elif record["detail"] == "pass":
@@ -63,6 +92,7 @@ class Coverage:
         for root in old["roots"]:
             if root not in kept:
                 index.forget_below(root)
+                index.roots.pop(root, None)
                 self.was_ignored.pop(root, None)
             elif old["ignore"] != new["ignore"]:
                 index.forget_below(root, ignore)

@@ -1,11 +1,46 @@
 """The recorded state of every watched path."""
 
+import itertools
+import struct
+
 from compsuite.paths.patterns import Patterns
 from compsuite.paths.tree import PathTree
 from compsuite.records.entry import Entry, is_folder, unpack
 from compsuite.records.events import Event, packed_entry_of, refreshed
 from compsuite.records.record import Record
 from compsuite.records.text import get_name
+from compsuite.records.times import SECOND_NS
+
+MAX_REMEMBERED_DELETIONS = 200_000
+_DELETION = struct.Struct("<Qq")
+
+
+class Deletions:
+    """When the age of each lately deleted file began, so that one that is restored keeps its age."""
+
+    def __init__(self, packed: bytes = b"") -> None:
+        self._since: dict[int, int] = dict(_DELETION.iter_unpack(packed))
+
+    def pack(self) -> bytes:
+        return b"".join(itertools.starmap(_DELETION.pack, self._since.items()))
+
+    def remember(self, entry: Entry) -> None:
+        if entry.sha256 is None:
+            return
+        key = _key(entry)
+        self._since[key] = min(entry.since, self._since.pop(key, entry.since))
+        if len(self._since) > MAX_REMEMBERED_DELETIONS:
+            # Many at once, as taking a dict's oldest item again and again is slow.
+            self._since = dict(itertools.islice(self._since.items(), MAX_REMEMBERED_DELETIONS // 10, None))
+
+    def since(self, entry: Entry) -> int | None:
+        """When the age began of a deleted file that had this hash and this mtime."""
+        return self._since.get(_key(entry)) if self._since and entry.sha256 else None
+
+
+def _key(entry: Entry) -> int:
+    # In whole seconds, which is all that tar and zip keep.
+    return int.from_bytes((entry.sha256 or b"")[:8]) ^ (entry.mtime_ns // SECOND_NS) % 2**64
 
 
 class Index(PathTree[bytes]):
@@ -14,6 +49,9 @@ class Index(PathTree[bytes]):
     def __init__(self) -> None:
         super().__init__()
         self.unreadable: set[str] = set()
+        self.roots: dict[str, bytes] = {}
+        """The entries of the roots themselves, which are no part of the tree."""
+        self.deletions = Deletions()
 
     def entry(self, path: str) -> Entry | None:
         packed = self.get(path)
@@ -22,10 +60,14 @@ class Index(PathTree[bytes]):
     def apply_event(self, event: Event) -> None:
         path, kind = get_name(event, "path"), event["event"]
         if kind == "deleted":
-            self._forget(path)
+            if (packed := self._forget(path)) and "saved_as" not in event:
+                self.deletions.remember(unpack(packed))
             return
         if kind == "moved":
             self._forget(get_name(event, "previous_path"))
+        elif kind == "modified" and path in self.roots:
+            self.roots[path] = packed_entry_of(event)
+            return
         self.put(path, packed_entry_of(event))
         if "state" in event and "unreadable" in event["state"]:
             self.unreadable.add(path)
@@ -33,8 +75,11 @@ class Index(PathTree[bytes]):
             self.unreadable.discard(path)
 
     def apply_restat(self, record: Record) -> None:
+        """Take a record that has a `state` and no event."""
         path = get_name(record, "target")
-        if entry := self.entry(path):
+        if record["detail"] == "root":
+            self.roots[path] = packed_entry_of(record)
+        elif entry := self.entry(path):
             self.put(path, refreshed(entry, record["state"]).pack())
 
     def forget_below(self, root: str, matching: Patterns | None = None) -> None:
@@ -42,6 +87,6 @@ class Index(PathTree[bytes]):
             if matching is None or matching.match(path, is_folder(packed)):
                 self._forget(path)
 
-    def _forget(self, path: str) -> None:
-        self.pop(path)
+    def _forget(self, path: str) -> bytes | None:
         self.unreadable.discard(path)
+        return self.pop(path)

@@ -1,7 +1,9 @@
 """The state as a file: the checkpoint, and the base file of a prune. Streamed both ways."""
 
 import binascii
+import contextlib
 import itertools
+import struct
 from collections.abc import Iterator
 from typing import IO, Any
 
@@ -13,6 +15,7 @@ from compsuite.records.text import dumps, get_name, inert, put_name
 from compsuite.state.activity import Activity
 from compsuite.state.coverage import Coverage
 from compsuite.state.findings import Board
+from compsuite.state.index import Deletions
 from compsuite.state.logs import Logs
 from compsuite.state.outbox import Outbox
 from compsuite.state.pace import Pace
@@ -43,7 +46,10 @@ def snapshot_lines(state: State, header_fields: dict[str, Any] | None = None) ->
         "findings": state.findings,
     }
     saved = inert(orjson.dumps(parts | {"unreadable": unreadable}, default=list).decode())
-    yield f'"state":{saved},\n"index":['.encode()
+    yield f'"state":{saved},\n'.encode()
+    roots = {root: _base64(packed) for root, packed in state.index.roots.items()}
+    yield b'"roots":%b,\n' % dumps(roots)
+    yield b'"deletions":%b,\n"index":[' % dumps(_base64(state.index.deletions.pack()))
     separator = b"\n"
     for folder, entries in state.index.folders.items():
         names, values = iter(entries), iter(entries.values())
@@ -52,10 +58,14 @@ def snapshot_lines(state: State, header_fields: dict[str, Any] | None = None) ->
             put_name(line, "folder", folder)
             put_name(line, "names", "/".join(some))
             packed = itertools.islice(values, len(some))
-            line["entries"] = [binascii.b2a_base64(entry, newline=False).decode() for entry in packed]
+            line["entries"] = [_base64(entry) for entry in packed]
             yield separator + dumps(line)
             separator = b",\n"
     yield b"\n]}\n"
+
+
+def _base64(data: bytes) -> str:
+    return binascii.b2a_base64(data, newline=False).decode()
 
 
 def load_snapshot(path: str) -> tuple[State | None, dict[str, Any], Reading]:
@@ -119,5 +129,12 @@ class _Loader:
             state.windows = Windows(**saved["windows"])
             state.findings = Board.restore(saved["findings"])
             state.index.unreadable = set(filter(None, get_name(saved["unreadable"], "paths").split("\0")))
+        elif line.startswith(b'"roots":'):
+            roots = orjson.loads(line.removeprefix(b'"roots":'))
+            state.index.roots = {root: binascii.a2b_base64(entry) for root, entry in roots.items()}
+        elif line.startswith(b'"deletions":'):
+            packed = binascii.a2b_base64(orjson.loads(line.removeprefix(b'"deletions":')))
+            with contextlib.suppress(struct.error):
+                state.index.deletions = Deletions(packed)
         elif line == b"]}":
             self.complete = True

@@ -78,6 +78,8 @@ class Tree:
         if event.get("event") == "deleted":
             self._paths.pop(path, None)
             return
+        if path in self._scope.roots:  # A root's own `modified`. The walk finds only what is in it.
+            return
         content = _exact(event, "link_target") if event.get("type") == "symlink" else event.get("sha256")
         self._paths[path] = _Recorded(event.get("type"), content, file, line)
 

@@ -30,13 +30,14 @@ class Hints:
             self._clear(dirty)
             dirty.births += 1
             dirty.born_folder, dirty.source = is_dir, "event"
-            dirty.flags = PROBE | ASSUME_OPEN_IF_EMPTY if opened else 0
+            dirty.flags = PROBE | ASSUME_OPEN_IF_EMPTY if opened else PROBE
             if is_dir:
                 self.explorer.explore(path)
 
     def written(self, path: str) -> None:
         if dirty := self._touch(path, False):
             dirty.flags |= FORCE | PROBE | ASSUME_OPEN
+            dirty.written, dirty.may_be_closed = True, False
 
     def closed(self, path: str) -> None:
         """Read whatever the stat says: stores through a memory map, or one long write, may leave no trace."""
@@ -47,6 +48,11 @@ class Hints:
     def touched(self, path: str, is_dir: bool) -> None:
         if self._touch(path, is_dir) and is_dir and path in self._index.unreadable:
             self.explorer.explore(path)
+
+    def folder_touched(self, folder: str) -> None:
+        """A watched folder's own attributes changed. Below a root, its parent tells of that too."""
+        if self._volumes.is_volume(folder) and self._volumes.is_reachable(folder):
+            self._pending.touch(folder)
 
     def removed(self, path: str, is_dir: bool) -> None:
         if dirty := self._touch(path, is_dir):
@@ -64,7 +70,8 @@ class Hints:
                 self._unhold(dirty)
                 dirty.gone = dirty.away = True
                 if recorded := self._index.get(below):
-                    self._pending.note_departure(dirty, recorded[INODE_BYTES])
+                    device = self._volumes.device_of(dirty.folder)
+                    self._pending.note_departure(dirty, (device, recorded[INODE_BYTES]))
 
     def renamed(self, old: str, new: str, is_dir: bool) -> None:
         """The second half, after `left(old)`."""
@@ -82,6 +89,9 @@ class Hints:
         if is_dir:
             self.explorer.explore(new)
 
+    def is_same_volume(self, one: str, other: str) -> bool:
+        return self._volumes.of(one) == self._volumes.of(other)
+
     def _hand_over(self, source: Dirty, target: Dirty) -> None:
         recorded = self._index.get(source.path) is not None
         temporary = source.origin is None and (source.births > 0 or not recorded)
@@ -93,15 +103,17 @@ class Hints:
         target.via = source.via or (source.path if temporary else None)
         target.births, target.born_folder, target.flags = source.births, source.born_folder, source.flags
         target.first, target.source = min(target.first, source.first), "event"
+        target.written, target.peek_at = source.written, min(target.peek_at, source.peek_at)
         self._clear(source)
         source.births, source.gone = 0, True
         if recorded or source.claimed:
             self._pending.link(source, target)
         else:
-            # Nothing is left to tell about a name that was only passed through.
+            # The name seems only to have been passed through. It is still looked at, by itself, since an
+            # exchange of two names (RENAME_EXCHANGE) gives the very same hints as a rename there and back.
             for other in source.links or ():
                 self._pending.link(other, target)
-            self._pending.resolve(source)
+            self._pending.detach(source)
 
     def _subtree(self, folder: str) -> list[str]:
         below = (path for tree in (self._index, self._pending) for path, _ in tree.below(folder))
@@ -111,12 +123,12 @@ class Hints:
         """What was known of the thing at this path no longer applies."""
         self._unhold(dirty)
         dirty.origin = dirty.via = None
-        dirty.gone = dirty.away = dirty.proven = False
-        dirty.flags = 0
+        dirty.gone = dirty.away = dirty.proven = dirty.written = False
+        dirty.flags = dirty.failures = 0
 
     def _unhold(self, dirty: Dirty) -> None:
         if dirty.held_open:
-            dirty.held_open = False
+            dirty.held_open = dirty.may_be_closed = False
             self._pending.touch(dirty.path)
 
     def _is_covered(self, path: str, is_dir: bool) -> bool:

@@ -6,7 +6,7 @@ from typing import Any
 
 from compsuite.state.index import Index
 from compsuite.watcher.pending import Pending
-from compsuite.watcher.pool import CORES, Pool
+from compsuite.watcher.pool import CORES, Lane, Pool
 from compsuite.watcher.sources import Source
 from compsuite.watcher.volumes import Volumes
 from compsuite.watcher.walk import Walk
@@ -22,26 +22,35 @@ class Listings:
     index: Index
     pending: Pending
     source: Source
-    is_paused: Callable[[Walk], bool]
+    is_paused: Callable[[Walk, bool], bool]
+    """Whether a walk must wait with its next job, or with True, even in the midst of one."""
     on_watch_error: Callable[[str, int], None]
 
-    def dispatch(self, walk: Walk) -> None:
-        share = 1 if walk.source == "event" or walk.is_streaming else CORES
+    def dispatch(self, walks: list[Walk]) -> None:
+        """The walks take turns, and each gets one worker before any gets a second."""
+        for most in (1, CORES):
+            for walk in sorted(walks, key=lambda walk: walk.heard):
+                if walk.is_listing:
+                    self._dispatch(walk, most)
+
+    def _dispatch(self, walk: Walk, most: int) -> None:
+        work = "new folders" if walk.source == "event" else "first pass" if walk.is_streaming else "pass"
+        share = CORES if work == "pass" else 1
         for volume, queue in list(walk.todo.items()):
-            lane = volume, walk.source == "event"
-            while queue and self.pool.has_room(lane, share) and not self.is_paused(walk):
+            lane = self.volumes.lane(work, walk.root, volume)
+            while queue and not self.is_paused(walk, False) and self.pool.has_room(lane, min(most, share)):
                 folders = walk.take(volume, min(FOLDERS_PER_JOB, -(-len(queue) // share)))
-                watch = self.source.watch_request if walk.has_events else None
+                mask = self.source.folder_mask if walk.has_events else None
                 walk.jobs += 1
                 walk.heard = self.pending.now
                 # A worker does not know which folders are ignored.
                 mounts = None if self.volumes.ignore else self.volumes.mounts_below(walk.root)
-                request = self.volumes.request(p.LIST, walk.root, volume, folders, watch, mounts)
+                request = p.LIST, self.volumes.target(walk.root, volume), (folders, mask, mounts)
                 self.pool.submit(_ListJob(self, walk, lane, folders), request)
 
 
 class _ListJob:
-    def __init__(self, listings: Listings, walk: Walk, lane: tuple[str, bool], folders: list[str]) -> None:
+    def __init__(self, listings: Listings, walk: Walk, lane: Lane, folders: list[str]) -> None:
         self.lane = lane
         self._listings = listings
         self._walk = walk
@@ -54,7 +63,7 @@ class _ListJob:
         self._subfolders: set[str] = set()
 
     def is_paused(self) -> bool:
-        return self._listings.is_paused(self._walk)
+        return self._listings.is_paused(self._walk, True)
 
     def receive(self, tag: int, payload: Any) -> None:
         walk, listings = self._walk, self._listings
@@ -66,17 +75,23 @@ class _ListJob:
         walk.jobs -= 1
         if tag == p.DONE:
             again = self._folders[payload:]
-        elif listings.volumes.judge(self.lane[0], tag, payload, self._started, listings.pending.now):
+        elif listings.volumes.judge(self.lane.volume, tag, payload, self._started, listings.pending.now):
             again = self._folders
         else:
             again = []
-            walk.take(self.lane[0], len(walk.todo[self.lane[0]]))
-            walk.is_spoiled |= self.lane[0] == walk.root
+            walk.take(self.lane.volume, len(walk.todo[self.lane.volume]))
+            walk.is_spoiled |= self.lane.volume == walk.root
         for folder in reversed(again):
             walk.add(folder, first=True)
 
     def _take(
-        self, folder: str, head: Any, signatures: dict[str, bytes], subfolders: list[str], end: Any
+        self,
+        folder: str,
+        head: Any,
+        signatures: dict[str, bytes],
+        subfolders: list[str],
+        linked: list[str],
+        end: Any,
     ) -> None:
         walk = self._walk
         if head is not None:
@@ -84,11 +99,13 @@ class _ListJob:
         self._unseen.difference_update(signatures, subfolders)
         self._subfolders.update(subfolders)
         walk.compare_names(folder, signatures, subfolders)
+        if linked and walk.has_events:
+            walk.linked += (f"{folder}/{name}" for name in linked)
         if end is None:
             return
         if end[0] == 0:
             walk.end_folder(folder, self._unseen, self._subfolders)
-        elif folder == self.lane[0]:
+        elif folder == self.lane.volume:
             self._listings.volumes.lose(folder, f"it cannot be listed: {end[1]}")
             walk.is_spoiled |= folder == walk.root
         else:
@@ -98,10 +115,10 @@ class _ListJob:
     def _begin(self, folder: str, fields: tuple[Any, ...], watch: int | None, listed: bool) -> None:
         listings = self._listings
         if folder not in self._folders:
-            self._walk.withdraw(self.lane[0], folder)
+            self._walk.withdraw(self.lane.volume, folder)
         self._fields, self._unseen = fields, set(listings.index.names(folder))
         if listed:
-            if folder == self.lane[0]:
+            if folder == self.lane.volume:
                 listings.volumes.restore(folder)
             # Before its content, so that a folder becomes dirty first and is told first.
             self._walk.compare_folder(folder, fields, readable=True)

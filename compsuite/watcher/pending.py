@@ -9,6 +9,12 @@ from typing import Any
 from compsuite.paths.tree import PathTree
 
 MAX_DIRTY_PATHS = 400_000
+# The start of a file that has not settled is read after this long, and again each time its wait doubles.
+PEEK_SECONDS = 1.0
+
+
+Inode = tuple[int | None, bytes]
+"""A device and an inode number, which means something only on that device."""
 
 
 class Errand:
@@ -23,6 +29,9 @@ class Dirty:
     due = math.inf
     quiet_at = 0.0
     """Until then it counts as still being written."""
+    not_before = 0.0
+    """A look has failed, and the next must wait until then, overdue or not."""
+    peek_at = math.inf
     timer: float | None = None
     errand: Errand | None = None
     seen: bytes | None = None
@@ -30,6 +39,14 @@ class Dirty:
     flags = 0
     """Of the worker protocol: whether to read it regardless, and whether a writer may hold it."""
     held_open = False
+    may_be_closed = False
+    """That it is held open is a guess, for want of the right to ask the kernel."""
+    written = False
+    """The file that is recorded here, or at `origin`, was seen to be written to."""
+    failures = 0
+    """Of its last looks, in a row."""
+    rounds = 0
+    """How often it has been told while it went on changing."""
     births = 0
     born_folder = False
     gone = False
@@ -48,8 +65,10 @@ class Dirty:
     """A hint came while it was being looked at."""
     spared = False
     """Though overdue, it has been given one more look."""
+    case: Any = None
+    """The case in which it waits for its turn, once it has been looked at."""
     waiters: list[Any] | None = None
-    inode_key: tuple[bytes, str] | None = None
+    inode_key: tuple[Inode, str] | None = None
 
     def __init__(self, path: str, source: str, first: float) -> None:
         self.path = path
@@ -65,18 +84,16 @@ class Pending(PathTree[Dirty]):
         self.settle_seconds = 0.0
         self.max_wait_seconds = 0.0
         self.woken: list[Any] = []
-        """The waiters of paths that have been resolved."""
+        """The waiting cases whose turn may have come."""
+        self.peeks: list[Dirty] = []
+        """The paths that have not settled, and whose start is due to be read."""
         self._timers: list[tuple[float, int, Dirty]] = []
         self._order = itertools.count()
-        self._departed: dict[bytes, dict[str, Dirty]] = {}
+        self._departed: dict[Inode, dict[str, Dirty]] = {}
 
     @property
     def next_due(self) -> float:
         return self._timers[0][0] if self._timers else math.inf
-
-    @property
-    def has_unclaimed(self) -> bool:
-        return bool(self._timers)
 
     def add(self, path: str, source: str, delay: float, errand: Errand | None = None) -> Dirty:
         dirty = Dirty(path, source, self.now)
@@ -96,28 +113,45 @@ class Pending(PathTree[Dirty]):
         dirty = self.get(path)
         if dirty is None:
             dirty = self.add(path, "event", self.settle_seconds)
+            dirty.peek_at = self.now + PEEK_SECONDS
         else:
-            dirty.seen, dirty.stale = None, dirty.claimed
+            dirty.seen = None
+            self._outdate(dirty)
             self.delay(dirty, math.inf if dirty.held_open else self.settle_seconds)
         dirty.quiet_at = self.now + self.settle_seconds
         return dirty
 
     def delay(self, dirty: Dirty, seconds: float) -> None:
-        due, deadline = self.now + seconds, dirty.first + self.max_wait_seconds
-        dirty.due = due
-        self._arm(dirty, due if due < deadline else deadline)
+        dirty.due = self.now + seconds
+        self._arm(dirty, min(dirty.due, dirty.first + self.max_wait_seconds, dirty.peek_at))
+
+    def hurry(self, dirty: Dirty, seconds: float) -> None:
+        """Make the path overdue within `seconds`, so that it is told even if it is still changing."""
+        dirty.first = min(dirty.first, self.now + seconds - self.max_wait_seconds - 1e-6)
+        self._arm(dirty, self.now + seconds)
+
+    def peek_soon(self, dirty: Dirty) -> None:
+        """A scan has found the path still changing."""
+        if dirty.peek_at == math.inf and not dirty.rounds:
+            dirty.peek_at = max(self.now, dirty.first + PEEK_SECONDS)
+            self._arm(dirty, dirty.peek_at)
 
     def release(self, dirty: Dirty) -> None:
         """End a claim without resolving the path."""
         dirty.claimed = dirty.stale = False
-        self._arm(dirty, min(dirty.due, dirty.first + self.max_wait_seconds))
+        dirty.case = None
+        self._arm(dirty, min(dirty.due, dirty.first + self.max_wait_seconds, dirty.peek_at))
 
     def resolve(self, dirty: Dirty) -> None:
         if self.names(dirty.folder).get(dirty.name) is dirty:
             self.pop(dirty.path)
-        dirty.timer, dirty.claimed = None, True
+        dirty.timer, dirty.claimed, dirty.case = None, True, None
         if dirty.links or dirty.inode_key or dirty.waiters:
             self.detach(dirty)
+        self.excuse(dirty)
+
+    def excuse(self, dirty: Dirty) -> None:
+        """Let the pass or the rehash that marked the path end without it."""
         if dirty.errand is not None:
             dirty.errand.open -= 1
             dirty.errand = None
@@ -128,23 +162,32 @@ class Pending(PathTree[Dirty]):
             if other.links:
                 other.links.discard(dirty)
                 self._arm(other, self.now)
-        self.woken += dirty.waiters or ()
+        self.wake_waiters(dirty)
         self._forget_departure(dirty)
-        dirty.links = dirty.waiters = None
+        dirty.links = None
+
+    def wake_waiters(self, dirty: Dirty) -> None:
+        for case in dirty.waiters or ():
+            if case.blocker is dirty:
+                case.blocker = None
+                self.woken.append(case)
+        dirty.waiters = None
 
     def link(self, one: Dirty, other: Dirty) -> None:
         if one is not other:
             one.links, other.links = one.links or set(), other.links or set()
             one.links.add(other)
             other.links.add(one)
+            self._outdate(one)
+            self._outdate(other)
 
-    def note_departure(self, dirty: Dirty, inode: bytes) -> None:
+    def note_departure(self, dirty: Dirty, inode: Inode) -> None:
         """Note that the file recorded at this path, which has that inode, may turn up elsewhere."""
         self._forget_departure(dirty)
         dirty.inode_key = inode, dirty.name
         self._departed.setdefault(inode, {})[dirty.inode_key[1]] = dirty
 
-    def take_departure(self, inode: bytes, path: str) -> Dirty | None:
+    def take_departure(self, inode: Inode, path: str) -> Dirty | None:
         """Where an inode that a scan saw at `path` has left from. Of hard links, the one of the same name."""
         by_name = self._departed.get(inode)
         if not by_name:
@@ -168,14 +211,34 @@ class Pending(PathTree[Dirty]):
                 continue
             group, last, first = self._group(dirty) if dirty.links else ([dirty], dirty, dirty.first)
             deadline = first + self.max_wait_seconds
-            if last.claimed or (searching and dirty.away and not dirty.links and now < deadline):
+            if last.claimed and now >= deadline:
+                # One that waits for its turn may be waiting for this very group.
+                group = [member for member in group if member.case is None]
+                last = max(group, key=lambda member: (member.claimed, member.due))
+            not_before = max(member.not_before for member in group) if dirty.links else dirty.not_before
+            if not_before > now:
+                self._arm(dirty, not_before)
+            elif last.claimed or (searching and dirty.away and not dirty.links and now < deadline):
                 self._arm(dirty, now + max(self.settle_seconds, 0.02))
             elif last.due > now and deadline > now:
-                self._arm(last, min(last.due, deadline))
+                self._arm(last, min(last.due, deadline, *map(self._next_peek, group)))
             else:
                 for member in group:
                     member.claimed = True
                 yield group, now >= deadline
+
+    def _next_peek(self, dirty: Dirty) -> float:
+        """Ask for the path's peek if it is due, and return when the next one is."""
+        if dirty.peek_at <= self.now:
+            self.peeks += [] if dirty.gone else [dirty]
+            dirty.peek_at = self.now + max(PEEK_SECONDS, self.now - dirty.first)
+        return dirty.peek_at
+
+    def _outdate(self, dirty: Dirty) -> None:
+        """If the path is claimed, its look is no longer the last word."""
+        if dirty.case is not None and not dirty.stale:
+            self.woken.append(dirty.case)
+        dirty.stale = dirty.claimed
 
     def _group(self, start: Dirty) -> tuple[list[Dirty], Dirty, float]:
         """The linked paths, the one that will be ready last, and when the first became dirty."""

@@ -1,30 +1,52 @@
-"""The worker processes: started on demand, never waited for, and killed when they stop answering."""
+"""The worker processes: started on demand, never waited for, and killed when they stop answering.
+
+The pool is bounded, however many roots there are. Each kind of work may always have one worker, so that a
+small file never waits for a large one, and all kinds share CORES more. Only workers that hang go beyond that.
+"""
 
 import contextlib
+import errno
 import marshal
 import os
+import resource
 import select
+import signal
 import socket
 import subprocess
-from collections import Counter
-from collections.abc import Hashable
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
+from compsuite.errors import describe
 from compsuite.programs import python_command
-from compsuite.watcher.worker.protocol import FAILED, HEADER_BYTES, PART, frame
+from compsuite.watcher.worker.protocol import FAILED, HEADER_BYTES, PART, STARTED, frame
 
+# A healthy worker speaks twice a second. After HUNG_SECONDS of silence its place may go to another worker,
+# and after STALL_SECONDS it is killed.
+HUNG_SECONDS = 1.5
 STALL_SECONDS = 10
 SPARE_IDLE_SECONDS = 30
+START_RETRY_SECONDS = 1
+CLOSE_SECONDS = 0.5
+# A further worker is started only if that leaves so many descriptors for the ledger and the sinks.
+RESERVED_DESCRIPTORS = 16
 RECEIVE_BYTES = 1 << 20
 CORES = min(
     8, max(2, len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 2)
 )
 
 
+class Lane(NamedTuple):
+    """One kind of work on one volume. A lane has at most CORES workers, the hung ones included."""
+
+    work: str
+    root: str
+    volume: str
+    is_slow: bool
+    """Whether the volume is remote or lost. Work on such volumes is a kind of its own."""
+
+
 class Job(Protocol):
     @property
-    def lane(self) -> Hashable:
-        """Each lane has its own share of workers, so that one that hangs takes none from the others."""
+    def lane(self) -> Lane: ...
 
     def is_paused(self) -> bool:
         """While it is, its messages are left unread, and so its worker waits."""
@@ -35,20 +57,53 @@ class Job(Protocol):
 Message = tuple[Job, int, Any]
 
 
-class _Worker:
-    def __init__(self, shared_fds: tuple[int, ...]) -> None:
-        self.shared_fds = shared_fds
-        self.socket, theirs = socket.socketpair()
-        with theirs:
-            # A group of its own keeps the terminal's Ctrl-C away from it.
-            self.process = subprocess.Popen(
+class _ForkServer:
+    """The daemon's end of the process from which the workers are forked."""
+
+    def __init__(self) -> None:
+        self._socket, theirs = socket.socketpair()
+        with theirs, contextlib.ExitStack() as on_failure:
+            on_failure.enter_context(self._socket)
+            # A group of its own keeps the terminal's Ctrl-C away from it and from the workers.
+            self._process = subprocess.Popen(
                 python_command("compsuite.watcher.worker.main"),
                 stdin=theirs.fileno(),
-                stdout=theirs.fileno(),
-                pass_fds=shared_fds,
+                stdout=subprocess.DEVNULL,
                 process_group=0,
             )
-        self.socket.setblocking(False)
+            on_failure.pop_all()
+        self._socket.setblocking(False)
+
+    @property
+    def is_alive(self) -> bool:
+        return self._process.poll() is None
+
+    def fork(self, shared_fds: tuple[int, ...]) -> socket.socket:
+        """Ask for a worker, and return the socket on which it will say that it has started."""
+        ours, theirs = socket.socketpair()
+        with theirs, contextlib.ExitStack() as on_failure:
+            on_failure.enter_context(ours)
+            socket.send_fds(self._socket, [b"."], [theirs.fileno(), *shared_fds])
+            on_failure.pop_all()
+        ours.setblocking(False)
+        return ours
+
+    def close(self, seconds: float) -> None:
+        """It ends by itself once its workers have. After `seconds` it is killed."""
+        self._socket.close()
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._process.wait(seconds)
+        self._process.kill()
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._process.wait(CLOSE_SECONDS)
+
+
+class _Worker:
+    def __init__(self, line: socket.socket, shared_fds: tuple[int, ...]) -> None:
+        self.socket = line
+        self.shared_fds = shared_fds
+        self.pid: int | None = None
+        """None until it has started."""
         self.job: Job | None = None
         self.silent_seconds = 0.0
         self.unsent = b""
@@ -72,31 +127,62 @@ class _Worker:
             del self.received[:end]
         return messages
 
+    @property
+    def has_ended(self) -> bool:
+        """Its socket closes when it exits. From then on its pid may be another process's."""
+        poller = select.poll()
+        poller.register(self.socket, select.POLLHUP)
+        return bool(poller.poll(0))
+
+    def signal(self, number: int) -> None:
+        if self.pid is not None and not self.has_ended:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(self.pid, number)
+
 
 class Pool:
     def __init__(self) -> None:
         self.shared_fds: tuple[int, ...] = ()
+        self._server: _ForkServer | None = None
         self._workers: list[_Worker] = []
-        self._busy: Counter[Hashable] = Counter()
-        self._unreaped: list[tuple[Hashable, subprocess.Popen[bytes]]] = []
+        self._killed: list[_Worker] = []
+        """Those that have not ended yet. Each keeps its place in its lane, or a mount that no signal can
+        interrupt would collect one process after another."""
+        self._refusals: list[Message] = []
+        self._start_problem = ""
+        """Why the last worker could not be started, if it could not."""
+        self._start_pause = 0.0
+        self._seconds_without_workers = 0.0
 
     @property
     def is_idle(self) -> bool:
         return all(worker.job is None for worker in self._workers)
 
     def warm_up(self) -> None:
-        """Let the first workers start while the caller still has other things to do."""
-        self._workers += (_Worker(self.shared_fds) for _ in range(2))
+        """Let the fork server start while the caller still has other things to do."""
+        with contextlib.suppress(OSError):
+            self._server = _ForkServer()
 
-    def has_room(self, lane: Hashable, share: int) -> bool:
-        return self._busy[lane] < share
+    def has_room(self, lane: Lane, share: int = CORES) -> bool:
+        """Whether a job may be submitted now. If only a worker is missing, one is started for later."""
+        if self._refusal(lane):
+            return True
+        busy, killed = len(_in_lane(self._workers, lane)), len(_in_lane(self._killed, lane))
+        if busy >= share or busy + killed >= CORES or not self._is_within_bound(lane):
+            return False
+        if self._idle_worker() is None:
+            self._start_worker()
+            return False
+        return True
 
     def submit(self, job: Job, request: Any) -> None:
-        idle = (w for w in self._workers if w.job is None and w.shared_fds == self.shared_fds)
-        if (worker := next(idle, None)) is None:
-            self._workers.append(worker := _Worker(self.shared_fds))
+        """Call it only after `has_room`."""
+        if why := self._refusal(job.lane):
+            self._refusals.append((job, FAILED, (why, True)))
+            return
+        worker = self._idle_worker()
+        assert worker is not None
         worker.job, worker.silent_seconds, worker.unsent = job, 0, frame(request)
-        self._busy[job.lane] += 1
         with contextlib.suppress(OSError):
             worker.exchange()
 
@@ -108,7 +194,7 @@ class Pool:
             poller.register(fd, select.POLLOUT if worker.unsent else select.POLLIN)
         if wake_fd is not None:
             poller.register(wake_fd, select.POLLIN)
-        messages: list[Message] = []
+        messages, self._refusals = self._refusals, []
         for fd, _ in poller.poll(timeout * 1000):
             if fd in heard:
                 messages += self._hear(heard[fd])
@@ -117,51 +203,110 @@ class Pool:
     def age(self, seconds: float) -> list[Message]:
         """Let time pass: give up on stuck workers, and let spare ones go."""
         messages = []
-        for worker in list(self._workers):
+        self._start_pause -= seconds
+        for worker in (*self._workers, *self._killed):
             worker.silent_seconds += 0 if worker.job and worker.job.is_paused() else seconds
-            if worker.job and worker.silent_seconds > STALL_SECONDS:
+        for worker in list(self._workers):
+            if worker.silent_seconds > STALL_SECONDS and (worker.job or worker.pid is None):
                 messages += self._remove(worker, f"no answer within {STALL_SECONDS} seconds", hung=True)
-            elif worker.silent_seconds > SPARE_IDLE_SECONDS and len(self._workers) > 1:
+            elif worker.silent_seconds > SPARE_IDLE_SECONDS and self._is_spare(worker):
                 self._remove(worker, "")
-        for lane, process in [item for item in self._unreaped if item[1].poll() is not None]:
-            self._unreaped.remove((lane, process))
-            self._busy[lane] -= 1
+        for worker in [worker for worker in self._killed if worker.has_ended]:
+            self._killed.remove(worker)
+            worker.socket.close()
+        has_none = self._start_problem and not any(worker.pid for worker in self._workers)
+        self._seconds_without_workers = self._seconds_without_workers + seconds if has_none else 0
         return messages
 
     def cancel(self) -> None:
         """Ask the busy workers to report what they have."""
         for worker in self._workers:
             if worker.job:
-                worker.process.terminate()
+                worker.signal(signal.SIGTERM)
 
     def close(self) -> list[Message]:
         messages = [message for w in list(self._workers) for message in self._remove(w, "stopped")]
-        for _, process in self._unreaped:
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                process.wait(0.2)
-        self._unreaped.clear()
+        while self._killed:
+            self._killed.pop().socket.close()
+        self._close_server(CLOSE_SECONDS)
         return messages
+
+    def _refusal(self, lane: Lane) -> str | None:
+        """Why a job must fail rather than wait, as nothing says that a worker will ever come free."""
+        if self._seconds_without_workers > STALL_SECONDS:
+            self._start_worker()
+            return f"no worker process can be started: {self._start_problem}"
+        stuck = [worker for worker in _in_lane(self._killed, lane) if worker.silent_seconds > HUNG_SECONDS]
+        return "its workers hang, and cannot be killed" if len(stuck) >= CORES else None
+
+    def _is_within_bound(self, lane: Lane) -> bool:
+        lanes = (w.job.lane for w in self._workers if w.job and w.silent_seconds <= HUNG_SECONDS)
+        kinds = [(each.work, each.is_slow) for each in lanes]
+        alike, shared = kinds.count((lane.work, lane.is_slow)), len(kinds) - len(set(kinds))
+        return alike == 0 or (alike < CORES and shared < CORES)
+
+    def _idle_worker(self) -> _Worker | None:
+        idle = (w for w in self._workers if w.pid and w.job is None and w.shared_fds == self.shared_fds)
+        return next(idle, None)
+
+    def _is_spare(self, worker: _Worker) -> bool:
+        """The last one stays, and so do all while no new one can be started."""
+        can_be_replaced = self._server is not None and self._server.is_alive and not self._start_problem
+        return worker.shared_fds != self.shared_fds or (can_be_replaced and len(self._workers) > 1)
+
+    def _start_worker(self) -> None:
+        """One at a time. A failure is tried again later, and the pool goes on with the workers it has."""
+        if self._start_pause > 0 or any(worker.pid is None for worker in self._workers):
+            return
+        try:
+            if self._server is None or not self._server.is_alive:
+                self._close_server(0)
+                self._server = _ForkServer()
+            if self._workers:
+                _check_descriptors()
+            self._workers.append(_Worker(self._server.fork(self.shared_fds), self.shared_fds))
+        except OSError as error:
+            self._start_problem, self._start_pause = describe(error), START_RETRY_SECONDS
+
+    def _close_server(self, seconds: float) -> None:
+        if self._server is not None:
+            self._server.close(seconds)
+            self._server = None
 
     def _hear(self, worker: _Worker) -> list[Message]:
         try:
             received = worker.exchange()
         except (OSError, ValueError, EOFError):
             return self._remove(worker, "a worker process died")
+        if received and received[0][0] == STARTED:
+            worker.pid, self._start_problem, self._seconds_without_workers = received[0][1], "", 0
         job = worker.job
         if job is None:
             return []
         if received and received[-1][0] != PART:
             worker.job = None
-            self._busy[job.lane] -= 1
         return [(job, tag, payload) for tag, payload in received]
 
     def _remove(self, worker: _Worker, why: str, hung: bool = False) -> list[Message]:
         self._workers.remove(worker)
-        worker.socket.close()
-        worker.process.kill()
-        # It keeps its place in the lane until it is really gone, or a mount that no signal
-        # can interrupt would collect one process after another.
-        lane = worker.job.lane if worker.job else None
-        self._busy[lane] += worker.job is None
-        self._unreaped.append((lane, worker.process))
+        self._killed.append(worker)
+        worker.signal(signal.SIGKILL)
+        worker.silent_seconds = 0
+        if worker.pid is None:
+            self._start_problem, self._start_pause = why, START_RETRY_SECONDS
+            if hung:
+                self._close_server(0)
         return [(worker.job, FAILED, (why, hung))] if worker.job else []
+
+
+def _in_lane(workers: list[_Worker], lane: Lane) -> list[_Worker]:
+    return [worker for worker in workers if worker.job and worker.job.lane == lane]
+
+
+def _check_descriptors() -> None:
+    """Raises OSError if few descriptors are left. A new one gets the lowest number that is free."""
+    limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+    lowest_free = os.open(os.devnull, os.O_RDONLY)
+    os.close(lowest_free)
+    if 0 <= limit < lowest_free + RESERVED_DESCRIPTORS:
+        raise OSError(errno.EMFILE, os.strerror(errno.EMFILE))

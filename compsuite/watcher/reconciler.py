@@ -3,37 +3,49 @@
 A path is claimed from before its look until it is told, so each look is newer than what it is compared with.
 """
 
+import math
+from collections.abc import Callable
+
 from compsuite.paths.patterns import Patterns
-from compsuite.records.entry import UNTRUSTED_CTIME, is_folder, unpack
+from compsuite.records.entry import UNTRUSTED_CTIME, unpack
 from compsuite.state.state import State
-from compsuite.watcher.differences import Look, Teller, find_moves
-from compsuite.watcher.looks import Looks, first_lane
+from compsuite.watcher.differences import Look, find_moves
+from compsuite.watcher.looks import Looks
+from compsuite.watcher.ordering import Case, Ordering, split
 from compsuite.watcher.output import Output
 from compsuite.watcher.pending import Dirty, Pending
 from compsuite.watcher.pool import Pool
+from compsuite.watcher.shared import SharedFiles
+from compsuite.watcher.teller import Teller
 from compsuite.watcher.volumes import Volumes
 from compsuite.watcher.walk import inode_of
 from compsuite.watcher.worker import protocol as p
+from compsuite.watcher.worker.looking import HELD
 
-_NOT_YET = (p.UNSETTLED, p.OPEN, p.LATER)
-
-
-class Case:
-    """Paths that are told together."""
-
-    def __init__(self, looks: list[Look]) -> None:
-        self.looks = looks
-        self.overdue = bool(looks[0].flags & p.OVERDUE)
-        self.missing = len(looks)
-        self.is_over = False
-        self.asked: set[str] | None = None
-        """The paths that were marked dirty on its behalf; none is marked twice."""
+_NOT_YET = (p.UNSETTLED, p.OPEN, p.LATER, p.RETRY)
+# A look that fails in a way that may pass is made again after a pause that doubles: for about a second, or
+# for a minute if a file server holds the file. Linux takes a lease away 45 seconds after it was asked for.
+FIRST_PAUSE_SECONDS = 0.01
+MAX_PAUSE_SECONDS = 2.0
+MAX_FAILURES = 6
+MAX_FAILURES_WHILE_HELD = 36
 
 
 class Reconciler:
-    def __init__(self, state: State, out: Output, pending: Pending, volumes: Volumes, pool: Pool) -> None:
-        self.looks = Looks(pool, volumes, pending, self._looked)
-        self.teller = Teller(out, self._is_baseline)
+    def __init__(
+        self,
+        state: State,
+        out: Output,
+        pending: Pending,
+        volumes: Volumes,
+        pool: Pool,
+        shared: SharedFiles,
+        has_events: Callable[[str], bool],
+        explore: Callable[[str], None],
+    ) -> None:
+        self.looks = Looks(pool, volumes, pending, shared, has_events, self._looked)
+        self._order = Ordering(state.index, pending, volumes)
+        self.teller = Teller(out, state.index, self._is_baseline, self._order.is_recorded_folder)
         self.unlistable: dict[str, str] = {}
         """Folders whose last listing failed, and why. A look at the folder itself may not show it."""
         self.poll_seconds = 0.0
@@ -43,7 +55,8 @@ class Reconciler:
         self._index = state.index
         self._pending = pending
         self._volumes = volumes
-        self._blocked: dict[Case, float] = {}
+        self._has_events = has_events
+        self._explore = explore
         self._old_ignores: dict[tuple[str, ...], Patterns] = {}
 
     def claim_settled(self, searching: bool) -> None:
@@ -56,59 +69,82 @@ class Reconciler:
             for look in case.looks:
                 look.case = case
                 self._request(look)
+        while self._pending.peeks:
+            dirty = self._pending.peeks.pop()
+            self._request(Look(dirty, self._index.entry(dirty.path), p.PEEK | p.OVERDUE))
 
-    def retry_blocked(self, nothing_else_to_do: bool) -> None:
-        """Waiting only improves the order of events, so it ends at `max_wait_seconds`, or in a deadlock."""
-        pending = self._pending
-        while pending.woken or self._blocked:
-            while pending.woken:
-                self._decide(pending.woken.pop())
-                nothing_else_to_do = False
-            case, since = next(iter(self._blocked.items()), (None, 0.0))
-            if case is None or not (nothing_else_to_do or pending.now - since > pending.max_wait_seconds):
-                return
-            self._decide(case, may_wait=False)
-            nothing_else_to_do = False
+    def retry_woken(self) -> None:
+        """Tell the waiting cases whose turn has come."""
+        while self._pending.woken:
+            self._tell_in_turn(self._pending.woken.pop())
+
+    def parents_of_transients(self) -> list[Dirty]:
+        """The new folders that must be recorded before the transient files in them can be."""
+        parents: dict[str, Dirty] = {}
+        for dirty in self._transients():
+            while dirty.folder not in parents and (parent := self._pending.get(dirty.folder)):
+                parents[parent.path] = dirty = parent
+        return [it for it in parents.values() if not (it.gone or self._order.is_recorded_folder(it.path))]
 
     def wind_up(self) -> None:
-        """At a stop: tell what has been found, and the transient files, which no later scan could find."""
-        for case in list(self._blocked):
-            self._decide(case, may_wait=False)
-        left = [dirty for _, dirty in self._pending.below("")]
-        transient = [
-            dirty for dirty in left if dirty.births and dirty.gone and not self._index.get(dirty.path)
-        ]
-        self.teller.tell_transient(sorted(transient, key=lambda dirty: dirty.path))
+        """At a stop: tell the transient files, which no later scan could find."""
+        self.retry_woken()
+        for _, dirty in self._pending.below(""):
+            for look in dirty.case.looks if dirty.case else ():
+                self.teller.record_read(look)
+        self.teller.tell_transient(sorted(self._transients(), key=lambda dirty: dirty.path))
+
+    def _transients(self) -> list[Dirty]:
+        left = (dirty for _, dirty in self._pending.below(""))
+        return [dirty for dirty in left if dirty.births and dirty.gone and not self._index.get(dirty.path)]
 
     def _look_for(self, dirty: Dirty, flags: int) -> Look:
         packed = self._index.names(dirty.folder).get(dirty.name)
+        if dirty.source == "event":
+            flags |= p.LEFT if dirty.gone else p.HINTED
         look = Look(dirty, None if packed is None else unpack(packed), dirty.flags | flags)
         if packed or dirty.origin:
-            entries = [it for it in (self._index.entry(dirty.origin or ""), look.old) if it]
-            look.sizes = tuple({it.size for it in entries})
-            look.known = {
-                it.signature: it for it in entries if not it.unreadable and it.ctime_ns != UNTRUSTED_CTIME
-            }
+            origin = self._index.entry(dirty.origin or "")
+            look.sizes = tuple({it.size for it in (origin, look.old) if it})
+            # A file that replaces another must be read, to see whether it starts with the other's bytes.
+            entry = look.old or origin
+            if entry and not entry.unreadable and entry.ctime_ns != UNTRUSTED_CTIME:
+                look.known = {entry.signature: entry}
+            look.flags |= p.LAST_TRY if entry and entry.unreadable else 0
         return look
 
     def _request(self, look: Look) -> None:
-        place, coverage = self._volumes.of(look.dirty.folder), self._state.coverage
+        volumes, coverage = self._volumes, self._state.coverage
+        place = look.place = volumes.place_of(look.dirty.folder, look.path)
         if place is None or (coverage.lost and coverage.is_lost(look.path)):
             self.looks.give_up([look], p.HIDDEN)
-        else:
-            self.looks.add(first_lane(place), look)
+            return
+        if volumes.is_mount_point(place[0], look.path):
+            look.flags |= p.MOUNTED
+        look.remounts = volumes.remounts
+        self.looks.add((*place, 0), look)
 
     def _looked(self, look: Look) -> None:
-        dirty = look.dirty
+        dirty, volumes = look.dirty, self._volumes
+        if look.flags & p.PEEK:
+            self._peeked(look)
+            return
+        if look.remounts != volumes.remounts and look.place != volumes.place_of(dirty.folder, look.path):
+            # Something was mounted meanwhile, and the look may have gone into it.
+            look.status, look.new = p.LATER, None
         if look.new is not None:
             if dirty.quiet_at > self._pending.now and look.flags & p.OVERDUE and look.new.type == "file":
                 look.facts = tuple(dict.fromkeys((*look.facts, "growing")))
             if self.unlistable and look.path in self.unlistable and look.new.type == "dir":
                 look.new, look.error = look.new._replace(unreadable=True), self.unlistable[look.path]
-            if not (look.case or look.old or dirty.stale) and self._is_plain_arrival(look):
+            if look.is_caseless and look.old is None:
+                self._doubt_other_spellings(dirty)
+            if not (look.case or look.old or dirty.stale or dirty.gone) and self._is_plain_arrival(look):
                 self.teller.created(look)
                 self._pending.resolve(dirty)
                 return
+        elif look.is_caseless:
+            self._doubt_other_spellings(dirty)
         case, look.case = look.case or Case([look]), None
         case.missing -= 1
         if case.missing == 0:
@@ -116,10 +152,26 @@ class Reconciler:
         elif look.status != p.SEEN:
             self.teller.record_read(look)
 
+    def _peeked(self, look: Look) -> None:
+        """A program must not escape the record by being kept busy until it is deleted."""
+        dirty = look.dirty
+        self.teller.record_read(look)
+        if look.old is not None:
+            dirty.peek_at = math.inf
+        if self._pending.get(look.path) is dirty and look.new and self.teller.is_urgent(look):
+            self._pending.hurry(dirty, 0)
+
+    def _doubt_other_spellings(self, dirty: Dirty) -> None:
+        """In a folder that ignores letter case, a change under one spelling may concern another."""
+        folded = dirty.name.casefold()
+        for name in [name for name in self._index.names(dirty.folder) if name.casefold() == folded]:
+            if name != dirty.name:
+                self._pending.mark(f"{dirty.folder}/{name}", "event")
+
     def _is_plain_arrival(self, look: Look) -> bool:
         """Nearly all of a burst: something new in a recorded folder, with nothing to wait for."""
         covered = self._volumes.of(look.dirty.folder) is not None and not self._is_ignored(look)
-        return covered and self._has_folder(look.dirty)
+        return covered and self._order.is_recorded_folder(look.dirty.folder)
 
     def _is_ignored(self, look: Look) -> bool:
         if not (ignore := self._volumes.ignore):
@@ -127,29 +179,72 @@ class Reconciler:
         entry = look.new or look.old
         return ignore.match(look.path, entry.type == "dir" if entry else look.dirty.born_folder)
 
-    def _has_folder(self, dirty: Dirty) -> bool:
-        return is_folder(self._index.get(dirty.folder)) or dirty.folder in self._volumes.roots
-
-    def _decide(self, case: Case, may_wait: bool = True) -> None:
-        if case.is_over:
-            return
+    def _decide(self, case: Case) -> None:
+        """All of a group's looks are in. Put it back, or divide it into the parts that are told together."""
         spared = case.overdue and not self.impatient and any(map(self._spare, case.looks))
-        if spared or any(
-            look.status in _NOT_YET or (look.dirty.stale and not case.overdue) for look in case.looks
-        ):
+        if spared or any(look.status in _NOT_YET for look in case.looks) or self._is_outdated(case):
             self._put_back(case)
             return
-        looks = [look for look in case.looks if look.status != p.HIDDEN and self._is_covered(look)]
-        chains = find_moves(looks, self._index.holds_below) if len(looks) > 1 else []
-        if may_wait and (blocker := self._blocker(case, looks, chains)):
-            blocker.waiters = blocker.waiters or []
-            blocker.waiters.append(case)
-            self._blocked.setdefault(case, self._pending.now)
-            return
-        self.teller.tell(looks, chains)
-        self._close(case)
+        looks = []
         for look in case.looks:
+            if look.new is not None and self._volumes.is_root(look.path):
+                self.teller.tell_root(look)
+            elif look.status != p.HIDDEN and self._is_covered(look):
+                looks.append(look)
+                continue
             self._finish(look)
+        self._start(looks, find_moves(looks, self._index.holds_below) if len(looks) > 1 else [])
+
+    def _start(self, looks: list[Look], chains: list[list[Look]]) -> None:
+        cases = split(looks, chains)
+        for case in cases:
+            for look in case.looks:
+                look.dirty.case = case
+        for look in looks if len(cases) > 1 else ():
+            # From here on each part goes its own way, and one that is put back must not wait for the others.
+            if look.dirty.links and not look.dirty.stale:
+                own = look.dirty.case
+                look.dirty.links -= {
+                    it for it in look.dirty.links if it.case not in (None, own) and not it.stale
+                }
+        for case in cases:
+            self._tell_in_turn(case)
+
+    def _is_outdated(self, case: Case) -> bool:
+        return not (case.overdue or case.is_bound) and any(look.dirty.stale for look in case.looks)
+
+    def _tell_in_turn(self, case: Case) -> None:
+        if case.is_over:
+            return
+        if self._is_outdated(case):
+            self._put_back(case)
+        elif blocker := self._order.blocker(case):
+            self._wait(case, blocker)
+        elif self._order.fits(case):
+            self._order.bind_children(case)
+            self.teller.tell(case.looks, case.is_chain)
+            self._finish_case(case)
+        elif any(self._volumes.holds_lost(it.path) or it.dirty.failures > MAX_FAILURES for it in case.looks):
+            # What cannot be read has not been deleted, nor has its folder. A later pass tries again.
+            self._finish_case(case)
+        else:
+            for look in case.looks:
+                self._postpone(look.dirty)
+            self._put_back(case)
+
+    def _wait(self, case: Case, blocker: Dirty) -> None:
+        for look in case.looks if case.is_chain and not case.has_waited else ():
+            # A folder that moves waits only until the moves out of it are certain.
+            self._pending.wake_waiters(look.dirty)
+        case.blocker, case.has_waited = blocker, True
+        blocker.waiters = blocker.waiters or []
+        blocker.waiters.append(case)
+        if stuck := self._order.deadlocked(case):
+            stuck.is_over, stuck.blocker = True, None
+            if stuck.is_chain:
+                self._start(stuck.looks, [])
+            else:
+                self._put_back(stuck)
 
     def _spare(self, look: Look) -> bool:
         """A busy log may be rotated just before its overdue look. Told at once, that would be a rewrite; so
@@ -176,71 +271,70 @@ class Reconciler:
         look.new = None
         return look.old is not None and self._index.get(look.path) is not None
 
-    def _blocker(self, case: Case, looks: list[Look], chains: list[list[Look]]) -> Dirty | None:
-        """A folder's arrival is told before what is in it, and its deletion after."""
-        members = {look.dirty for look in case.looks}
-        moved_away = {look for chain in chains for look in chain[1:]}
-        for look in looks:
-            old, new = look.old, look.new
-            if old is None and (new is not None or look.births):
-                if not self._has_folder(look.dirty):
-                    parent = look.dirty.folder
-                    if new is not None and self._ask_once(case, parent):
-                        self._pending.mark(parent, look.dirty.source)
-                    if (dirty := self._pending.get(parent)) and dirty not in members:
-                        return dirty
-            elif old and old.type == "dir" and not (new and new.type == "dir") and look not in moved_away:
-                if self._ask_once(case, look.path):
-                    for name in list(self._index.names(look.path)):
-                        self._pending.mark(f"{look.path}/{name}", look.dirty.source)
-                for dirty in reversed(self._pending.folders.get(look.path, {}).values()):
-                    if dirty not in members:
-                        return dirty
-        return None
-
-    def _ask_once(self, case: Case, path: str) -> bool:
-        case.asked = case.asked or set()
-        first = path not in case.asked
-        case.asked.add(path)
-        return first
-
     def _put_back(self, case: Case) -> None:
-        self._close(case)
+        case.is_over, case.blocker = True, None
         for look in case.looks:
             dirty = look.dirty
-            if look.status == p.OPEN and not dirty.stale:
-                dirty.held_open, dirty.due = True, float("inf")
-            elif look.status == p.UNSETTLED and not dirty.stale:
-                watched = dirty.source == "event" or dirty.flags & p.PROBE
-                pause = self._pending.settle_seconds if watched else self.poll_seconds
-                dirty.due = dirty.quiet_at = self._pending.now + (0 if self.impatient else pause)
+            self.teller.record_read(look)
+            if look.status == p.RETRY:
+                self._postpone(dirty)
+                most = MAX_FAILURES_WHILE_HELD if look.value in HELD else MAX_FAILURES
+                dirty.flags |= p.LAST_TRY if dirty.failures >= most else 0
+            elif look.status in (p.OPEN, p.UNSETTLED) and not dirty.stale:
+                self._wait_for_writer(look)
             self._pending.release(dirty)
 
-    def _close(self, case: Case) -> None:
-        case.is_over = True
-        self._blocked.pop(case, None)
+    def _postpone(self, dirty: Dirty) -> None:
+        dirty.failures += 1
+        dirty.not_before = self._pending.now + min(FIRST_PAUSE_SECONDS * 2**dirty.failures, MAX_PAUSE_SECONDS)
+
+    def _wait_for_writer(self, look: Look) -> None:
+        dirty, pending = look.dirty, self._pending
+        has_events = look.place is not None and self._has_events(look.place[0])
+        if look.status == p.OPEN and has_events:
+            dirty.held_open, dirty.may_be_closed, dirty.due = True, look.value, math.inf
+        else:
+            pause = pending.settle_seconds if has_events else self.poll_seconds
+            dirty.due = pending.now + (0 if self.impatient else pause)
+            if look.status == p.UNSETTLED:
+                dirty.quiet_at = dirty.due
+        if look.status == p.OPEN:
+            # A recording that is in progress must not keep a run from being ready.
+            pending.excuse(dirty)
+        if look.old is None:
+            pending.peek_soon(dirty)
+
+    def _finish_case(self, case: Case) -> None:
+        case.is_over, case.blocker = True, None
         for look in case.looks:
-            self.teller.record_read(look)
+            self._finish(look)
 
     def _finish(self, look: Look) -> None:
-        dirty = look.dirty
+        dirty, pending = look.dirty, self._pending
+        self.teller.record_read(look)
         if look.status == p.HIDDEN and self._volumes.is_reachable(parent := dirty.folder):
             # A folder above it is unreadable, and that is an event of its own.
             if parent not in self._volumes.roots and parent not in self._index.unreadable:
-                self._pending.mark(parent, dirty.source)
+                pending.mark(parent, dirty.source)
         elif look.new is None and self.unlistable:
             self.unlistable.pop(look.path, None)
+        elif look.is_folder and dirty.gone and not dirty.stale:
+            # The hints said that it had left, as they do in an exchange, and so its watches are gone.
+            self._explore(look.path)
         if not dirty.stale:
-            self._pending.resolve(dirty)
+            pending.resolve(dirty)
             return
-        # It was overdue, and has been told although it goes on changing: its wait starts again.
-        if dirty.errand is not None:
-            dirty.errand.open -= 1
-        if not dirty.away and dirty.origin is None:
-            self._pending.detach(dirty)
-        dirty.first, dirty.errand, dirty.via, dirty.source = self._pending.now, None, None, "event"
+        # It has been told although it goes on changing: its wait starts again.
+        pending.excuse(dirty)
+        pending.wake_waiters(dirty)
+        if not dirty.away and dirty.origin is None and not dirty.gone:
+            pending.detach(dirty)
+        dirty.first, dirty.via, dirty.source, dirty.peek_at = pending.now, None, "event", math.inf
         dirty.births, dirty.spared = max(0, dirty.births - look.births), False
-        self._pending.release(dirty)
+        # The look may have seen the writes that were reported while it went on.
+        dirty.written, dirty.failures, dirty.rounds = False, 0, dirty.rounds + 1
+        dirty.flags &= ~p.LAST_TRY
+        pending.release(dirty)
 
     def _is_baseline(self, dirty: Dirty) -> bool:
         coverage, place = self._state.coverage, self._volumes.of(dirty.folder)

@@ -16,6 +16,7 @@ from compsuite.watcher.output import Output
 from compsuite.watcher.pending import MAX_DIRTY_PATHS, Pending
 from compsuite.watcher.pool import Pool
 from compsuite.watcher.reconciler import Reconciler
+from compsuite.watcher.shared import SharedFiles
 from compsuite.watcher.sightings import Sightings
 from compsuite.watcher.sources import Source
 from compsuite.watcher.volumes import Volumes
@@ -38,11 +39,12 @@ class Scanner:
         volumes: Volumes,
         pool: Pool,
         reconciler: Reconciler,
+        shared: SharedFiles,
     ) -> None:
         self.listings = Listings(
             pool, volumes, state.index, pending, Source(), self._is_paused, self.refuse_events
         )
-        self.sightings = Sightings(pending, state.index, reconciler.unlistable)
+        self.sightings = Sightings(pending, state.index, volumes, reconciler.unlistable)
         self.wants_events: Callable[[str], bool] = lambda root: False
         self.hash_all = False
         self.repeats = True
@@ -54,6 +56,7 @@ class Scanner:
         self._pending = pending
         self._volumes = volumes
         self._reconciler = reconciler
+        self._shared = shared
         self._watch = Watch.model_construct()
         self._passes: dict[str, Walk] = {}
         self._explorers: dict[str, Walk] = {}
@@ -63,13 +66,15 @@ class Scanner:
         """Roots that are polled because they could not be watched."""
         self._losing_events = False
         self._next_pass = {True: math.inf, False: math.inf}
-        """By whether the roots have events."""
+        """By whether the roots can rely on events."""
+        self._earliest_rescan = 0.0
         self._quiet_passes: Counter[str] = Counter()
 
     def configure(self, watch: Watch) -> None:
         self._watch = watch
         self.sightings.poll_seconds = watch.poll_seconds
         self._refused.clear()
+        self._shared.reset_limit()
         self._requested = set(watch.roots)
         for walks in (self._passes, self._explorers):
             for root in walks.keys() - watch.roots:
@@ -96,6 +101,11 @@ class Scanner:
 
     def request_pass(self, root: str) -> None:
         self._requested.add(root)
+
+    def scan_soon(self) -> None:
+        """Scan the roots that have events as soon as polling them would."""
+        due = max(self._earliest_rescan, self._pending.now)
+        self._next_pass = {with_events: min(at, due) for with_events, at in self._next_pass.items()}
 
     def explore(self, folder: str) -> None:
         root = nearest(folder, self._volumes.roots)
@@ -153,8 +163,7 @@ class Scanner:
 
     def dispatch(self) -> None:
         self._start_due_passes()
-        for walk in (*self._explorers.values(), *self._passes.values()):
-            self.listings.dispatch(walk)
+        self.listings.dispatch([*self._explorers.values(), *self._passes.values()])
 
     def hand_in(self) -> None:
         for walk in (*self._explorers.values(), *self._passes.values()):
@@ -163,6 +172,11 @@ class Scanner:
                 held, walk.findings = ([], walk.findings) if early else (walk.findings, [])
                 self.sightings.hand_in([walk], complete=False)
                 walk.findings = held
+            if walk.root_differs:
+                walk.root_differs = False
+                self.sightings.read_again(walk.root, walk)
+            if walk.linked and not walk.findings:
+                self._hand_in_linked(walk)
         done = [walk for walk in self._passes.values() if not walk.is_listing]
         if done and not any(map(self._is_worth_waiting_for, self._passes.values())):
             self._end_passes(done)
@@ -174,19 +188,28 @@ class Scanner:
             self._record_pass(walk)
 
     def _is_worth_waiting_for(self, walk: Walk) -> bool:
-        speaking = self._pending.now - walk.heard < STRAGGLER_SECONDS
+        speaking = self._pending.now - walk.heard < STRAGGLER_SECONDS or walk.jobs == 0
         return (
             walk.is_listing and speaking and not walk.is_streaming and self._volumes.is_reachable(walk.root)
         )
 
-    def _is_paused(self, walk: Walk) -> bool:
+    def _is_paused(self, walk: Walk, is_under_way: bool) -> bool:
         if self.stopped:
             return False
         if self.held_back:
             return True
         if walk.is_streaming or walk.unchanged is not None:
-            return self._reconciler.looks.backlog_of(walk.root) > MAX_BACKLOG_PATHS
+            # A job that waits holds a worker, so only one in a huge folder is made to.
+            return self._reconciler.looks.backlog_of(walk.root) > MAX_BACKLOG_PATHS * (1 + is_under_way)
         return len(self._pending) > MAX_HELD_FINDINGS
+
+    def _relies_on_events(self, root: str) -> bool:
+        return self.has_events(root) and not self._shared.needs_polling(root)
+
+    def _hand_in_linked(self, walk: Walk) -> None:
+        """After the findings, so that these are known for differences."""
+        self._shared.listed(walk.root, [path for path in walk.linked if self._state.index.get(path)])
+        walk.linked.clear()
 
     def _new_walk(self, root: str, source: str) -> Walk:
         return Walk(root, source, self._state.index, self._volumes, self._reconciler.unlistable)
@@ -198,15 +221,14 @@ class Scanner:
         for with_events, due in self._next_pass.items():
             if due <= self._pending.now:
                 self._next_pass[with_events] = math.inf
-                roots = [root for root in self._volumes.roots if self.has_events(root) == with_events]
+                roots = [root for root in self._volumes.roots if self._relies_on_events(root) == with_events]
                 self._requested.update(root for root in roots if root not in self._passes)
-        if starting := self._requested - self._passes.keys():
-            self._requested.update(self._volumes.refresh_mounts())
-            for root in starting:
-                self._start_pass(root)
+        for root in self._requested - self._passes.keys():
+            self._start_pass(root)
 
     def _start_pass(self, root: str) -> None:
         self._requested.discard(root)
+        self._shared.start_pass(root)
         coverage = self._state.coverage
         walk = self._passes[root] = self._new_walk(root, "scan" if root in self.first_passes else "startup")
         self.first_passes.setdefault(root, walk)
@@ -231,17 +253,23 @@ class Scanner:
         for walk in walks:
             del self._passes[walk.root]
             self._resolving.append(walk)
+            if walk.has_events:
+                walk.linked += filter(
+                    lambda it: not is_folder(index.get(it)), self._volumes.mounts_below(walk.root)
+                )
+                self._hand_in_linked(walk)
             if walk.source == "startup":
                 for path in index.unreadable:
                     if is_within(path, walk.root) and not is_folder(index.get(path)):
                         self.sightings.read_again(path, walk)
-        for with_events in {self.has_events(walk.root) for walk in walks}:
+        for with_events in {self._relies_on_events(walk.root) for walk in walks}:
             lengths = [
                 walk.heard - walk.started for walk in walks if not (walk.is_spoiled or walk.is_streaming)
             ]
             pause = self._watch.rescan_seconds if with_events else self._watch.poll_seconds
-            due = now + max(pause, STRETCH * max(lengths, default=0))
-            self._next_pass[with_events] = min(self._next_pass[with_events], due)
+            rest = STRETCH * max(lengths, default=0)
+            self._next_pass[with_events] = min(self._next_pass[with_events], now + max(pause, rest))
+            self._earliest_rescan = max(self._earliest_rescan, now + max(self._watch.poll_seconds, rest))
         self._losing_events &= bool(self._requested or self._passes)
 
     def _record_pass(self, walk: Walk) -> None:

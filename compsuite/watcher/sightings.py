@@ -3,20 +3,23 @@
 import math
 
 from compsuite.paths.tree import parent_of
-from compsuite.records.entry import INODE_BYTES
+from compsuite.records.entry import INODE_BYTES, UNTRUSTED_CTIME, unpack
 from compsuite.state.index import Index
 from compsuite.watcher.pending import Dirty, Pending
-from compsuite.watcher.walk import Walk, inode_of
-from compsuite.watcher.worker.protocol import FORCE, PROBE
+from compsuite.watcher.volumes import Volumes
+from compsuite.watcher.walk import NOT_THERE, Walk, inode_of
+from compsuite.watcher.worker.protocol import ASSUME_OPEN_IF_FRESH, FORCE, LEFT, PROBE
 
 _SIZE_AND_MTIME = slice(4, 20)
+_CTIME = slice(20, 28)
 
 
 class Sightings:
-    def __init__(self, pending: Pending, index: Index, unlistable: dict[str, str]) -> None:
+    def __init__(self, pending: Pending, index: Index, volumes: Volumes, unlistable: dict[str, str]) -> None:
         self.poll_seconds = 0.0
         self._pending = pending
         self._index = index
+        self._volumes = volumes
         self._unlistable = unlistable
         self._parked: dict[str, set[Dirty]] = {}
         """By polled root: what its last pass found, waiting for the next pass to agree."""
@@ -54,13 +57,18 @@ class Sightings:
             dirty = pending.add(path, walk.source, 0 if at_once else pause, walk)
             dirty.fresh = not walk.is_baseline
             walk.differences += 1
+            if not walk.is_streaming:
+                dirty.flags, dirty.written = self._flags(walk, path, seen), self._shows_writes(path, seen)
             if at_once:
                 return dirty
-            # A file in a folder that was not watched yet gives no word of its being open.
-            dirty.flags = PROBE if walk.has_events else 0
         elif dirty in waiting and dirty.seen != seen and not dirty.claimed:
             waiting.discard(dirty)
             dirty.quiet_at = pending.now + 2 * self.poll_seconds
+            dirty.flags, dirty.written = (
+                self._flags(walk, path, seen),
+                dirty.written or self._shows_writes(path, seen),
+            )
+            pending.peek_soon(dirty)
         else:
             return dirty
         dirty.seen = seen
@@ -68,16 +76,35 @@ class Sightings:
             self._parked.setdefault(walk.root, set()).add(dirty)
         return dirty
 
+    def _flags(self, walk: Walk, path: str, seen: bytes) -> int:
+        """A file that was opened before its folder was watched gives no word of its being open."""
+        if seen == NOT_THERE:
+            return LEFT
+        if walk.has_events and walk.source != "startup":
+            return PROBE | ASSUME_OPEN_IF_FRESH
+        return 0 if walk.is_baseline or self._index.get(path) else PROBE
+
+    def _shows_writes(self, path: str, seen: bytes) -> bool:
+        """Whether a listing saw the recorded file, after it was recorded, with another size or mtime."""
+        packed = self._index.get(path)
+        if packed is None or inode_of(seen) != inode_of(packed):
+            return False
+        is_later = (
+            int.from_bytes(seen[_CTIME], "little", signed=True) > unpack(packed).ctime_ns != UNTRUSTED_CTIME
+        )
+        return is_later and packed[_SIZE_AND_MTIME] != seen[_SIZE_AND_MTIME]
+
     def _note_inodes(self, dirty: Dirty, seen: bytes, arrivals: list[tuple[Dirty, bytes]]) -> None:
         before, now = inode_of(self._index.get(dirty.path) or b""), inode_of(seen)
         if before is not None and before != now:
-            self._pending.note_departure(dirty, before)
+            self._pending.note_departure(dirty, (self._volumes.device_of(dirty.folder), before))
         if now is not None and before != now:
             arrivals.append((dirty, seen))
 
     def _pair(self, target: Dirty, seen: bytes) -> None:
         """An inode number only suggests a move; the looks have to bear it out."""
-        source = None if target.origin else self._pending.take_departure(seen[INODE_BYTES], target.path)
+        inode = self._volumes.device_of(target.folder), seen[INODE_BYTES]
+        source = None if target.origin else self._pending.take_departure(inode, target.path)
         if source is None or source.claimed:
             return
         target.origin = source.path

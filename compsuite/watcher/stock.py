@@ -2,17 +2,28 @@
 
 import contextlib
 import os
+import sys
 from collections import deque
+from collections.abc import Callable
 
 from watchdog.events import FileSystemEvent, FileSystemEventHandler
 from watchdog.observers import Observer
-from watchdog.observers.api import ObservedWatch
+from watchdog.observers.api import BaseObserver, ObservedWatch
 
+from compsuite.paths.tree import is_within
 from compsuite.watcher.hints import Hints
 from compsuite.watcher.sources import Source
 
 MAX_WAITING_EVENTS = 100_000
 _KINDS = ("created", "deleted", "modified", "attrib", "moved", "events_lost")
+
+
+def _observer() -> BaseObserver:
+    if sys.platform != "darwin":
+        return Observer()
+    from compsuite.watcher.fsevents import MacEmitter
+
+    return BaseObserver(MacEmitter)
 
 
 class StockSource(Source, FileSystemEventHandler):
@@ -22,7 +33,7 @@ class StockSource(Source, FileSystemEventHandler):
         self._hints = hints
         self._waiting: deque[FileSystemEvent] = deque(maxlen=MAX_WAITING_EVENTS)
         self._roots: dict[str, tuple[str, ObservedWatch]] = {}
-        self._observer = Observer()
+        self._observer = _observer()
         self._observer.start()
 
     def on_any_event(self, event: FileSystemEvent) -> None:
@@ -38,6 +49,17 @@ class StockSource(Source, FileSystemEventHandler):
         if folder in self._roots:
             with contextlib.suppress(KeyError):
                 self._observer.unschedule(self._roots.pop(folder)[1])
+
+    def keep_only(self, is_wanted: Callable[[str], bool]) -> None:
+        for root in [root for root in self._roots if not is_wanted(root)]:
+            self.forget(root)
+
+    def tidy(self, busy: bool) -> None:
+        """On macOS a root's emitter ends when the root, or a folder above it, is renamed."""
+        alive = {emitter.watch for emitter in self._observer.emitters if emitter.is_alive()}
+        for root in [root for root, (_, watch) in self._roots.items() if watch not in alive]:
+            self.forget(root)
+            self._hints.explorer.explore(root)
 
     def deliver(self) -> None:
         if len(self._waiting) == MAX_WAITING_EVENTS:
@@ -57,6 +79,8 @@ class StockSource(Source, FileSystemEventHandler):
         path = self._under_root(event.src_path)
         if kind == "events_lost":
             hints.explorer.events_lost(path, "the system dropped events")
+        elif path in self._roots:
+            hints.folder_touched(path)
         elif kind == "created":
             hints.created(path, is_dir)
         elif kind == "deleted":
@@ -73,6 +97,6 @@ class StockSource(Source, FileSystemEventHandler):
     def _under_root(self, reported: str | bytes) -> str:
         path = os.fsdecode(reported)
         for root, (real, _) in self._roots.items():
-            if path.startswith(real + "/"):
+            if is_within(path, real):
                 return root + path[len(real) :]
         return path

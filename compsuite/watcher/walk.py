@@ -6,7 +6,7 @@ from operator import not_
 from typing import Any
 
 from compsuite.paths.tree import parent_of
-from compsuite.records.entry import INODE_BYTES, SIGNATURE_BYTES, Entry
+from compsuite.records.entry import INODE_BYTES, SIGNATURE_BYTES, Entry, unpack
 from compsuite.state.index import Index
 from compsuite.watcher.pending import Errand
 from compsuite.watcher.volumes import Volumes
@@ -34,6 +34,10 @@ class Walk(Errand):
         self.entries = self.differences = 0
         self.started = self.heard = 0.0
         self.has_events = self.is_baseline = self.is_streaming = self.is_spoiled = False
+        self.root_differs = False
+        """Whether the root's own mode, owner or ACL is not as recorded."""
+        self.linked: list[str] = []
+        """Paths with more than one hard link."""
         self._queued: set[str] = set()
         self._index = index
         self._volumes = volumes
@@ -65,7 +69,13 @@ class Walk(Errand):
         """A folder's times and size say only that its content changed, so they are left out."""
         old = self._index.entry(folder)
         new = Entry(*fields) if fields else None
-        if folder == self.root or (new is None and old and old.unreadable):
+        if folder == self.root:
+            packed = self._index.roots.get(folder)
+            self.root_differs |= (
+                packed is None or new is None or _attributes(unpack(packed)) != _attributes(new)
+            )
+            return
+        if new is None and old and old.unreadable:
             return
         self.entries += 1
         if (
@@ -117,7 +127,11 @@ class Walk(Errand):
             self._left_below(folder)
 
     def _left(self, path: str) -> None:
-        if self._index.get(path) is not None and self._volumes.is_reachable(path):
+        if (
+            self._index.get(path) is not None
+            and self._volumes.is_reachable(path)
+            and not self._volumes.holds_lost(path)
+        ):
             self.findings.append((path, NOT_THERE))
 
     def _left_below(self, folder: str) -> None:
@@ -127,6 +141,10 @@ class Walk(Errand):
 
 def _identity(entry: Entry, with_xattrs: bool) -> tuple[Any, ...]:
     return entry.mode, entry.inode, entry.uid, entry.gid, with_xattrs and entry.xattrs
+
+
+def _attributes(entry: Entry) -> tuple[Any, ...]:
+    return entry.mode, entry.uid, entry.gid, entry.xattrs
 
 
 def inode_of(signature: bytes) -> bytes | None:

@@ -8,6 +8,7 @@ from compsuite.config.model import Watch
 from compsuite.errors import CannotWork
 from compsuite.paths.tree import nearest
 from compsuite.state.state import State
+from compsuite.watcher.checks import VolumeCheck
 from compsuite.watcher.hints import Hints
 from compsuite.watcher.output import Output
 from compsuite.watcher.pending import Pending
@@ -15,6 +16,7 @@ from compsuite.watcher.pool import Message, Pool
 from compsuite.watcher.reconciler import Reconciler
 from compsuite.watcher.rereads import Rehash, Retries
 from compsuite.watcher.scanner import Scanner
+from compsuite.watcher.shared import SharedFiles
 from compsuite.watcher.sources import Source, open_source
 from compsuite.watcher.volumes import Volumes
 
@@ -42,15 +44,18 @@ class Watcher:
         self._watch = watch
         self._pool = pool
         self._pending = Pending()
-        self._volumes = Volumes(state, out, lambda volume: self._scanner.volume_changed(volume))
-        self._reconciler = Reconciler(state, out, self._pending, self._volumes, self._pool)
-        self._scanner: Scanner = Scanner(
-            state, out, self._pending, self._volumes, self._pool, self._reconciler
+        self.volumes = Volumes(state, out, lambda volume: self._scanner.volume_changed(volume))
+        shared = SharedFiles(self._pending, lambda: self._source, lambda: self._scanner.scan_soon())
+        parts = state, out, self._pending, self.volumes, pool
+        self._reconciler = Reconciler(
+            *parts, shared, lambda root: self._scanner.has_events(root), lambda it: self._scanner.explore(it)
         )
-        self._hints = Hints(self._pending, state.index, self._volumes, self._scanner)
+        self._scanner: Scanner = Scanner(*parts, self._reconciler, shared)
+        self._check = VolumeCheck(pool, self.volumes, self._scanner.explore)
+        self._hints = Hints(self._pending, state.index, self.volumes, self._scanner)
         self._retries = Retries(state, self._pending, self._scanner.explore)
         self._rehash = Rehash(state, out, self._pending)
-        self._source = Source()
+        self._source: Source = Source()
         self._has_source = False
         self._next_tick = 0.0
         self.steps = 0
@@ -63,16 +68,14 @@ class Watcher:
         self.configure(watch)
 
     def configure(self, watch: Watch) -> None:
-        before, self._watch = self._watch, watch
+        self._watch = watch
         self._pending.settle_seconds = watch.settle_seconds
         self._pending.max_wait_seconds = max(watch.max_wait_seconds, watch.settle_seconds)
         self._reconciler.poll_seconds = watch.poll_seconds
         self._reconciler.looks.max_hash_bytes = int(watch.max_hash_gib * 2**30)
-        # The next passes take up the watches that are still wanted, and what those heard meanwhile.
-        for root in self._volumes.roots if watch != before else ():
-            self._source.forget(root)
-        self._volumes.configure(watch)
+        self.volumes.configure(watch)
         self._scanner.configure(watch)
+        self._source.keep_only(self._wants_watch)
         if not self._has_source and not self._once and watch.backend != "poll":
             self._open_source()
 
@@ -98,7 +101,7 @@ class Watcher:
 
     def poll_now(self) -> None:
         """Begin a pass, at the next step, over each root that has no events."""
-        for root in self._volumes.roots:
+        for root in self.volumes.roots:
             if not self._scanner.has_events(root):
                 self._scanner.request_pass(root)
 
@@ -123,6 +126,7 @@ class Watcher:
         self._reconciler.teller.now_seconds = int(time.time())
         messages += self._pool.age(min(self._pending.now - before, MAX_AGEING_SECONDS))
         self._source.deliver()
+        self.volumes.follow_mounts()
         if not paused:
             # The workers get their next jobs before the loop turns to the results of their last.
             self._reconciler.looks.dispatch()
@@ -132,21 +136,28 @@ class Watcher:
 
     def stop(self) -> None:
         """Record what the workers have read so far, and all that a later start could not find."""
-        self._scanner.stopped = True
         self._source.deliver()
+        deadline = self._clock() + CANCEL_SECONDS
+        while self._clock() < deadline and (parents := self._reconciler.parents_of_transients()):
+            for parent in parents:
+                self._pending.hurry(parent, 0)
+            self.step(0.05)
+        self._scanner.stopped = True
         self._pool.cancel()
         deadline = self._clock() + CANCEL_SECONDS
         while not self._pool.is_idle and self._clock() < deadline:
             messages = self._pool.collect(0.05)
             self._source.deliver()
             self._receive(messages)
-        self._volumes.stopped = True
+        self.volumes.stopped = True
         self._receive(self._pool.close())
         self._reconciler.wind_up()
+        self._source.stop()
 
     def close(self) -> None:
         self._pool.close()
         self._source.close()
+        self.volumes.close()
 
     def _receive(self, messages: list[Message]) -> None:
         for job, tag, payload in messages:
@@ -157,33 +168,33 @@ class Watcher:
         if self._pending.now >= self._next_tick:
             self._next_tick = self._pending.now + min(self._watch.poll_seconds, MAX_TICK_SECONDS)
             self._tick()
+        for root in self.volumes.take_remounted():
+            self._scanner.request_pass(root)
         self._rehash.step()
         self._scanner.hand_in()
+        self._reconciler.retry_woken()
         self._reconciler.claim_settled(self._scanner.is_listing)
         self._reconciler.looks.dispatch()
-        self._reconciler.retry_blocked(self._pool.is_idle and not self._pending.has_unclaimed)
+        self._reconciler.retry_woken()
+        self._check.dispatch()
         self._scanner.record_passes()
         self._scanner.dispatch()
-        if self._scanner.first_pass_is_over and self._volumes.source == "startup":
-            self._volumes.source = "scan"
+        if self._scanner.first_pass_is_over and self.volumes.source == "startup":
+            self.volumes.source = "scan"
             self._rehash.start_if_due(self._watch)
 
     def _tick(self) -> None:
         """Look for the faults of which no event would tell."""
         if not self._source.is_alive():
             raise CannotWork("the thread that takes file system events has died. Start CompSuite again.")
-        self._source.tidy(self._scanner.is_listing)
+        self._source.tidy(self._scanner.is_listing or not self._pool.is_idle)
         if self._once or not self._scanner.first_passes:
             return
-        for remounted in self._volumes.refresh_mounts():
-            self._scanner.request_pass(remounted)
-        for volume in self._state.coverage.volume_paths():
-            root = nearest(volume, self._volumes.roots)
-            if root is None or not self._scanner.has_events(root):
-                continue
-            if self._volumes.is_reachable(volume):
-                self._reconciler.looks.check_volume(root, volume)
-            else:
+        places = filter(None, map(self.volumes.of, self._state.coverage.volume_paths()))
+        watched = [(root, volume) for root, volume in places if self._scanner.has_events(root)]
+        self._check.request([place for place in watched if self.volumes.is_reachable(place[1])])
+        for _, volume in watched:
+            if not self.volumes.is_reachable(volume):
                 self._scanner.explore(volume)
         self._retries.tick(self._watch)
         if self.first_pass_is_over:
@@ -192,15 +203,21 @@ class Watcher:
     def _wants_events(self, root: str) -> bool:
         backend = self._watch.backend
         return self._has_source and (
-            backend == "watchdog" or (backend == "auto" and not self._volumes.is_remote(root))
+            backend == "watchdog" or (backend == "auto" and not self.volumes.is_remote(root))
         )
+
+    def _wants_watch(self, folder: str) -> bool:
+        root = nearest(folder, self.volumes.roots)
+        if root is None or not self._wants_events(root):
+            return False
+        return folder == root or not self.volumes.ignore.match(folder, True)
 
     def _open_source(self) -> None:
         try:
             self._source = self._scanner.listings.source = open_source(self._hints)
         except OSError as error:
-            for root in self._volumes.roots:
+            for root in self.volumes.roots:
                 self._scanner.refuse_events(root, error.errno or errno.EMFILE)
             return
         self._has_source = True
-        self._pool.shared_fds = self._source.watch_request[:1] if self._source.watch_request else ()
+        self._pool.shared_fds = self._source.shared_fds

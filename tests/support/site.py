@@ -95,7 +95,7 @@ class Site:
         return trees.on_disk(self.roots)
 
     def replayed(self):
-        return trees.replay(self.events())
+        return trees.replay(self.events(), set(map(str, self.roots)))
 
 
 def _lines(files):

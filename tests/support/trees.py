@@ -31,13 +31,16 @@ def on_disk(roots):
     return tree
 
 
-def replay(events):
-    """Fails on a line that does not fit the tree before it, as any repeated event would not."""
+def replay(events, roots=()):
+    """Fails on a line that does not fit the tree before it, as any repeated event would not. Given the
+    roots, it also fails on a line whose parent is not a folder at that point."""
     tree = {}
     for event in events:
         kind, path = event["event"], name_in(event)
-        if kind == "system":
+        if kind == "system" or (kind == "modified" and path in roots):
             continue
+        parent = os.path.dirname(path)
+        assert not roots or parent in roots or tree.get(parent, "?")[0] == "dir", f"in no folder: {event}"
         assert (path in tree) == (kind in ("modified", "deleted")), f"does not fit: {event}"
         if kind == "deleted":
             del tree[path]

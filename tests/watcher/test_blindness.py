@@ -228,7 +228,7 @@ def test_a_fuse_root_is_polled_and_when_it_hangs_the_other_root_goes_on(site, mo
 def test_a_dead_or_stuck_worker_is_replaced(site, monkeypatch, number):
     monkeypatch.setattr(pool, "STALL_SECONDS", 1)
     daemon = site.start()
-    daemon.daemon.watcher._pool._workers[0].process.send_signal(number)
+    os.kill(daemon.daemon.watcher._pool._workers[0].pid, number)
     site.write("a.txt")
     daemon.settle()
     assert site.news()[-1] == "created a.txt"

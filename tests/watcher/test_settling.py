@@ -105,7 +105,7 @@ def test_churn_leaves_nothing_behind_in_memory(site):
             (site.root / f"d{number}").rmdir()
     daemon.settle()
     watcher, index = daemon.daemon.watcher, daemon.daemon.writer.state.index
-    daemon.until(lambda: len(watcher._source._folders) == 2 and not watcher._source._adrift)
+    daemon.until(lambda: len(watcher._source._paths) == 2 and not watcher._source._adrift)
     assert (len(index), len(index.folders), watcher._pending.folders, watcher._pending._departed) == (
         1,
         1,

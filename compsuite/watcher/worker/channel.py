@@ -1,5 +1,6 @@
 """The worker's end of the line to the loop."""
 
+import ctypes
 import marshal
 import os
 import signal
@@ -11,18 +12,19 @@ from compsuite.watcher.worker.protocol import HEADER_BYTES, PART, frame
 
 JOB_SECONDS = 0.05
 PING_SECONDS = 0.5
+_LIBC = ctypes.CDLL(None, use_errno=True)
 
 
 class Channel:
-    def __init__(self) -> None:
+    """Requests come on standard input, which is a socket, and the answers go back through it."""
+
+    def __init__(self, inotify: int | None) -> None:
         self.cancelled = False
+        self._inotify = inotify
         self._started = self._spoke = 0.0
-        # A service manager signals every process of the unit. What was read must still reach the ledger.
+        # A signal only ends the job early, since what was read must still reach the ledger.
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, self._cancel)
-        # SIGIO comes when a writer meets the lease of a probe.
-        for number in (signal.SIGHUP, signal.SIGIO):
-            signal.signal(number, signal.SIG_IGN)
 
     def _cancel(self, *_: object) -> None:
         self.cancelled = True
@@ -54,3 +56,15 @@ class Channel:
     def time_is_up(self) -> bool:
         """A job hands back what it has not begun, so that urgent work never waits long."""
         return self.cancelled or time.monotonic() - self._started > JOB_SECONDS
+
+    def restart_timer(self) -> None:
+        """Give the job its full time again, after a costly step that its remaining items share."""
+        self._started = time.monotonic()
+
+    def add_watch(self, fd: int, mask: int) -> int:
+        """Add an open file or folder to the loop's inotify instance. Returns the watch, or a negated errno.
+
+        It goes by descriptor, so that what is watched is what was opened, wherever its path leads by now.
+        """
+        watch: int = _LIBC.inotify_add_watch(self._inotify, b"/proc/self/fd/%d" % fd, mask)
+        return watch if watch >= 0 else -ctypes.get_errno()

@@ -3,7 +3,6 @@
 import errno
 import itertools
 import os
-from functools import cache
 from typing import Any
 
 from compsuite.errors import describe
@@ -21,17 +20,18 @@ def list_folders(
     channel: Channel,
     folders: Folders,
     paths: list[str],
-    watch: tuple[int, int] | None,
+    mask: int | None,
     mounts: list[str] | None,
 ) -> None:
-    """Send pieces `(folder, head, signatures by name, subfolders, end)`, then how many folders were done.
+    """Send pieces `(folder, head, signatures by name, subfolders, hard-linked names, end)`, and then how many
+    folders were done.
 
     A folder's first piece has the head: its entry's fields, and its watch descriptor or negated errno if
-    `watch` gives an inotify descriptor and mask. Its last has the end: LISTED, or an errno and its text.
+    there is an inotify `mask`. Its last has the end: LISTED, or an errno and its text.
     Given the `mounts` to keep out of, it goes on down a chain of lone subfolders, which would otherwise
     take a job for each level, and each job a descent from the top.
     """
-    lister = _Lister(channel, folders, watch)
+    lister = _Lister(channel, folders, mask)
     done = 0
     while done < len(paths) and not (done and channel.time_is_up()):
         lister.add(paths[done])
@@ -45,30 +45,30 @@ def list_folders(
 
 
 class _Lister:
-    def __init__(self, channel: Channel, folders: Folders, watch: tuple[int, int] | None) -> None:
+    def __init__(self, channel: Channel, folders: Folders, mask: int | None) -> None:
         self._channel = channel
         self._folders = folders
-        self._watch = watch
+        self._mask = mask
         self._pieces: list[list[Any]] = []
         self._names = 0
 
     def add(self, path: str) -> None:
-        self._pieces.append([path, None, {}, [], None])
+        self._pieces.append([path, None, {}, [], [], None])
         try:
             fd = self._open(path)
             try:
                 # Watched first and listed second: whatever the listing misses makes an event.
-                watched = _add_watch(*self._watch, fd) if self._watch else None
+                watched = self._channel.add_watch(fd, self._mask) if self._mask else None
                 self._pieces[-1][1] = entry_fields(os.fstat(fd), xattrs=xattrs_digest(fd)), watched
                 self._read_names(path, fd)
             finally:
                 os.close(fd)
-            self._pieces[-1][4] = LISTED
+            self._pieces[-1][-1] = LISTED
         except OSError as error:
-            self._pieces[-1][4] = error.errno or errno.EIO, describe(error)
+            self._pieces[-1][-1] = error.errno or errno.EIO, describe(error)
 
     def lone_subfolder(self) -> str | None:
-        path, head, _, subfolders, end = self._pieces[-1]
+        path, head, _, subfolders, _, end = self._pieces[-1]
         return f"{path}/{subfolders[0]}" if head and end == LISTED and len(subfolders) == 1 else None
 
     def flush(self) -> None:
@@ -89,38 +89,28 @@ class _Lister:
     def _read_names(self, path: str, fd: int) -> None:
         with os.scandir(fd) as entries:
             while some := list(itertools.islice(entries, NAMES_PER_PING)):
-                _stat_all(some, *self._pieces[-1][2:4])
+                _stat_all(some, *self._pieces[-1][2:5])
                 self._names += len(some)
                 if self._names >= NAMES_PER_MESSAGE:
                     self.flush()
-                    self._pieces.append([path, None, {}, [], None])
+                    self._pieces.append([path, None, {}, [], [], None])
                 else:
                     self._channel.ping()
 
 
-def _stat_all(entries: list[os.DirEntry[str]], signatures: dict[str, bytes], subfolders: list[str]) -> None:
+def _stat_all(
+    entries: list[os.DirEntry[str]], signatures: dict[str, bytes], subfolders: list[str], linked: list[str]
+) -> None:
     for entry in entries:
         try:
             # A subfolder gets no stat here: it may be a mount that does not answer.
             if entry.is_dir(follow_symlinks=False):
                 subfolders.append(entry.name)
             else:
-                signatures[entry.name] = signature_of(entry.stat(follow_symlinks=False))
+                signatures[entry.name] = signature_of(found := entry.stat(follow_symlinks=False))
+                if found.st_nlink > 1:
+                    linked.append(entry.name)
         except FileNotFoundError:
             pass
         except OSError:
             signatures[entry.name] = NO_SIGNATURE
-
-
-@cache
-def _libc() -> Any:
-    import ctypes
-
-    return ctypes.CDLL(None, use_errno=True), ctypes.get_errno
-
-
-def _add_watch(inotify: int, mask: int, fd: int) -> int:
-    # By descriptor, so that the folder watched is the one listed, whatever its path leads to by now.
-    libc, get_errno = _libc()
-    watched: int = libc.inotify_add_watch(inotify, b"/proc/self/fd/%d" % fd, mask)
-    return watched if watched >= 0 else -get_errno()

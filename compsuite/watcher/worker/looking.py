@@ -5,53 +5,80 @@ import fcntl
 import os
 import stat
 import time
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple
 
 from compsuite.errors import describe
-from compsuite.paths.tree import is_within
+from compsuite.paths.tree import is_within, parent_of
 from compsuite.provenance import read_file
 from compsuite.records.entry import NO_XATTRS, UNTRUSTED_CTIME, entry_fields, signature_of, stat_fields
+from compsuite.records.times import SECOND_NS
 from compsuite.watcher.worker import protocol as p
 from compsuite.watcher.worker.channel import Channel
 from compsuite.watcher.worker.folders import GONE, Folders, is_empty, open_subfolder, xattrs_digest
+from compsuite.watcher.worker.names import Names, resolve_link
 from compsuite.watcher.worker.sniffing import HEAD_BYTES, Sniffer
 
 # A write in the same tick as the last one leaves the stat as it was. Whole seconds mean a coarse clock.
 FINE_TICK_NS = 30_000_000
 COARSE_TICK_NS = 3_000_000_000
-_REPLACED = (*GONE, errno.EINVAL, errno.ENXIO)
+# Failures that are usual when a file is removed or replaced during the look, here or by another host.
+_REPLACED = (*GONE, errno.EINVAL, errno.ENXIO, errno.ESTALE)
+_SHORTAGES = (errno.EINTR, errno.ENOMEM, errno.EMFILE, errno.ENFILE)
+# A file server holds a lease or a lock on the file. The failed open has asked it to give a lease up.
+HELD = (errno.EAGAIN, errno.EBUSY)
 
 Result = tuple[int, Any, tuple[Any, ...] | None, tuple[str, ...], str | None]
+_CHANGED = "Changed while being read"
+_ABSENT: Result = p.ABSENT, None, None, (), None
 
 
-def look_at_paths(
-    channel: Channel, folders: Folders, items: list[Any], max_read: int, max_hash: int, real_roots: list[str]
-) -> None:
-    """Send a result for the first items `(path, known signatures, expected signature, flags, old sizes)`."""
-    looker = _Looker(channel, folders, max_read, max_hash, real_roots)
+class Settings(NamedTuple):
+    """What holds for all the looks of one job."""
+
+    max_read: int
+    max_hash: int
+    fresh_seconds: float
+    """How recent a write must be for ASSUME_OPEN_IF_FRESH."""
+    is_remote: bool
+    file_mask: int | None
+    """The inotify mask with which to watch a file that has several names. None: add no watch."""
+    roots: list[str]
+    """As written, and with their links resolved."""
+    avoided: list[str]
+    """The mounts that may not answer."""
+
+
+def look_at_paths(channel: Channel, folders: Folders, items: list[Any], settings: tuple[Any, ...]) -> None:
+    """Look at the first items `(path, known signatures, expected signature, flags, old sizes)`.
+
+    It sends a result for each; by path, the watch and the link count of each file that has several names;
+    and the paths whose folders ignore letter case.
+    """
+    looker = _Looker(channel, folders, Settings(*settings))
     results: list[Result] = []
     for item in items:
         results.append(looker.look(*item))
         if channel.time_is_up():
             break
-    channel.send(p.DONE, results)
+    channel.send(p.DONE, (results, looker.shared, looker.caseless))
 
 
 class _Looker:
-    def __init__(
-        self, channel: Channel, folders: Folders, max_read: int, max_hash: int, roots: list[str]
-    ) -> None:
+    def __init__(self, channel: Channel, folders: Folders, settings: Settings) -> None:
+        self.shared: dict[str, tuple[int | None, int]] = {}
+        self.caseless: set[str] = set()
         self._channel = channel
         self._folders = folders
-        self._max_read = max_read
-        self._max_hash = max_hash
-        self._real_roots = roots
-        # Of the file being read.
+        self._names = Names(channel, folders)
+        self._settings = settings
+        self._max_read, self._max_hash = settings.max_read, settings.max_hash
+        # Of the path being looked at.
         self._flags = 0
         self._fd = -1
         self._opened = os.stat_result((0,) * 10)
         self._xattrs = NO_XATTRS
-        self._being_written = False
+        self._being_written = self._is_guess = False
         self._limit: int | None = None
         self._sniffer = Sniffer()
 
@@ -59,14 +86,30 @@ class _Looker:
         self, path: str, known: tuple[bytes, ...], expected: bytes | None, flags: int, sizes: tuple[int, ...]
     ) -> Result:
         folder, _, name = path.rpartition("/")
+        self._flags = flags
+        if path == self._folders.volume:
+            return _folder_result(self._folders.top)
         try:
             parent = self._folders.open(folder)
         except OSError as error:
-            return (p.ABSENT if error.errno in GONE else p.HIDDEN), None, None, (), None
+            if error.errno in GONE:
+                return _ABSENT
+            return self._retry(path, error.errno) or (p.HIDDEN, None, None, (), None)
         try:
             found = os.lstat(name, dir_fd=parent)
         except OSError as error:
-            return (p.ABSENT if error.errno in GONE else p.SEEN), None, None, (), describe(error)
+            if error.errno in GONE:
+                return _ABSENT
+            return self._retry(path, error.errno) or (p.SEEN, None, None, (), describe(error))
+        if flags & (p.HINTED | p.LEFT):
+            try:
+                if not self._is_really_there(path):
+                    return _ABSENT
+                parent = self._folders.open(folder)
+            except OSError:
+                return p.UNSETTLED, None, None, (), None
+        if (found.st_nlink > 1 or flags & p.MOUNTED) and not stat.S_ISDIR(found.st_mode):
+            self.shared[path] = self._watch(parent, name), found.st_nlink
         if not stat.S_ISREG(found.st_mode):
             return self._look_at_other(parent, path, found)
         signature = signature_of(found)
@@ -74,16 +117,44 @@ class _Looker:
             return p.SAME, signature, None, (), None
         if expected is not None and signature != expected and not flags & p.OVERDUE:
             return p.UNSETTLED, signature, None, (), None
-        if self._max_read < found.st_size <= self._max_hash:
+        self._limit = HEAD_BYTES if found.st_size > self._max_hash or flags & p.PEEK else None
+        if self._limit is None and found.st_size > self._max_read:
             return p.LARGE, found.st_size, None, (), None
-        self._flags = flags
-        self._limit = HEAD_BYTES if found.st_size > self._max_hash else None
-        return self._read(parent, name, found, expected not in (None, signature), sizes)
+        return self._read(parent, path, found, expected not in (None, signature), sizes)
+
+    def _is_really_there(self, path: str) -> bool:
+        if caseless := self._names.ignores_case(path):
+            self.caseless.add(path)
+        if caseless or self._flags & p.LEFT:
+            # A listing that the job made earlier may be older than the name.
+            return self._names.is_listed(path) or self._names.is_listed(path, afresh=not caseless)
+        return True
+
+    def _watch(self, parent: int, name: str) -> int | None:
+        """Watch the file itself: a write through another of its names gives no event in this folder."""
+        if self._settings.file_mask is None:
+            return None
+        try:
+            fd = os.open(name, os.O_PATH | os.O_NOFOLLOW, dir_fd=parent)
+        except OSError as error:
+            return -(error.errno or errno.EIO)
+        try:
+            return self._channel.add_watch(fd, self._settings.file_mask)
+        finally:
+            os.close(fd)
+
+    def _retry(self, path: str, number: int | None, read: tuple[Any, ...] | None = None) -> Result | None:
+        """The result of a failure that may pass, or that only shows that the path is gone."""
+        if number in _REPLACED and not self._names.is_listed(path, afresh=True):
+            return p.ABSENT, None, read, (), None
+        if number in (*_REPLACED, *_SHORTAGES, *HELD) and not self._flags & p.LAST_TRY:
+            return p.RETRY, number, read, (), None
+        return None
 
     def _read(
-        self, parent: int, name: str, found: os.stat_result, restless: bool, sizes: tuple[int, ...]
+        self, parent: int, path: str, found: os.stat_result, restless: bool, sizes: tuple[int, ...]
     ) -> Result:
-        started = time.time_ns()
+        started, name = time.time_ns(), path.rpartition("/")[2]
         self._sniffer.reset()
         reading = read_file(
             name, self._progress, limit=self._limit, dir_fd=parent, inspect=self._inspect, marks=sizes
@@ -92,21 +163,24 @@ class _Looker:
         overdue = self._flags & p.OVERDUE
         if reading.errno == errno.ECANCELED:
             return p.LATER, None, read, (), None
-        # EAGAIN: a file server holds a lease, and has now been asked to give it up.
-        if reading.errno in _REPLACED or (reading.errno in (errno.EAGAIN, errno.EBUSY) and not overdue):
+        if reading.error == _CHANGED:
             return p.UNSETTLED, None, read, (), None
         if reading.after is None:
-            return p.SEEN, entry_fields(found, unreadable=True), read, (), reading.error
+            unreadable = p.SEEN, entry_fields(found, unreadable=True), read, (), reading.error
+            return self._retry(path, reading.errno, read) or unreadable
         if self._being_written and not overdue:
-            return p.OPEN, None, read, (), None
+            return p.OPEN, self._is_guess, read, (), None
         changed = stat_fields(reading.after) != stat_fields(found)
         if changed and not overdue:
             return p.UNSETTLED, signature_of(reading.after), read, (), None
 
         opened = self._opened
         mode, size, mtime_ns, ctime_ns, inode = stat_fields(opened)
-        facts: tuple[str, ...] = ("growing",) if changed or restless or self._being_written else ()
-        if opened.st_size > self._max_hash:
+        is_open = self._being_written and not self._is_guess
+        facts: tuple[str, ...] = ("growing",) if changed or restless or is_open else ()
+        if self._flags & p.PEEK:
+            sha256 = None
+        elif opened.st_size > self._max_hash:
             sha256, facts = None, (*facts, "unhashed")
         else:
             sha256, size = reading.sha256, reading.size if changed else size
@@ -129,14 +203,31 @@ class _Looker:
             self._xattrs,
             None,
             self._sniffer.content,
+            False,
         )
         return p.SEEN, fields, read, facts, None
 
     def _inspect(self, fd: int, opened: os.stat_result) -> bool:
         self._fd, self._opened, self._xattrs = fd, opened, xattrs_digest(fd)
-        self._being_written = bool(self._flags & p.PROBE) and _is_open_for_writing(fd, opened, self._flags)
+        self._being_written = self._is_guess = False
+        if self._flags & p.PROBE:
+            self._probe(fd, opened)
         is_bounded = self._limit is not None or opened.st_size <= self._max_hash
         return is_bounded and (bool(self._flags & p.OVERDUE) or not self._being_written)
+
+    def _probe(self, fd: int, opened: os.stat_result) -> None:
+        """Find out whether the file is open for writing. Where the kernel will not say, the hints decide."""
+        flags, answer = self._flags, None if self._settings.is_remote else _is_open_for_writing(fd)
+        just_created = opened.st_size == 0 and opened.st_nlink == 1
+        if answer is not None:
+            self._being_written = answer
+        elif flags & p.ASSUME_OPEN or (flags & p.ASSUME_OPEN_IF_EMPTY and just_created):
+            self._being_written = True
+        elif flags & p.ASSUME_OPEN_IF_FRESH:
+            # A program that sets the mtime, as tar and rsync do, has finished. So has one that renames.
+            age = (time.time_ns() - opened.st_mtime_ns) / SECOND_NS
+            was_last_written = opened.st_mtime_ns == opened.st_ctime_ns
+            self._being_written = self._is_guess = was_last_written and age < self._settings.fresh_seconds
 
     def _progress(self, chunk: bytes) -> None:
         self._sniffer.feed(chunk)
@@ -147,7 +238,7 @@ class _Looker:
             if now.st_nlink == 0:
                 raise OSError(errno.ENOENT, "Removed while being read")
             if now.st_ctime_ns != self._opened.st_ctime_ns and not self._flags & p.OVERDUE:
-                raise OSError(errno.EBUSY, "Changed while being read")
+                raise OSError(errno.EBUSY, _CHANGED)
 
     def _look_at_other(self, parent: int, path: str, found: os.stat_result) -> Result:
         """FIFOs, sockets and devices are never opened."""
@@ -161,33 +252,37 @@ class _Looker:
             fd = open_subfolder(parent, path)
             try:
                 is_empty(fd)
-                return p.SEEN, entry_fields(os.fstat(fd), xattrs=xattrs_digest(fd)), None, (), None
+                return _folder_result(fd)
             finally:
                 os.close(fd)
         except OSError as error:
-            if error.errno in _REPLACED:
-                return p.UNSETTLED, None, None, (), None
-            return p.SEEN, entry_fields(found, unreadable=True), None, (), describe(error)
+            unreadable = p.SEEN, entry_fields(found, unreadable=True), None, (), describe(error)
+            return self._retry(path, error.errno) or unreadable
+
+    @cached_property
+    def _real_volume(self) -> str:
+        """Resolved afresh for each job, since a root that is a link may have been pointed elsewhere."""
+        return os.path.realpath(self._folders.volume)
 
     def _leads_outside(self, path: str, target: str) -> bool:
-        try:
-            real = os.path.realpath(os.path.join(os.path.dirname(path), target))
-        except (OSError, RecursionError):
-            return True
-        # The volume is resolved afresh, since a root that is a link may have been pointed elsewhere.
-        roots = (*self._real_roots, os.path.realpath(self._folders.volume))
-        return not any(is_within(real, root) for root in roots)
+        folder = self._real_volume + parent_of(path)[len(self._folders.volume) :]
+        avoided = [mount for mount in self._settings.avoided if not is_within(self._real_volume, mount)]
+        real = resolve_link(folder, target, avoided)
+        return not any(is_within(real, root) for root in (*self._settings.roots, self._real_volume))
 
 
-def _is_open_for_writing(fd: int, opened: os.stat_result, flags: int) -> bool:
-    """Linux refuses a read lease exactly while a file is open for writing. One that is granted is returned
-    at once. Asking takes the file's owner or CAP_LEASE; without either, the hints have to do."""
+def _folder_result(fd: int) -> Result:
+    return p.SEEN, entry_fields(os.fstat(fd), xattrs=xattrs_digest(fd)), None, (), None
+
+
+def _is_open_for_writing(fd: int) -> bool | None:
+    """Linux refuses a read lease exactly while a local file is open for writing. One that is granted is
+    returned at once. Asking takes the file's owner or CAP_LEASE; without either the answer is None."""
     try:
         fcntl.fcntl(fd, fcntl.F_SETLEASE, fcntl.F_RDLCK)
         fcntl.fcntl(fd, fcntl.F_SETLEASE, fcntl.F_UNLCK)
     except BlockingIOError:
         return True
     except (OSError, AttributeError):
-        just_created = opened.st_size == 0 and opened.st_nlink == 1
-        return bool(flags & p.ASSUME_OPEN or (flags & p.ASSUME_OPEN_IF_EMPTY and just_created))
+        return None
     return False
