@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.powers import private_mounts
+from tests.support.powers import OwnMounts, private_mounts
 from tests.support.site import Site
 
 
@@ -18,6 +18,12 @@ def backend(request, site):
     """Runs a test once with events and once by polling."""
     site.configure(watch={"backend": request.param})
     return request.param
+
+
+@pytest.fixture
+def disks(site):
+    with OwnMounts(site.home) as disks:
+        yield disks
 
 
 @pytest.fixture

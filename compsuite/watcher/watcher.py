@@ -86,8 +86,12 @@ class Watcher:
     @property
     def is_idle(self) -> bool:
         """Whether all that is known to have changed has been told."""
-        busy = len(self._pending) or self._scanner.is_listing or self._rehash.is_under_way
+        busy = len(self._pending) or self.is_listing or self._rehash.is_under_way
         return self.first_pass_is_over and not busy
+
+    @property
+    def is_listing(self) -> bool:
+        return self._scanner.is_listing
 
     @property
     def waiting(self) -> int:

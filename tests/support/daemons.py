@@ -87,6 +87,7 @@ class Stepped:
 
     def __init__(self, site):
         self._site = site
+        self._clocks = 0
         self.console, self.signals = KeptConsole(), Signals()
         self.daemon = Daemon(str(site.config), self.console, self.signals).__enter__()
 
@@ -113,6 +114,13 @@ class Stepped:
         except AssertionError:
             assert self._site.replayed() == disk
             raise
+
+    def catch_up(self):
+        """Until a file that is written now is recorded, which proves that earlier ones had their turn."""
+        self._clocks += 1
+        clock = self._site.other_root / f"clock{self._clocks}.txt"
+        clock.write_text("tick")
+        self.until(lambda: self._site.events(path=clock), "a later file to be recorded")
 
     def reload(self):
         self.signals.reload = True

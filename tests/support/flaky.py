@@ -25,10 +25,15 @@ os.scandir, os.pread = scandir, pread
 """
 
 
+def hook_workers(site, monkeypatch, code):
+    """Run the code at the start of each Python that the test starts from now on."""
+    (site.outside / "sitecustomize.py").write_text(code)
+    monkeypatch.setenv("PYTHONPATH", str(site.outside), prepend=os.pathsep)
+
+
 def flaky_workers(site, monkeypatch):
     """Returns the function that sets the faults."""
-    (site.outside / "sitecustomize.py").write_text(HOOK)
-    monkeypatch.setenv("PYTHONPATH", str(site.outside))
+    hook_workers(site, monkeypatch, HOOK)
     monkeypatch.setenv("FAULTS", str(site.outside / "faults"))
 
     def fail(**numbers):

@@ -1,6 +1,7 @@
 """Giving up root's powers, and using them in a mount namespace of the test's own."""
 
 import contextlib
+import ctypes
 import os
 import shutil
 import subprocess
@@ -10,6 +11,7 @@ import pytest
 
 from tests.support.daemons import COMMAND
 
+_CLONE_NEWNS = 0x20000
 _DROPPED = "-dac_override,-dac_read_search,-lease"
 WITHOUT_POWERS = ["setpriv", f"--bounding-set={_DROPPED}", f"--inh-caps={_DROPPED}"] * (
     os.geteuid() == 0
@@ -42,6 +44,49 @@ class Mounts:
     def view(self, path):
         """The path as the namespace sees it."""
         return type(path)(f"/proc/{self._pid}/root{path}")
+
+
+@cache
+def _leave_the_hosts_mounts():
+    """From here on this process has a mount namespace of its own, so that nothing outlasts it."""
+    needs_namespace("-m")
+    assert ctypes.CDLL(None).unshare(_CLONE_NEWNS) == 0
+    subprocess.run(["mount", "--make-rprivate", "/"], check=True)
+
+
+class OwnMounts:
+    """Mounts below one folder that the test's own process sees, and with it a daemon that it steps."""
+
+    def __init__(self, home):
+        _leave_the_hosts_mounts()
+        self._home = home
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        while points := self.points():
+            self.unmount(points[-1])
+
+    def points(self):
+        with open("/proc/self/mountinfo") as table:
+            points = [type(self._home)(line.split()[4]) for line in table]
+        return [point for point in points if point.is_relative_to(self._home)]
+
+    def disk(self, name, **files):
+        """A new file system with these .txt files. `bind` mounts it elsewhere, again and again."""
+        path = self._home / name
+        path.mkdir()
+        subprocess.run(["mount", "-t", "tmpfs", "disk", path], check=True)
+        for stem, content in files.items():
+            (path / f"{stem}.txt").write_text(content)
+        return path
+
+    def bind(self, source, target):
+        subprocess.run(["mount", "--bind", source, target], check=True)
+
+    def unmount(self, path):
+        subprocess.run(["umount", "--lazy", path], check=True)
 
 
 @contextlib.contextmanager

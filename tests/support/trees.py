@@ -1,6 +1,7 @@
 """A tree as the disk has it and as the audit log tells it, in one form: what each path is, and holds."""
 
 import base64
+import ctypes
 import hashlib
 import os
 import stat
@@ -11,6 +12,13 @@ _TYPES = {stat.S_IFIFO: "fifo", stat.S_IFSOCK: "socket", stat.S_IFDIR: "dir"}
 def name_in(event, key="path"):
     exact = event.get(f"{key}_b64")
     return os.fsdecode(base64.b64decode(exact)) if exact else event[key]
+
+
+def exchange(one, other):
+    """Swap two names in one step, with RENAME_EXCHANGE."""
+    libc, here = ctypes.CDLL(None, use_errno=True), -100
+    if libc.renameat2(here, os.fsencode(one), here, os.fsencode(other), 2):
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
 
 
 def on_disk(roots):

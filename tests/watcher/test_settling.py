@@ -8,7 +8,10 @@ import time
 
 import pytest
 
-from compsuite.watcher import hints
+from compsuite.watcher import hints, inotify
+from tests.rules.helpers import ELF, append
+from tests.support.daemons import COMMAND
+from tests.support.powers import WITHOUT_POWERS
 
 
 def test_a_file_that_is_held_open_is_told_once_with_its_final_hash(site):
@@ -139,3 +142,78 @@ def test_the_rolling_rehash_finds_what_left_no_trace_in_the_stat(site, backend):
         memory[:] = b"Behind"
         daemon.settle()
     assert "content" in site.events()[-1]["changed"]
+
+
+def half_written_in_a_new_folder(site):
+    """Another user's file, opened before the daemon can have a watch on its folder."""
+    (site.outside / "call").mkdir()
+    file = (site.outside / "call/a.wav").open("wb", buffering=0)
+    os.fchown(file.fileno(), 4321, 4321)
+    (site.outside / "call/run.sh").write_text("x")
+    os.chown(site.outside / "call/run.sh", 4321, 4321)
+    (site.outside / "call/run.sh").write_text("x")
+    file.write(b"half")
+    (site.outside / "call").rename(site.root / "call")
+    return file
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="needs root, to write as another user")
+@pytest.mark.parametrize(
+    ("backend", "command"),
+    [("watchdog", WITHOUT_POWERS), ("poll", COMMAND)],
+    ids=["without leases", "polled"],
+    indirect=["backend"],
+)
+def test_a_recording_that_starts_in_a_new_folder_is_told_once(site, backend, command):
+    site.configure(watch={"max_wait_seconds": 300})
+    daemon = site.spawn(command=command)
+    with half_written_in_a_new_folder(site) as file:
+        # The file that is complete, and an Error, does not wait with it.
+        daemon.until(site.escalations)
+        file.write(b" and the rest")
+    daemon.settle()
+    assert [event["event"] for event in site.events(path=site.root / "call/a.wav")] == ["created"]
+
+
+def test_a_recording_that_is_in_progress_at_a_start_is_told_once(site):
+    site.scan()
+    with (site.root / "call.wav").open("wb", buffering=0) as file:
+        file.write(b"half")
+        daemon = site.start()
+        file.write(b" and the rest")
+    daemon.settle()
+    assert site.news() == ["created call.wav"]
+
+
+@pytest.mark.parametrize("recorded", [False, True])
+def test_a_program_that_is_kept_busy_until_it_is_deleted_is_an_error(site, backend, recorded):
+    site.configure(watch={"max_wait_seconds": 300, "settle_seconds": 5})
+    if recorded:
+        site.write("a.wav")
+    daemon = site.start()
+    program, call = site.write("a.wav", ELF), site.write("b.wav")
+    daemon.until(lambda: program.touch() or append(call, "x") or site.escalations())
+    [event] = site.events(severity="Error")
+    assert (event["rule"], event["path"]) == ("executable-content", str(program))
+
+
+def test_a_reload_drops_no_hints(site, monkeypatch):
+    monkeypatch.setattr(inotify, "MAX_KEPT_EVENTS", 30)
+    daemon = site.start()
+    site.configure(watch={"ignore": ["*.tmp"]})
+    daemon.reload()
+    for number in range(100):
+        site.write(f"{number}.txt").unlink()
+    daemon.idle()
+    assert len(site.events(event="created")) == 100
+
+
+def test_too_many_hints_from_a_folder_that_is_not_listed_yet_are_said_to_be_lost(site, monkeypatch):
+    monkeypatch.setattr(inotify, "MAX_KEPT_EVENTS", 30)
+    (site.root / "old").mkdir()
+    daemon = site.start()
+    (site.root / "old").rename(site.root / "new")
+    for number in range(100):
+        site.write(f"new/{number}.txt").unlink()
+    daemon.idle()
+    assert len(site.events(rule="events-lost")) == 1
