@@ -29,7 +29,7 @@ _LISTS = ("events", "types", "paths", "extensions", "changed", "when")
 _NEED_BYTES = {"executable-content", "script", "unhashed"}
 # Valid in a gitignore pattern, where they do not mean what they do in a shell or on Windows.
 _SLIPS = {
-    r"(?<!\\)\{.*,.*\}": "has braces, which stand for themselves; give a pattern for each choice",
+    r"^(?>.*?(?<!\\)\{)[^,]*,.*\}": "has braces, which stand for themselves; give a pattern for each choice",
     r"\\\w": "has a backslash, which only escapes; separate folders with /",
     r"//.": "has two slashes in a row, as no path does",
 }

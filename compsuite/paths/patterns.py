@@ -1,15 +1,14 @@
 """Gitignore patterns, matched against a path from its root's own name on."""
 
+import contextlib
 import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from compsuite.paths.tree import parent_of
+from compsuite.paths.wildcards import is_double_star, path_regex
 
 MAX_CACHED_FOLDERS = 4096
-# pathspec lets a pattern match a path through its parents, and then `!` works otherwise than in git.
-# With this mark, which no name holds, after both pattern and path, a pattern matches the path itself only.
-_END = "\0"
 
 
 class _Pattern(NamedTuple):
@@ -20,49 +19,53 @@ class _Pattern(NamedTuple):
 
 def compile_pattern(line: str) -> _Pattern:
     """Raises ValueError for a line that could match nothing."""
-    # Most configs have no pattern, and need not wait for this import.
-    from pathspec.patterns.gitignore.spec import GitIgnoreSpecPattern
-
-    body = line if line.endswith("\\ ") else line.rstrip()
-    folders_only = body.endswith("/")
-    body = body.rstrip("/")
-    if body.lstrip("!") == "**" or body.endswith("/**"):
-        body += "/*"
-    if not body.lstrip("!") or body.startswith("#"):
+    names = _names(line)
+    if not any(names) or line.startswith("#"):
         raise ValueError(r"it is empty or a comment; write \# for a name that starts with #")
-    if {".", ".."} & set(body.lstrip("!").split("/")):
+    if {".", ".."} & set(names):
         raise ValueError("it has a . or .. part; start it with the root's own name, as in outputs/tmp/")
-    try:
-        regex, includes = GitIgnoreSpecPattern.pattern_to_regex(body + _END)
-        if regex is not None and not re.search(r"(?<!\\)(\\\\)*\\$", body):
-            return _Pattern(re.compile(regex, re.DOTALL), bool(includes), folders_only)
-    except (ValueError, re.error):
-        pass
-    raise ValueError("it has a broken [range] or ends in a backslash")
+    return _Pattern(path_regex(names), not line.startswith("!"), _trimmed(line).endswith("/"))
+
+
+def _trimmed(line: str) -> str:
+    """The line without the white space at its end, but for a character that a backslash escapes."""
+    text = line.rstrip()
+    backslashes = len(text) - len(text.rstrip("\\"))
+    return line[: len(text) + backslashes % 2]
+
+
+def _names(line: str) -> list[str]:
+    """The pattern's parts from a root's name on. The last is never `**`."""
+    body = _trimmed(line).removeprefix("!").rstrip("/")
+    names = body.removeprefix("/").split("/")
+    if is_double_star(names[-1]):
+        names.append("*")
+    return ["**", *names] if body and "/" not in body else names
 
 
 def fixed_parts(line: str) -> list[str]:
     """Texts that are in every absolute path that the pattern matches."""
-    return [part.strip() for part in re.split(r"(?s)\\.|\[.*|[*?]|//+", line.rstrip().rstrip("/"))]
+    return [part.strip() for part in re.split(r"(?s)\\.|\[.*|[*?]|//+", _trimmed(line).rstrip("/"))]
 
 
 def named_roots(line: str, roots: Iterable[str]) -> list[str]:
     """The roots under which the pattern can match. One with a slash before its end starts at their names."""
-    first, slash, _ = line.removeprefix("!").rstrip().rstrip("/").removeprefix("/").partition("/")
-    if not (slash or line.removeprefix("!").startswith("/")) or first == "**":
-        return list(roots)
     try:
-        regex = compile_pattern(f"/{first}").regex
+        regex = path_regex(_names(line)[:1])
     except ValueError:
         return []
-    return [root for root in roots if regex.search(root.rpartition("/")[2] + _END)]
+    return [root for root in roots if regex.fullmatch(root.rpartition("/")[2] + "/")]
 
 
 class Patterns:
     """As in git, the last pattern that matches decides, and all under a matched folder is matched."""
 
     def __init__(self, lines: Sequence[str], roots: Iterable[str]) -> None:
-        self._patterns = [compile_pattern(line) for line in reversed(lines)]
+        self._patterns: list[_Pattern] = []
+        for line in reversed(lines):
+            # A ledger may hold a line that no config may. It matches nothing, as in git.
+            with contextlib.suppress(ValueError):
+                self._patterns.append(compile_pattern(line))
         self._roots = frozenset(roots)
         self._folders: dict[str, tuple[int, bool]] = {}
 
@@ -94,8 +97,8 @@ class Patterns:
         return start, matched
 
     def _match_itself(self, relative: str, is_dir: bool) -> bool:
-        subject = relative + _END
+        subject = relative + "/"
         for regex, includes, folders_only in self._patterns:
-            if (is_dir or not folders_only) and regex.search(subject):
+            if (is_dir or not folders_only) and regex.fullmatch(subject):
                 return includes
         return False

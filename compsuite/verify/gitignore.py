@@ -1,0 +1,91 @@
+"""One gitignore pattern, matched a name at a time, in time linear in the path's length."""
+
+import re
+import string
+
+_GRAPH = string.ascii_letters + string.digits + string.punctuation
+_CLASSES = {
+    "alnum": string.ascii_letters + string.digits,
+    "alpha": string.ascii_letters,
+    "blank": " \t",
+    "cntrl": "".join(map(chr, [*range(32), 127])),
+    "digit": string.digits,
+    "graph": _GRAPH,
+    "lower": string.ascii_lowercase,
+    "print": _GRAPH + " ",
+    "punct": string.punctuation,
+    "space": " \t\n\r",
+    "upper": string.ascii_uppercase,
+    "xdigit": string.hexdigits,
+}
+_MEMBER = re.compile(r"\[:([^\]]*):\]|(\\.|[^\\])(?:-(\\.|[^\]\\]))?", re.DOTALL)
+
+
+class Pattern:
+    def __init__(self, line: str) -> None:
+        """Raises ValueError for a line that cannot match."""
+        text = line.rstrip()
+        if (len(text) - len(text.rstrip("\\"))) % 2:
+            text = line[: len(text) + 1]
+        self.ignores, self.folders_only = not text.startswith("!"), text.endswith("/")
+        body = text.removeprefix("!").rstrip("/")
+        if not body or text.startswith("#"):
+            raise ValueError(line)
+        parts = body.removeprefix("/").split("/") if "/" in body else ["**", body]
+        self._parts = [None if re.fullmatch(r"\*\*+", part) else _name_regex(part) for part in parts]
+        """A regex for one name, or None for any number of names."""
+        if self._parts[-1] is None:
+            self._parts.append(_name_regex("*"))
+
+    def depths(self, names: list[str]) -> list[int]:
+        """Each number of leading names that the pattern matches, in rising order."""
+        depths = [0]
+        for part in self._parts:
+            if part is None:
+                depths = list(range(depths[0], len(names)))
+            else:
+                depths = [at + 1 for at in depths if at < len(names) and part.fullmatch(names[at])]
+            if not depths:
+                break
+        return depths
+
+
+def _name_regex(part: str) -> re.Pattern[str]:
+    runs, at = [""], 0
+    while at < len(part):
+        character, at = part[at], at + 1
+        if character == "*":
+            runs.append("")
+        elif character == "?":
+            runs[-1] += "."
+        elif character == "[":
+            bracket, at = _bracket(part, at)
+            runs[-1] += bracket
+        elif character != "\\":
+            runs[-1] += re.escape(character)
+        elif at < len(part):
+            runs[-1] += re.escape(part[at])
+            at += 1
+        else:
+            raise ValueError(part)
+    # What lies between two stars keeps the first place where it fits, so no star is tried twice.
+    middle = "".join(f"(?>.*?{run})" for run in runs[1:-1])
+    return re.compile(f"{runs[0]}{middle}.*{runs[-1]}" if runs[1:] else runs[0], re.DOTALL)
+
+
+def _bracket(part: str, at: int) -> tuple[str, int]:
+    """The regex for the bracket whose content starts at `at`, and the place after it."""
+    is_negated = part.startswith(("!", "^"), at)
+    members, at = "", at + is_negated
+    while not (members and part.startswith("]", at)):
+        if (member := _MEMBER.match(part, at)) is None:
+            raise ValueError(part)
+        name, first, last = member.groups()
+        if name in _CLASSES:
+            members += re.escape(_CLASSES[name])
+        elif first and first[-1] <= (last or first)[-1]:
+            members += f"{re.escape(first[-1])}-{re.escape((last or first)[-1])}"
+        else:
+            raise ValueError(part)
+        at = member.end()
+    return f"[{'^' * is_negated}{members}]", at + 1

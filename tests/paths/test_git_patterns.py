@@ -1,0 +1,164 @@
+"""Every matcher of patterns agrees with `git check-ignore`, and none backtracks without bound."""
+
+import itertools
+import json
+import random
+import subprocess
+
+import pytest
+from typer.testing import CliRunner
+
+from compsuite.classifier.clues import Clues
+from compsuite.classifier.doubts import slip_in
+from compsuite.cli import app
+from compsuite.errors import UsageError
+from compsuite.paths.patterns import Patterns, compile_pattern, named_roots
+from compsuite.query.globs import Globs
+from compsuite.verify.scope import Scope
+
+ROOT = "/srv/r"
+CLASSES = ["alnum", "alpha", "blank", "cntrl", "digit", "graph"]
+CLASSES += ["lower", "print", "punct", "space", "upper", "xdigit"]
+NAMES = ["a", "b", "1", "ab", "aba", "a1b", "abab", "A", "-", "]", "a]", "[", "\\", "a ", "*", "a\nb"]
+BRACKETS = ["[ab]", "[!a]", "[^1]", "[]a]", "[!]]", r"[\]]", r"[a\-1]", "[a-]", "[--1]", "[1-a-]", r"[A-\]]"]
+BRACKETS += ["[[:digit:]]", "[![:alpha:]]", "[[:upper:]b]", "[[:digit:]-a]", "[[:a]", "[[]", "[:digit:]"]
+PIECES = [*["a", "b", "*", "*", "?"] * 6, "1", "]", r"\*", r"\\", "\\ ", " ", *BRACKETS]
+UNMATCHABLE = ["[[:digits:]]", "[[:DIGIT:]].wav", "[[::]]", "[[:digit:]", r"[a\]"]
+
+
+@pytest.fixture
+def git_ignores(tmp_path):
+    """A function for the paths that git ignores under each list of patterns. Git takes them for files."""
+    subprocess.run(["git", "init", "-q", tmp_path], check=True)
+
+    def ask(lists, paths):
+        for number, lines in enumerate(lists):
+            (tmp_path / str(number)).mkdir()
+            (tmp_path / f"{number}/.gitignore").write_text("\n".join(lines) + "\n")
+        asked = "".join(f"{number}/r/{path}\0" for number in range(len(lists)) for path in paths)
+        command = ["git", "-c", "core.ignoreCase=false", "check-ignore", "--no-index", "--stdin", "-z"]
+        done = subprocess.run(command, input=asked.encode(), cwd=tmp_path, capture_output=True)
+        assert not done.stderr
+        ignored = set(done.stdout.decode().split("\0"))
+        return [{path for path in paths if f"{number}/r/{path}" in ignored} for number in range(len(lists))]
+
+    return ask
+
+
+def by_the_writer(lines, paths):
+    patterns = Patterns(lines, [ROOT])
+    return {path for path in paths if patterns.match(f"{ROOT}/{path}", False)}
+
+
+def by_the_verifier(lines, paths):
+    scope = Scope({"watch": {"roots": [ROOT], "ignore": lines}})
+    return {path for path in paths if not scope.has(f"{ROOT}/{path}", False)}
+
+
+def by_a_query(lines, paths):
+    globs = Globs(lines, iter([[ROOT]]))
+    return {path for path in paths if globs.match({"event": "created", "path": f"{ROOT}/{path}"})}
+
+
+def random_name(chance):
+    if chance.random() < 0.3:
+        return chance.choice(["**", "**", "*", "***"])
+    name = "".join(chance.choices(PIECES, k=chance.randint(1, 3)))
+    # Some versions of git let the `**` of `a**/b` cross folders, against their own manual.
+    return random_name(chance) if "**" in name or name.isspace() else name
+
+
+def random_pattern(chance):
+    names = "/".join(random_name(chance) for _ in range(chance.choice([1, 1, 2, 3, 5])))
+    return chance.choice(["", "r/", "/r/", "**/"]) + names + chance.choice(["", "", "", "/", " "])
+
+
+def test_random_patterns_match_what_git_ignores(git_ignores):
+    chance = random.Random(1)
+    paths = {"/".join(chance.choices(NAMES, k=chance.randint(1, 5))) for _ in range(120)}
+    lists = [[random_pattern(chance)] for _ in range(400)]
+    lists += [[random_pattern(chance), "!" + random_pattern(chance)] for _ in range(100)]
+    answers = git_ignores(lists, paths)
+    assert sum(0 < len(ignored) < len(paths) for ignored in answers) > 100
+    for lines, ignored in zip(lists, answers, strict=True):
+        assert by_the_writer(lines, paths) == ignored, lines
+        assert by_the_verifier(lines, paths) == ignored, lines
+        if len(lines) == 1 and ignored:
+            assert by_a_query(lines, paths) >= ignored, lines
+            assert named_roots(lines[0], [ROOT]), lines
+            clue = Clues(set(lines), [ROOT]).of_pattern[lines[0]]
+            assert all(clue in f"{ROOT}/{path}" for path in ignored), lines
+
+
+@pytest.mark.parametrize("matched", [by_the_writer, by_the_verifier, by_a_query])
+def test_each_bracket_holds_the_characters_that_it_does_in_git(git_ignores, matched):
+    paths = [f"x{chr(code)}y" for code in range(1, 128)]
+    brackets = [*BRACKETS, *(f"[{no}[:{name}:]]" for name in CLASSES for no in ("", "!"))]
+    lists = [[f"r/x{bracket}y"] for bracket in brackets]
+    for lines, ignored in zip(lists, git_ignores(lists, paths), strict=True):
+        assert ignored and matched(lines, paths) == ignored, lines
+
+
+def test_what_git_cannot_match_is_refused_and_matches_nothing_where_it_is_on_record(git_ignores):
+    paths = ["".join(name) for name in itertools.product("1ad:[\\", ["", "]", "].wav", ".wav"])]
+    assert not any(git_ignores([[line] for line in UNMATCHABLE], paths))
+    for line in UNMATCHABLE:
+        with pytest.raises(ValueError, match=r"\[range\]|not a character class"):
+            compile_pattern(line)
+        with pytest.raises(UsageError):
+            by_a_query([line], paths)
+        assert by_the_writer([line, "1.wav"], paths) == by_the_verifier([line, "1.wav"], paths) == {"1.wav"}
+
+
+def test_a_log_folder_opens_whose_recorded_config_has_a_pattern_that_is_refused(site, monkeypatch):
+    site.write("a.txt")
+    site.scan()
+    site.configure(watch={"ignore": UNMATCHABLE})
+    with pytest.raises(UsageError, match=r"\[:digits:\] is not a character class"):
+        site.scan()
+    with monkeypatch.context() as patch:
+        patch.setattr("compsuite.config.values.compile_pattern", str)
+        site.scan()
+    (site.logs / ".state.json").unlink()
+    site.configure(watch={"ignore": []})
+    site.write("b.txt")
+    site.scan()
+    assert site.replayed() == site.on_disk()
+    assert CliRunner().invoke(app, ["verify", "--files"]).exit_code == 0
+
+
+# A matcher that backtracks needs years for each of these, so only the suite's own timeout is a bound.
+@pytest.mark.parametrize("matched", [by_the_writer, by_the_verifier, by_a_query])
+@pytest.mark.parametrize(
+    ("line", "start"),
+    [
+        ("*_" * 30 + "*.wav", "_" * 200),
+        ("*[_a]?" * 30 + "*.wav", "_" * 200),
+        ("**/_/" * 30 + "*.wav", "_/" * 200),
+        ("**/*_*_*/" * 30 + "*.wav", "_____/" * 200),
+    ],
+    ids=["stars", "brackets", "double-stars", "both"],
+)
+def test_many_wildcards_do_not_hang(matched, line, start):
+    assert matched([line], [f"{start}x.wav", f"{start}x.txt"]) == {f"{start}x.wav"}
+
+
+def test_the_check_of_a_pattern_does_not_hang():
+    assert "can never match" in slip_in("*_" * 30 + "x/a", ["/srv/" + "_" * 200])
+    assert slip_in("{," * 20_000, [ROOT]) is None
+
+
+def test_ignore_rules_windows_and_queries_take_classes_and_many_stars(site):
+    stars, name = "*_" * 30 + "*.wav", "_" * 200
+    rule = {"name": "takes", "severity": "Error", "paths": [stars, "take[[:digit:]].txt"]}
+    site.configure(watch={"ignore": [stars, "[[:digit:]].wav"]}, rules=[rule])
+    site.scan()
+    opening = ["window", "open", "--paths", stars, "--minutes", "5", "--reason", "test"]
+    assert CliRunner().invoke(app, opening).exit_code == 0
+    for each in (f"{name}.wav", f"{name}.txt", "1.wav", "take1.txt"):
+        site.write(each)
+    site.scan()
+    assert sorted(site.news()) == [f"created {name}.txt", "created take1.txt"]
+    shown = CliRunner().invoke(app, ["log", "--json", "--path", stars, "--path", "*[[:digit:]].txt"]).stdout
+    assert json.loads(shown)["rule"] == "takes"
+    assert CliRunner().invoke(app, ["verify", "--files"]).exit_code == 0
