@@ -36,13 +36,17 @@ groups:
         annotations:
           summary: "{{ $labels.root }} on {{ $labels.instance }}, or a mount below it, is lost"
 
+      # Fires for 10 minutes from when Prometheus first sees an Error, however long ago it was recorded.
       - alert: CompSuiteErrors
-        expr: increase(compsuite_events_total{severity="Error"}[10m]) > 0
+        expr: >-
+          compsuite_last_error_timestamp_seconds > 0
+          unless compsuite_last_error_timestamp_seconds
+          == last_over_time(compsuite_last_error_timestamp_seconds[1d] offset 10m)
         labels:
           severity: warning
         annotations:
           summary: "CompSuite on {{ $labels.instance }} has escalated Errors"
-          description: "See them with `compsuite log --severity error --since 1h`."
+          description: "See them with `compsuite log --severity error --since 1d`."
 
       - alert: CompSuiteLagging
         expr: compsuite_lag_seconds > 300 and compsuite_ready == 1

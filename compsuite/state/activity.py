@@ -32,6 +32,8 @@ class Activity:
     lost_since: dict[str, str] = field(default_factory=dict)
     day_ahead: str = ""
     """The ledger day that has been reported as lying in the future."""
+    last_error_ts: str = ""
+    """When the last Error was committed, by whichever run."""
 
     @classmethod
     def restore(cls, saved: dict[str, Any]) -> "Activity":
@@ -78,6 +80,7 @@ class Activity:
         if event["severity"] == "Error":
             line = event_line(record, commit.ts).encode()
             self.window.errors_digest = fold_line(self.window.errors_digest, line)
+            self.last_error_ts = commit.ts
         if event["event"] == "system":
             self._apply_system(event, commit)
 

@@ -1,13 +1,17 @@
 import contextlib
 import http.client
+import json
 import re
 import socket
 import subprocess
+from datetime import datetime
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
+from typer.testing import CliRunner
 
 import compsuite
+from compsuite.cli import app
 from compsuite.daemon.service import exporter, metrics
 from tests.service.tools import PROJECT, SmallDisk, free_port, tool
 from tests.support.waiting import wait_for
@@ -58,6 +62,56 @@ def test_events_roots_lag_and_the_seals_age_are_served(site, port):
     daemon.until(lambda: scrape(port)[f"root_healthy {site.root}"] == 0)
     daemon.stop()
     assert scrape(port) == {}
+
+
+def test_the_last_errors_time_is_served_whichever_run_recorded_it(site, port):
+    def served_by_a_new_daemon():
+        daemon = site.start()
+        value = scrape(port)["last_error_timestamp_seconds"]
+        daemon.stop()
+        return value
+
+    def recorded():
+        return datetime.fromisoformat(site.events(severity="Error")[-1]["ts"]).timestamp()
+
+    site.write("empty.txt", "")
+    assert served_by_a_new_daemon() == 0
+    site.write("a.sh")
+    assert served_by_a_new_daemon() == recorded()
+    site.write("b.sh")
+    site.scan()
+    assert served_by_a_new_daemon() == recorded()
+    assert CliRunner().invoke(app, ["test-alert"]).exit_code == 0
+    assert served_by_a_new_daemon() == recorded()
+    (site.logs / ".state.json").unlink()
+    assert served_by_a_new_daemon() == recorded()
+
+
+def test_the_errors_alert_fires_for_ten_minutes_for_each_error_that_is_new_to_prometheus(tmp_path):
+    about = {
+        "summary": "CompSuite on a has escalated Errors",
+        "description": "See them with `compsuite log --severity error --since 1d`.",
+    }
+    alert = {"exp_labels": {"severity": "warning", "instance": "a"}, "exp_annotations": about}
+
+    def case(values, firing, quiet):
+        """One value a minute, with `_` while the daemon is down."""
+        series = {"series": 'compsuite_last_error_timestamp_seconds{instance="a"}', "values": values}
+        checks = [
+            {"eval_time": f"{at}m", "alertname": "CompSuiteErrors", "exp_alerts": [alert] * (at in firing)}
+            for at in firing + quiet
+        ]
+        return {"interval": "1m", "input_series": [series], "alert_rule_test": checks}
+
+    cases = [
+        case("0x30", firing=[], quiet=[0, 20]),
+        case("0x19 1190x30", firing=[20, 29], quiet=[19, 31]),
+        case("_x5 290x30", firing=[5, 14], quiet=[16]),  # Before the first scrape.
+        case("1x19 _x100 1500x30", firing=[120], quiet=[19, 131]),  # By a scan, long before the next start.
+        case("1x19 _x100 1x30", firing=[], quiet=[120, 125]),  # A restart alone.
+    ]
+    (tmp_path / "test.yml").write_text(json.dumps({"rule_files": [str(RULES)], "tests": cases}))
+    subprocess.run([tool("promtool"), "test", "rules", tmp_path / "test.yml"], check=True)
 
 
 def test_a_sinks_backlog_and_failure_are_served(site, port):

@@ -63,6 +63,8 @@ class Exporter(socketserver.ThreadingTCPServer):
         for severity, count in sample.events.items():
             events.add_metric([severity], count)
         yield events
+        meaning = "When the last Error was recorded, by any run; 0 if none was."
+        yield _gauge("last_error_timestamp_seconds", meaning, sample.last_error_timestamp)
         yield _gauges("build_info", "The version that runs.", "version", {__version__: 1})
         yield _gauge("ready", "1 once the first scan is committed.", sample.ready)
         yield _gauge("recording", "0 while the log folder takes no writes.", sample.recording)

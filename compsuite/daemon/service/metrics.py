@@ -25,6 +25,8 @@ class Sample(NamedTuple):
     ready: bool
     recording: bool
     events: dict[str, int]
+    last_error_timestamp: float
+    """Unlike the other times, in seconds since 1970; 0 if there has been no Error."""
     entries: int
     waiting: int
     waiting_since: float | None
@@ -81,11 +83,12 @@ class Metrics:
             self._waiting_since = None
         elif now >= self._lag_sampled_at + LAG_SAMPLE_SECONDS:
             self._lag_sampled_at, self._waiting_since = now, now - self._watcher.longest_wait()
-        sealed = state.activity.last_ts
+        sealed, last_error = state.activity.last_ts, state.activity.last_error_ts
         return Sample(
             ready=ready,
             recording=not writer.stall,
             events={severity.value: writer.recorder.counts[severity] for severity in Severity},
+            last_error_timestamp=seconds_of(last_error) if last_error else 0,
             entries=len(state.index),
             waiting=self._watcher.waiting,
             waiting_since=self._waiting_since,
