@@ -20,9 +20,11 @@ def test_alert(config: ConfigOption = None, json: JsonOption = False) -> None:
     else:
         print(f"Raised the Error {reply['id']}")
         for sink in reply["sinks"]:
-            verdict = "delivered" if sink["delivered"] else "FAILED"
+            # Syslog has no receipt, so its answer says "sent", and nothing is added to that.
+            success = "" if sink["type"] == "syslog" else "delivered: "
+            verdict = success if sink["delivered"] else "FAILED: "
             waiting = f"; {sink['backlog']} undelivered, to be tried again" if sink["backlog"] else ""
-            print(inert(f"{sink['name']} ({sink['type']}): {verdict}: {sink['answer']}{waiting}"))
+            print(inert(f"{sink['name']} ({sink['type']}): {verdict}{sink['answer']}{waiting}"))
         if not reply["sinks"]:
             print("No sink is in force, so it went only to the logs. Add a [[sinks]] table, and reload.")
     if not all(sink["delivered"] for sink in reply["sinks"]):

@@ -4,13 +4,13 @@ import re
 from typing import Annotated, Any, Literal
 from urllib.parse import SplitResult, urlsplit
 
-from pydantic import BeforeValidator, Field, field_validator
+from pydantic import BeforeValidator, Field, ValidationInfo, field_validator
 
 from compsuite.config.values import AbsolutePath, Amount, Command, Section, folded
 
 MAX_SINKS = 32
 HIDDEN = "(hidden)"
-SYSLOG_PORT = 514
+SYSLOG_PORTS = {"udp": 514, "tcp": 514, "tls": 6514}
 Timeout = Annotated[float, Field(gt=0, le=3600)]
 
 
@@ -36,11 +36,11 @@ def _split(url: str, schemes: tuple[str, ...], wanted: str) -> SplitResult:
 
 def syslog_endpoint(address: str) -> tuple[str, str, int]:
     """The scheme, host and port of an address that is not a socket's path."""
-    wanted = '"tcp://HOST:PORT", "udp://HOST:PORT" or the absolute path of a socket'
-    parts = _split(address if "://" in address else f"udp://{address}", ("udp", "tcp"), wanted)
+    wanted = '"tcp://HOST:PORT", "tls://HOST:PORT", "udp://HOST:PORT" or the absolute path of a socket'
+    parts = _split(address if "://" in address else f"udp://{address}", tuple(SYSLOG_PORTS), wanted)
     if "@" in parts.netloc or parts.path.strip("/") or parts.query or parts.fragment:
         raise ValueError(f"must be {wanted}")
-    return parts.scheme, parts.hostname or "", parts.port or SYSLOG_PORT
+    return parts.scheme, parts.hostname or "", parts.port or SYSLOG_PORTS[parts.scheme]
 
 
 class Sink(Section):
@@ -69,12 +69,20 @@ class WebhookSink(Sink):
     type: Literal["webhook"]
     url: str = Field(repr=False)
     secret_file: SecretFile | None = None
+    ca_file: AbsolutePath | None = None
 
     @field_validator("url")
     @classmethod
     def _check_url(cls, url: str) -> str:
         _split(url, ("http", "https"), 'a URL such as "https://alerts.example.org/hook"')
         return url
+
+    @field_validator("ca_file")
+    @classmethod
+    def _check_ca_file(cls, path: str | None, info: ValidationInfo) -> str | None:
+        if path and "url" in info.data and urlsplit(info.data["url"]).scheme != "https":
+            raise ValueError("needs an https:// url")
+        return path
 
     @property
     def secret_path(self) -> str | None:
@@ -98,6 +106,7 @@ class CommandSink(Sink):
 class SyslogSink(Sink):
     type: Literal["syslog"]
     address: str = "/dev/log"
+    ca_file: AbsolutePath | None = None
 
     @field_validator("address")
     @classmethod
@@ -106,10 +115,18 @@ class SyslogSink(Sink):
             syslog_endpoint(address)
         return address
 
+    @field_validator("ca_file")
+    @classmethod
+    def _check_ca_file(cls, path: str | None, info: ValidationInfo) -> str | None:
+        if path and "address" in info.data and not info.data["address"].lower().startswith("tls://"):
+            raise ValueError("needs a tls:// address")
+        return path
+
 
 class AppriseSink(Sink):
     type: Literal["apprise"]
     url_file: SecretFile
+    ca_file: AbsolutePath | None = None
     # A service with a small limit on length takes a full message in many parts.
     timeout_seconds: Timeout = 60.0
 

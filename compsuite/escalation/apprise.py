@@ -31,9 +31,10 @@ def plain(text: str) -> str:
 
 
 class Apprise(Transport):
-    def __init__(self, sink: "AppriseSink", urls: list[str]) -> None:
+    def __init__(self, sink: "AppriseSink", urls: list[str], authorities: str | None) -> None:
         self._timeout = sink.timeout_seconds
         self._urls = urls
+        self._authorities = authorities
 
     def encode(self, message: Message) -> bytes:
         """A title, and a line for each event."""
@@ -45,7 +46,7 @@ class Apprise(Transport):
         return "\n".join(lines).encode()
 
     def send(self, message_id: str, data: bytes, cancel: threading.Event) -> Answer:
-        job = orjson.dumps([self._urls, *data.decode().split("\n", 1)])
+        job = orjson.dumps([self._urls, self._authorities, *data.decode().split("\n", 1)])
         problem = run_program(python_command(__name__), job, self._timeout, cancel)
         return Answer(False, _PROBLEMS.get(problem, problem)) if problem else Answer(True, "taken")
 
@@ -53,7 +54,11 @@ class Apprise(Transport):
 def serve() -> None:
     import apprise
 
-    urls, title, body = orjson.loads(sys.stdin.buffer.read())
+    from compsuite.escalation.tls import trust_only
+
+    urls, authorities, title, body = orjson.loads(sys.stdin.buffer.read())
+    if authorities is not None:
+        trust_only(authorities)
     # A redirect can turn the POST into a GET, whose success would pass for a delivery.
     services, asset = apprise.Apprise(), apprise.AppriseAsset(http_redirects=False)
     for url in urls:

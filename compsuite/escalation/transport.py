@@ -44,12 +44,16 @@ def fitting(events: list[Event]) -> list[Event]:
 
 class Answer(NamedTuple):
     delivered: bool
+    """Whether the message leaves the backlog. For syslog, which has no receipt, that it was sent."""
     text: str
     """In our own words, never the other side's, which could repeat a secret."""
     retry_after: float = 0
 
 
 class Transport(ABC):
+    warning: str | None = None
+    """What the operator should know about the sink, although it may be used."""
+
     def encode(self, message: Message) -> bytes:
         """The bytes to send, whose hash goes into the ledger."""
         return message.json()

@@ -1,5 +1,6 @@
 """The webhook sink: an HTTP POST with the headers and the signature of Standard Webhooks."""
 
+import base64
 import contextlib
 import datetime
 import email.utils
@@ -17,25 +18,37 @@ import standardwebhooks
 from compsuite import __version__
 from compsuite.config.sinks import WebhookSink
 from compsuite.errors import describe
+from compsuite.escalation.proxy import proxy_for
+from compsuite.escalation.tls import client_context
 from compsuite.escalation.transport import THREAD_NAME, Answer, Transport
+
+MIN_SECRET_BYTES = 24
 
 # httpx logs each URL, token and all, wherever a program that embeds us sends its log.
 logging.getLogger("httpx").addFilter(lambda record: record.threadName != THREAD_NAME)
 
 
 class Webhook(Transport):
-    def __init__(self, sink: WebhookSink, secret: str | None) -> None:
+    def __init__(self, sink: WebhookSink, secret: str | None, authorities: str | None = None) -> None:
         """Raises ValueError for a secret that cannot be used."""
         if secret is not None and not re.fullmatch(r"(whsec_)?[A-Za-z0-9+/]{2,}={0,2}", secret):
             raise ValueError
         self._sink = sink
-        self._signer = None if secret is None else standardwebhooks.Webhook(secret)
+        self._authorities = authorities
+        key = None if secret is None else base64.b64decode(secret.removeprefix("whsec_") + "==")
+        self._signer = None if key is None else standardwebhooks.Webhook(key)
+        if key is not None and len(key) < MIN_SECRET_BYTES:
+            self.warning = (
+                f'{sink.secret_file}: the secret of sink "{sink.name}" is shorter than'
+                f" {MIN_SECRET_BYTES} bytes, the least that Standard Webhooks allows."
+                " Make a new one with `openssl rand -base64 32`."
+            )
 
     @cached_property
     def _trust(self) -> ssl.SSLContext:
-        """The system's authorities, where a company's own is installed, and not the library's list."""
+        """The authorities of `ca_file` or of the system, and never the library's own list."""
         if self._sink.url.lower().startswith("https:"):
-            return ssl.create_default_context()
+            return client_context(self._authorities)
         # Loading them takes longer than a small scan, and plain HTTP has no use for them.
         return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
@@ -44,10 +57,12 @@ class Webhook(Transport):
         import httpx
 
         timeout = self._sink.timeout_seconds
-        deadline = _Deadline(timeout, cancel)
+        deadline, proxy = _Deadline(timeout, cancel), proxy_for(self._sink.url)
         try:
             with (
-                httpx.Client(timeout=timeout, follow_redirects=False, verify=self._trust) as client,
+                httpx.Client(
+                    timeout=timeout, follow_redirects=False, verify=self._trust, proxy=proxy, trust_env=False
+                ) as client,
                 client.stream(
                     "POST",
                     self._sink.url,

@@ -1,6 +1,10 @@
 import contextlib
 import http.server
 import json
+import os
+import socketserver
+import ssl
+import subprocess
 import threading
 from typing import NamedTuple
 
@@ -79,6 +83,60 @@ def receivers():
             return server
 
         yield start
+
+
+@pytest.fixture
+def stream_servers():
+    """Starts TCP servers on loopback. Gives the port, and a list of what `talk` returned for each client."""
+    with contextlib.ExitStack() as stack:
+
+        def start(talk=lambda connection: connection.makefile("rb").read()):
+            heard = []
+
+            def handle(connection, *_):
+                with contextlib.suppress(OSError):
+                    heard.append(talk(connection))
+
+            server = stack.enter_context(socketserver.TCPServer(("127.0.0.1", 0), handle))
+            threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+            stack.callback(server.shutdown)
+            return server.server_address[1], heard
+
+        yield start
+
+
+class Authority:
+    """A CA from plain `openssl req -x509`, and the context of a server that it certifies for 127.0.0.1."""
+
+    def __init__(self, folder):
+        key = "-newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes"
+        (folder / "names").write_text("subjectAltName=IP:127.0.0.1")
+        for command in (
+            f"req -x509 {key} -subj /CN={folder.name} -keyout ca.key -out ca.pem",
+            f"req {key} -subj /CN=server -keyout server.key -out server.csr",
+            "x509 -req -in server.csr -CA ca.pem -CAkey ca.key -set_serial 1 -extfile names -out server.pem",
+        ):
+            subprocess.run(["openssl", *command.split()], cwd=folder, check=True, capture_output=True)
+        self.file = str(folder / "ca.pem")
+        self.server = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        self.server.load_cert_chain(folder / "server.pem", folder / "server.key")
+
+
+@pytest.fixture(scope="session")
+def authority(tmp_path_factory):
+    return Authority(tmp_path_factory.mktemp("authority"))
+
+
+@pytest.fixture(scope="session")
+def other_authority(tmp_path_factory):
+    return Authority(tmp_path_factory.mktemp("other-authority"))
+
+
+@pytest.fixture(autouse=True)
+def no_proxies(monkeypatch):
+    for name in list(os.environ):
+        if name.lower().endswith("_proxy"):
+            monkeypatch.delenv(name)
 
 
 @pytest.fixture

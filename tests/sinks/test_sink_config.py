@@ -1,3 +1,4 @@
+import base64
 import sys
 
 import pytest
@@ -42,6 +43,11 @@ def refusal(site):
         ([{"name": "a", "type": "command", "argv": ["page", 1]}], "argv: must be a string"),
         ([{"name": "a", "type": "command", "argv": ["page --key TOKEN"]}], "there is no shell"),
         ([{"name": "a", "type": "syslog", "address": "tcp://TOKEN@host"}], 'must be "tcp://HOST:PORT"'),
+        ([{"name": "a", "type": "syslog", "ca_file": "ca.pem"}], "ca_file: needs a tls:// address"),
+        ([HOOK | {"ca_file": "ca.pem"}], "ca_file: needs an https:// url"),
+        ([CHAT | {"ca_file": "missing"}], 'cannot read the ca_file of sink "chat": No such file'),
+        ([CHAT | {"ca_file": "seal.pub"}], "must hold certificates in PEM form"),
+        ([CHAT | {"ca_file": "/dev/null"}], 'the ca_file of sink "chat"'),
     ],
 )
 def test_a_bad_sink_is_refused_without_its_secrets(site, sinks, words):
@@ -65,6 +71,19 @@ def test_the_config_command_warns_of_each_sink_that_would_not_work(site):
     secret, program = done.stderr.splitlines()
     assert 'cannot read the secret of sink "pager"' in secret and 'sink "no-such-program"' in program
     assert done.exit_code == 0 and "TOKEN" not in done.output
+
+
+@pytest.mark.parametrize(("size", "warnings"), [(1, 1), (23, 1), (24, 0)])
+def test_a_secret_under_24_bytes_works_with_a_warning(site, hook, size, warnings):
+    secret = base64.b64encode(b"s" * size).decode().rstrip("=")
+    (site.config.parent / "secret").write_text(f"whsec_{secret}")
+    site.configure(sinks=[hook.sink(secret_file="secret")])
+    done = CliRunner().invoke(app, ["config"])
+    assert done.exit_code == 0 and done.stderr.count("shorter than 24 bytes") == warnings
+    site.write("run.sh")
+    daemon = site.start()
+    daemon.until(hook.taken)
+    assert daemon.console.notes.count("warning") == warnings
 
 
 def test_apprise_names_its_extra_when_it_is_missing(site, monkeypatch):

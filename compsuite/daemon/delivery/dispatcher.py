@@ -50,6 +50,8 @@ class Dispatcher(Sidecar):
             courier.sink, courier.transport = sink, transports[sink.name]
             courier.pace.reset()
             self._couriers[sink.name] = courier
+            if courier.transport.warning:
+                self.writer.console.note("warning", sink=sink.name, advice=courier.transport.warning)
         for courier in before.values():
             courier.cancel()
             courier.finish()
