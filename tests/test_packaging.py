@@ -8,7 +8,9 @@ import sysconfig
 from pathlib import Path
 
 import pytest
+from typer.testing import CliRunner
 
+from compsuite.cli import app
 from tests.support.waiting import wait_for
 
 CHECKOUT = Path(__file__).parents[1]
@@ -45,6 +47,12 @@ def test_run_init_works_in_an_empty_folder(tmp_path, origin):
         finally:
             daemon.terminate()
     assert daemon.returncode == 0
+
+
+@pytest.mark.parametrize("words", [["explain"], ["history"], ["window", "open"]], ids=" ".join)
+def test_a_missing_argument_gives_a_message_and_no_traceback(site, words):
+    done = CliRunner().invoke(app, words, catch_exceptions=False)
+    assert done.exit_code == 2 and "Error: Missing" in done.output
 
 
 def test_keys_roots_and_logs_stay_out_of_git(tmp_path):
