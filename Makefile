@@ -1,13 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test soak bench lint compiled
+.PHONY: run test test-lowest soak bench lint compiled
 
 run: .venv/runtime.stamp
 	exec $(BIN)/compsuite run --init
 
 test: compiled
 	$(BIN)/pytest -q -n 4
+
+test-lowest:
+	$(PYTHON) tests/lowest_bounds.py
 
 soak: compiled
 	COMPSUITE_SOAK=1 $(BIN)/pytest -q -n 4 --dist worksteal -rP --show-capture=stdout --timeout 3600 \

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from compsuite.paths.patterns import Patterns
 from compsuite.records import layout
 from compsuite.records.record import Commit, Position, Record
 from compsuite.state.activity import Activity
@@ -95,3 +96,8 @@ class State:
             self.coverage.apply_config(self.config["watch"], config["watch"], self.index)
             self.unsaved = True
         self.config = config
+        # Version 0.1.0 misread classes, escapes in brackets and `***`, and recorded paths that they ignore.
+        ignore, roots = config["watch"]["ignore"], config["watch"]["roots"]
+        if any(sign in line for line in ignore for sign in ("[:", "\\", "***")):
+            for root in roots:
+                self.index.forget_below(root, Patterns(ignore, roots))

@@ -162,3 +162,17 @@ def test_ignore_rules_windows_and_queries_take_classes_and_many_stars(site):
     shown = CliRunner().invoke(app, ["log", "--json", "--path", stars, "--path", "*[[:digit:]].txt"]).stdout
     assert json.loads(shown)["rule"] == "takes"
     assert CliRunner().invoke(app, ["verify", "--files"]).exit_code == 0
+
+
+def test_a_recorded_file_that_an_unchanged_pattern_now_ignores_is_not_told_as_deleted(site, monkeypatch):
+    site.configure(watch={"ignore": ["[[:digit:]].wav"]})
+    site.write("1.wav")
+    with monkeypatch.context() as patch:
+        # As version 0.1.0 read the pattern.
+        patch.setattr(Patterns, "match", lambda *_: False)
+        site.scan()
+    assert site.news() == ["baseline 1.wav"]
+    site.write("1.wav", "more\n")
+    site.scan()
+    assert site.news() == []
+    assert CliRunner().invoke(app, ["verify", "--files"]).exit_code == 0
