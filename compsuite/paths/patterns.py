@@ -75,6 +75,8 @@ class Patterns:
     def match(self, path: str, is_dir: bool) -> bool:
         if not self._patterns:
             return False
+        if path in self._roots:
+            return self._folder(path)[1]
         start, matched = self._folder(parent_of(path))
         return matched or self._match_itself(path[start:], is_dir)
 

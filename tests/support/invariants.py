@@ -1,13 +1,27 @@
 """What must hold after any history, however it was interrupted."""
 
+import json
 import os
 
+from compsuite.provenance.commits import CommitReader
+from compsuite.provenance.folder import LogFolder
+from compsuite.records.record import Position
+from compsuite.state.snapshot import snapshot_lines
+from compsuite.state.state import State
 from compsuite.verify import verify
 
 SOAK = bool(os.environ.get("COMPSUITE_SOAK"))
 """`make soak` sets it: every fault point, and long runs."""
 
 _ALARMS = {"log-altered", "ledger-damaged", "checkpoint-damaged", "checkpoint-missing", "classifier-failed"}
+
+
+def check_replay(site, live):
+    """The state of a daemon with nothing left to commit is the one that its whole ledger gives."""
+    replayed = State()
+    for commit in CommitReader(LogFolder(str(site.logs)), None, Position()):
+        replayed.replay(commit)
+    assert json.loads(b"".join(snapshot_lines(live))) == json.loads(b"".join(snapshot_lines(replayed)))
 
 
 def check_invariants(site, tree=True):

@@ -26,6 +26,10 @@ def _may_unshare(*flags):
     )
 
 
+def may_mount():
+    return _may_unshare("-m")
+
+
 def needs_namespace(*flags):
     if not _may_unshare(*flags):
         pytest.skip(f"`unshare {' '.join(flags)}` is not allowed here; run as root")

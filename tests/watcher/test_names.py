@@ -118,5 +118,6 @@ def test_a_rename_that_changes_only_the_letter_case_is_one_move(site, backend, e
     daemon.settle()
     assert site.news() == ["moved Day", "moved Day/a.json"]
     append(site.root / "CALL.JSON", " ")
+    daemon.until(lambda: site.events(event="modified"))
     daemon.settle()
     assert site.news() == ["modified Call.json"]

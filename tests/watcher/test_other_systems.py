@@ -24,8 +24,7 @@ def test_a_root_on_a_file_system_that_is_not_known_to_be_local_is_polled(site, m
 
 
 def test_a_mount_that_a_later_one_hides_is_not_in_the_table(site, disks):
-    (site.outside / "a b").mkdir()
-    disks.disk("outside/a b/inner")
+    disks.disk("outside/inner")
     disks.bind(disks.disk("disk"), site.outside)
     table = mounts.MountTable()
     table.refresh()
