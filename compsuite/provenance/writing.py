@@ -13,6 +13,7 @@ from compsuite.errors import CannotWork, describe
 from compsuite.records.layout import STAGED_SUFFIX
 
 FILE_MODE = 0o640
+_UNSUPPORTED = errno.ENOTSUP, errno.EOPNOTSUPP, errno.EINVAL, errno.ENOTTY
 _FLAGS = os.O_WRONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_CLOEXEC
 
 
@@ -101,15 +102,26 @@ def write_fully(fd: int, data: bytes, offset: int) -> None:
 
 def sync(fd: int, path: str) -> None:
     try:
-        if hasattr(fcntl, "F_FULLFSYNC"):  # On macOS, fsync stops at the drive's cache.
-            fcntl.fcntl(fd, fcntl.F_FULLFSYNC)
-        else:
+        if not _sync_fully(fd):
             os.fsync(fd)
     except OSError as error:
         raise SyncFailed(
             f"{path}: sync failed: {describe(error)}. Nothing more is signed, since what is on disk is"
             " unknown. Check the disk, then start CompSuite again."
         ) from None
+
+
+def _sync_fully(fd: int) -> bool:
+    """Sync past the drive's cache, where macOS's fsync stops. False if the system or, as with SMB, the file
+    system has no such call."""
+    if hasattr(fcntl, "F_FULLFSYNC"):
+        try:
+            fcntl.fcntl(fd, fcntl.F_FULLFSYNC)
+            return True
+        except OSError as error:
+            if error.errno not in _UNSUPPORTED:
+                raise
+    return False
 
 
 def sync_path(path: str) -> None:
