@@ -1,8 +1,9 @@
 """`status` and `service`."""
 
+import os
 import sys
 from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -21,11 +22,20 @@ def status(config: ConfigOption = None, logs: LogsOption = None, json: JsonOptio
 
     Example: compsuite status --logs /var/log/compsuite
     """
+    from compsuite.config.loading import locate
+    from compsuite.daemon.setup_warnings import setup_warnings
     from compsuite.query.days import open_folder
     from compsuite.query.status import read_status, status_text
     from compsuite.records.text import dumps
 
-    found = read_status(open_folder(log_folder(config, logs)))
+    def warn(recorded: dict[str, Any]) -> list[str]:
+        if logs is None:
+            return setup_warnings(config_from(config).effective(), locate(config))
+        # The paths that a copy of a log folder names may be those of another machine.
+        is_original = os.path.realpath(recorded["logs"]["dir"]) == os.path.realpath(logs)
+        return setup_warnings(recorded, None) if is_original else []
+
+    found = read_status(open_folder(log_folder(config, logs)), warn)
     sys.stdout.buffer.write(dumps(found) + b"\n" if json else status_text(found).encode())
     if not found["healthy"]:
         raise typer.Exit(1)

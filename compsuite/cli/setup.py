@@ -39,18 +39,21 @@ def init(
 def config(config: ConfigOption = None, json: JsonOption = False) -> None:
     """Check the config, and print it with all defaults filled in.
 
-    Warns of a rule that can never match, and of a sink whose secret or program cannot be used.
+    Warns of a rule that can never match, of a sink whose secret or program cannot be used, and of a key, a
+    secret or a config that is open to other users.
 
     Example: compsuite config -c /etc/compsuite/compsuite.toml
     """
     import tomli_w
 
     from compsuite.classifier.doubts import doubts
+    from compsuite.config.loading import locate
+    from compsuite.daemon.setup_warnings import setup_warnings
     from compsuite.escalation.sinks import sink_doubts
     from compsuite.records.text import dumps, inert
 
     checked = config_from(config)
-    for doubt in (*doubts(checked), *sink_doubts(checked)):
-        print(f"compsuite: warning: {inert(doubt)}", file=sys.stderr)
     effective = checked.effective()
+    for doubt in (*doubts(checked), *sink_doubts(checked), *setup_warnings(effective, locate(config))):
+        print(f"compsuite: warning: {inert(doubt)}", file=sys.stderr)
     sys.stdout.buffer.write(dumps(effective) + b"\n" if json else tomli_w.dumps(effective).encode())

@@ -1,6 +1,7 @@
 """Finding the config, and turning its bytes into a `Config`."""
 
 import os
+import pwd
 import re
 import tomllib
 import unicodedata
@@ -27,8 +28,31 @@ def locate(given: str | None) -> str:
     path = given or os.environ.get("COMPSUITE_CONFIG")
     if not path:
         path = next(filter(os.path.lexists, (LOCAL_CONFIG, SYSTEM_CONFIG)), LOCAL_CONFIG)
+        if path == LOCAL_CONFIG:
+            _check_owners(path)
     folder, name = os.path.split(path)
     return os.path.join(os.path.realpath(folder), name)
+
+
+def owner_name(uid: int) -> str:
+    try:
+        return f"the user {as_text(pwd.getpwuid(uid).pw_name)}"
+    except KeyError:
+        return f"the user {uid}"
+
+
+def _check_owners(local: str) -> None:
+    """Refuse a config in the working folder if a user other than root and the caller could have put it there.
+
+    A config names programs to run and folders to write, so to work in a folder must not mean to trust it.
+    """
+    folder, real = os.path.dirname(local), os.path.realpath(local)
+    for path in (local, real, os.path.dirname(real), folder, os.path.realpath(folder), os.curdir):
+        if os.path.lexists(path) and (owner := os.lstat(path).st_uid) not in (0, os.geteuid()):
+            raise UsageError(
+                f"{os.path.abspath(path)} belongs to {owner_name(owner)}, so {local} is not used unless it is"
+                f" named. If you trust it, give -c {local}, or set COMPSUITE_CONFIG."
+            )
 
 
 def parse(data: bytes, file: str) -> Config:

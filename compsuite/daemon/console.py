@@ -32,6 +32,8 @@ class Console:
 
     def note(self, event: str, **fields: Any) -> None: ...
 
+    def warn(self, text: str) -> None: ...
+
     def show(self, warnings: list[Record], ts: str) -> None: ...
 
     def progress(self, done: int, total: int | None) -> None: ...
@@ -65,6 +67,9 @@ class ServiceConsole(Console):
     def note(self, event: str, **fields: Any) -> None:
         self._log.info(event, **fields)
 
+    def warn(self, text: str) -> None:
+        self._log.warning("setup-warning", reason=text)
+
     def show(self, warnings: list[Record], ts: str) -> None:
         for record in warnings[:MAX_LOGGED_PER_COMMIT]:
             event = record["event"]
@@ -96,6 +101,9 @@ class TerminalConsole(Console):
             f"{key}={', '.join(value) if isinstance(value, list) else value}" for key, value in fields.items()
         )
         self._screen.out(inert(as_text("  ".join([event.capitalize(), *words]))))
+
+    def warn(self, text: str) -> None:
+        self._screen.out(inert(f"Warning: {text}"), style="yellow")
 
     def show(self, warnings: list[Record], ts: str) -> None:
         if warnings:

@@ -12,6 +12,7 @@ from compsuite.daemon.findings.auditor import Auditor
 from compsuite.daemon.findings.pages import Pages
 from compsuite.daemon.findings.review import Review
 from compsuite.daemon.retention.schedule import Retention
+from compsuite.daemon.setup_warnings import setup_warnings
 from compsuite.daemon.sidecar import Sidecar
 from compsuite.daemon.silence import Silence
 from compsuite.daemon.windows import WindowDesk
@@ -34,6 +35,8 @@ class Session:
             stack.callback(self._console.close)
             reads: list[Record] = []
             config = read_config(self._file, reads)
+            for warning in setup_warnings(config.effective(), self._file):
+                self._console.warn(warning)
             transports = load_transports(config, reads)
             folder = LogFolder(config.logs.dir)
             stack.callback(folder.release)

@@ -4,7 +4,7 @@ import gzip
 import os
 import time
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from compsuite.errors import CannotWork
@@ -33,12 +33,14 @@ _DAEMON = {
 }
 
 
-def read_status(folder: LogFolder) -> Status:
+def read_status(folder: LogFolder, warn: Callable[[dict[str, Any]], list[str]] = lambda _: []) -> Status:
+    """`warn` is given the recorded config, and returns the warnings. They do not change the verdict."""
     # Asked before and after, so that a run that starts or stops meanwhile is not taken for a crash.
     locked = folder.has_writer()
     try:
         state = Skim(folder).state
-        return _status(folder, state, locked or folder.has_writer())
+        status = _status(folder, state, locked or folder.has_writer())
+        return status | {"warnings": warn(state.config or {})}
     except (gzip.BadGzipFile, EOFError, zlib.error, *MALFORMED):
         raise CannotWork(
             f"{folder.path}: its ledger or checkpoint is damaged. `compsuite verify` says where."
@@ -114,6 +116,7 @@ def status_text(status: Status) -> str:
             for sink in status["sinks"]
         ),
         ("Today", ", ".join(f"{today[severity]} {severity}" for severity in Severity)),
+        *(("Warning", warning) for warning in status["warnings"]),
         *(("Problem", problem) for problem in status["problems"]),
         ("Status", "healthy" if status["healthy"] else "UNHEALTHY"),
     ]
