@@ -2,27 +2,26 @@
 
 import contextlib
 import errno
-import fcntl
 import gzip
 import os
 import re
 import stat
-import time
 from collections.abc import Iterator
 from typing import IO, cast
 
 from compsuite.errors import Locked
+from compsuite.provenance.lock import FolderLock, is_locked
 from compsuite.provenance.writing import hand_to_owner, sync_path
 from compsuite.records import layout
 
 FOLDER_MODE = 0o750
-LOCK_TRIES = 10
 
 
 class LogFolder:
     def __init__(self, path: str) -> None:
         self.path = path
-        self._lock: int | None = None
+        self.lock = FolderLock(path)
+        self._is_claimed = False
 
     def __truediv__(self, name: str) -> str:
         return f"{self.path}/{name}"
@@ -76,14 +75,15 @@ class LogFolder:
             yield cast(IO[bytes], gzip.GzipFile(fileobj=file)) if packed else file
 
     def claim(self) -> None:
-        """Create what is missing of the folder, and hold its lock. Call it again if the folder may be gone.
-
-        The lock is on the folder itself: a lock file could be deleted, and let a second writer in.
-        """
+        """Create what is missing of the folder, and hold its lock. Call it again before each commit."""
         _make_folder(self.path)
-        if self._lock is None or not os.path.samestat(os.fstat(self._lock), os.stat(self.path)):
-            self.release()
-            self._lock = _lock(self.path)
+        if not self.lock.hold():
+            raise self.locked()
+        if not self._is_claimed:
+            self._is_claimed = True
+            # Git, for one, creates the folder open to all.
+            with contextlib.suppress(OSError):
+                _set_mode(self.path, stat.S_IMODE(os.stat(self.path).st_mode) & ~0o007)
         for name in layout.SUBFOLDERS:
             if _make_folder(self / name):
                 hand_to_owner(self / name)
@@ -92,21 +92,17 @@ class LogFolder:
                     errno.ELOOP, "It is a link, and links in the log folder are never followed", self / name
                 )
 
+    def locked(self) -> Locked:
+        return Locked(
+            f"{self.path}: another CompSuite holds the lock on this log folder. Stop it, or wait for it to"
+            " end."
+        )
+
     def has_writer(self) -> bool:
-        """Whether another process holds the lock. It writes nothing, and needs only to read the folder."""
-        fd = os.open(self.path, os.O_RDONLY | os.O_DIRECTORY | os.O_CLOEXEC)
-        try:
-            fcntl.flock(fd, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        except BlockingIOError:
-            return True
-        finally:
-            os.close(fd)
-        return False
+        return is_locked(self.path)
 
     def release(self) -> None:
-        if self._lock is not None:
-            os.close(self._lock)
-            self._lock = None
+        self.lock.release()
 
 
 def _make_folder(path: str) -> bool:
@@ -121,24 +117,7 @@ def _make_folder(path: str) -> bool:
     return True
 
 
-def _set_mode(folder: str | int, mode: int) -> None:
+def _set_mode(folder: str, mode: int) -> None:
     """Even a chmod that changes nothing clears the set-group-id bit, if the caller is not in the group."""
     if stat.S_IMODE(os.stat(folder).st_mode) != mode:
         os.chmod(folder, mode)
-
-
-def _lock(path: str) -> int:
-    fd = os.open(path, os.O_RDONLY | os.O_DIRECTORY | os.O_CLOEXEC)
-    # A reader that asks whether a writer is alive holds the lock for a moment.
-    for _ in range(LOCK_TRIES):
-        with contextlib.suppress(BlockingIOError):
-            fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            # Git, for one, creates the folder open to all.
-            with contextlib.suppress(OSError):
-                _set_mode(fd, stat.S_IMODE(os.fstat(fd).st_mode) & ~0o007)
-            return fd
-        time.sleep(0.02)
-    os.close(fd)
-    raise Locked(
-        f"{path}: another CompSuite holds the lock on this log folder. Stop it, or wait for it to end."
-    )

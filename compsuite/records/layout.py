@@ -9,6 +9,7 @@ SUBFOLDERS = (LEDGER_FOLDER, REFLECTIONS_FOLDER, FINDINGS_FOLDER)
 ESCALATIONS = "escalations.log"
 CHECKPOINT = ".state.json"
 CONTROL = ".control"
+LOCK_PREFIX = ".lock-"
 STAGED_SUFFIX = ".staged"
 TORN_PREFIX = f"{LEDGER_FOLDER}/torn-"
 
@@ -16,6 +17,7 @@ _DAY = r"\d{4}-(?:0[1-9]|1[0-2])-(?:0[1-9]|[12]\d|3[01])"
 LEDGER_FILE = re.compile(rf"provenance-({_DAY})\.ndjson(?:\.gz)?")
 BASE_FILE = re.compile(rf"base-({_DAY})\.json")
 AUDIT_FILE = re.compile(rf"audit-({_DAY})\.log(?:\.gz)?")
+LOCK_FILE = re.compile(r"\.lock-[0-9a-f]{16}")
 _DATED = re.compile(
     r"(?:provenance/provenance|audit|reflections/daily|reflections/(?:reflection|audit)-\d+)"
     r"-(\d{4})-?(\d\d)-?(\d\d)(?:\.ndjson|\.log|\.md|T\d{6}Z\.md)(?:\.gz)?"

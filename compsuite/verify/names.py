@@ -15,6 +15,7 @@ BASE = re.compile(rf"provenance/base-{_DAY}\.json")
 REFLECTION = re.compile(
     r"reflections/reflection-(?P<number>[0-9]{6,18})-([0-9]{4})([0-9]{2})([0-9]{2})T[0-9]{6}Z\.md"
 )
+LOCK = re.compile(r"(provenance/)?\.lock-[0-9a-f]{16}")
 ADVICE = re.compile(REFLECTION.pattern.replace("/reflection-", "/audit-"))
 
 

@@ -116,6 +116,8 @@ class Survey:
         regular = stat.S_ISREG(status.st_mode)
         if (name == ".gitignore" and regular) or (name == ".control" and stat.S_ISSOCK(status.st_mode)):
             return None
+        if names.LOCK.fullmatch(name) and regular and not status.st_size:
+            return None
         retired = any(names.is_retired(name, prune["day"]) for prune in self._wholes.prunes)
         if may_lag and regular and name.endswith(names.STAGED):
             if name.removesuffix(names.STAGED) not in self._wholes.newest:

@@ -57,6 +57,7 @@ def test_each_file_removed(stopped):
         "reflections/reflection-000001-20260301T000000Z.md",
         "reflections/reflection-000099-20260304T120000Z.md",
         ".control",
+        ".lock-0123456789abcdef",
     ],
 )
 def test_a_file_added(running, name):

@@ -1,7 +1,8 @@
-"""The control socket's address."""
+"""The control socket's address, and whether a run listens there."""
 
 import contextlib
 import os
+import socket
 from collections.abc import Iterator
 
 from compsuite.records import layout
@@ -11,13 +12,39 @@ MAX_ADDRESS_BYTES = 100
 
 @contextlib.contextmanager
 def address(logs: str) -> Iterator[str]:
-    """A socket's path is limited to about 100 bytes. On Linux a descriptor shortens a longer one."""
+    """A name of the socket that is short enough to bind or connect to: the limit is about 100 bytes."""
     path = f"{logs}/{layout.CONTROL}"
     if len(os.fsencode(path)) <= MAX_ADDRESS_BYTES:
         yield path
-        return
-    fd = os.open(logs, os.O_RDONLY | os.O_DIRECTORY)
+    else:
+        with _short_name(logs) as folder:
+            yield f"{folder}/{layout.CONTROL}"
+
+
+def is_listening(logs: str) -> bool:
+    with socket.socket(socket.AF_UNIX) as connection:
+        connection.setblocking(False)
+        try:
+            with address(logs) as name:
+                connection.connect(name)
+        except OSError as error:
+            return isinstance(error, BlockingIOError)
+    return True
+
+
+@contextlib.contextmanager
+def _short_name(folder: str) -> Iterator[str]:
+    """The folder by way of a descriptor, or where there is no /proc, of a link in a private folder."""
+    fd = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
     try:
-        yield f"/proc/self/fd/{fd}/{layout.CONTROL}"
+        if os.path.isdir(name := f"/proc/self/fd/{fd}"):
+            yield name
+            return
     finally:
         os.close(fd)
+    import tempfile
+
+    # Not in $TMPDIR, which may be too long itself.
+    with tempfile.TemporaryDirectory(prefix="compsuite-", dir="/tmp") as private:
+        os.symlink(folder, link := f"{private}/logs")
+        yield link

@@ -1,8 +1,6 @@
 """The `drain` command's end. The worker runs here, as the caller, while others may write the log folder."""
 
 import contextlib
-import fcntl
-import os
 import threading
 import time
 from collections.abc import Iterator
@@ -16,6 +14,7 @@ from compsuite.programs import run_program
 from compsuite.provenance.commits import CommitReader
 from compsuite.provenance.folder import LogFolder
 from compsuite.provenance.inputs import read_config
+from compsuite.provenance.lock import FolderLock
 from compsuite.records import layout
 from compsuite.records.record import Position, Record
 from compsuite.records.text import dumps
@@ -106,13 +105,10 @@ class Drain:
 
 @contextlib.contextmanager
 def _only_drain(logs: str) -> Iterator[None]:
-    """The lock is on a folder, so it leaves no file and ends with its process."""
-    fd = os.open(ledger_folder(logs) / layout.LEDGER_FOLDER, os.O_RDONLY | os.O_DIRECTORY)
+    lock = FolderLock(ledger_folder(logs) / layout.LEDGER_FOLDER)
+    if not lock.hold():
+        raise Locked("Another drain is running, so this one does nothing.")
     try:
-        try:
-            fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise Locked("Another drain is running, so this one does nothing.") from None
         yield
     finally:
-        os.close(fd)
+        lock.release()

@@ -55,7 +55,11 @@ def is_handed_over(logs: str) -> bool:
 
 def check_log_folder(path: str) -> None:
     """A slip such as `--logs /var/log` must not give other programs' files to the service."""
-    if os.path.lexists(path) and not LogFolder(path).ledger_days() and {*os.listdir(path)} - _OF_A_NEW_FOLDER:
+    if not os.path.lexists(path) or LogFolder(path).ledger_days():
+        return
+    if any(
+        name not in _OF_A_NEW_FOLDER and not layout.LOCK_FILE.fullmatch(name) for name in os.listdir(path)
+    ):
         raise UsageError(f"{path} holds other files and no ledger. Give the logs a folder of their own.")
 
 
