@@ -11,6 +11,7 @@ from compsuite.records import layout
 from compsuite.records.lines import appended_bytes
 from compsuite.records.record import Commit, Record, new_record
 from compsuite.records.severity import Severity
+from compsuite.records.shapes import is_sound, screened
 from compsuite.state.state import State
 
 # With the chain's fields and the SEAL, this stays well below the 16 MiB of the format.
@@ -50,18 +51,18 @@ class Journal:
         return self._ledger.seq > 0
 
     def add(self, record: Record) -> None:
-        self._state.stage(record)
+        self._stage(record)
         self._batch.append(record)
 
     def add_ahead(self, record: Record) -> None:
         """For what the very next commit must hold, however many records are waiting."""
-        self._state.stage(record)
+        self._stage(record)
         self._lead.append(record)
 
     def add_first(self, records: list[Record]) -> None:
         """For a reflection: every record after it counts towards the next one."""
         for record in records:
-            self._state.stage(record)
+            self._stage(record)
         self._lead[:0] = records
 
     def stage_file(self, name: str, detail: str, chunks: Iterable[bytes]) -> Record:
@@ -86,7 +87,8 @@ class Journal:
         del self._batch[:taken]
         self.open_lines.clear()
         end = self._ledger.head
-        commit = Commit(records, ts, end, max(0, end.offset - before.offset * (day == before.day)), synced)
+        size = max(0, end.offset - before.offset * (day == before.day))
+        commit = Commit(screened(records), ts, end, size, synced)
         self._state.advance(commit)
         self._aftermath.follow(commit, appends)
         try:
@@ -94,6 +96,12 @@ class Journal:
         finally:
             for listener in self.listeners:
                 listener(commit)
+
+    def _stage(self, record: Record) -> None:
+        """Apply the record unless a replay would reject it. A READ or an event is not checked twice, to keep
+        the per-file path short."""
+        if record["verb"] in ("READ", "CLASSIFY") or is_sound(record):
+            self._state.stage(record)
 
     def _take(self) -> tuple[list[bytes], int]:
         bodies = [body_of(record) for record in self._lead]

@@ -12,6 +12,7 @@ from compsuite.daemon.changes import config_event
 from compsuite.daemon.checkpoints import Checkpoints
 from compsuite.daemon.clock import Clock
 from compsuite.daemon.console import Console
+from compsuite.daemon.control.address import is_listening
 from compsuite.daemon.guard import Guard
 from compsuite.daemon.journal import Journal
 from compsuite.daemon.recorder import Recorder
@@ -25,9 +26,10 @@ from compsuite.errors import CannotWork
 from compsuite.provenance.folder import LogFolder
 from compsuite.provenance.keys import load_keys
 from compsuite.provenance.ledger import Ledger
-from compsuite.records.record import FORMAT, Record, new_record
+from compsuite.records.record import FORMAT, MALFORMED, Record, new_record
 from compsuite.records.text import as_text
 from compsuite.records.times import now
+from compsuite.state.state import REJECTED
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
 # A stop waits this long for the replay, so that a short start still ends as a recorded run.
@@ -54,6 +56,9 @@ class Writer:
         """Take the lock, which the caller releases, and rebuild the state. `reads` has the config's READ."""
         keys = load_keys(config.seal, reads)
         folder.claim()
+        # A lock file can be deleted, but its writer still answers.
+        if folder.lock.has_file and is_listening(folder.path):
+            raise folder.locked()
 
         def pulse() -> None:
             console.manager.pulse(lambda: "Replaying the ledger")
@@ -63,6 +68,7 @@ class Writer:
                 )
 
         self._history = load_history(folder, keys.trusted, reads, pulse)
+        self._fatal: CannotWork | None = None
         self.file, self._reads = file, reads
         self.config = config
         self.command = command
@@ -97,7 +103,11 @@ class Writer:
             self.journal.add_ahead(record)
         recover(self._history, self.inspector, now())
         self.time.start(self.command)
-        if event := config_event(before, config):
+        try:
+            event = config_event(before, config)
+        except MALFORMED as error:
+            event = REJECTED, f"the last recorded config cannot be compared with this one: {error!a:.300}"
+        if event:
             self.recorder.system_event(event[0], self.file, event[1], "startup")
 
     def reload(self, config: Config) -> None:
@@ -110,8 +120,14 @@ class Writer:
 
     def flush(self) -> bool:
         """Commit all that waits or is due, and say whether that worked. If not, it is kept for later."""
+        # A handler's failure goes to its caller, but a failed sync or a lost lock must also end the run.
+        if self._fatal:
+            raise self._fatal
         try:
             self._commit_all()
+        except CannotWork as error:
+            self._fatal = error
+            raise
         except OSError as error:
             # Only a full disk is worth waiting for at a start: the rest is a mistake in the set-up.
             if not self.journal.has_started and error.errno not in _NO_ROOM:
@@ -145,12 +161,19 @@ class Writer:
         self.flush_or_fail()
         self.aftermath.sync()
 
+    def _report_rejections(self) -> None:
+        source = "scan" if self.journal.has_started else "startup"
+        for key, what in list(self.state.rejections.items()):
+            reason = f"{what}. It could not be applied, and the rest of the ledger is unaffected"
+            self.recorder.system_event(REJECTED, self.folder.path, reason, source, state={"record": key})
+
     def _commit_all(self) -> None:
         journal = self.journal
         self.aftermath.finish()
         while not (journal.has_started and self.state.activity.stopped):
             ts = now()
             self.guard.check(ts)
+            self._report_rejections()
             if journal.has_started:
                 self._reflector.lead_next_commit(ts)
             if journal.is_empty:

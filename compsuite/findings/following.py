@@ -39,6 +39,7 @@ _AS_THEY_ARE = {
     "page-missing": ("mend", "a finding's file was missing"),
     "ledger-damaged": ("high", "the writer found its ledger damaged; run `compsuite verify`"),
     "log-altered": ("high", "the writer found a log changed; run `compsuite verify`"),
+    "record-rejected": ("high", "a sealed record could not be applied; find out what wrote it"),
     "config-invalid": ("medium", "a reload was refused, so the config in force may not be the one on disk"),
     "checkpoint-damaged": ("medium", "the state was rebuilt, but find out who changed the checkpoint"),
     "checkpoint-missing": ("harmless", "the state was rebuilt from the ledger"),
@@ -174,7 +175,8 @@ def _settles(record: Record, group: Group, unsettled: dict[str, Lead]) -> Iterab
     if kind == "delivery-failed":
         return record["ids"] if record["target"] == SINK_PREFIX + group.cause.partition(" ")[2] else ()
     if kind == "read-failed":
-        is_over = verb == "READ" or (verb == "CLASSIFY" and record["event"]["event"] == "deleted")
+        is_read = verb == "READ" and "claimed_by" not in record
+        is_over = is_read or (verb == "CLASSIFY" and record["event"]["event"] == "deleted")
         return [get_name(record, "target")] if is_over else ()
     if kind == "sink-failing":
         return [record["target"]] if verb == "WRITE" else ()

@@ -23,6 +23,7 @@ CAUSES = (
     "delivery-failed",
     "ledger-damaged",
     "log-altered",
+    "record-rejected",
     "page-altered",
     "root-lost",
     "read-failed",
@@ -115,7 +116,7 @@ def _failure(record: Record) -> tuple[str, ...] | None:
         if event["event"] == "system" and event["rule"] in CAUSES:
             subject = SINK_PREFIX + event["sink"] if "sink" in event else target
             return event["rule"], f"{target}: {event['reason']}", subject
-    elif verb == "READ" and "error" in record:
+    elif verb == "READ" and "error" in record and "claimed_by" not in record:
         return "read-failed", f"{target}: {record['error']}", get_name(record, "target")
     elif verb == "WRITE" and "error" in record:
         if record["detail"] == "lost":

@@ -12,6 +12,7 @@ from compsuite.provenance.folder import LogFolder
 from compsuite.provenance.keys import is_signed
 from compsuite.records import layout
 from compsuite.records.record import MAX_COMMIT_BYTES, MAX_LINE_BYTES, Commit, Position, Record
+from compsuite.records.shapes import screened
 
 MAX_BREAKS = 100
 
@@ -40,7 +41,8 @@ def parse_line(line: bytes) -> Record:
 
 
 class CommitReader:
-    """Iterates over the authentic commits after a position, and skips damage to find more.
+    """Iterates over the authentic commits after a position, and skips damage to find more. Their
+    records are `screened`.
 
     `look_back_bytes` before that position are read too, for their chain alone. Afterwards `head` is the
     last authentic SEAL, `breaks` the damage before it, and `foreign_key` a key that was not trusted.
@@ -109,7 +111,7 @@ class CommitReader:
             if self._is_new(record) and self._is_authentic(line, record, len(records)):
                 self._confirm_damage()
                 self.head = Position(day, offset, number, record["commit"], digest, record["key"])
-                yield Commit(records, record["ts"], self.head, offset - start, "synced" in record)
+                yield Commit(screened(records), record["ts"], self.head, offset - start, "synced" in record)
             elif self._is_new(record):
                 self._rejected = self._rejected or Break(day, start)
             records, start = [], offset

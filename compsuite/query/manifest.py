@@ -2,7 +2,6 @@
 
 import math
 import os
-import struct
 from collections.abc import Iterator
 
 from compsuite.errors import CannotWork
@@ -15,7 +14,7 @@ from compsuite.records.entry import Entry, unpack
 from compsuite.records.events import file_event
 from compsuite.records.text import as_text, dumps, inert
 from compsuite.state.snapshot import load_snapshot
-from compsuite.state.state import State
+from compsuite.state.state import State, rejection_of
 
 _JSON_FIELDS = ("path", "path_b64", "sha256", "size", "mode", "uid", "gid", "mtime")
 
@@ -59,11 +58,9 @@ def _state_at(folder: LogFolder, moment: str | None, notices: Notices) -> State:
         state = _oldest_state(folder)
     if moment is not None and last_commit <= state.position.commit:
         _check_reach(folder, state, moment, notices)
-    for record, lines in commits.changes(folder, state.position, last_commit, notices):
-        try:
-            state.stage(record)
-        except (LookupError, TypeError, ValueError, AttributeError, struct.error):
-            lines.damage("the commit that ends here has a record that makes no sense")
+    for record, _ in commits.changes(folder, state.position, last_commit, notices):
+        if not state.stage(record):
+            notices.tell(f"{rejection_of(record, 'it cannot be applied')}. It is left out")
     return state
 
 

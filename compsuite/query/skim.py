@@ -16,6 +16,7 @@ import orjson
 from compsuite.provenance.folder import LogFolder
 from compsuite.records import layout
 from compsuite.records.record import MALFORMED, MAX_LINE_BYTES, Commit, Position, Record
+from compsuite.records.shapes import screened
 from compsuite.state.snapshot import load_head
 from compsuite.state.state import State
 from compsuite.state.tallies import Day
@@ -56,7 +57,7 @@ class Skim:
         if record["verb"] != "SEAL":
             self._records.append(record)
             return
-        records, events = self._records, self._events
+        records, events = screened(self._records), self._events
         self._records, self._events = [], Counter()
         errors = events[b"Error"] + sum(r["verb"] == "CLASSIFY" and r["severity"] == "Error" for r in records)
         records += [_ESCALATION] * errors

@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import struct
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -14,7 +15,7 @@ FORMAT = 1
 WATCHING_COMMANDS = ("run", "scan")
 MAX_LINE_BYTES = 1 << 20
 MAX_COMMIT_BYTES = 16 << 20
-MALFORMED = (ValueError, LookupError, TypeError, AttributeError)
+MALFORMED = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, struct.error)
 """What data of the wrong shape raises when it is applied."""
 
 

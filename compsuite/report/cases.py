@@ -80,7 +80,7 @@ class Cases:
     def follow(self, record: Record, commit: Commit) -> None:
         """Takes any record but an Error of the period."""
         case = self._open.get((record["rule"], record["root"])) if "previous_status" in record else None
-        self.board.apply(Commit([record], commit.ts, commit.end, 0, False), Position())
+        self.board.apply(Commit([record], commit.ts, commit.end, 0, False), 0, Position())
         if case and record["previous_status"] != "done":
             self._act(case, record)
         elif record["verb"] == "WRITE" and "ids" in record and "error" not in record:

@@ -11,6 +11,7 @@ from compsuite.provenance.commits import CommitReader
 from compsuite.provenance.folder import LogFolder
 from compsuite.query.days import last_pruned_day
 from compsuite.records.record import MALFORMED, Commit, Position
+from compsuite.records.shapes import Rejected
 from compsuite.report.busiest import Busiest
 from compsuite.report.cases import Case, Cases
 from compsuite.report.coverage import Coverage, period_of
@@ -41,6 +42,8 @@ class Reading:
         self.roots: set[str] = set()
         self.last_ts = ""
         self.is_damaged = False
+        self.rejected = 0
+        """How many of the period's records are authentic, but could not be applied."""
         self._knows_earlier_days = base is not None
         self._host = ""
         self._sinks = list(state.outbox.sinks)
@@ -83,7 +86,7 @@ class Reading:
             try:
                 self._take_record(commit, at, in_period, severities)
             except MALFORMED:
-                self.is_damaged = True
+                self.rejected += in_period
         self.windows.expire(commit.ts)
         if in_period:
             self.timeline.count(commit.ts, severities)
@@ -94,6 +97,8 @@ class Reading:
     def _take_record(self, commit: Commit, at: int, in_period: bool, severities: Counter[str]) -> None:
         record = commit.records[at]
         verb = record["verb"]
+        if isinstance(record, Rejected):
+            raise ValueError(record.cause)
         if verb == "CLASSIFY" and record["event"]["event"] == "system":
             self._coverage.take_system_event(record["event"], commit.ts)
         if verb == "CLASSIFY" and in_period:

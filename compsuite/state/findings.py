@@ -127,20 +127,21 @@ class Board:
     def open_for(self, rule: str, root: str) -> Finding | None:
         return self.open.get(f"{rule} {root}")
 
-    def apply(self, commit: Commit, before: Position) -> None:
-        for at, record in commit.notable.items():
-            verb = record["verb"]
-            if verb == "CLASSIFY":
-                if record["severity"] == "Error":
-                    self._apply_error(record, commit.ts, place_of(commit, at), before)
-            elif verb == "WRITE" and record["detail"] == "finding" and "error" not in record:
-                self._apply_write(record, place_of(commit, at))
-            elif verb == "REVIEW":
-                self._apply_review(record, commit.ts, before)
-            elif verb == "REFLECT" and record["detail"] == "summary":
-                self.audit_is_due = True
-            elif verb == "RUN" and "config" in record:
-                self._apply_config(record["config"])
+    def apply(self, commit: Commit, at: int, before: Position) -> None:
+        """Apply the commit's record at that index. `before` is the position before the commit."""
+        record = commit.records[at]
+        verb = record["verb"]
+        if verb == "CLASSIFY":
+            if record["severity"] == "Error":
+                self._apply_error(record, commit.ts, place_of(commit, at), before)
+        elif verb == "WRITE" and record["detail"] == "finding" and "error" not in record:
+            self._apply_write(record, place_of(commit, at))
+        elif verb == "REVIEW":
+            self._apply_review(record, commit.ts, before)
+        elif verb == "REFLECT" and record["detail"] == "summary":
+            self.audit_is_due = True
+        elif verb == "RUN" and "config" in record:
+            self._apply_config(record["config"])
 
     def _apply_config(self, config: dict[str, Any]) -> None:
         self.roots, self.logs = config["watch"]["roots"], config["logs"]["dir"]

@@ -1,10 +1,12 @@
 """The whole state, and the two steps by which a record changes it."""
 
+from collections.abc import Callable
 from typing import Any
 
 from compsuite.paths.patterns import Patterns
 from compsuite.records import layout
-from compsuite.records.record import Commit, Position, Record
+from compsuite.records.record import MALFORMED, Commit, Position, Record
+from compsuite.records.shapes import Rejected, as_sealed
 from compsuite.state.activity import Activity
 from compsuite.state.coverage import Coverage
 from compsuite.state.findings import Board
@@ -16,11 +18,22 @@ from compsuite.state.windows import Windows
 
 # Checking a signature takes about as long as replaying this many bytes.
 SEAL_WEIGHT_BYTES = 16 << 10
+MAX_REJECTIONS = 1000
+REJECTED = "record-rejected"
+
+
+def rejection_of(record: Record, cause: str) -> str:
+    """A record that cannot be applied, in words. It may hold anything."""
+    verb, detail, id = (f"{record.get(key)!s:.60}" for key in ("verb", "detail", "action_id"))
+    return f"the {verb} {detail} record with the id {id}: {cause:.300}"
 
 
 class State:
     """`stage` takes a record as it joins a batch, since the next decision must see it; `advance` takes the
-    batch once it is committed. A batch is never dropped: it is committed, or the process ends."""
+    batch once it is committed. A batch is never dropped: it is committed, or the process ends.
+
+    Neither step raises for a record that makes no sense, or that record would stop every later start.
+    """
 
     def __init__(self) -> None:
         self.position = Position()
@@ -37,19 +50,35 @@ class State:
         """What a start would have to replay beyond the checkpoint."""
         self.unsaved = False
         """Whether the index has changed since the checkpoint."""
+        self.rejections: dict[str, str] = {}
+        """What could not be applied and has no `record-rejected` yet, by `COMMIT:INDEX`. No checkpoint holds
+        it: the writer reports it before it writes one."""
+        self._unstaged: dict[int, Rejected] = {}
+        """The records that `stage` failed on and `advance` has yet to see, by their `id()`."""
 
     def replay(self, commit: Commit) -> None:
         for record in commit.records:
             self.stage(record)
         self.advance(commit)
 
-    def stage(self, record: Record) -> None:
+    def stage(self, record: Record) -> bool:
+        """Returns whether the record could be applied."""
+        try:
+            self._stage(record)
+        except MALFORMED as error:
+            self._unstaged[id(record)] = Rejected(record, ascii(error))
+            return False
+        return True
+
+    def _stage(self, record: Record) -> None:
         verb = record["verb"]
         if verb == "CLASSIFY":
             event = record["event"]
             if event["event"] == "system":
                 self.coverage.apply_system(event)
                 self.logs.apply_system(event)
+                if event["rule"] == REJECTED:
+                    self.rejections.pop(event.get("state", {}).get("record"), None)
             else:
                 self.index.apply_event(event)
                 self.unsaved = True
@@ -70,15 +99,19 @@ class State:
             self.replay_bytes, self.unsaved = 0, False
 
     def advance(self, commit: Commit) -> None:
-        self.activity.apply(commit, self.logs.lengths.get(layout.ESCALATIONS, 0))
-        for record in commit.notable.values():
-            if record["verb"] == "WRITE":
+        """The commit's records must be `screened`."""
+        self._note_unstaged(commit)
+        self._attempt(commit, None, self.activity.apply, commit, self.logs.lengths.get(layout.ESCALATIONS, 0))
+        for at, record in commit.notable.items():
+            if isinstance(record, Rejected):
+                self._reject(commit, at, record.cause)
+            elif record["verb"] == "WRITE":
                 self.logs.apply_write(record)
-        self.outbox.apply(commit)
-        self.pace.follow_feeds(commit)
+            self._attempt(commit, at, self.findings.apply, commit, at, self.position)
+        self._attempt(commit, None, self.outbox.apply, commit)
+        self._attempt(commit, None, self.pace.follow_feeds, commit)
         self.windows.expire(commit.ts)
         self.logs.apply_end(commit.end)
-        self.findings.apply(commit, self.position)
         self.position = commit.end
         self.replay_bytes += commit.size + SEAL_WEIGHT_BYTES
 
@@ -90,6 +123,29 @@ class State:
     def first_needed_day(self) -> str:
         """Retention leaves this day and all later ones alone."""
         return min([self.position.day, *self.activity.days, *self.outbox.needed_days()])
+
+    def _note_unstaged(self, commit: Commit) -> None:
+        for at, record in enumerate(as_sealed(commit.records) if self._unstaged else ()):
+            if failed := self._unstaged.pop(id(record), None):
+                self._reject(commit, at, failed.cause)
+
+    def _attempt(self, commit: Commit, at: int | None, apply: Callable[..., None], *arguments: Any) -> None:
+        try:
+            apply(*arguments)
+        except MALFORMED as error:
+            self._reject(commit, at, ascii(error))
+
+    def _reject(self, commit: Commit, at: int | None, cause: str) -> None:
+        """Note that the record at that index, or with None an unknown one, could not be applied."""
+        suspects = commit.records if at is None else [commit.records[at]]
+        # A report that fails is not reported in turn, which would never end.
+        if any(record["detail"] == REJECTED for record in suspects):
+            return
+        what = f"a record: {cause:.300}" if at is None else rejection_of(as_sealed(suspects)[0], cause)
+        key = f"{commit.end.commit}:{'' if at is None else at}"
+        if len(self.rejections) >= MAX_REJECTIONS:
+            key, what = "more", "too many records to list"
+        self.rejections.setdefault(key, f"commit {commit.end.commit} of day {commit.end.day} holds {what}")
 
     def _apply_config(self, config: dict[str, Any]) -> None:
         if self.config is not None and self.config["watch"] != config["watch"]:

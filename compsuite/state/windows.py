@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from compsuite.paths.patterns import compile_pattern
 from compsuite.records.record import Record
 
 MAX_OPEN_WINDOWS = 100
@@ -23,6 +24,9 @@ class Windows:
     def apply(self, record: Record) -> None:
         name = record["window"]
         if record["detail"] == OPEN:
+            # A pattern that does not compile fails here, and not for each file that is classified.
+            for line in record["paths"]:
+                compile_pattern(line)
             self.open[name] = {"id": name} | {key: record[key] for key in _FIELDS}
         elif record["detail"] == CLOSE and name in self.open:
             self._end(name, {"ended": record["closed"], "closed_by": record["who"]})

@@ -1,5 +1,6 @@
 """Finishing what the last commits left owed: log lines that are missing or zeroed, and staged files."""
 
+import contextlib
 import re
 from functools import partial
 
@@ -11,7 +12,8 @@ from compsuite.provenance.folder import LogFolder
 from compsuite.provenance.writing import discard
 from compsuite.records import layout
 from compsuite.records.lines import appended_bytes
-from compsuite.records.record import Record, read_record
+from compsuite.records.record import MALFORMED, Record, read_record
+from compsuite.records.shapes import as_sealed
 from compsuite.state.logs import append_of, is_whole_file
 
 
@@ -54,7 +56,9 @@ class Repair:
             offset, data = self._ends.get(append.log, (-1, bytearray()))
             if offset + len(data) != append.offset:
                 offset, data = self._ends[append.log] = append.offset, bytearray()
-            data += appended_bytes(record["detail"], records, ts)
+            # A rejected event has its lines too. Where they cannot be made, the guard reports the log.
+            with contextlib.suppress(*MALFORMED):
+                data += appended_bytes(record["detail"], as_sealed(records), ts)
         elif is_whole_file(record):
             self._files[record["target"]] = record["sha256"]
         elif record["verb"] == "RETAIN":

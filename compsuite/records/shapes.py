@@ -1,0 +1,246 @@
+"""The fields that readers of the ledger rely on, and the screening of records that lack them.
+
+A signature shows who sealed a record, not that it makes sense. One that does not is replaced by a `Rejected`
+where it is read, so that no later code has to doubt a field that is listed here.
+"""
+
+import re
+from collections.abc import Callable
+from operator import itemgetter
+from types import UnionType
+from typing import Any
+
+from compsuite.records import layout
+from compsuite.records.record import Record
+from compsuite.records.times import seconds_of
+
+Shape = (
+    type
+    | UnionType
+    | re.Pattern[str]
+    | Callable[[Any], bool]
+    | tuple[Any, ...]
+    | list[Any]
+    | dict[str, Any]
+    | None
+)
+"""A type; a pattern for a string; a test; a tuple of alternatives; a list of its items' shape; or the shapes
+of an object's fields, where a name that ends in `?` is optional."""
+
+
+class Rejected(dict[str, Any]):
+    """Stands in a commit for a record that cannot be applied. As a record it says nothing."""
+
+    def __init__(self, sealed: Record, cause: str) -> None:
+        super().__init__(dict.fromkeys(_ENVELOPE), action_id="", verb="", detail="")
+        self.sealed = sealed
+        self.cause = cause
+
+
+def _is_count(value: Any) -> bool:
+    return type(value) is int and 0 <= value <= 2**53
+
+
+def _is_time(value: Any) -> bool:
+    try:
+        return bool(re.fullmatch(r"[\d-]{10}T[\d:]{8}\.\d{6}Z", value)) and seconds_of(value) is not None
+    except (TypeError, ValueError):
+        return False
+
+
+def _is_day(value: Any) -> bool:
+    return type(value) is str and _is_time(f"{value}T00:00:00.000000Z")
+
+
+def _is_lengths(value: Any) -> bool:
+    return type(value) is dict and all(_is_day(day) and _is_count(size) for day, size in value.items())
+
+
+def _is_citation(value: Any) -> bool:
+    return _fits(value, [str]) and len(value) == 2
+
+
+_NUMBER = int | float
+_NAME = re.compile(r"[^\0]+")
+_LOG = re.compile(rf"{re.escape(layout.ESCALATIONS)}|{layout.AUDIT_FILE.pattern}")
+_DIGITS = re.compile(r"-?[0-9]{1,20}")
+_SEVERITIES = "Normal", "Warning", "Error"
+_ENVELOPE: dict[str, Any] = {
+    "action_id": str,
+    "verb": str,
+    "target": (str, None),
+    "severity": (str, None),
+    "sha256": (str, None),
+    "bytes": (_is_count, None),
+    "detail": str,
+}
+_POSITION = {"day": str, "offset": _is_count, "line": _is_count, "commit": int, "hash": str, "key": str}
+_CONFIG = {
+    "watch": {"roots": [_NAME], "ignore": [str]},
+    "logs": {"dir": str},
+    "seal": {"heartbeat_seconds": _NUMBER},
+    "findings?": {"owner?": str},
+    "rules": [
+        {"name": str, "severity": str, "enabled": bool, "owner?": str, "when?": [str], "events?": [str]}
+    ],
+    "sinks?": [{"name": str}],
+}
+_EVENT = {
+    "severity": re.compile("|".join(_SEVERITIES)),
+    "rule": str,
+    "reason": str,
+    "event": str,
+    "path": str,
+}
+_COUNTED = {"rule": str, "root": str, "at": _NUMBER, "since": _NUMBER}
+_ACT = dict.fromkeys(("finding", "rule", "root", "previous_status", "status", "reason", "who", "user"), str)
+_DEFERRED = {"cause": str, "count": int, "deferrals": int, "place": re.compile(r".+:\d+"), "after": _POSITION}
+_WHOLE_FILE = {"target": _NAME, "sha256": str, "bytes": int}
+_SINK_WRITE = {"ids": [str], "next?": {"day": str, "offset": _is_count, "commit": int, "skip": _is_count}}
+
+_BY_VERB: dict[str, dict[str, Any]] = {
+    "RUN": {"config?": _CONFIG, "host?": str},
+    "READ": {"target": str},
+    "CLASSIFY": {
+        "target": str,
+        "event": _EVENT | {"window?": str, "sink?": str},
+        "counted?": [_COUNTED],
+        "feeds?": [str],
+    },
+    "WRITE": {"target": _NAME},
+    "RETAIN": {"detail": re.compile("compress|prune"), "day": _is_day},
+}
+_BY_DETAIL: dict[tuple[str, str], dict[str, Any]] = {
+    ("RUN", "start"): {"command": str},
+    ("SCAN", "pass"): {"target": str, "backend": str},
+    ("SCAN", "volume"): {"target": _NAME, "device": (_DIGITS, None), "inode": (_DIGITS, None)},
+    ("SCAN", "rehash"): {"through": _is_time},
+    ("CLASSIFY", "log-altered"): {"event": {"state": {"log": _NAME, "length?": _is_count}}},
+    ("CLASSIFY", "ledger-damaged"): {"event": {"state?": {"breaks?": [str], "days?": _is_lengths}}},
+    ("CLASSIFY", "log-unwritable"): {"event": {"gap_start": _is_time}},
+    ("CLASSIFY", "coverage-gap"): {"event": {"gap_start": _is_time, "source": str}},
+    ("CLASSIFY", "clock-stepped"): {"event": {"state?": {"day_ahead": str}}},
+    ("WRITE", "finding"): {"finding": str, "revision": int},
+    ("WRITE", "lost"): {"lost": _is_count},
+    ("REFLECT", "reflection"): {"number": _is_count},
+    ("REFLECT", "summary"): {"day": _is_day},
+    ("REVIEW", "window-open"): {
+        **dict.fromkeys(("window", "reason", "who"), str),
+        "paths": [str],
+        "rules": [str],
+        "opened": _is_time,
+        "expires": _is_time,
+    },
+    ("REVIEW", "window-close"): {"window": str, "closed": _is_time, "who": str},
+    ("REVIEW", "file"): {
+        **dict.fromkeys(("rule", "root", "title"), str),
+        "finding": re.compile(r"[\w-]{1,100}"),
+        "priority": re.compile("critical|high|medium|low"),
+        "citations": [_is_citation],
+        "criteria": [{"test": str, "subject": str}],
+    },
+    ("REVIEW", "audit"): {
+        "number?": _is_count,
+        "through?": _POSITION,
+        "verified_ts?": _is_time,
+        "deferred?": [_DEFERRED],
+    },
+    ("RETAIN", "prune"): {"target": _NAME},
+}
+
+_ENVELOPE_OF = itemgetter(*_ENVELOPE)
+_EVENT_OF = itemgetter(*_EVENT)
+
+
+def screened(records: list[Record]) -> list[Record]:
+    """A commit's records, with a `Rejected` in the place of each that is not of its shape."""
+    checked = records.copy()
+    for at, record in enumerate(records):
+        if _is_routine(record):
+            continue
+        cause = _fault_in(record)
+        if not cause and record["verb"] == "ESCALATE" and not (at and checked[at - 1]["verb"] == "CLASSIFY"):
+            cause = "it follows no event"
+        if cause:
+            checked[at] = Rejected(record, cause)
+    return checked
+
+
+def as_sealed(records: list[Record]) -> list[Record]:
+    """The inverse of `screened`."""
+    return [record.sealed if isinstance(record, Rejected) else record for record in records]
+
+
+def is_sound(record: Record) -> bool:
+    return _is_routine(record) or _fault_in(record) is None
+
+
+def _fault_in(record: Record) -> str | None:
+    """What is wrong with the record's shape, in words."""
+    name = _misfit(record, _ENVELOPE)
+    if name is None:
+        name = next(filter(None, (_misfit(record, fields) for fields in _shapes_of(record))), None)
+    return name and f"its `{name}` is missing or not as the format has it"
+
+
+def _shapes_of(record: Record) -> list[dict[str, Any]]:
+    """They are checked in this order."""
+    verb = record["verb"]
+    shapes = [_BY_VERB.get(verb, {}), _BY_DETAIL.get((verb, record["detail"]), {})]
+    if verb == "CLASSIFY":
+        shapes.append({"detail": lambda detail: detail == record["event"]["rule"]})
+    elif verb == "REVIEW" and record["detail"] != "file" and record.keys() & {"finding", "previous_status"}:
+        shapes.append(_ACT)
+    elif verb == "WRITE" and (record["target"] or "").startswith("sink:"):
+        shapes += _SINK_WRITE, {"offset?": ()}
+    elif verb == "WRITE" and "error" not in record:
+        shapes.append(_WHOLE_FILE | ({"target": _LOG, "offset": _is_count} if "offset" in record else {}))
+    return shapes
+
+
+def _is_routine(record: Record) -> bool:
+    """A quick test for the READs and file events that are nearly all of a ledger. False decides nothing."""
+    try:
+        action_id, verb, target, _, _, _, detail = _ENVELOPE_OF(record)
+        if not type(action_id) is type(target) is type(detail) is str:
+            return False
+        if verb != "CLASSIFY":
+            return bool(verb == "READ")
+        severity, rule, reason, kind, path = _EVENT_OF(event := record["event"])
+    except (LookupError, TypeError):
+        return False
+    return (
+        type(reason) is type(kind) is type(path) is str
+        and severity in _SEVERITIES
+        and rule == detail
+        and kind != "system"
+        and (verb, rule) not in _BY_DETAIL
+        and ("window" not in event or type(event["window"]) is str)
+        and ("feeds" not in record or _fits(record["feeds"], [str]))
+        and ("counted" not in record or _fits(record["counted"], [_COUNTED]))
+    )
+
+
+def _misfit(value: dict[str, Any], fields: dict[str, Any]) -> str | None:
+    """The name of the first field that does not fit."""
+    for key, shape in fields.items():
+        name = key.removesuffix("?")
+        if not (_fits(value[name], shape) if name in value else name != key):
+            return name
+    return None
+
+
+def _fits(value: Any, shape: Shape) -> bool:
+    if shape is None:
+        return value is None
+    if isinstance(shape, type | UnionType):
+        return isinstance(value, shape)
+    if isinstance(shape, re.Pattern):
+        return isinstance(value, str) and bool(shape.fullmatch(value))
+    if isinstance(shape, tuple):
+        return any(_fits(value, each) for each in shape)
+    if isinstance(shape, list):
+        return isinstance(value, list | tuple) and all(_fits(item, shape[0]) for item in value)
+    if isinstance(shape, dict):
+        return isinstance(value, dict) and _misfit(value, shape) is None
+    return shape(value)

@@ -1,0 +1,152 @@
+"""A sealed record that cannot be applied is reported once, and stops no start and no reader."""
+
+import json
+
+import pytest
+
+from compsuite.daemon.recovery.onlooker import recorded_state
+from compsuite.provenance.folder import LogFolder
+from compsuite.provenance.inputs import read_config
+from compsuite.provenance.keys import load_keys
+from compsuite.provenance.ledger import Ledger, body_of
+from compsuite.query.status import read_status
+from compsuite.records.record import new_record
+from compsuite.records.times import now
+from compsuite.state.snapshot import snapshot_lines
+from tests.findings.board import assert_sound, listed, on, run
+from tests.report.reading import invoke, report
+from tests.support.invariants import check_invariants
+
+CALLER = {"who": "root", "user": "root", "uid": 0}
+
+
+def switch(act):
+    """What the first release seals for a `drain switch` request, whatever its act."""
+    return new_record("REVIEW", None, act) | CALLER
+
+
+def bad_records(site):
+    config, path = read_config(str(site.config), []).effective(), str(site.root / "a.txt")
+    window = {"window": "w", "paths": ["a"], "rules": [], "reason": "", "opened": now(), "expires": "2999"}
+    filed = {"finding": "F-1", "rule": "r", "root": "/", "title": "", "citations": [], "criteria": []}
+    event = {"severity": "Warning", "rule": "log-altered", "reason": "", "event": "system", "path": "/"}
+    return [
+        switch("file"),
+        switch(["file"]),
+        switch("file") | filed | {"priority": "unheard of"},
+        switch("approve") | {"finding": "F-1"},
+        switch("audit") | {"number": "1", "through": 1},
+        switch("window-open") | window,
+        switch("window-open") | window | {"expires": "2999-01-01T00:00:00.000000Z", "paths": ["\\"]},
+        {"verb": "READ"},
+        new_record("READ", path, "content") | {"state": {"inode": "none"}},
+        new_record("RUN", None, "reload") | {"config": {}},
+        new_record("RUN", None, "reload") | {"config": config | {"rules": [1]}},
+        new_record("RUN", None, "reload") | {"config": config | {"seal": {}}},
+        new_record("RUN", None, "start"),
+        new_record("SCAN", path, "volume") | {"device": "x", "inode": "y"},
+        new_record("SCAN", None, "rehash") | {"through": 1},
+        new_record("CLASSIFY", path, "log-altered", "Warning") | {"event": event | {"source": "scan"}},
+        new_record("CLASSIFY", path, "default", "Error") | {"event": {}},
+        new_record("ESCALATE", path, "default", "Error"),
+        new_record("WRITE", "../elsewhere", "audit", None, "0" * 64, 0) | {"offset": 0},
+        new_record("WRITE", "findings/F-1.md", "finding", None, "0" * 64, 0),
+        new_record("WRITE", "sink:pager", "lost") | {"error": "x"},
+        new_record("REFLECT", "x", "reflection") | {"number": "1"},
+        new_record("RETAIN", None, "prune") | {"day": "tomorrow"},
+    ]
+
+
+def seal_after_a_crash(site, records):
+    """As a daemon leaves its folder when it seals the records, and dies of applying them."""
+    daemon = site.start()
+    daemon.idle()
+    daemon.kill()
+    state, keys = daemon.daemon.writer.state, load_keys(daemon.daemon.writer.config.seal, [])
+    ledger = Ledger(LogFolder(str(site.logs)), keys, state.position)
+    last = site.ledger()[-1]
+    ledger._run_id, ledger.seq = last["parent_run_id"], last["seq"]
+    ledger.append([body_of(record) for record in records], now(), False)
+
+
+def assert_replay_agrees(site, daemon):
+    daemon.idle()
+    (site.logs / ".state.json").unlink(missing_ok=True)
+    live, replayed = daemon.daemon.writer.state, recorded_state(str(site.logs), None, [])
+    assert json.loads(b"".join(snapshot_lines(replayed))) == json.loads(b"".join(snapshot_lines(live)))
+    assert replayed.rejections == live.rejections == {}
+
+
+def use_every_reader(site):
+    assert read_status(LogFolder(str(site.logs)))["last_seal"]["commit"] == len(site.ledger(verb="SEAL"))
+    assert "forbidden-extension" in [finding["rule"] for finding in listed()]
+    assert "No window" in run("window", "list", "--all")
+    assert "forbidden-extension" in run("explain", site.root / "b.sh")
+    assert "b.sh" in invoke("manifest").output
+
+
+def test_a_folder_that_the_first_release_poisoned_starts_reads_and_prunes(site):
+    site.configure(logs={"keep_days": 1})
+    site.write("b.sh")
+    with on(1):
+        seal_after_a_crash(site, [poison := switch("file")])
+        use_every_reader(site)
+        page = report(site.home)
+        assert "not authentic" not in page["verdict"]
+        assert "1 sealed record could not be applied" in page["verdict"]
+        site.scan()
+        (error,) = site.events(rule="record-rejected")
+        assert error["severity"] == "Error"
+        assert poison["action_id"] in error["reason"]
+        assert "record-rejected" in run("audit")
+        check_invariants(site)
+        (site.logs / ".state.json").unlink()
+        site.scan()
+        assert len(site.events(rule="record-rejected")) == 1
+    with on(5):
+        site.scan()
+    assert site.ledger(verb="RETAIN", detail="prune")
+    assert site.events(rule="record-rejected") == []
+    assert_sound(site)
+
+
+def test_each_kind_of_record_is_rejected_once_and_the_rest_of_its_commit_applies(site):
+    site.write("a.txt")
+    site.write("b.sh")
+    records = bad_records(site)
+    seal_after_a_crash(site, [*records, switch("pause")])
+    use_every_reader(site)
+    for _ in range(2):
+        daemon = site.start()
+        site.write("a.txt", now())
+        daemon.settle()
+        assert len(site.events(rule="record-rejected")) == len(records)
+        assert site.events(rule="classifier-failed") == []
+        assert daemon.daemon.writer.state.findings.paused
+        assert_replay_agrees(site, daemon)
+        daemon.kill()
+    assert "the audit failed" not in run("audit")
+    assert "could not be applied" in report(site.home, code=1)["verdict"]
+
+
+def test_a_running_daemon_rejects_as_replay_does(site):
+    site.write("a.txt")
+    daemon = site.start()
+    # A journal cannot make the log lines of a CLASSIFY or an ESCALATE that is not whole.
+    records = [record for record in bad_records(site) if record["verb"] not in ("CLASSIFY", "ESCALATE")]
+    for record in records:
+        daemon.daemon.writer.journal.add(record)
+    daemon.idle()
+    assert len(site.events(rule="record-rejected")) == len(records)
+    assert_replay_agrees(site, daemon)
+
+
+@pytest.mark.parametrize("change", [{"audit": 1}, {"watch": {"ignore": ["\\"]}}])
+def test_a_recorded_config_that_makes_no_sense_stops_no_start(site, change):
+    config = read_config(str(site.config), []).effective()
+    for section, value in change.items():
+        config[section] = config[section] | value if isinstance(value, dict) else value
+    seal_after_a_crash(site, [new_record("RUN", None, "reload") | {"config": config}])
+    site.scan()
+    site.scan()
+    assert len(site.events(rule="record-rejected")) == 1
