@@ -7,9 +7,11 @@ from compsuite.daemon.control.callers import Caller
 from compsuite.daemon.writer import Writer
 
 Reply = dict[str, Any]
-Handler = Callable[[Caller, dict[str, Any]], Reply | Callable[[], Reply | None]]
-"""It adds its records and returns the reply, which is sent once they are committed. Or it returns a function
-that is asked at each step until it has the reply. A CompSuiteError from either goes to the caller."""
+Pending = Callable[[], Reply | None]
+"""It is asked at each step until it has the reply."""
+Handler = Callable[[Caller, Any], Reply | Pending]
+"""It takes the checked request, of the type that `REQUESTS` has for its name, and adds its records. The reply
+is sent once they are committed. A CompSuiteError from it, or from its `Pending`, goes to the caller."""
 
 
 class Sidecar:

@@ -8,7 +8,8 @@ from typing import Any
 from compsuite.classifier.doubts import slip_in
 from compsuite.config.model import Config
 from compsuite.daemon.control.callers import Caller
-from compsuite.daemon.sidecar import Handler, Reply, Sidecar
+from compsuite.daemon.control.requests import CloseWindow, OpenWindow
+from compsuite.daemon.sidecar import Handler, Pending, Reply, Sidecar
 from compsuite.errors import UsageError
 from compsuite.paths.patterns import compile_pattern
 from compsuite.paths.tree import nearest, parent_of
@@ -30,8 +31,8 @@ class WindowDesk(Sidecar):
     def handlers(self) -> dict[str, Handler]:
         return {"window open": self._open, "window close": self._close}
 
-    def _open(self, caller: Caller, arguments: dict[str, Any]) -> Reply:
-        windows, asked = self.writer.state.windows, checked_request(self.writer.config, arguments)
+    def _open(self, caller: Caller, request: OpenWindow) -> Reply:
+        windows, asked = self.writer.state.windows, checked_request(self.writer.config, dict(request))
         opened = time.time_ns()
         if sum(status_of(window, now()) == "open" for window in windows.open.values()) >= MAX_OPEN_WINDOWS:
             raise UsageError(f"{MAX_OPEN_WINDOWS} windows are open already. Close some first.")
@@ -41,8 +42,8 @@ class WindowDesk(Sidecar):
         self.writer.journal.add(record | {"opened": timestamp(opened), "expires": timestamp(expires)})
         return windows.open[record["window"]]
 
-    def _close(self, caller: Caller, arguments: dict[str, Any]) -> Callable[[], Reply | None]:
-        name, windows = self._find(arguments["id"])["id"], self.writer.state.windows
+    def _close(self, caller: Caller, request: CloseWindow) -> Pending:
+        name, windows = self._find(request.id)["id"], self.writer.state.windows
         has_caught_up = self._catch_up()
 
         def close() -> Reply | None:

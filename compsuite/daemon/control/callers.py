@@ -1,4 +1,4 @@
-"""Who is asking. It comes from the kernel, not from the request."""
+"""Who is asking, according to the kernel. A name that comes from the request is marked as claimed."""
 
 import contextlib
 import os
@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from compsuite.records.text import as_text
 
 _NO_LOGIN = 2**32 - 1
+MAX_NAME_CHARACTERS = 256
 _LOCAL_PEERCRED = 0, 1  # On macOS: level and option.
 
 
@@ -19,9 +20,13 @@ class Caller(NamedTuple):
     user: str
     login: str | None
     """The person behind `sudo`, if that is someone else."""
+    is_claimed: bool = False
+    """Whether `login` is only the caller's word."""
 
     def fields(self) -> dict[str, Any]:
-        """For a REVIEW record."""
+        """For a REVIEW record. The mark is a part of `who`, so that nothing can show the name without it."""
+        if self.is_claimed:
+            return {"who": f"claimed:{self.login}", "user": self.user, "uid": self.uid, "claimed": True}
         return {"who": self.login or self.user, "user": self.user, "uid": self.uid}
 
 
@@ -42,8 +47,12 @@ def _caller(uid: int, pid: int, sudo_user: str | None) -> Caller:
     login_uid = _NO_LOGIN
     with contextlib.suppress(OSError, ValueError), open(f"/proc/{pid}/loginuid") as file:
         login_uid = int(file.read())
-    login = _name(login_uid) if login_uid not in (_NO_LOGIN, uid) else sudo_user and as_text(sudo_user[:256])
-    return Caller(uid, _name(uid), login if login and login != _name(uid) else None)
+    user = _name(uid)
+    if login_uid not in (_NO_LOGIN, uid):
+        return Caller(uid, user, _name(login_uid))
+    if sudo_user and sudo_user != user:
+        return Caller(uid, user, as_text(sudo_user[:MAX_NAME_CHARACTERS]), is_claimed=True)
+    return Caller(uid, user, None)
 
 
 def _name(uid: int) -> str:

@@ -8,6 +8,7 @@ from typing import Any
 import orjson
 
 from compsuite.daemon.control.address import address
+from compsuite.daemon.control.requests import Request, parse_request
 from compsuite.daemon.recovery.onlooker import ledger_folder
 from compsuite.errors import CannotWork, Locked, UsageError
 from compsuite.provenance.inputs import read_config
@@ -32,13 +33,14 @@ def request(
         message = orjson.dumps({"name": name, "arguments": arguments, "sudo_user": sudo_user}) + b"\n"
     except orjson.JSONEncodeError:
         raise UsageError("an argument is not valid UTF-8; type it again.") from None
+    checked = parse_request(name, arguments)
     if needs_ledger:
         ledger_folder(logs)
     for _ in range(LOCK_TRIES):
         if (reply := _ask(logs, message, seconds)) is not None:
             return reply
         try:
-            return _run_alone(file, name, arguments)
+            return _run_alone(file, name, checked)
         except Locked as error:
             locked = error
     raise locked
@@ -50,7 +52,7 @@ def _ask(logs: str, message: bytes, seconds: float) -> dict[str, Any] | None:
         try:
             with address(logs) as name:
                 connection.connect(name)
-        except (FileNotFoundError, ConnectionRefusedError):
+        except (FileNotFoundError, ConnectionRefusedError, BlockingIOError):
             return None
         except PermissionError:
             raise CannotWork(f"{logs}: only root and the daemon's own user may do this. Use sudo.") from None
@@ -59,7 +61,7 @@ def _ask(logs: str, message: bytes, seconds: float) -> dict[str, Any] | None:
             with connection.makefile("rb") as stream:
                 answer = orjson.loads(stream.readline())
         except (ConnectionResetError, BrokenPipeError):
-            # The run ended with the request unread, so it is safe to ask again.
+            # The connection was closed with the request unread, so it is safe to ask again.
             return None
         except (OSError, orjson.JSONDecodeError):
             raise CannotWork(
@@ -71,7 +73,7 @@ def _ask(logs: str, message: bytes, seconds: float) -> dict[str, Any] | None:
     return reply
 
 
-def _run_alone(file: str, name: str, arguments: dict[str, Any]) -> dict[str, Any]:
+def _run_alone(file: str, name: str, checked: Request) -> dict[str, Any]:
     from compsuite.daemon.console import Console
     from compsuite.daemon.control.callers import this_process
     from compsuite.daemon.control.server import ControlServer
@@ -85,7 +87,7 @@ def _run_alone(file: str, name: str, arguments: dict[str, Any]) -> dict[str, Any
     with Session(file, name.split()[0], Console()) as session:
         session.writer.flush_or_fail()
         try:
-            outcome = session.handlers[name](this_process(), arguments)
+            outcome = session.handlers[name](this_process(), checked)
             while (reply := outcome() if callable(outcome) else outcome) is None:
                 step()
             # Other commands may have taken this run for the daemon meanwhile.

@@ -3,21 +3,26 @@
 import contextlib
 import os
 import socket
-from collections.abc import Callable
 
 import orjson
 
 from compsuite.daemon.control.address import address
 from compsuite.daemon.control.callers import peer
-from compsuite.daemon.sidecar import Handler, Reply, Sidecar
+from compsuite.daemon.control.requests import parse_message, parse_request
+from compsuite.daemon.sidecar import Handler, Pending, Reply, Sidecar
 from compsuite.daemon.writer import Writer
 from compsuite.errors import CannotWork, CompSuiteError, UsageError, describe
 from compsuite.provenance.writing import discard, hand_to_owner
 from compsuite.records import layout
+from compsuite.records.record import MALFORMED
 from compsuite.records.text import as_text
 
 MAX_REQUEST_BYTES = 256 << 10
-MAX_CONNECTIONS = 16
+MAX_WAITING_CONNECTIONS = 16
+"""Of those whose request has not come yet. Beyond it, the oldest is closed."""
+MAX_OPEN_REQUESTS = 64
+MAX_BACKLOG = 1024
+SOCKET_MODE = 0o600
 REQUEST_SECONDS = 5
 ANSWER_SECONDS = 30
 REBIND_SECONDS = 5
@@ -28,8 +33,13 @@ class _Call:
         self.connection = connection
         self.deadline = deadline
         self.received = b""
-        self.outcome: Reply | Callable[[], Reply | None] | None = None
+        self.outcome: Reply | Pending | None = None
         self.unsent = b""
+
+    @property
+    def is_waiting(self) -> bool:
+        """Whether its request has yet to come."""
+        return self.outcome is None and not self.unsent
 
 
 class ControlServer(Sidecar):
@@ -44,23 +54,22 @@ class ControlServer(Sidecar):
 
     @property
     def is_busy(self) -> bool:
-        return bool(self._calls)
+        return any(call.outcome is not None for call in self._calls)
 
     def step(self, ready: bool) -> None:
         now = self.writer.clock()
         if now >= self._next_bind:
             self._next_bind = now + REBIND_SECONDS
             self._bind()
-        with contextlib.suppress(OSError):
-            while self._listener is not None and len(self._calls) < MAX_CONNECTIONS:
-                connection, _ = self._listener.accept()
-                connection.setblocking(False)
-                self._calls.append(_Call(connection, now + REQUEST_SECONDS))
         for call in list(self._calls):
-            if not call.unsent:
-                self._serve(call, now)
-            if call.unsent:
-                self._send(call, now)
+            self._advance(call, now)
+        for _ in range(MAX_BACKLOG):
+            if (connection := self._accept()) is None:
+                break
+            self._calls.append(call := _Call(connection, now + REQUEST_SECONDS))
+            self._advance(call, now)
+            for oldest in [each for each in self._calls if each.is_waiting][:-MAX_WAITING_CONNECTIONS]:
+                self._drop(oldest)
 
     def close(self) -> None:
         for call in self._calls:
@@ -78,10 +87,13 @@ class ControlServer(Sidecar):
         self._calls, listener = [], socket.socket(socket.AF_UNIX)
         try:
             discard(self._path)
+            # Linux gives the name this mode, so no umask lets a reader connect. Others refuse the call.
+            with contextlib.suppress(OSError):
+                os.fchmod(listener.fileno(), SOCKET_MODE)
             with address(self.writer.folder.path) as name:
                 listener.bind(name)
             hand_to_owner(self._path)
-            listener.listen()
+            listener.listen(MAX_BACKLOG)
             listener.setblocking(False)
             self._listener = listener
         except OSError as error:
@@ -89,6 +101,24 @@ class ControlServer(Sidecar):
             if not self._has_complained:
                 self.writer.console.note("no control socket", path=self._path, cause=describe(error))
             self._has_complained = True
+
+    def _accept(self) -> socket.socket | None:
+        with contextlib.suppress(OSError):
+            if self._listener is not None:
+                connection, _ = self._listener.accept()
+                connection.setblocking(False)
+                return connection
+        return None
+
+    def _advance(self, call: _Call, now: float) -> None:
+        if not call.unsent:
+            self._serve(call, now)
+        if call.unsent:
+            self._send(call, now)
+
+    def _drop(self, call: _Call) -> None:
+        self._calls.remove(call)
+        call.connection.close()
 
     def _serve(self, call: _Call, now: float) -> None:
         try:
@@ -107,6 +137,9 @@ class ControlServer(Sidecar):
             answer = {"error": as_text(str(error)), "exit_code": error.exit_code}
         except OSError as error:
             answer = {"error": describe(error), "exit_code": CannotWork.exit_code}
+        except MALFORMED as error:
+            # A fault in one handler is no reason to stop watching.
+            answer = {"error": f"the request failed: {error!a:.300}", "exit_code": CannotWork.exit_code}
         call.unsent, call.deadline = orjson.dumps(answer) + b"\n", self.writer.clock() + ANSWER_SECONDS
 
     def _send(self, call: _Call, now: float) -> None:
@@ -118,25 +151,24 @@ class ControlServer(Sidecar):
         except OSError:
             call.unsent = b""
         if not call.unsent or now > call.deadline:
-            self._calls.remove(call)
-            call.connection.close()
+            self._drop(call)
 
     def _read(self, call: _Call, now: float) -> None:
+        has_hung_up = False
         with contextlib.suppress(BlockingIOError):
-            call.received += call.connection.recv(MAX_REQUEST_BYTES)
+            call.received += (data := call.connection.recv(MAX_REQUEST_BYTES))
+            has_hung_up = not data
         if len(call.received) > MAX_REQUEST_BYTES:
             raise UsageError("the request is larger than the limit of 256 KiB")
         if not call.received.endswith(b"\n"):
-            if now > call.deadline:
+            if has_hung_up or now > call.deadline:
                 raise UsageError("the request did not come")
             return
-        try:
-            request = orjson.loads(call.received)
-            caller = peer(call.connection, request["sudo_user"])
-            if caller.uid not in (0, os.geteuid()):
-                raise CannotWork("only root and the daemon's own user may do this. Use sudo.")
-            call.outcome = self._handlers[request["name"]](caller, request["arguments"])
-        except (ValueError, LookupError, TypeError):
-            raise UsageError(
-                "the daemon does not understand this request. Restart it after an upgrade."
-            ) from None
+        message = parse_message(call.received)
+        caller = peer(call.connection, message.sudo_user)
+        if caller.uid not in (0, os.geteuid()):
+            raise CannotWork("only root and the daemon's own user may do this. Use sudo.")
+        request = parse_request(message.name, message.arguments)
+        if sum(not each.is_waiting for each in self._calls) >= MAX_OPEN_REQUESTS:
+            raise CannotWork(f"the daemon is at work on {MAX_OPEN_REQUESTS} requests. Try again later.")
+        call.outcome = self._handlers[message.name](caller, request)

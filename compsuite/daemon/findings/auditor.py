@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING
 
 from compsuite.daemon.aside import Aside
 from compsuite.daemon.control.callers import Caller, this_process
+from compsuite.daemon.control.requests import RunAudit
 from compsuite.daemon.findings.pages import Pages
 from compsuite.daemon.findings.review import act_record, tester_for
-from compsuite.daemon.sidecar import Handler, Reply, Sidecar
+from compsuite.daemon.sidecar import Handler, Pending, Reply, Sidecar
 from compsuite.daemon.writer import Writer
 from compsuite.errors import describe
 from compsuite.records import layout
@@ -38,7 +39,7 @@ class Auditor(Sidecar):
         self._daily: Iterator[Reply | None] | None = None
 
     def handlers(self) -> dict[str, Handler]:
-        return {"audit": lambda caller, arguments: self._audit(caller, **arguments).__next__}
+        return {"audit": self._run}
 
     def step(self, ready: bool) -> None:
         if self._daily is None and ready and self.writer.state.awaits_audit and self._job is None:
@@ -50,6 +51,9 @@ class Auditor(Sidecar):
     def close(self) -> None:
         if self._job is not None:
             self._job.kill()
+
+    def _run(self, caller: Caller, request: RunAudit) -> Pending:
+        return self._audit(caller, request.max_groups, request.max_queries).__next__
 
     def _audit(
         self, caller: Caller, max_groups: int | None = None, max_queries: int | None = None

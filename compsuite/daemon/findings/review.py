@@ -6,8 +6,9 @@ from typing import Any
 
 from compsuite.daemon.aside import Aside
 from compsuite.daemon.control.callers import Caller
+from compsuite.daemon.control.requests import ClaimedRead, Decision, DrainCheck, DrainHand, DrainSwitch
 from compsuite.daemon.findings.pages import Pages
-from compsuite.daemon.sidecar import Handler, Reply, Sidecar
+from compsuite.daemon.sidecar import Handler, Pending, Reply, Sidecar
 from compsuite.daemon.writer import Writer
 from compsuite.errors import CannotWork, UsageError
 from compsuite.findings.criteria import Tester
@@ -26,6 +27,16 @@ def act_record(act: str, finding: Finding, caller: Caller, status: str, reason: 
     about = {"finding": finding.id, "rule": finding.rule, "root": finding.root, "count": finding.count}
     change = {"previous_status": finding.status, "status": status, "reason": reason[:MAX_REASON_CHARACTERS]}
     return new_record("REVIEW", layout.finding_name(finding.id), act) | about | change | caller.fields()
+
+
+def _claimed(reads: list[ClaimedRead], caller: Caller) -> list[Record]:
+    """READ records for what a command says it has read. The run saw none of it, so each names the caller."""
+    return [
+        new_record("READ", read.target, read.detail, None, read.sha256, read.bytes)
+        | ({} if read.error is None else {"error": read.error})
+        | {"claimed_by": {"user": caller.user, "uid": caller.uid}}
+        for read in reads
+    ]
 
 
 def tester_for(writer: Writer, seconds: float) -> Tester:
@@ -52,11 +63,11 @@ class Review(Sidecar):
 
     def handlers(self) -> dict[str, Handler]:
         return {
-            "approve": lambda caller, arguments: self._decide("approve", "done", caller, **arguments),
-            "reject": lambda caller, arguments: self._decide("reject", "ready", caller, **arguments),
-            "drain switch": lambda caller, arguments: self._switch(caller, **arguments),
-            "drain hand": lambda caller, arguments: self._hand(caller, **arguments),
-            "drain check": lambda caller, arguments: self._check(caller, **arguments).__next__,
+            "approve": self._approve,
+            "reject": self._reject,
+            "drain switch": self._switch,
+            "drain hand": self._hand,
+            "drain check": self._check,
         }
 
     def close(self) -> None:
@@ -74,7 +85,14 @@ class Review(Sidecar):
         self.writer.journal.add(record)
         self._pages.write()
 
-    def _decide(self, act: str, status: str, caller: Caller, id: str, reason: str, seen: int | None) -> Reply:
+    def _approve(self, caller: Caller, request: Decision) -> Reply:
+        return self._decide("approve", "done", caller, request)
+
+    def _reject(self, caller: Caller, request: Decision) -> Reply:
+        return self._decide("reject", "ready", caller, request)
+
+    def _decide(self, act: str, status: str, caller: Caller, request: Decision) -> Reply:
+        id, reason, seen = request.id, request.reason, request.seen
         self._catch_up()
         finding = self._board.get(id)
         if finding is None:
@@ -91,28 +109,29 @@ class Review(Sidecar):
         self._record(record)
         return record
 
-    def _switch(self, caller: Caller, act: str) -> Reply:
-        self.writer.journal.add(new_record("REVIEW", None, act) | caller.fields())
+    def _switch(self, caller: Caller, request: DrainSwitch) -> Reply:
+        self.writer.journal.add(new_record("REVIEW", None, request.act) | caller.fields())
         return {}
 
     def _ready(self, id: str) -> Finding | None:
         finding = self._board.get(id)
         return finding if finding and finding.status == "ready" and not self._board.paused else None
 
-    def _hand(self, caller: Caller, id: str, program: str, reads: list[Record]) -> Reply:
+    def _hand(self, caller: Caller, request: DrainHand) -> Reply:
         """Recorded before the worker starts. The reply says where to look for a pause from then on."""
-        self._catch_up(reads)
-        if not (finding := self._ready(id)):
+        self._catch_up(_claimed(request.reads, caller))
+        if not (finding := self._ready(request.id)):
             return {}
-        self._record(act_record("hand", finding, caller, "ready", f"handed to {program}"))
+        self._record(act_record("hand", finding, caller, "ready", f"handed to {request.program}"))
         return {"finding": front_matter(finding), "after": list(self.writer.state.position)}
 
-    def _check(
-        self, caller: Caller, ids: list[str], seconds: float, reads: list[Record], remark: str
-    ) -> Iterator[Reply | None]:
-        deadline, results = self.writer.clock() + seconds, []
-        self._catch_up(reads)
-        for id in ids:
+    def _check(self, caller: Caller, request: DrainCheck) -> Pending:
+        return self._check_each(caller, request).__next__
+
+    def _check_each(self, caller: Caller, request: DrainCheck) -> Iterator[Reply | None]:
+        deadline, remark, results = self.writer.clock() + request.seconds, request.remark, []
+        self._catch_up(_claimed(request.reads, caller))
+        for id in request.ids:
             if (finding := self._ready(id)) and self.writer.clock() < deadline:
                 problem = yield from self._test(finding, deadline)
                 if self._ready(id):

@@ -1,0 +1,124 @@
+"""The requests that a run answers, and the check of their arguments.
+
+To add one: a model, its line in `REQUESTS`, and a method `(caller, request)` in a sidecar's `handlers`.
+"""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, ValidationError
+
+from compsuite.config.values import Amount, Section
+from compsuite.errors import UsageError
+
+MAX_PATH_CHARACTERS = 4096
+MAX_ERROR_CHARACTERS = 200
+MAX_CLAIMED_READS = 1000
+MAX_WINDOW_ITEMS = 8000
+
+Number = Annotated[int, Field(ge=0, le=2**53)]
+
+
+class Request(Section):
+    """Takes exact types, no NaN and no extra key. Limits that a person can hit are left to the handler,
+    which names the option at fault."""
+
+
+class Message(Request):
+    """The line that a command sends."""
+
+    name: str
+    arguments: dict[str, Any]
+    sudo_user: str | None
+
+
+class ClaimedRead(Request):
+    """The READ record of a config, a public key or a checkpoint that the command says it has read."""
+
+    action_id: str
+    verb: Literal["READ"]
+    target: Annotated[str, Field(max_length=MAX_PATH_CHARACTERS, pattern=r"^[^\x00]+$")]
+    severity: None
+    sha256: Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")] | None
+    bytes: Number | None
+    detail: Literal["config", "key", "checkpoint"]
+    error: Annotated[str, Field(max_length=MAX_ERROR_CHARACTERS)] | None = None
+
+
+ClaimedReads = Annotated[list[ClaimedRead], Field(max_length=MAX_CLAIMED_READS)]
+
+
+class Decision(Request):
+    id: str
+    reason: str
+    seen: Number | None
+
+
+class DrainSwitch(Request):
+    act: Literal["pause", "resume"]
+
+
+class DrainHand(Request):
+    id: str
+    program: str
+    reads: ClaimedReads
+
+
+class DrainCheck(Request):
+    ids: list[str]
+    seconds: Amount
+    remark: str
+    reads: ClaimedReads
+
+
+class RunAudit(Request):
+    max_groups: Number | None = None
+    max_queries: Number | None = None
+
+
+class OpenWindow(Request):
+    paths: Annotated[list[str], Field(max_length=MAX_WINDOW_ITEMS)]
+    rules: Annotated[list[str], Field(max_length=MAX_WINDOW_ITEMS)]
+    minutes: float
+    reason: str
+
+
+class CloseWindow(Request):
+    id: str
+
+
+REQUESTS: dict[str, type[Request]] = {
+    "approve": Decision,
+    "reject": Decision,
+    "drain switch": DrainSwitch,
+    "drain hand": DrainHand,
+    "drain check": DrainCheck,
+    "audit": RunAudit,
+    "window open": OpenWindow,
+    "window close": CloseWindow,
+    "test-alert": Request,
+}
+
+
+def parse_message(line: bytes) -> Message:
+    try:
+        return Message.model_validate_json(line)
+    except ValidationError as error:
+        raise _refusal(_first_problem(error)) from None
+
+
+def parse_request(name: str, arguments: dict[str, Any]) -> Request:
+    if name not in REQUESTS:
+        raise _refusal(f"there is no request {name!r:.80}")
+    try:
+        return REQUESTS[name].model_validate(arguments)
+    except ValidationError as error:
+        raise _refusal(_first_problem(error)) from None
+
+
+def _first_problem(error: ValidationError) -> str:
+    first = error.errors()[0]
+    return f"{'.'.join(map(str, first['loc'])) or 'the line':.100}: {first['msg']}"
+
+
+def _refusal(problem: str) -> UsageError:
+    return UsageError(f"the request is not valid ({problem}). After an upgrade, restart the daemon.")
