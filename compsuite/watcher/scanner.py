@@ -208,7 +208,7 @@ class Scanner:
 
     def _hand_in_linked(self, walk: Walk) -> None:
         """After the findings, so that these are known for differences."""
-        self._shared.listed(walk.root, [path for path in walk.linked if self._state.index.get(path)])
+        self._shared.listed(walk.root, [path for path in walk.linked if self._state.index.get(path)], walk)
         walk.linked.clear()
 
     def _new_walk(self, root: str, source: str) -> Walk:

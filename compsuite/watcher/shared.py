@@ -7,7 +7,7 @@ So such a file gets a watch of its own. Where it cannot have one, its root is po
 import errno
 from collections.abc import Callable, Iterable
 
-from compsuite.watcher.pending import Dirty, Pending
+from compsuite.watcher.pending import Dirty, Errand, Pending
 from compsuite.watcher.sources import Source
 
 # Watches are shared with the user's other programs, and the folders need them more.
@@ -40,14 +40,15 @@ class SharedFiles:
     def reset_limit(self) -> None:
         self._is_at_limit = False
 
-    def listed(self, root: str, paths: Iterable[str]) -> None:
+    def listed(self, root: str, paths: Iterable[str], errand: Errand) -> None:
         """Have those looked at that have no watch yet, since the look adds it."""
         source = self._source()
         for path in (path for path in paths if not source.is_watching_file(path)):
             if self.mask() is None:
                 self._unwatched_in.add(root)
                 return
-            self._pending.mark(path, "scan")
+            if self._pending.get(path) is None:
+                self._pending.add(path, "scan", 0, errand)
 
     def looked(self, root: str, dirty: Dirty, found: tuple[int | None, int] | None) -> None:
         """`found` is the file's watch and its link count, or None if the path has no such file now."""

@@ -117,6 +117,9 @@ def test_a_rename_that_changes_only_the_letter_case_is_one_move(site, backend, e
     (site.root / "day").rename(site.root / "Day")
     daemon.settle()
     assert site.news() == ["moved Day", "moved Day/a.json"]
+    # FUSE keeps each spelling's size in a cache of its own, so it may take a scan to see the write.
+    site.configure(watch={"rescan_seconds": 0.2})
+    daemon.reload()
     append(site.root / "CALL.JSON", " ")
     daemon.until(lambda: site.events(event="modified"))
     daemon.settle()

@@ -97,19 +97,18 @@ class _Looker:
             return self._retry(path, error.errno) or (p.HIDDEN, None, None, (), None)
         try:
             found = os.lstat(name, dir_fd=parent)
+            if flags & (p.HINTED | p.LEFT):
+                if not self._is_really_there(path):
+                    return _ABSENT
+                parent = self._folders.open(folder)
+            if (found.st_nlink > 1 or flags & p.MOUNTED) and not stat.S_ISDIR(found.st_mode):
+                # Watched first and looked at second: whatever the look misses makes an event.
+                self.shared[path] = self._watch(parent, name), found.st_nlink
+                found = os.lstat(name, dir_fd=parent)
         except OSError as error:
             if error.errno in GONE:
                 return _ABSENT
             return self._retry(path, error.errno) or (p.SEEN, None, None, (), describe(error))
-        if flags & (p.HINTED | p.LEFT):
-            try:
-                if not self._is_really_there(path):
-                    return _ABSENT
-                parent = self._folders.open(folder)
-            except OSError:
-                return p.UNSETTLED, None, None, (), None
-        if (found.st_nlink > 1 or flags & p.MOUNTED) and not stat.S_ISDIR(found.st_mode):
-            self.shared[path] = self._watch(parent, name), found.st_nlink
         if not stat.S_ISREG(found.st_mode):
             return self._look_at_other(parent, path, found)
         signature = signature_of(found)
@@ -134,10 +133,7 @@ class _Looker:
         """Watch the file itself: a write through another of its names gives no event in this folder."""
         if self._settings.file_mask is None:
             return None
-        try:
-            fd = os.open(name, os.O_PATH | os.O_NOFOLLOW, dir_fd=parent)
-        except OSError as error:
-            return -(error.errno or errno.EIO)
+        fd = os.open(name, os.O_PATH | os.O_NOFOLLOW, dir_fd=parent)
         try:
             return self._channel.add_watch(fd, self._settings.file_mask)
         finally:
