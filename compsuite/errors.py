@@ -19,6 +19,6 @@ class Locked(CannotWork):
     """Another writer has the log folder."""
 
 
-def describe(error: OSError) -> str:
+def describe(error: Exception) -> str:
     """The system's words for a failure, without the file name that `str` would add."""
-    return error.strerror or str(error)
+    return (error.strerror if isinstance(error, OSError) else None) or str(error)

@@ -31,9 +31,7 @@ class Aside(Generic[T]):
             self._thread.start()
         except (OSError, RuntimeError) as error:
             # A limit on processes or descriptors fails the job, and must not end the daemon.
-            self.error = (
-                f"its process cannot be started: {describe(error) if isinstance(error, OSError) else error}"
-            )
+            self.error = f"its process cannot be started: {describe(error)}"
             self.kill()
 
     @property

@@ -5,6 +5,7 @@ from typing import Any
 
 from compsuite.config.breadth import conditions_of, covers
 from compsuite.paths.tree import nearest
+from compsuite.records.record import MALFORMED
 
 Data = dict[str, Any]
 
@@ -13,9 +14,12 @@ def config_event(old: Data | None, new: Data) -> tuple[str, str] | None:
     """The rule and the reason of the system event, if there is one."""
     if old is None or old == new:
         return None
-    if losses := list(_losses(old, new)):
-        return "coverage-reduced", f"{'; '.join(losses):.2000}"
-    return "config-changed", f"changed: {', '.join(_changed_keys(old, new)):.2000}"
+    try:
+        if losses := list(_losses(old, new)):
+            return "coverage-reduced", f"{'; '.join(losses):.2000}"
+        return "config-changed", f"changed: {', '.join(_changed_keys(old, new)):.2000}"
+    except MALFORMED as error:
+        return "record-rejected", f"the last recorded config cannot be compared with this one: {error!a:.300}"
 
 
 def _losses(old: Data, new: Data) -> Iterator[str]:

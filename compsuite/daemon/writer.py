@@ -26,7 +26,7 @@ from compsuite.errors import CannotWork
 from compsuite.provenance.folder import LogFolder
 from compsuite.provenance.keys import load_keys
 from compsuite.provenance.ledger import Ledger
-from compsuite.records.record import FORMAT, MALFORMED, Record, new_record
+from compsuite.records.record import FORMAT, Record, new_record
 from compsuite.records.text import as_text
 from compsuite.records.times import now
 from compsuite.state.state import REJECTED
@@ -103,11 +103,7 @@ class Writer:
             self.journal.add_ahead(record)
         recover(self._history, self.inspector, now())
         self.time.start(self.command)
-        try:
-            event = config_event(before, config)
-        except MALFORMED as error:
-            event = REJECTED, f"the last recorded config cannot be compared with this one: {error!a:.300}"
-        if event:
+        if event := config_event(before, config):
             self.recorder.system_event(event[0], self.file, event[1], "startup")
 
     def reload(self, config: Config) -> None:

@@ -1,9 +1,7 @@
 """The state as a file: the checkpoint, and the base file of a prune. Streamed both ways."""
 
 import binascii
-import contextlib
 import itertools
-import struct
 from collections.abc import Iterator
 from typing import IO, Any
 
@@ -134,7 +132,6 @@ class _Loader:
             state.index.roots = {root: binascii.a2b_base64(entry) for root, entry in roots.items()}
         elif line.startswith(b'"deletions":'):
             packed = binascii.a2b_base64(orjson.loads(line.removeprefix(b'"deletions":')))
-            with contextlib.suppress(struct.error):
-                state.index.deletions = Deletions(packed)
+            state.index.deletions = Deletions(packed)
         elif line == b"]}":
             self.complete = True

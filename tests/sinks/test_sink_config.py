@@ -65,6 +65,7 @@ def test_a_bad_secret_is_refused(site, sink, content):
 
 def test_the_config_command_warns_of_each_sink_that_would_not_work(site):
     (site.config.parent / "secret").write_text("json://127.0.0.1:1/TOKEN")
+    (site.config.parent / "secret").chmod(0o600)
     commands = [{"name": name, "type": "command", "argv": [name]} for name in ("true", "no-such-program")]
     site.configure(sinks=[HOOK | {"secret_file": "missing"}, CHAT, *commands])
     done = CliRunner().invoke(app, ["config"])
