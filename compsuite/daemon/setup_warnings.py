@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from compsuite.config.loading import owner_name
+from compsuite.watcher.mounts import remote_type
 
 
 class Setup(NamedTuple):
@@ -60,7 +61,20 @@ def _world_writable(setup: Setup) -> Iterator[str]:
             yield f"{_with_mode(path, found)}, so anyone can replace its files. Run `chmod o-w` on it."
 
 
-_CHECKS: tuple[Callable[[Setup], Iterator[str]], ...] = _open_secrets, _foreign_secrets, _world_writable
+def _shared_log_folder(setup: Setup) -> Iterator[str]:
+    if kind := remote_type(logs := setup.config["logs"]["dir"]):
+        yield (
+            f"{logs} is on a network or FUSE file system ({kind}), where its lock does not keep out a daemon"
+            " on another host. Move the log folder to a local disk."
+        )
+
+
+_CHECKS: tuple[Callable[[Setup], Iterator[str]], ...] = (
+    _open_secrets,
+    _foreign_secrets,
+    _world_writable,
+    _shared_log_folder,
+)
 
 
 def _existing(paths: list[str]) -> Iterator[tuple[str, os.stat_result]]:

@@ -8,7 +8,9 @@ import pytest
 import compsuite
 from compsuite.config.loading import locate
 from compsuite.errors import UsageError
+from compsuite.watcher import mounts
 from tests.report.reading import invoke
+from tests.rules.helpers import command
 
 OTHER = 54321
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root, to give files to another user")
@@ -93,3 +95,11 @@ def test_the_key_of_the_log_folders_owner_is_as_it_should_be(site):
     for path in (site.logs, site.home / "config/seal.key"):
         os.chown(path, OTHER, OTHER)
     assert warnings() == []
+
+
+def test_a_log_folder_on_a_network_file_system_is_warned_of(site, monkeypatch):
+    assert "network" not in command("config").stderr
+    table = site.outside / "mountinfo"
+    table.write_text(f"1 1 8:1 / / rw - ext4 /dev/sda rw\n2 1 0:9 / {site.logs} rw - nfs4 nas:/logs rw\n")
+    monkeypatch.setattr(mounts, "MOUNT_TABLE", str(table))
+    assert f"{site.logs} is on a network or FUSE file system (nfs4)" in command("config").stderr
