@@ -26,6 +26,17 @@ def real_root(root: str) -> str:
     return answers[-1]
 
 
+def under_its_root(typed: str, roots: list[str]) -> str:
+    """A typed path as events spell it. It may have been typed with a root's links resolved."""
+    path = os.path.abspath(typed)
+    if not any(is_within(path, root) for root in roots):
+        real = real_root(path)
+        for root in roots:
+            if is_within(real, place := real_root(root)):
+                return root + real[len(place) :]
+    return path
+
+
 class OwnFiles:
     """The log folder, the key and the sinks' secrets, for a root that comes to lead elsewhere."""
 

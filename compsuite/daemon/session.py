@@ -1,8 +1,11 @@
 """A run without its watcher: the writer, the work beside it, and the requests that it answers."""
 
 import contextlib
+import sys
+from importlib import import_module
 from typing import Self
 
+from compsuite.config.model import Config
 from compsuite.daemon.anchors import Anchors
 from compsuite.daemon.clock import Clock
 from compsuite.daemon.console import Console
@@ -12,6 +15,7 @@ from compsuite.daemon.findings.auditor import Auditor
 from compsuite.daemon.findings.pages import Pages
 from compsuite.daemon.findings.review import Review
 from compsuite.daemon.retention.schedule import Retention
+from compsuite.daemon.roots import LostRoots
 from compsuite.daemon.setup_warnings import setup_warnings
 from compsuite.daemon.sidecar import Sidecar
 from compsuite.daemon.silence import Silence
@@ -38,6 +42,8 @@ class Session:
             for warning in setup_warnings(config.effective(), self._file):
                 self._console.warn(warning)
             transports = load_transports(config, reads)
+            if self._command == "run":
+                _import_ahead(config)
             folder = LogFolder(config.logs.dir)
             stack.callback(folder.release)
             self.writer = writer = Writer(
@@ -50,7 +56,7 @@ class Session:
             self.sidecars: list[Sidecar] = []
             pages = Pages(writer)
             findings = Review(writer, pages), Auditor(writer, pages), pages
-            watching = self.windows, Silence(writer)
+            watching = self.windows, Silence(writer), LostRoots(writer, lambda: self.windows.watcher)
             for sidecar in (self.anchors, self.dispatcher, Retention(writer), *watching, *findings):
                 stack.callback(sidecar.close)
                 self.sidecars.append(sidecar)
@@ -78,3 +84,14 @@ class Session:
         for sidecar in self.sidecars:
             sidecar.stop()
         self.writer.stop()
+
+
+def _import_ahead(config: Config) -> None:
+    """Import what a short run would import only on need. A daemon may outlive its installed package."""
+    modules = ["compsuite.findings.advice", "compsuite.findings.audit", "tomli_w"]
+    if sys.platform == "linux":
+        modules.append("compsuite.watcher.inotify")
+    if any(sink.type == "webhook" for sink in config.sinks):
+        modules += "httpx", "httpcore"
+    for name in modules:
+        import_module(name)

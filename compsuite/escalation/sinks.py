@@ -17,7 +17,10 @@ MAX_CA_BYTES = 4 << 20
 
 def load_transports(config: Config, reads: list[Record]) -> dict[str, Transport]:
     """By name. It reads their files, whose READ records join `reads`, and connects to nothing."""
-    return {sink.name: _transport(sink, reads) for sink in config.sinks}
+    try:
+        return {sink.name: _transport(sink, reads) for sink in config.sinks}
+    except ImportError as error:
+        raise UsageError(f"a sink's code cannot be loaded ({error}). After an upgrade, restart.") from None
 
 
 def sink_doubts(config: Config) -> Iterator[str]:

@@ -1,5 +1,6 @@
 """Testing acceptance criteria. This touches the roots, so it runs in a process of its own."""
 
+import contextlib
 import errno
 import os
 import stat
@@ -17,6 +18,9 @@ from compsuite.records.text import get_name
 from compsuite.state.acceptance import Criterion, criteria_for, key_of
 from compsuite.state.coverage import Coverage
 from compsuite.state.findings import Finding
+from compsuite.watcher.identity import ACCEPTED, why_lost
+from compsuite.watcher.mounts import MountTable
+from compsuite.watcher.worker.volume import describe_volume
 
 _FORBIDDEN_BITS = {"not-setuid": stat.S_ISUID | stat.S_ISGID, "not-world-writable": stat.S_IWOTH}
 
@@ -93,13 +97,17 @@ class Tester:
             raise Unmet(f"only {count} of its {finding.count} Errors are still in the ledger to be tested")
 
     def _require_volume(self, volume: str) -> None:
-        if volume not in self._listable:
-            with os.scandir(volume) as entries:
-                is_empty = next(entries, None) is None
-            known = self.coverage.identity(volume)
-            if is_empty and known and known[1] not in (0, os.stat(volume).st_ino):
-                raise Unmet(f"another, empty folder is in the place of {volume}")
-            self._listable.add(volume)
+        """Raises unless the folder there is one that the watcher would take for the recorded one."""
+        if volume in self._listable:
+            return
+        if (found := describe_volume(nearest(volume, self.roots) or volume, volume)) is None:
+            raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT))
+        if known := self.coverage.identity(volume):
+            with contextlib.closing(MountTable()) as table:
+                table.refresh()
+                if why_lost(volume, known, found, True, table) != ACCEPTED:
+                    raise Unmet(f"another{', empty' * found.is_empty} folder is in the place of {volume}")
+        self._listable.add(volume)
 
     def _test_path(self, test: str, path: str, sha256: str | None) -> None:
         try:

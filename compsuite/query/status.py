@@ -95,7 +95,10 @@ def _problems(status: Status) -> Iterator[str]:
     elif not status["alive"]:
         yield "The daemon is not running. Start the service, or `compsuite run`."
     for root in status["roots"]:
-        yield from (f"{volume} is lost. Mount or restore it." for volume in root["lost"])
+        yield from (
+            f"{volume} is lost. Mount or restore it, or run `compsuite accept-root`."
+            for volume in root["lost"]
+        )
     for sink in status["sinks"]:
         if sink["failing"]:
             yield f"The sink {sink['name']} is failing. `compsuite test-alert` shows its answer."

@@ -96,6 +96,17 @@ def test_a_running_daemon_accepts_a_root_and_only_a_lost_one(site, disks):
     assert lost(site) == [str(site.root)]
 
 
+def test_the_finding_of_a_dropped_mount_is_not_put_right_by_the_uncovered_folder(site, disks):
+    site.write("README.txt")
+    disks.bind(disk := disks.disk("disk", **FILES), site.root)
+    site.scan()
+    disks.unmount(site.root)
+    site.scan()
+    assert "stays ready" in command("drain").stdout
+    disks.bind(disk, site.root)
+    assert "moved to review" in command("drain").stdout
+
+
 def test_a_missing_root_cannot_be_accepted(site):
     site.write("a.txt")
     site.scan()

@@ -86,6 +86,11 @@ class CloseWindow(Request):
     id: str
 
 
+class AcceptRoot(Request):
+    path: str
+    reason: str
+
+
 REQUESTS: dict[str, type[Request]] = {
     "approve": Decision,
     "reject": Decision,
@@ -96,6 +101,7 @@ REQUESTS: dict[str, type[Request]] = {
     "window open": OpenWindow,
     "window close": CloseWindow,
     "test-alert": Request,
+    "accept-root": AcceptRoot,
 }
 
 

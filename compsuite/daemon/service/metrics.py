@@ -64,12 +64,12 @@ class Metrics:
 
     def _open(self, sample: Sample) -> None:
         """A port that is taken is no reason to stop the audit."""
-        from compsuite.daemon.service.exporter import Exporter
-
         try:
+            from compsuite.daemon.service.exporter import Exporter
+
             self._exporter = Exporter(self._writer.config.metrics.address, sample)
             self._writer.console.note("serving metrics", listen=self._listen)
-        except OSError as error:
+        except (OSError, ImportError) as error:
             if not self._retry_at:
                 advice = "free the port or change metrics.listen; it is tried again meanwhile"
                 self._writer.console.note(
