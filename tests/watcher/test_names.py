@@ -123,4 +123,4 @@ def test_a_rename_that_changes_only_the_letter_case_is_one_move(site, backend, e
     append(site.root / "CALL.JSON", " ")
     daemon.until(lambda: site.events(event="modified"))
     daemon.settle()
-    assert site.news() == ["modified Call.json"]
+    assert site.news() == ["config-changed", "modified Call.json"]
