@@ -55,11 +55,29 @@ def test_the_shipped_files_come_from_the_same_source_as_the_printed_ones():
     assert JOB.read_text() == launchd_job(["/usr/local/bin/compsuite"], SYSTEM_CONFIG)
 
 
-def test_systemd_finds_the_shipped_unit_clean_and_confined():
+def test_systemd_finds_the_shipped_unit_clean_and_confined(tmp_path):
     verified = analyze("verify", UNIT)
     assert (verified.returncode, verified.stdout + verified.stderr) == (0, "")
-    scored = analyze("security", "--offline=true", "--threshold=20", UNIT)
+    # systemd leaves some checks out for a unit without default dependencies, which flatters the score.
+    (tmp_path / UNIT.name).write_text(UNIT.read_text().replace("DefaultDependencies=no\n", ""))
+    scored = analyze("security", "--offline=true", "--threshold=20", tmp_path / UNIT.name)
     assert scored.returncode == 0, scored.stdout
+
+
+def test_the_unit_may_take_leases_on_the_files_of_other_users():
+    understood = analyze("verify", UNIT, SYSTEMD_LOG_LEVEL="debug").stdout
+    for setting in ("AmbientCapabilities", "CapabilityBoundingSet"):
+        assert f"{setting}: cap_dac_read_search cap_lease\n" in understood
+
+
+def test_the_boot_does_not_wait_for_the_unit_and_a_shutdown_does(tmp_path):
+    target = tmp_path / "example.target"
+    target.write_text(f"[Unit]\nWants={UNIT.name}\n")
+    understood = analyze("verify", target, UNIT, SYSTEMD_LOG_LEVEL="debug").stdout
+    assert f"Wants: {UNIT.name} " in understood and f"After: {UNIT.name} " not in understood
+    of_unit = understood.partition(f"Unit {UNIT.name}:")[2]
+    for dependency in ("After: basic.target", "Conflicts: shutdown.target", "Before: shutdown.target"):
+        assert dependency in of_unit
 
 
 def test_systemd_reads_awkward_paths_in_the_printed_unit_as_they_were_meant(site):
