@@ -134,13 +134,14 @@ class Daemon:
             self._console.progress(*self.watcher.progress())
 
     def _reload_with_notice(self) -> None:
-        """The notice of a reload's end is that of readiness, so during the first scan none is given."""
-        if self.is_ready:
-            self._console.manager.reloading()
+        """Reload the config and tell systemd. During the start, tell it nothing: READY=1 would end that."""
+        manager = self._console.manager
+        if manager.is_ready:
+            manager.reloading()
         self._reload()
-        if self.is_ready:
+        if manager.is_ready:
             self._flush()
-            self._console.manager.ready(self._status)
+            manager.ready(self._status)
 
     def _reload(self) -> None:
         writer = self.writer

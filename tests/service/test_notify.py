@@ -4,13 +4,23 @@ import signal
 import sys
 import time
 
+import pytest
+
 from compsuite.daemon.console import Console
 from compsuite.daemon.loop import Daemon
 from compsuite.daemon.service.notify import Notifier
 from compsuite.daemon.signals import Signals
+from compsuite.errors import CannotWork, UsageError
 from tests.service.tools import Manager, SmallDisk
 
 AT_EVERY_STEP = 1e-9
+START_WAIT = "compsuite.daemon.service.notify.START_WAIT_SECONDS"
+
+
+@pytest.fixture
+def no_start_wait(monkeypatch):
+    """Makes every replay and first scan a long one."""
+    monkeypatch.setattr(START_WAIT, 0)
 
 
 def notifying(site, manager, signals=None):
@@ -46,7 +56,8 @@ def test_a_whole_life_is_told_and_no_child_inherits_the_socket(site, manager):
     assert "PATH" in seen.read_text() and "NOTIFY_SOCKET" not in seen.read_text()
 
 
-def test_the_first_scan_extends_the_timeout_and_a_reload_does_not_end_it(site, manager):
+def test_the_start_waits_for_a_short_first_scan_and_a_reload_does_not_end_it(site, manager, monkeypatch):
+    monkeypatch.setattr(START_WAIT, 3600)
     site.write("a.txt")
     signals = Signals()
     signals.reload = True
@@ -55,6 +66,52 @@ def test_the_first_scan_extends_the_timeout_and_a_reload_does_not_end_it(site, m
             assert all("EXTEND_TIMEOUT_USEC" in each and "READY" not in each for each in manager.heard())
             daemon.step(0.01)
     assert manager.until("STATUS", "First scan") and len(manager.until("READY")) == 1
+
+
+def test_a_long_first_scan_goes_on_after_the_start_has_ended(site, manager, no_start_wait):
+    site.write("a.txt")
+    signals = Signals()
+    with notifying(site, manager, signals) as daemon:
+        daemon.step(0)
+        [notice] = manager.until("READY")
+        assert notice["STATUS"].startswith("First scan") and not site.ledger(verb="RUN", detail="ready")
+
+        manager.forget()
+        signals.reload = True
+        while not daemon.is_ready:
+            daemon.step(0.01)
+            manager.heard()
+    notices = [key for each in manager.heard() for key in each if key in ("RELOADING", "READY")]
+    assert notices[:2] == ["RELOADING", "READY"]
+    assert manager.heard()[-1]["STATUS"].startswith("Watching 1 entries")
+    assert site.ledger(verb="RUN", detail="ready")
+
+
+def test_a_long_replay_goes_on_after_the_start_has_ended_and_pings(site, manager, no_start_wait):
+    site.scan()
+    (site.logs / ".state.json").unlink()
+    with notifying(site, manager):
+        assert manager.until("READY")[0]["STATUS"].startswith("Replaying")
+    assert all(each["WATCHDOG"] == "1" for each in manager.heard())
+
+
+def test_a_bad_config_or_a_second_daemon_fails_the_start(site, manager, no_start_wait):
+    site.start()
+    with pytest.raises(CannotWork), notifying(site, manager):
+        pass
+    site.config.write_text("not TOML")
+    with pytest.raises(UsageError), notifying(site, manager):
+        pass
+    assert manager.heard() == []
+
+
+def test_a_start_on_a_full_disk_ends_and_the_first_scan_waits_for_room(site, manager):
+    site.write("a.txt")
+    disk = SmallDisk(site, manager.env(), full=True)
+    assert manager.until("READY")[0]["STATUS"].startswith("Not recording")
+    assert not any(note["event"] == "ready" for note in disk.daemon.notes())
+    disk.free()
+    manager.until("STATUS", "Watching 1 entries")
 
 
 def test_each_replayed_commit_extends_the_timeout(site, manager):

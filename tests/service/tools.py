@@ -37,19 +37,17 @@ def free_port():
 
 
 class SmallDisk:
-    """A daemon whose log folder is a tmpfs that only it has mounted."""
+    """A daemon whose log folder is a tmpfs that only it has mounted. With `full` it starts with no room."""
 
-    def __init__(self, site, env=None):
+    def __init__(self, site, env=None, full=False):
         site.logs.mkdir()
-        mount = [
-            "sh",
-            "-c",
-            'mount -t tmpfs -o size=2m tmpfs "$0" && mkdir "$0/logs" && exec "$@"',
-            site.logs,
-        ]
+        fill = 'fallocate -l 2m "$0/filler"' if full else "true"
+        script = f'mount -t tmpfs -o size=2m tmpfs "$0" && mkdir "$0/logs" && {fill} && exec "$@"'
         site.configure(logs={"dir": str(site.logs / "logs")})
         self.daemon = site.spawn(
-            command=[*private_mounts(), *mount, sys.executable, "-m", "compsuite"], env=env
+            command=[*private_mounts(), "sh", "-c", script, site.logs, sys.executable, "-m", "compsuite"],
+            env=env,
+            ready=not full,
         )
         self._site = site
         self._filler = Path(f"/proc/{self.daemon.pid}/root{site.logs}/filler")

@@ -12,6 +12,9 @@ MAX_PULSE_SECONDS = 1.0
 PULSES_PER_WATCHDOG = 4
 EXTEND_TIMEOUT = f"EXTEND_TIMEOUT_USEC={120 * 10**6}"
 MAX_STATUS_CHARACTERS = 500
+# How long a start waits for the replay and the first scan. After that they go on behind READY=1, since a
+# full disk or a hung root can make them endless, and the boot may be waiting for the start.
+START_WAIT_SECONDS = 5.0
 
 
 class Notifier:
@@ -25,7 +28,8 @@ class Notifier:
         self._watchdog = ["WATCHDOG=1"] if watchdog_seconds else []
         self._pause = min(MAX_PULSE_SECONDS, watchdog_seconds / PULSES_PER_WATCHDOG or MAX_PULSE_SECONDS)
         self._due = 0.0
-        self._is_ready = False
+        self._ready_by: float | None = None
+        self.is_ready = False
         self._owes_ready = False
 
     @classmethod
@@ -38,17 +42,26 @@ class Notifier:
         return cls(address, int(period) / 1e6 if is_watched else 0)
 
     def pulse(self, status: Callable[[], str]) -> None:
-        """Say that the work goes on. Call it at every step: it sends only when that is due."""
-        if not self._address or time.monotonic() < self._due:
+        """Say that the work goes on. Call it at every step: it sends only when that is due.
+
+        The first call begins START_WAIT_SECONDS, so make it after the checks that should fail a start.
+        """
+        now = time.monotonic()
+        if not self._address or now < self._due:
             return
-        self._due = time.monotonic() + self._pause
-        phase = ["READY=1"] if self._owes_ready else [] if self._is_ready else [EXTEND_TIMEOUT]
+        self._due = now + self._pause
+        if self._ready_by is None:
+            self._ready_by = now + START_WAIT_SECONDS
+        if not self.is_ready and now >= self._ready_by:
+            self.is_ready = self._owes_ready = True
+        phase = ["READY=1"] if self._owes_ready else [] if self.is_ready else [EXTEND_TIMEOUT]
         text = inert(as_text(status()))[:MAX_STATUS_CHARACTERS]
         if self._send(*phase, *self._watchdog, f"STATUS={text}"):
             self._owes_ready = False
 
     def ready(self, status: Callable[[], str]) -> None:
-        self._is_ready = self._owes_ready = True
+        """End the start, or a reload."""
+        self.is_ready = self._owes_ready = True
         self._due = 0.0
         self.pulse(status)
 
