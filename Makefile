@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test test-lowest soak bench lint compiled
+.PHONY: run test test-lowest test-vm soak bench lint compiled
 
 run: .venv/runtime.stamp
 	exec $(BIN)/compsuite run --init
@@ -11,6 +11,10 @@ test: compiled
 
 test-lowest:
 	$(PYTHON) tests/lowest_bounds.py
+
+# As root. The limit of each test is high, since the first one also builds the guest and installs into it.
+test-vm: .venv/dev.stamp
+	COMPSUITE_VM=1 $(BIN)/pytest -v --timeout 3600 --durations 0 --durations-min 30 tests/vm -k '$(ONLY)'
 
 soak: compiled
 	COMPSUITE_SOAK=1 $(BIN)/pytest -q -n 4 --dist worksteal -rP --show-capture=stdout --timeout 3600 \
