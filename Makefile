@@ -14,7 +14,7 @@ test-lowest:
 
 # As root. The limit of each test is high, since the first one also builds the guest and installs into it.
 test-vm: .venv/dev.stamp
-	COMPSUITE_VM=1 $(BIN)/pytest -v --timeout 3600 --durations 0 --durations-min 30 tests/vm -k '$(ONLY)'
+	COMPSUITE_VM=1 $(BIN)/pytest -v --tb short --timeout 3600 --durations 0 --durations-min 30 tests/vm -k '$(ONLY)'
 
 soak: compiled
 	COMPSUITE_SOAK=1 $(BIN)/pytest -q -n 4 --dist worksteal -rP --show-capture=stdout --timeout 3600 \

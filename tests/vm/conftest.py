@@ -39,5 +39,5 @@ def service(guest):
     began = guest.sh("date +%s").strip()
     yield service
     # pytest shows this only if the test has failed.
-    print(guest.sh(f"journalctl --unit=compsuite --since=@{began} --lines=100 | cut -c -400"))
+    print(guest.sh(f"journalctl --unit=compsuite --since=@{began} --lines=40 | cut -c -300"))
     service.close()

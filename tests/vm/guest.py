@@ -10,7 +10,7 @@ from tests.support.waiting import wait_for
 
 # Generous, since the processor is emulated and the host may be busy.
 TIMEOUT_SECONDS = 300
-POLL_SECONDS = 0.5
+POLL_SECONDS = 1
 SHARE = "/mnt/host"
 # Without address randomisation, qemu translates a library once and not again for each process.
 KERNEL_OPTIONS = "root=/dev/vda rw console=ttyS0 quiet panic=-1 mitigations=off norandmaps"

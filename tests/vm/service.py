@@ -111,8 +111,8 @@ class Service:
         disk = {path: tuple(entry) for path, entry in json.loads(listing).items()}
         try:
             self.guest.until(lambda: replay(self.events()) == disk, "the log to equal the disk", timeout)
-        except AssertionError:
-            assert replay(self.events()) == disk
+        except AssertionError as error:
+            error.add_note(f"Only in one of them: {replay(self.events()).items() ^ disk.items()}")
             raise
 
     def _lines(self, files, fields):

@@ -26,7 +26,9 @@ def test_a_change_of_case_on_exfat_is_one_moved(guest, service):
     guest.sh(f"truncate -s 8M {image}; mkfs.exfat {image}; mount -o uid=writer {image} {service.root}")
     guest.sh(f"echo {{}} >{service.root}/call.json", user="writer")
     service.start()
-    guest.sh(f"cd {service.root}; mv call.json Call.json", user="writer")
+    # To the kernel both names are one file, so the rename has to go through a third.
+    rename = "import os; os.rename('call.json', 'third'); os.rename('third', 'Call.json')"
+    guest.sh(f'cd {service.root}; python3 -c "{rename}"', user="writer")
     assert guest.sh(f"ls {service.root}") == "Call.json\n"
     service.until_event(event="moved")
     # A later event shows that the rename has been dealt with in full.
