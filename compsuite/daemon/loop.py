@@ -146,16 +146,17 @@ class Daemon:
     def _reload(self) -> None:
         writer = self.writer
         reads: list[Record] = []
+        config = reason = None
         try:
             config = read_config(writer.file, reads)
             _check_reloadable(writer.config, config)
             transports = load_transports(config, reads)
         except UsageError as error:
-            config, reason = None, f"{error!s:.2000}. The config in force is unchanged"
-        for read in reads:
+            reason = f"{error!s:.2000}. The config in force is unchanged"
+        for read in writer.with_keyed_hashes(reads, config):
             writer.journal.add(read)
-        if config is None:
-            writer.recorder.system_event("config-invalid", writer.file, reason, "scan")
+        if reason or config is None:
+            writer.recorder.system_event("config-invalid", writer.file, reason or "", "scan")
             return
         writer.reload(config)
         self.watcher.configure(config.watch)

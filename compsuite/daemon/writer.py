@@ -54,7 +54,7 @@ class Writer:
         command: str,
     ) -> None:
         """Take the lock, which the caller releases, and rebuild the state. `reads` has the config's READ."""
-        keys = load_keys(config.seal, reads)
+        self._keys = keys = load_keys(config.seal, reads)
         folder.claim()
         # A lock file can be deleted, but its writer still answers.
         if folder.lock.has_file and is_listening(folder.path):
@@ -99,12 +99,27 @@ class Writer:
             "pid": os.getpid(),
             "command": self.command,
         }
-        for record in (new_record("RUN", None, "start") | about | {"config": config}, *self._reads):
+        reads = self.with_keyed_hashes(self._reads)
+        for record in (new_record("RUN", None, "start") | about | {"config": config}, *reads):
             self.journal.add_ahead(record)
         recover(self._history, self.inspector, now())
         self.time.start(self.command)
         if event := config_event(before, config):
             self.recorder.system_event(event[0], self.file, event[1], "startup")
+
+    def with_keyed_hashes(self, reads: list[Record], new_config: Config | None = None) -> list[Record]:
+        """The READ records, with a keyed hash for each file that holds a password.
+
+        Auditors get the ledger, and a plain hash would let them test guesses.
+        """
+        has_password = self.config.holds_password or (new_config is not None and new_config.holds_password)
+        kinds = ("secret", "config") if has_password else ("secret",)
+        return [
+            read | {"sha256": self._keys.keyed_hash(bytes.fromhex(read["sha256"])), "keyed": True}
+            if read["detail"] in kinds and read["sha256"]
+            else read
+            for read in reads
+        ]
 
     def reload(self, config: Config) -> None:
         event = config_event(self.state.config, config.effective())

@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import hmac
 from typing import NamedTuple
 
 from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
@@ -16,6 +17,7 @@ from compsuite.records.record import Record
 MAX_KEY_BYTES = 16 << 10
 _SIGNATURE = b',"signature":"'
 _END = b'"}\n'
+_KEYED_HASH_LABEL = b"compsuite keyed hash"
 
 
 class Keys(NamedTuple):
@@ -26,6 +28,11 @@ class Keys(NamedTuple):
     def sign(self, unsigned: bytes) -> bytes:
         """Complete a SEAL line that lacks its signature and its closing brace."""
         return unsigned + _SIGNATURE + base64.b64encode(self.private.sign(unsigned)) + _END
+
+    def keyed_hash(self, data: bytes) -> str:
+        """HMAC-SHA-256 under a key derived from the private key. Without that key, no guess can be tested."""
+        key = hmac.digest(self.private.private_bytes_raw(), _KEYED_HASH_LABEL, "sha256")
+        return hmac.digest(key, data, "sha256").hex()
 
 
 def is_signed(line: bytes, key: str) -> bool:

@@ -159,3 +159,24 @@ def test_no_secret_reaches_a_log_or_a_screen(site, hook, caplog, capfd, quick_re
     texts = [caplog.text, shown, *capfd.readouterr(), *daemon.console.alerts]
     texts += [path.read_text() for path in site.logs.rglob("*") if path.is_file()]
     assert not [text for text in texts if "TOKEN" in text or SECRET[6:] in text]
+
+
+def test_the_ledger_has_no_plain_hash_of_a_file_with_a_password(site, hook):
+    urls = site.config.parent / "chat.urls"
+    urls.write_text(f"json://user:1234@127.0.0.1:{hook.server_port}")
+    chat = {"name": "chat", "type": "apprise", "url_file": urls.name}
+    site.configure(sinks=[chat, hook.sink(url=hook.url.replace("//", "//user:1234@"))])
+    plain = {hashlib.sha256(path.read_bytes()).hexdigest() for path in (urls, site.config)}
+    daemon = site.start()
+    daemon.reload()
+    urls.write_text(urls.read_text().replace("1234", "4321"))
+    site.write("run.sh")
+    daemon.settle()
+    daemon.reload()
+    daemon.stop()
+    site.cli("drain", code=None)
+    assert any("claimed_by" in read for read in site.ledger(target=site.config))
+    assert not plain & {record["sha256"] for record in site.ledger()}
+    first, again, changed, *_ = (read["sha256"] for read in site.ledger(target=urls, keyed=True))
+    assert first == again != changed
+    site.cli("verify")

@@ -119,7 +119,7 @@ class Review(Sidecar):
 
     def _hand(self, caller: Caller, request: DrainHand) -> Reply:
         """Recorded before the worker starts. The reply says where to look for a pause from then on."""
-        self._catch_up(_claimed(request.reads, caller))
+        self._catch_up(self.writer.with_keyed_hashes(_claimed(request.reads, caller)))
         if not (finding := self._ready(request.id)):
             return {}
         self._record(act_record("hand", finding, caller, "ready", f"handed to {request.program}"))
@@ -130,7 +130,7 @@ class Review(Sidecar):
 
     def _check_each(self, caller: Caller, request: DrainCheck) -> Iterator[Reply | None]:
         deadline, remark, results = self.writer.clock() + request.seconds, request.remark, []
-        self._catch_up(_claimed(request.reads, caller))
+        self._catch_up(self.writer.with_keyed_hashes(_claimed(request.reads, caller)))
         for id in request.ids:
             if (finding := self._ready(id)) and self.writer.clock() < deadline:
                 problem = yield from self._test(finding, deadline)
