@@ -124,3 +124,19 @@ def test_a_rename_that_changes_only_the_letter_case_is_one_move(site, backend, e
     daemon.until(lambda: site.events(event="modified"))
     daemon.settle()
     assert site.news() == ["config-changed", "modified Call.json"]
+
+
+def test_a_symlink_does_not_wait_for_a_hard_link_whose_writer_closes_it_under_another_name(site):
+    """A rename ties the symlink's name to the hard link, and the kernel reports a close under one name."""
+    site.configure(watch={"backend": "watchdog", "max_wait_seconds": 300})
+    first, current = site.write("first.txt"), site.write("current.txt")
+    daemon = site.start()
+    with first.open("a"):
+        os.link(first, site.root / "second.txt")
+        current.unlink()
+        (site.root / "second.txt").rename(current)
+        current.rename(site.root / "old.txt")
+        current.symlink_to("old.txt")
+        daemon.until(lambda: site.ledger(verb="READ", detail="probe"), "the open file to be noticed")
+    daemon.settle()
+    assert site.replayed()[str(current)][:2] == ("symlink", "old.txt")
