@@ -13,7 +13,7 @@ from compsuite.findings.page import in_words
 from compsuite.findings.records import Ledger
 from compsuite.paths.tree import is_within, nearest
 from compsuite.provenance import read_file
-from compsuite.records.record import Position, Record, read_record
+from compsuite.records.record import Record, read_record
 from compsuite.records.text import get_name
 from compsuite.state.acceptance import Criterion, criteria_for, key_of
 from compsuite.state.coverage import Coverage
@@ -86,7 +86,7 @@ class Tester:
         if finding.confidence != "observed":
             raise Unmet("it has more criteria than are kept, so a person must decide")
         seen, count = set(finding.criteria), 0
-        for record in self.ledger.errors(Position(*finding.after)):
+        for record in self.ledger.errors(finding.after):
             if record["detail"] == finding.rule and is_within(record["target"], finding.root):
                 count += 1
                 for wanted in criteria_for(record["event"], finding.objection):

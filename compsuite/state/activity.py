@@ -35,12 +35,6 @@ class Activity:
     last_error_ts: str = ""
     """When the last Error was committed, by whichever run."""
 
-    @classmethod
-    def restore(cls, saved: dict[str, Any]) -> "Activity":
-        days = {day: Day(**tally) for day, tally in saved["days"].items()}
-        parts: dict[str, Any] = {"window": Window(**saved["window"]), "days": days}
-        return cls(**saved | parts)
-
     def apply(self, commit: Commit, escalations_length: int) -> None:
         """`escalations_length` is that of `escalations.log` before this commit's lines."""
         self.window.started = self.window.started or commit.ts

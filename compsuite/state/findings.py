@@ -41,7 +41,7 @@ class Finding:
     rule: str
     root: str
     created: str
-    after: list[Any]
+    after: Position
     """The position before the commit that opened it."""
     objection: Objection = "other"
     title: str = ""
@@ -109,14 +109,6 @@ class Board:
     rules: dict[str, Sequence[Any]] = field(default_factory=dict)
     """Each Error rule's owner and objection."""
 
-    @classmethod
-    def restore(cls, saved: dict[str, Any]) -> "Board":
-        parts: dict[str, Any] = {
-            "open": {key: Finding(**finding) for key, finding in saved["open"].items()},
-            "closed": [Finding(**finding) for finding in saved["closed"]],
-        }
-        return cls(**saved | parts)
-
     def __iter__(self) -> Iterator[Finding]:
         yield from self.open.values()
         yield from self.closed
@@ -155,7 +147,7 @@ class Board:
         finding = self.open_for(rule, root)
         if finding is None:
             owner, objection = self.rules.get(rule, _UNKNOWN_RULE)
-            finding = Finding(finding_id(ts, record["action_id"]), rule, root, ts, list(before), objection)
+            finding = Finding(finding_id(ts, record["action_id"]), rule, root, ts, before, objection)
             finding.title, finding.owner = f"{rule} in {root}", owner or self.owner
             finding.priority = "critical" if event["event"] == "system" else "high"
             self._open(finding)
@@ -173,7 +165,7 @@ class Board:
             self.audit |= {key: record[key] for key in _AUDIT_FIELDS if key in record}
             self.audit_is_due = False
         elif act == "file":
-            finding = Finding(record["finding"], record["rule"], record["root"], ts, list(before))
+            finding = Finding(record["finding"], record["rule"], record["root"], ts, before)
             finding.owner, finding.priority, finding.confidence = self.owner, record["priority"], "inferred"
             finding = self._open(finding)
             finding.title = record["title"]

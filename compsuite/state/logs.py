@@ -53,9 +53,6 @@ class Logs:
     checkpoint_bytes: int = 0
     checkpoint_reported: bool = False
 
-    def __post_init__(self) -> None:
-        self.recent = [Append(*append) for append in self.recent]
-
     def apply_write(self, record: Record) -> None:
         if append := append_of(record):
             self.lengths[append.log] = append.offset + append.size

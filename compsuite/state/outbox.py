@@ -1,7 +1,7 @@
 """What each sink is still owed. The Errors themselves stay in the ledger; this is their count and place."""
 
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from compsuite.records.record import Commit, Record
 
@@ -34,9 +34,6 @@ class Queue:
     retry_size: int = 0
     """How many Errors the message held that is to be tried again."""
 
-    def __post_init__(self) -> None:
-        self.next = Place(*self.next)
-
     def apply_write(self, record: Record) -> None:
         if record["detail"] == "lost":
             self.backlog, self.retry_size = max(0, self.backlog - record["lost"]), 0
@@ -55,10 +52,6 @@ class Queue:
 @dataclass
 class Outbox:
     sinks: dict[str, Queue] = field(default_factory=dict)
-
-    @classmethod
-    def restore(cls, saved: dict[str, Any]) -> "Outbox":
-        return cls({name: Queue(**queue) for name, queue in saved["sinks"].items()})
 
     def apply(self, commit: Commit) -> None:
         """A commit's Errors are owed to the sinks that are configured at its end."""

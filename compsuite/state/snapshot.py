@@ -9,16 +9,10 @@ import orjson
 
 from compsuite.provenance import Reading, read_file
 from compsuite.records.record import FORMAT, MALFORMED, Position
-from compsuite.records.text import dumps, get_name, inert, put_name
-from compsuite.state.activity import Activity
-from compsuite.state.coverage import Coverage
-from compsuite.state.findings import Board
+from compsuite.records.text import dumps, get_name, put_name
+from compsuite.state.codec import POSITION, decode_state, encode_state
 from compsuite.state.index import Deletions
-from compsuite.state.logs import Logs
-from compsuite.state.outbox import Outbox
-from compsuite.state.pace import Pace
 from compsuite.state.state import State
-from compsuite.state.windows import Windows
 
 ENTRIES_PER_LINE = 2000
 MAX_LINE_BYTES = 64 << 20
@@ -27,24 +21,11 @@ MAX_LINE_BYTES = 64 << 20
 def snapshot_lines(state: State, header_fields: dict[str, Any] | None = None) -> Iterator[bytes]:
     header = {
         "format": FORMAT,
-        "through": state.position._asdict(),
+        "through": POSITION.encode(state.position),
         "summary": {"ts": state.activity.last_ts, "entries": len(state.index)},
     }
     yield dumps(header | (header_fields or {}))[:-1] + b",\n"
-    unreadable: dict[str, Any] = {}
-    put_name(unreadable, "paths", "\0".join(sorted(state.index.unreadable)))
-    parts = {
-        "config": state.config,
-        "coverage": state.coverage,
-        "logs": state.logs,
-        "activity": state.activity,
-        "outbox": state.outbox,
-        "pace": state.pace,
-        "windows": state.windows,
-        "findings": state.findings,
-    }
-    saved = inert(orjson.dumps(parts | {"unreadable": unreadable}, default=list).decode())
-    yield f'"state":{saved},\n'.encode()
+    yield b'"state":%b,\n' % dumps(encode_state(state))
     roots = {root: _base64(packed) for root, packed in state.index.roots.items()}
     yield b'"roots":%b,\n' % dumps(roots)
     yield b'"deletions":%b,\n"index":[' % dumps(_base64(state.index.deletions.pack()))
@@ -110,23 +91,14 @@ class _Loader:
         elif line.startswith(b'{"format":'):
             self.header = orjson.loads(line + b"}")
             through = self.header["through"]
-            state.position = Position(**through)
+            state.position = POSITION.decode(through)
             if (
                 list(map(type, state.position)) != list(map(type, Position()))
                 or not 0 <= through["offset"] < 2**53
             ):
                 raise TypeError
         elif line.startswith(b'"state":'):
-            saved = orjson.loads(line.removeprefix(b'"state":'))
-            state.config = saved["config"]
-            state.coverage = Coverage(**saved["coverage"])
-            state.logs = Logs(**saved["logs"])
-            state.activity = Activity.restore(saved["activity"])
-            state.outbox = Outbox.restore(saved["outbox"])
-            state.pace = Pace(**saved["pace"])
-            state.windows = Windows(**saved["windows"])
-            state.findings = Board.restore(saved["findings"])
-            state.index.unreadable = set(filter(None, get_name(saved["unreadable"], "paths").split("\0")))
+            decode_state(orjson.loads(line.removeprefix(b'"state":')), self.header["format"], state)
         elif line.startswith(b'"roots":'):
             roots = orjson.loads(line.removeprefix(b'"roots":'))
             state.index.roots = {root: binascii.a2b_base64(entry) for root, entry in roots.items()}

@@ -1,0 +1,190 @@
+"""The stored form of the state: the `state` object of a checkpoint or a base file.
+
+Every stored key is spelled out here, beside the attribute that it fills. So an attribute can be renamed,
+but a key never can: a base file stands for days that are gone, and cannot be written again. To store
+something new, add a key and give its attribute a default, which older files then get.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from compsuite.records.record import FORMAT, Position
+from compsuite.records.text import get_name, put_name
+from compsuite.state.activity import Activity
+from compsuite.state.coverage import Coverage
+from compsuite.state.findings import Board, Finding
+from compsuite.state.logs import Append, Logs
+from compsuite.state.outbox import Outbox, Place, Queue
+from compsuite.state.pace import Pace
+from compsuite.state.state import State
+from compsuite.state.tallies import Day, Window
+from compsuite.state.windows import Windows
+
+
+class Codec(NamedTuple):
+    """Converts one kind of value to plain JSON data, and back."""
+
+    encode: Callable[[Any], Any]
+    decode: Callable[[Any], Any]
+
+
+_PLAIN = Codec(lambda value: value, lambda stored: stored)
+
+
+def _object(kind: Callable[..., Any], /, **keys: str | tuple[str, Codec]) -> Codec:
+    """An instance, stored as a JSON object. Each key names its attribute, and any codec for it."""
+    fields = {key: (field, _PLAIN) if isinstance(field, str) else field for key, field in keys.items()}
+    return Codec(
+        lambda value: {key: codec.encode(getattr(value, name)) for key, (name, codec) in fields.items()},
+        lambda stored: kind(**{fields[key][0]: fields[key][1].decode(item) for key, item in stored.items()}),
+    )
+
+
+def _array(kind: Callable[..., Any], *attributes: str) -> Codec:
+    """An instance, stored as a JSON array of these attributes."""
+    return Codec(
+        lambda value: [getattr(value, name) for name in attributes],
+        lambda stored: kind(**dict(zip(attributes, stored, strict=True))),
+    )
+
+
+def _list_of(item: Codec) -> Codec:
+    return Codec(lambda value: [*map(item.encode, value)], lambda stored: [*map(item.decode, stored)])
+
+
+def _dict_of(item: Codec) -> Codec:
+    return Codec(
+        lambda value: {key: item.encode(each) for key, each in value.items()},
+        lambda stored: {key: item.decode(each) for key, each in stored.items()},
+    )
+
+
+POSITION = _object(Position, day="day", offset="offset", line="line", commit="commit", hash="hash", key="key")
+
+_COVERAGE = _object(
+    Coverage,
+    baselined="baselined",
+    was_ignored="was_ignored",
+    volumes="volumes",
+    lost="lost",
+    at_watch_limit="at_watch_limit",
+    rehashed_through="rehashed_through",
+)
+_LOGS = _object(
+    Logs,
+    lengths="lengths",
+    ledger_lengths="ledger_lengths",
+    recent=("recent", _list_of(_array(Append, "log", "offset", "size", "sha256"))),
+    known_breaks="known_breaks",
+    spoiled="spoiled",
+    base="base",
+    checkpoint="checkpoint",
+    checkpoint_bytes="checkpoint_bytes",
+    checkpoint_reported="checkpoint_reported",
+)
+_PERIOD = _object(
+    Window,
+    started="started",
+    actions="actions",
+    severities="severities",
+    rules="rules",
+    paths="paths",
+    failures="failures",
+    escalations="escalations",
+    escalations_offset="escalations_offset",
+    errors_digest="errors_digest",
+    covered="covered",
+)
+_DAY = _object(
+    Day, severities="severities", rules="rules", gaps="gaps", more_gaps="more_gaps", covered="covered"
+)
+_ACTIVITY = _object(
+    Activity,
+    last_ts="last_ts",
+    command="command",
+    watcher="watcher",
+    watched_ts="watched_ts",
+    watcher_stopped="watcher_stopped",
+    stopped="stopped",
+    reflections="reflections",
+    window=("window", _PERIOD),
+    earlier="earlier",
+    days=("days", _dict_of(_DAY)),
+    lost_since="lost_since",
+    day_ahead="day_ahead",
+    last_error_ts="last_error_ts",
+)
+_QUEUE = _object(
+    Queue,
+    backlog="backlog",
+    failing="failing",
+    reported="reported",
+    next=("next", _array(Place, "day", "offset", "commit", "skip")),
+    retry_size="retry_size",
+)
+_FINDING = _object(
+    Finding,
+    id="id",
+    rule="rule",
+    root="root",
+    created="created",
+    after=("after", _array(Position, "day", "offset", "line", "commit", "hash", "key")),
+    objection="objection",
+    title="title",
+    owner="owner",
+    priority="priority",
+    confidence="confidence",
+    status="status",
+    updated="updated",
+    count="count",
+    unchecked="unchecked",
+    citations="citations",
+    criteria="criteria",
+    has_more_criteria="has_more_criteria",
+    history="history",
+    tried="tried",
+    revision="revision",
+    written="written",
+)
+_BOARD = _object(
+    Board,
+    open=("open", _dict_of(_FINDING)),
+    closed=("closed", _list_of(_FINDING)),
+    forgotten="forgotten",
+    paused="paused",
+    audit="audit",
+    audit_is_due="audit_is_due",
+    roots="roots",
+    logs="logs",
+    owner="owner",
+    rules="rules",
+)
+
+# For each format version: the keys of the `state` object, each with its attribute of `State` and its codec.
+_VERSIONS: dict[int, dict[str, tuple[str, Codec]]] = {
+    1: {
+        "config": ("config", _PLAIN),
+        "coverage": ("coverage", _COVERAGE),
+        "logs": ("logs", _LOGS),
+        "activity": ("activity", _ACTIVITY),
+        "outbox": ("outbox", _object(Outbox, sinks=("sinks", _dict_of(_QUEUE)))),
+        "pace": ("pace", _object(Pace, bursts="bursts", feeds="feeds")),
+        "windows": ("windows", _object(Windows, open="open", ended="ended")),
+        "findings": ("findings", _BOARD),
+    }
+}
+
+
+def encode_state(state: State) -> dict[str, Any]:
+    """The `state` object in the current format. The index is not in it: `snapshot.py` streams that."""
+    stored = {key: codec.encode(getattr(state, name)) for key, (name, codec) in _VERSIONS[FORMAT].items()}
+    stored["unreadable"] = {}
+    put_name(stored["unreadable"], "paths", "\0".join(sorted(state.index.unreadable)))
+    return stored
+
+
+def decode_state(stored: dict[str, Any], version: int, state: State) -> None:
+    """Fill `state` from a `state` object. Raises one of MALFORMED for an unknown version, key or shape."""
+    for key, (name, codec) in _VERSIONS[version].items():
+        setattr(state, name, codec.decode(stored[key]))
+    state.index.unreadable = set(filter(None, get_name(stored["unreadable"], "paths").split("\0")))

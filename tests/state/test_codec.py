@@ -1,0 +1,58 @@
+"""The stored form of the state is fixed by the codec, whatever the attributes are called."""
+
+import dataclasses
+import json
+from pathlib import Path
+
+import pytest
+
+from compsuite.state.codec import decode_state, encode_state
+from compsuite.state.state import State
+
+SAMPLE = Path(__file__).parents[1] / "fixtures/format-1/logs"
+SNAPSHOTS = [SAMPLE / ".state.json", SAMPLE / "provenance/base-2026-01-02.json"]
+
+
+def decoded(stored, version=1):
+    decode_state(stored, version, state := State())
+    return state
+
+
+def dataclasses_in(value):
+    if dataclasses.is_dataclass(value):
+        yield value
+        value = vars(value)
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from dataclasses_in(item)
+
+
+@pytest.mark.parametrize("file", SNAPSHOTS, ids=lambda file: file.name)
+def test_what_the_first_release_wrote_is_written_back_with_only_the_added_keys(file):
+    stored = json.loads(file.read_text())["state"]
+    again = json.loads(json.dumps(encode_state(decoded(stored))))
+    assert again["activity"].pop("last_error_ts") == ""
+    assert again == stored
+
+
+def test_every_attribute_of_the_state_is_stored():
+    state = decoded(json.loads(SNAPSHOTS[0].read_text())["state"])
+    parts = list(dataclasses_in(vars(state)))
+    assert len({type(part) for part in parts}) >= 11
+    for part in parts:
+        for field in dataclasses.fields(part):
+            value = getattr(part, field.name)
+            delattr(part, field.name)
+            with pytest.MonkeyPatch.context() as patch, pytest.raises(AttributeError):
+                patch.delattr(type(part), field.name, raising=False)
+                encode_state(state)
+            setattr(part, field.name, value)
+
+
+def test_an_unknown_version_or_key_is_refused():
+    stored = json.loads(SNAPSHOTS[0].read_text())["state"]
+    with pytest.raises(LookupError):
+        decoded(stored, version=2)
+    stored["logs"]["unheard_of"] = 1
+    with pytest.raises(LookupError):
+        decoded(stored)
