@@ -11,7 +11,7 @@ def test_alert(config: ConfigOption = None, json: JsonOption = False) -> None:
     Example: compsuite test-alert -c /etc/compsuite/compsuite.toml
     """
     from compsuite.config.loading import locate
-    from compsuite.daemon.control.client import request
+    from compsuite.control.client import request
     from compsuite.records.text import dumps, inert
 
     reply = request(locate(config), "test-alert", {}, needs_ledger=False)

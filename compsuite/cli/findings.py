@@ -115,7 +115,7 @@ def audit(
     Example: compsuite audit --max-groups 5
     """
     from compsuite.daemon.findings.auditor import AUDIT_SECONDS
-    from compsuite.daemon.recovery.onlooker import ledger_folder
+    from compsuite.state.load import ledger_folder
 
     logs = ledger_folder(log_folder(config, None))
     try:
@@ -132,7 +132,7 @@ def audit(
 
 def _request(config: str | None, name: str, patience: float = 0, **arguments: Any) -> dict[str, Any]:
     from compsuite.config.loading import locate
-    from compsuite.daemon.control.client import ANSWER_SECONDS, request
+    from compsuite.control.client import ANSWER_SECONDS, request
 
     return request(locate(config), name, arguments, patience + ANSWER_SECONDS)
 
@@ -143,12 +143,12 @@ def _id(typed: str) -> str:
 
 
 def _list(config: str | None, logs: str | None, wanted: list[Status], json: bool, if_none: str) -> None:
-    from compsuite.daemon.recovery.onlooker import ledger_folder, public_keys, recorded_state
     from compsuite.findings.page import front_matter
     from compsuite.query.commits import starts_at_the_beginning
     from compsuite.query.output import answering
     from compsuite.records.text import dumps, inert
     from compsuite.state.findings import PRIORITIES
+    from compsuite.state.load import ledger_folder, public_keys, recorded_state
 
     trusted = public_keys(config_from(config).seal, []) if logs is None else None
     folder = ledger_folder(log_folder(config, logs))

@@ -78,7 +78,7 @@ def accept_root(
     from compsuite.cli.printing import show
     from compsuite.config.loading import locate
     from compsuite.config.placement import under_its_root
-    from compsuite.daemon.control.client import request
+    from compsuite.control.client import request
     from compsuite.records.text import as_text
 
     path = as_text(under_its_root(path, config_from(config).watch.roots))

@@ -34,7 +34,7 @@ def open_window(
     Example: compsuite window open --paths 'outputs/tools/**' --minutes 30 --reason "Release 4.2"
     """
     from compsuite.config.loading import locate
-    from compsuite.daemon.control.client import request
+    from compsuite.control.client import request
     from compsuite.daemon.windows import checked_request
 
     # Checked here too, so that a mistake does not start a run.
@@ -56,7 +56,7 @@ def close_window(
     Example: compsuite window close 6f1c0b52
     """
     from compsuite.config.loading import locate
-    from compsuite.daemon.control.client import request
+    from compsuite.control.client import request
 
     closed = request(locate(config), "window close", {"id": window})
     print(f"Closed the window {closed['id']}.")
@@ -73,8 +73,8 @@ def list_windows(
 
     Example: compsuite window list --all --json
     """
-    from compsuite.daemon.recovery.onlooker import ledger_folder, public_keys, recorded_state
     from compsuite.records.times import now
+    from compsuite.state.load import ledger_folder, public_keys, recorded_state
     from compsuite.state.windows import status_of
 
     if logs is None:

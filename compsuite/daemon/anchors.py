@@ -3,9 +3,9 @@
 import threading
 from collections import deque
 
-from compsuite.daemon.sidecar import Sidecar
-from compsuite.daemon.writer import Writer
+from compsuite.journal.writer import Writer
 from compsuite.programs import run_program
+from compsuite.services import Sidecar
 
 TIMEOUT_SECONDS = 30
 CLOSE_SECONDS = 2

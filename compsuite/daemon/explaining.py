@@ -10,7 +10,6 @@ from compsuite.classifier.explanation import Explainer
 from compsuite.classifier.planned import Cover
 from compsuite.config.model import Config
 from compsuite.config.placement import real_root
-from compsuite.daemon.recovery.onlooker import public_keys, recorded_state
 from compsuite.errors import UsageError
 from compsuite.paths.patterns import Patterns
 from compsuite.paths.tree import is_within, nearest, parent_of
@@ -19,6 +18,7 @@ from compsuite.records.entry import Entry, entry_fields
 from compsuite.records.events import FILE_EVENTS
 from compsuite.records.text import put_name
 from compsuite.records.times import SECOND_NS
+from compsuite.state.load import public_keys, recorded_state
 from compsuite.state.state import State
 from compsuite.watcher.facts import standing_facts
 from compsuite.watcher.worker.sniffing import Sniffer

@@ -7,20 +7,20 @@ from typing import Any
 
 from compsuite.classifier.classifier import Classifier
 from compsuite.classifier.silence import silences
+from compsuite.config.changes import config_event
 from compsuite.config.model import Config
-from compsuite.daemon.changes import config_event
-from compsuite.daemon.clock import Clock
 from compsuite.daemon.console import Console
 from compsuite.daemon.loop import BUSY_WAIT_SECONDS, PROGRESS_AFTER_SECONDS
-from compsuite.daemon.recovery.onlooker import public_keys, recorded_state
 from compsuite.daemon.signals import Signals
 from compsuite.errors import CannotWork
 from compsuite.provenance.inputs import read_config
 from compsuite.records.events import Equivalent, Event, system_event
 from compsuite.records.record import Record, new_record
 from compsuite.records.severity import Severity
+from compsuite.state.load import public_keys, recorded_state
 from compsuite.state.state import State
 from compsuite.state.tallies import MAX_EXAMPLES
+from compsuite.timers import Clock
 from compsuite.watcher.pool import Pool
 from compsuite.watcher.watcher import Watcher
 

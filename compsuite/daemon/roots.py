@@ -3,15 +3,15 @@
 import contextlib
 from collections.abc import Callable, Iterator
 
-from compsuite.daemon.aside import Aside
-from compsuite.daemon.control.callers import Caller
-from compsuite.daemon.control.requests import AcceptRoot
-from compsuite.daemon.sidecar import Handler, Reply, Sidecar
-from compsuite.daemon.writer import Writer
+from compsuite.control.callers import Caller
+from compsuite.control.requests import AcceptRoot
 from compsuite.errors import CannotWork, UsageError
+from compsuite.jobs import Aside
+from compsuite.journal.writer import Writer
 from compsuite.paths.tree import nearest
 from compsuite.records.record import new_record
 from compsuite.records.text import as_text
+from compsuite.services import Handler, Reply, Sidecar
 from compsuite.watcher.volumes import Volumes
 from compsuite.watcher.watcher import Watcher
 from compsuite.watcher.worker.volume import Found, describe_volume

@@ -6,10 +6,9 @@ from importlib import import_module
 from typing import Self
 
 from compsuite.config.model import Config
+from compsuite.control.server import ControlServer
 from compsuite.daemon.anchors import Anchors
-from compsuite.daemon.clock import Clock
 from compsuite.daemon.console import Console
-from compsuite.daemon.control.server import ControlServer
 from compsuite.daemon.delivery.dispatcher import Dispatcher
 from compsuite.daemon.findings.auditor import Auditor
 from compsuite.daemon.findings.pages import Pages
@@ -17,14 +16,15 @@ from compsuite.daemon.findings.review import Review
 from compsuite.daemon.retention.schedule import Retention
 from compsuite.daemon.roots import LostRoots
 from compsuite.daemon.setup_warnings import setup_warnings
-from compsuite.daemon.sidecar import Sidecar
 from compsuite.daemon.silence import Silence
 from compsuite.daemon.windows import WindowDesk
-from compsuite.daemon.writer import Writer
 from compsuite.escalation.sinks import load_transports
+from compsuite.journal.writer import Writer
 from compsuite.provenance.folder import LogFolder
 from compsuite.provenance.inputs import read_config
 from compsuite.records.record import Record
+from compsuite.services import Sidecar
+from compsuite.timers import Clock
 
 
 class Session:

@@ -3,7 +3,7 @@
 import time
 
 from compsuite.classifier.silence import silences
-from compsuite.daemon.sidecar import Sidecar
+from compsuite.services import Sidecar
 
 
 class Silence(Sidecar):

@@ -7,14 +7,14 @@ from typing import Any
 
 from compsuite.classifier.doubts import slip_in
 from compsuite.config.model import Config
-from compsuite.daemon.control.callers import Caller
-from compsuite.daemon.control.requests import CloseWindow, OpenWindow
-from compsuite.daemon.sidecar import Handler, Pending, Reply, Sidecar
+from compsuite.control.callers import Caller
+from compsuite.control.requests import CloseWindow, OpenWindow
 from compsuite.errors import UsageError
 from compsuite.paths.patterns import compile_pattern
 from compsuite.paths.tree import nearest, parent_of
 from compsuite.records.record import new_record
 from compsuite.records.times import SECOND_NS, now, timestamp
+from compsuite.services import Handler, Pending, Reply, Sidecar
 from compsuite.state.windows import CLOSE, MAX_OPEN_WINDOWS, OPEN, Planned, status_of
 from compsuite.watcher.watcher import Watcher
 

@@ -17,7 +17,7 @@ class Ledger(NamedTuple):
     def commits(self, after: Position) -> Iterator[tuple[Position, Commit]]:
         """Each with the position before it. If that day is pruned, from the first that is left."""
         # Imported late: the keys' library takes longer to load than most tests of criteria take.
-        from compsuite.provenance.commits import CommitReader
+        from compsuite.provenance.reader import CommitReader
 
         folder = LogFolder(self.logs)
         first = min(folder.ledger_days(), default="")

@@ -4,8 +4,8 @@ import hashlib
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from compsuite.provenance.commits import line_start, parse_line
 from compsuite.provenance.folder import LogFolder
+from compsuite.provenance.reader import line_start, parse_line
 from compsuite.query.days import days_for
 from compsuite.query.lines import Lines
 from compsuite.query.notices import Notices

@@ -5,8 +5,8 @@ import os
 import re
 
 from compsuite.errors import CannotWork
-from compsuite.provenance.commits import parse_line
 from compsuite.provenance.folder import LogFolder
+from compsuite.provenance.reader import parse_line
 from compsuite.query.lines import Lines
 from compsuite.query.notices import Notices
 from compsuite.records import layout

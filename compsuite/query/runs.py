@@ -7,8 +7,8 @@ from typing import Any
 
 import orjson
 
-from compsuite.provenance.commits import parse_line
 from compsuite.provenance.folder import LogFolder
+from compsuite.provenance.reader import parse_line
 from compsuite.query.days import last_pruned_day
 from compsuite.query.lines import Lines
 from compsuite.query.notices import Notices

@@ -3,8 +3,8 @@
 import contextlib
 import zlib
 
-from compsuite.provenance.commits import parse_line
 from compsuite.provenance.folder import LogFolder
+from compsuite.provenance.reader import parse_line
 from compsuite.query.lines import Lines
 from compsuite.query.notices import Notices
 from compsuite.records import layout

@@ -7,8 +7,8 @@ after the period, since a decision comes later than its Errors.
 from collections import Counter
 from collections.abc import Sequence
 
-from compsuite.provenance.commits import CommitReader
 from compsuite.provenance.folder import LogFolder
+from compsuite.provenance.reader import CommitReader
 from compsuite.query.days import last_pruned_day
 from compsuite.records.record import MALFORMED, Commit, Position
 from compsuite.records.shapes import Rejected

@@ -7,10 +7,10 @@ import subprocess
 import pytest
 
 from compsuite import CannotWork
-from compsuite.daemon import writer
 from compsuite.daemon.console import Console
 from compsuite.daemon.loop import Daemon
 from compsuite.daemon.signals import Signals
+from compsuite.journal import writer
 from tests.support.daemons import COMMAND
 from tests.support.waiting import wait_for
 

@@ -1,4 +1,4 @@
-from compsuite.daemon import recorder
+from compsuite.journal import recorder
 
 
 def reflections(site):

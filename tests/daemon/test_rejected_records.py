@@ -4,7 +4,6 @@ import json
 
 import pytest
 
-from compsuite.daemon.recovery.onlooker import recorded_state
 from compsuite.provenance.folder import LogFolder
 from compsuite.provenance.inputs import read_config
 from compsuite.provenance.keys import load_keys
@@ -12,6 +11,7 @@ from compsuite.provenance.ledger import Ledger, body_of
 from compsuite.query.status import read_status
 from compsuite.records.record import new_record
 from compsuite.records.times import now
+from compsuite.state.load import recorded_state
 from compsuite.state.snapshot import snapshot_lines
 from tests.findings.board import assert_sound, listed, on, run
 from tests.report.reading import invoke, report

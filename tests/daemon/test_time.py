@@ -5,7 +5,7 @@ import sys
 
 from freezegun import freeze_time
 
-from compsuite.daemon import timewatch
+from compsuite.journal import time_events
 from tests.support.faults import Injector
 
 
@@ -58,25 +58,25 @@ def test_the_gap_of_a_lost_root_ends_when_it_leaves_the_config(site):
 
 def test_a_daemon_that_stood_still_reports_the_gap(site, monkeypatch):
     daemon = site.start()
-    daemon.daemon.writer.clock._raw -= 2 * timewatch.GAP_SECONDS
+    daemon.daemon.writer.clock._raw -= 2 * time_events.GAP_SECONDS
     daemon.step()
     assert "coverage-gap" in site.news()
 
 
 def test_a_long_wait_for_room_is_not_taken_for_standing_still(site, monkeypatch):
-    monkeypatch.setattr(timewatch, "STEP_SECONDS", float("inf"))
+    monkeypatch.setattr(time_events, "STEP_SECONDS", float("inf"))
     daemon = site.start()
     daemon.idle()
     with Injector("ENOSPC", at=1, length=10**6):
         site.write("a.txt")
         daemon.until(lambda: daemon.console.alerts)
         for _ in range(4):
-            daemon.daemon.writer.clock._raw -= timewatch.GAP_SECONDS / 2
+            daemon.daemon.writer.clock._raw -= time_events.GAP_SECONDS / 2
             daemon.step()
     daemon.settle()
     daemon.idle()
     assert site.news() == ["log-unwritable", "created a.txt"]
-    assert site.events()[0]["gap_seconds"] > timewatch.GAP_SECONDS
+    assert site.events()[0]["gap_seconds"] > time_events.GAP_SECONDS
 
 
 def test_the_heartbeat_is_published_and_is_no_action(site):

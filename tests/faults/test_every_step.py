@@ -9,7 +9,7 @@ import pytest
 from freezegun import freeze_time
 
 from compsuite import CannotWork
-from compsuite.daemon import stall
+from compsuite.journal import outage
 from tests.support.faults import Injector, restored
 from tests.support.invariants import SOAK, check_invariants
 
@@ -17,7 +17,7 @@ from tests.support.invariants import SOAK, check_invariants
 @pytest.fixture
 def site(site, monkeypatch):
     """With a run behind it, and changes for the next one to find."""
-    monkeypatch.setattr(stall, "RETRY_SECONDS", 0)
+    monkeypatch.setattr(outage, "RETRY_SECONDS", 0)
     site.configure(watch={"roots": [str(site.root)]})
     for name in ("edited.txt", "deleted.txt", "moved.sh"):
         site.write(name, name)

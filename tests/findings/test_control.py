@@ -5,8 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from compsuite.daemon.control.address import address
-from compsuite.daemon.control.client import request
+from compsuite.control.address import address
+from compsuite.control.client import request
 from tests.support.waiting import wait_for
 
 

@@ -10,9 +10,9 @@ import stat
 
 import pytest
 
-from compsuite.daemon.control import callers
-from compsuite.daemon.control.address import address
-from compsuite.daemon.control.client import request
+from compsuite.control import callers
+from compsuite.control.address import address
+from compsuite.control.client import request
 from compsuite.errors import CannotWork, UsageError
 from compsuite.records.record import read_record
 from tests.findings.board import assert_sound, beside, file_of, only, run

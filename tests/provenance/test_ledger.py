@@ -10,7 +10,7 @@ from pathlib import Path
 
 from cryptography.hazmat.primitives.serialization import load_pem_public_key
 
-from compsuite.daemon import journal
+from compsuite.journal import commit
 
 
 def two_runs(site):
@@ -66,7 +66,7 @@ def test_the_formats_page_lists_every_field(site):
 
 
 def test_a_large_batch_is_split_but_never_between_an_error_and_its_escalation(site, monkeypatch):
-    monkeypatch.setattr(journal, "COMMIT_BYTES", 1000)
+    monkeypatch.setattr(commit, "COMMIT_BYTES", 1000)
     for number in range(20):
         site.write(f"{number}.sh")
     site.scan()

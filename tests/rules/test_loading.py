@@ -4,7 +4,7 @@ import pytest
 
 from compsuite import UsageError, load_config
 from compsuite.classifier.doubts import doubts
-from compsuite.daemon.changes import config_event
+from compsuite.config.changes import config_event
 from tests.rules.helpers import command, rule
 
 RATE = {"more_than": 5, "within_seconds": 60}

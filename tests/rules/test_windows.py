@@ -7,7 +7,7 @@ import pytest
 
 from compsuite import UsageError
 from compsuite.classifier.matcher import Matcher
-from compsuite.daemon.control.client import request
+from compsuite.control.client import request
 from tests.rules.helpers import ELF, at, command, errors, objects, rule, scan_at
 
 

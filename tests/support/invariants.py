@@ -3,8 +3,8 @@
 import json
 import os
 
-from compsuite.provenance.commits import CommitReader
 from compsuite.provenance.folder import LogFolder
+from compsuite.provenance.reader import CommitReader
 from compsuite.records.record import Position
 from compsuite.state.snapshot import snapshot_lines
 from compsuite.state.state import State

@@ -5,9 +5,9 @@ from collections import deque
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from compsuite.daemon.aside import Aside
-from compsuite.provenance.commits import CommitReader
+from compsuite.jobs import Aside
 from compsuite.provenance.folder import LogFolder
+from compsuite.provenance.reader import CommitReader
 from compsuite.records.events import Event
 from compsuite.records.lines import audit_fields, escalated
 from compsuite.records.record import Commit, Position

@@ -7,9 +7,9 @@ from compsuite.config.sinks import Sink
 from compsuite.daemon.delivery.attempt import INTERRUPTED, Attempt
 from compsuite.daemon.delivery.backlog import Backlog, Owed
 from compsuite.daemon.delivery.pace import Pace
-from compsuite.daemon.writer import Writer
 from compsuite.errors import describe
 from compsuite.escalation.transport import MAX_EVENTS, Answer, Message, Transport, fitting
+from compsuite.journal.writer import Writer
 from compsuite.records.events import Event
 from compsuite.records.record import Record, new_record
 from compsuite.records.text import as_text

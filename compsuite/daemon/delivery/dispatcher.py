@@ -5,15 +5,15 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from compsuite.daemon.control.callers import Caller
+from compsuite.control.callers import Caller
 from compsuite.daemon.delivery.backlog import errors_in
 from compsuite.daemon.delivery.courier import Courier
-from compsuite.daemon.sidecar import Handler, Reply, Sidecar
-from compsuite.daemon.writer import Writer
 from compsuite.escalation.transport import Answer, Transport
+from compsuite.journal.writer import Writer
 from compsuite.records.lines import audit_fields
 from compsuite.records.record import Commit, Record
 from compsuite.records.times import now
+from compsuite.services import Handler, Reply, Sidecar
 
 SCAN_SECONDS = 60
 """How long a scan goes on delivering after its pass."""

@@ -6,18 +6,18 @@ import os
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from compsuite.daemon.aside import Aside
-from compsuite.daemon.control.callers import Caller, this_process
-from compsuite.daemon.control.requests import RunAudit
+from compsuite.control.callers import Caller, this_process
+from compsuite.control.requests import RunAudit
 from compsuite.daemon.findings.pages import Pages
 from compsuite.daemon.findings.review import act_record, tester_for
-from compsuite.daemon.sidecar import Handler, Pending, Reply, Sidecar
-from compsuite.daemon.writer import Writer
 from compsuite.errors import describe
+from compsuite.jobs import Aside
+from compsuite.journal.writer import Writer
 from compsuite.records import layout
 from compsuite.records.record import Record, new_record
 from compsuite.records.text import as_text
 from compsuite.records.times import now
+from compsuite.services import Handler, Pending, Reply, Sidecar
 from compsuite.state.findings import MAX_CITATIONS, finding_id
 
 if TYPE_CHECKING:

@@ -7,18 +7,18 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from typing import Any
 
-from compsuite.daemon.control.client import ANSWER_SECONDS, request
-from compsuite.daemon.recovery.onlooker import ledger_folder, public_keys, recorded_state
+from compsuite.control.client import ANSWER_SECONDS, request
 from compsuite.errors import Locked, UsageError
 from compsuite.programs import run_program
-from compsuite.provenance.commits import CommitReader
 from compsuite.provenance.folder import LogFolder
 from compsuite.provenance.inputs import read_config
 from compsuite.provenance.lock import FolderLock
+from compsuite.provenance.reader import CommitReader
 from compsuite.records import layout
 from compsuite.records.record import Position, Record
 from compsuite.records.text import dumps
 from compsuite.state.findings import PRIORITIES
+from compsuite.state.load import ledger_folder, public_keys, recorded_state
 
 PAUSE_POLL_SECONDS = 0.2
 # What a worker has done is tested even if it has used up the time.

@@ -3,13 +3,13 @@
 import errno
 import os
 
-from compsuite.daemon.sidecar import Sidecar
-from compsuite.daemon.writer import Writer
 from compsuite.errors import describe
 from compsuite.findings.page import finding_page
+from compsuite.journal.writer import Writer
 from compsuite.provenance import Reading, read_bytes
 from compsuite.records import layout
 from compsuite.records.record import new_record, read_record
+from compsuite.services import Sidecar
 from compsuite.state.findings import Finding
 
 PAUSE_SECONDS = 2.0

@@ -4,18 +4,18 @@ import copy
 from collections.abc import Generator, Iterator
 from typing import Any
 
-from compsuite.daemon.aside import Aside
-from compsuite.daemon.control.callers import Caller
-from compsuite.daemon.control.requests import ClaimedRead, Decision, DrainCheck, DrainHand, DrainSwitch
+from compsuite.control.callers import Caller
+from compsuite.control.requests import ClaimedRead, Decision, DrainCheck, DrainHand, DrainSwitch
 from compsuite.daemon.findings.pages import Pages
-from compsuite.daemon.sidecar import Handler, Pending, Reply, Sidecar
-from compsuite.daemon.writer import Writer
 from compsuite.errors import CannotWork, UsageError
 from compsuite.findings.criteria import Tester
 from compsuite.findings.page import front_matter
 from compsuite.findings.records import Ledger
+from compsuite.jobs import Aside
+from compsuite.journal.writer import Writer
 from compsuite.records import layout
 from compsuite.records.record import Record, new_record
+from compsuite.services import Handler, Pending, Reply, Sidecar
 from compsuite.state.findings import Finding
 
 MAX_REASON_CHARACTERS = 2000

@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from compsuite.provenance import read_file
-from compsuite.provenance.commits import Break, CommitReader
 from compsuite.provenance.folder import LogFolder
+from compsuite.provenance.reader import Break, CommitReader
 from compsuite.records import layout
 from compsuite.records.record import Commit, Record, read_record
 from compsuite.state.logs import Append

@@ -5,11 +5,11 @@ import zlib
 from collections.abc import Iterator
 from functools import partial
 
-from compsuite.daemon.journal import file_record
 from compsuite.daemon.retention.checks import Staged, check_log, commits_through
+from compsuite.journal.commit import file_record
 from compsuite.provenance import write_file
-from compsuite.provenance.commits import CommitReader
 from compsuite.provenance.folder import LogFolder
+from compsuite.provenance.reader import CommitReader
 from compsuite.provenance.reading import CHUNK_BYTES
 from compsuite.records import layout
 from compsuite.records.record import Position, Record, new_record, read_record

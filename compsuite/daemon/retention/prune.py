@@ -3,11 +3,11 @@
 import hashlib
 from typing import Any
 
-from compsuite.daemon.journal import file_record
 from compsuite.daemon.retention.checks import Staged, check_log, commits_through
+from compsuite.journal.commit import file_record
 from compsuite.provenance import write_file
-from compsuite.provenance.commits import CommitReader
 from compsuite.provenance.folder import LogFolder
+from compsuite.provenance.reader import CommitReader
 from compsuite.records import layout
 from compsuite.records.record import new_record, read_record
 from compsuite.state.logs import Append, append_of, is_whole_file

@@ -2,17 +2,17 @@
 
 import contextlib
 
-from compsuite.daemon.aside import Aside
-from compsuite.daemon.recovery.damage import Damage
 from compsuite.daemon.retention.checks import Staged
 from compsuite.daemon.retention.compress import stage_compression
 from compsuite.daemon.retention.prune import stage_prune
-from compsuite.daemon.sidecar import Sidecar
-from compsuite.daemon.writer import Writer
+from compsuite.jobs import Aside
+from compsuite.journal.ledger_damage import Damage
+from compsuite.journal.writer import Writer
 from compsuite.provenance.writing import discard
 from compsuite.records import layout
 from compsuite.records.record import new_record
 from compsuite.records.times import day_of, days_between, now
+from compsuite.services import Sidecar
 
 DAYS_PER_JOB = 16
 RETRY_SECONDS = 3600

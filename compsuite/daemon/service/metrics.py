@@ -4,8 +4,8 @@ import math
 import time
 from typing import TYPE_CHECKING, NamedTuple
 
-from compsuite.daemon.writer import Writer
 from compsuite.errors import describe
+from compsuite.journal.writer import Writer
 from compsuite.query.health import RootHealth, SinkHealth, root_health, sink_health
 from compsuite.records.severity import Severity
 from compsuite.records.times import seconds_of

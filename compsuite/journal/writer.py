@@ -6,30 +6,30 @@ import socket
 
 from compsuite import __version__
 from compsuite.classifier.classifier import Classifier
+from compsuite.config.changes import config_event
 from compsuite.config.model import Config
-from compsuite.daemon.aftermath import Aftermath
-from compsuite.daemon.changes import config_event
-from compsuite.daemon.checkpoints import Checkpoints
-from compsuite.daemon.clock import Clock
+from compsuite.control.address import is_listening
 from compsuite.daemon.console import Console
-from compsuite.daemon.control.address import is_listening
-from compsuite.daemon.guard import Guard
-from compsuite.daemon.journal import Journal
-from compsuite.daemon.recorder import Recorder
-from compsuite.daemon.recovery.damage import LedgerInspector
-from compsuite.daemon.recovery.history import load_history
-from compsuite.daemon.recovery.start import recover
-from compsuite.daemon.reflector import Reflector
-from compsuite.daemon.stall import Stall
-from compsuite.daemon.timewatch import TimeWatch
 from compsuite.errors import CannotWork
+from compsuite.journal.checkpoint import Checkpoints
+from compsuite.journal.commit import Journal
+from compsuite.journal.ledger_damage import LedgerInspector
+from compsuite.journal.outage import Stall
+from compsuite.journal.post_commit import Aftermath
+from compsuite.journal.recorder import Recorder
+from compsuite.journal.recovery import recover
+from compsuite.journal.reflections import Reflector
+from compsuite.journal.tamper import Guard
+from compsuite.journal.time_events import TimeWatch
 from compsuite.provenance.folder import LogFolder
 from compsuite.provenance.keys import load_keys
 from compsuite.provenance.ledger import Ledger
 from compsuite.records.record import FORMAT, Record, new_record
 from compsuite.records.text import as_text
 from compsuite.records.times import now
+from compsuite.state.load import load_history
 from compsuite.state.state import REJECTED
+from compsuite.timers import Clock
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
 # A stop waits this long for the replay, so that a short start still ends as a recorded run.

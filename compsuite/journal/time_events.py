@@ -2,11 +2,11 @@
 
 import time
 
-from compsuite.daemon.clock import Clock
-from compsuite.daemon.recorder import Recorder
+from compsuite.journal.recorder import Recorder
 from compsuite.records.record import WATCHING_COMMANDS
 from compsuite.records.times import SECOND_NS, day_of, days_between, duration, now, seconds_of, timestamp
 from compsuite.state.state import State
+from compsuite.timers import Clock
 
 GAP_SECONDS = 15 * 60
 STEP_SECONDS = 5

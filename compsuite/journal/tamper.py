@@ -4,9 +4,9 @@ import hashlib
 import os
 from collections.abc import Callable
 
-from compsuite.daemon.journal import Journal
-from compsuite.daemon.recorder import Recorder
-from compsuite.daemon.recovery.damage import LedgerInspector
+from compsuite.journal.commit import Journal
+from compsuite.journal.ledger_damage import LedgerInspector
+from compsuite.journal.recorder import Recorder
 from compsuite.provenance import read_bytes
 from compsuite.provenance.folder import LogFolder
 from compsuite.records import layout

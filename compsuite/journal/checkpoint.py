@@ -4,9 +4,9 @@ import errno
 import os
 from collections.abc import Callable
 
-from compsuite.daemon.aftermath import Aftermath
-from compsuite.daemon.journal import Journal
 from compsuite.errors import describe
+from compsuite.journal.commit import Journal
+from compsuite.journal.post_commit import Aftermath
 from compsuite.provenance.folder import LogFolder
 from compsuite.records import layout
 from compsuite.records.record import Commit, new_record

@@ -2,16 +2,16 @@
 
 from functools import partial
 
-from compsuite.daemon.recovery.damage import Damage, LedgerInspector
-from compsuite.daemon.recovery.history import History
-from compsuite.daemon.recovery.repair import Repair
-from compsuite.daemon.recovery.tail import Tail, find_tails, is_crash, staged_tail
 from compsuite.errors import CannotWork
+from compsuite.journal.ledger_damage import Damage, LedgerInspector
+from compsuite.journal.redo import Repair
+from compsuite.journal.torn_tail import Tail, find_tails, is_crash, staged_tail
 from compsuite.provenance.folder import LogFolder
 from compsuite.provenance.keys import fingerprint
 from compsuite.provenance.writing import discard
 from compsuite.records import layout
 from compsuite.records.record import Record
+from compsuite.state.load import History
 
 
 def recover(history: History, inspector: LedgerInspector, ts: str) -> None:

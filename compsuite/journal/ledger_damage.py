@@ -7,16 +7,16 @@ import zlib
 from dataclasses import dataclass, field
 from functools import partial
 
-from compsuite.daemon.aftermath import Aftermath
-from compsuite.daemon.journal import Journal, file_record
-from compsuite.daemon.recorder import Recorder
-from compsuite.daemon.recovery.history import LOOK_BACK_BYTES
-from compsuite.daemon.recovery.tail import Tail, find_tails, set_aside
-from compsuite.provenance.commits import Break, CommitReader
+from compsuite.journal.commit import Journal, file_record
+from compsuite.journal.post_commit import Aftermath
+from compsuite.journal.recorder import Recorder
+from compsuite.journal.torn_tail import Tail, find_tails, set_aside
 from compsuite.provenance.folder import LogFolder
+from compsuite.provenance.reader import Break, CommitReader
 from compsuite.provenance.writing import discard
 from compsuite.records import layout
 from compsuite.records.times import day_of
+from compsuite.state.load import LOOK_BACK_BYTES
 from compsuite.state.state import State
 
 MAX_SEAL_BYTES = 1024

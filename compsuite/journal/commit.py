@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Callable, Iterable
 
-from compsuite.daemon.aftermath import Aftermath
+from compsuite.journal.post_commit import Aftermath
 from compsuite.provenance import Written, write_file
 from compsuite.provenance.folder import LogFolder
 from compsuite.provenance.ledger import Ledger, body_of

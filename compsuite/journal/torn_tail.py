@@ -8,8 +8,8 @@ from functools import partial
 from typing import IO, NamedTuple
 
 from compsuite.provenance import Written, read_file, write_file
-from compsuite.provenance.commits import line_start, parse_line
 from compsuite.provenance.folder import LogFolder
+from compsuite.provenance.reader import line_start, parse_line
 from compsuite.provenance.reading import CHUNK_BYTES
 from compsuite.provenance.writing import discard, opened, sync, sync_path
 from compsuite.records import layout

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-from compsuite.daemon.control.callers import Caller
-from compsuite.daemon.writer import Writer
+from compsuite.control.callers import Caller
+from compsuite.journal.writer import Writer
 
 Reply = dict[str, Any]
 Pending = Callable[[], Reply | None]

@@ -1,7 +1,7 @@
 """When reflections and daily summaries are due, and their records."""
 
 from compsuite.config.model import Reflection
-from compsuite.daemon.journal import Journal
+from compsuite.journal.commit import Journal
 from compsuite.provenance.folder import LogFolder
 from compsuite.records import layout
 from compsuite.records.record import new_record

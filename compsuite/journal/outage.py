@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
-from compsuite.daemon.recorder import Recorder
 from compsuite.errors import describe
+from compsuite.journal.recorder import Recorder
 from compsuite.records.record import Commit, Record
 from compsuite.records.text import as_text
 from compsuite.records.times import duration, now

@@ -6,16 +6,16 @@ import socket
 
 import orjson
 
-from compsuite.daemon.control.address import address
-from compsuite.daemon.control.callers import peer
-from compsuite.daemon.control.requests import parse_message, parse_request
-from compsuite.daemon.sidecar import Handler, Pending, Reply, Sidecar
-from compsuite.daemon.writer import Writer
+from compsuite.control.address import address
+from compsuite.control.callers import peer
+from compsuite.control.requests import parse_message, parse_request
 from compsuite.errors import CannotWork, CompSuiteError, UsageError, describe
+from compsuite.journal.writer import Writer
 from compsuite.provenance.writing import discard, hand_to_owner
 from compsuite.records import layout
 from compsuite.records.record import MALFORMED
 from compsuite.records.text import as_text
+from compsuite.services import Handler, Pending, Reply, Sidecar
 
 MAX_REQUEST_BYTES = 256 << 10
 MAX_WAITING_CONNECTIONS = 16

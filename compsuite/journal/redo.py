@@ -4,16 +4,16 @@ import contextlib
 import re
 from functools import partial
 
-from compsuite.daemon.aftermath import Aftermath
-from compsuite.daemon.recovery.history import History
+from compsuite.journal.post_commit import Aftermath
 from compsuite.provenance import read_bytes, read_file, write_file
-from compsuite.provenance.commits import CommitReader
 from compsuite.provenance.folder import LogFolder
+from compsuite.provenance.reader import CommitReader
 from compsuite.provenance.writing import discard
 from compsuite.records import layout
 from compsuite.records.lines import appended_bytes
 from compsuite.records.record import MALFORMED, Record, read_record
 from compsuite.records.shapes import as_sealed
+from compsuite.state.load import History
 from compsuite.state.logs import append_of, is_whole_file
 
 

@@ -1,10 +1,14 @@
 """Rebuilding the state: from the newest snapshot that the ledger vouches for, and the commits after it."""
 
+import os
 from collections.abc import Callable
 from typing import NamedTuple
 
-from compsuite.provenance.commits import CommitReader
+from compsuite.config.model import Seal
+from compsuite.errors import CannotWork
 from compsuite.provenance.folder import LogFolder
+from compsuite.provenance.keys import key_text, load_public
+from compsuite.provenance.reader import CommitReader
 from compsuite.records import layout
 from compsuite.records.record import MALFORMED, Position, Record, read_record
 from compsuite.state.logs import is_whole_file
@@ -80,3 +84,26 @@ def _replay(
         if snapshot and not vouched:
             vouched = any(is_whole_file(r) and (r["target"], r["sha256"]) == snapshot for r in commit.records)
     return History(state, reader, synced), vouched
+
+
+def ledger_folder(logs: str) -> LogFolder:
+    if not (folder := LogFolder(logs)).ledger_days():
+        raise CannotWork(f"{logs}: there is no ledger here. Check the path, or run `compsuite scan` first.")
+    return folder
+
+
+def public_keys(seal: Seal | None, reads: list[Record]) -> list[str] | None:
+    """None if the reader has no public key, and must believe any signer."""
+    if seal is None or not os.access(seal.public_key, os.R_OK):
+        return None
+    return [key_text(load_public(path, reads)) for path in (*seal.previous_keys, seal.public_key)]
+
+
+def recorded_state(logs: str, trusted: list[str] | None, reads: list[Record]) -> State:
+    """Empty if there is no ledger."""
+    if not (folder := LogFolder(logs)).ledger_days():
+        return State()
+    state = load_history(folder, trusted, reads).state
+    if not state.position.commit:
+        raise CannotWork(f"{logs}: no commit here is signed by a trusted key. Run `compsuite verify`.")
+    return state

@@ -6,9 +6,9 @@ from typing import Any
 
 from compsuite.classifier.classifier import Classifier
 from compsuite.daemon.console import Console
-from compsuite.daemon.journal import Journal
 from compsuite.escalation.gate import should_escalate
 from compsuite.escalation.marker import marked
+from compsuite.journal.commit import Journal
 from compsuite.records.events import Equivalent, Event, system_event
 from compsuite.records.lines import escalated, event_line
 from compsuite.records.record import Commit, Record, new_record

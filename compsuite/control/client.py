@@ -7,12 +7,12 @@ from typing import Any
 
 import orjson
 
-from compsuite.daemon.control.address import address
-from compsuite.daemon.control.requests import Request, parse_request
-from compsuite.daemon.recovery.onlooker import ledger_folder
+from compsuite.control.address import address
+from compsuite.control.requests import Request, parse_request
 from compsuite.errors import CannotWork, Locked, UsageError
 from compsuite.provenance.inputs import read_config
 from compsuite.records.text import as_text
+from compsuite.state.load import ledger_folder
 
 ANSWER_SECONDS = 300
 # A daemon that is starting or stopping holds the lock and has no socket.
@@ -74,9 +74,9 @@ def _ask(logs: str, message: bytes, seconds: float) -> dict[str, Any] | None:
 
 
 def _run_alone(file: str, name: str, checked: Request) -> dict[str, Any]:
+    from compsuite.control.callers import this_process
+    from compsuite.control.server import ControlServer
     from compsuite.daemon.console import Console
-    from compsuite.daemon.control.callers import this_process
-    from compsuite.daemon.control.server import ControlServer
     from compsuite.daemon.session import Session
 
     def step() -> None:

@@ -1,0 +1,1 @@
+"""Everything between a record and the disk: the gate, the commit, the checkpoint and recovery."""
