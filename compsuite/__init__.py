@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from compsuite import verify
+    from compsuite.api import load_config, scan
     from compsuite.config.model import Config
-    from compsuite.daemon.api import load_config, scan
     from compsuite.errors import CannotWork, CompSuiteError, UsageError
-    from compsuite.escalation.gate import should_escalate
+    from compsuite.escalation import should_escalate
     from compsuite.records.severity import Severity
 
 __version__ = "0.1.0"
@@ -34,9 +34,9 @@ _HOMES = {
     "Config": "config.model",
     "Severity": "records.severity",
     "UsageError": "errors",
-    "load_config": "daemon.api",
-    "scan": "daemon.api",
-    "should_escalate": "escalation.gate",
+    "load_config": "api",
+    "scan": "api",
+    "should_escalate": "escalation",
 }
 
 

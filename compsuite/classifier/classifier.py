@@ -6,9 +6,9 @@ from collections.abc import Callable
 from typing import Any
 
 from compsuite.classifier.matcher import Matcher
-from compsuite.classifier.planned import Cover, decide, window_for
 from compsuite.classifier.rates import PathRate, RootRates
 from compsuite.classifier.shortlist import Shortlist, subject_of
+from compsuite.classifier.windows import Cover, decide, window_for
 from compsuite.config.model import Config
 from compsuite.config.rules import CLASSIFIER_FAILED, DEFAULT_RULE, Rule
 from compsuite.paths.tree import nearest

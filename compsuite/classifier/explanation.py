@@ -6,7 +6,7 @@ from typing import Any
 from compsuite.classifier.classifier import by_precedence
 from compsuite.classifier.conditions import TESTS, Subject, found
 from compsuite.classifier.matcher import Matcher
-from compsuite.classifier.planned import decide
+from compsuite.classifier.windows import decide
 from compsuite.config.model import Config
 from compsuite.config.rules import DEFAULT_RULE, Rule
 from compsuite.paths.tree import nearest, parent_of

@@ -4,7 +4,7 @@ import time
 from collections import OrderedDict
 
 from compsuite.config.rules import Rule
-from compsuite.state.pace import Counted, Pace
+from compsuite.state.rates import Counted, Pace
 
 MAX_REMEMBERED_EVENTS = 100_000
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from compsuite.config.model import Config
 from compsuite.paths.patterns import named_roots
 from compsuite.records.times import SECOND_NS, duration, timestamp
-from compsuite.state.pace import Pace
+from compsuite.state.rates import Pace
 
 
 def silences(config: Config, pace: Pace, now: float) -> Iterator[tuple[str, str, str]]:

@@ -10,14 +10,14 @@ import typer
 
 from compsuite import __version__
 from compsuite.cli import (
-    alerts,
-    auditor,
+    explain,
     findings,
     operating,
-    queries,
+    query,
     report,
     setup,
-    tuning,
+    sinks,
+    verify,
     watching,
     windows,
 )
@@ -28,17 +28,17 @@ app.command()(setup.init)
 app.command()(watching.run)
 app.command()(watching.scan)
 app.command()(setup.config)
-app.command()(auditor.verify)
-app.command()(auditor.export)
+app.command()(verify.verify)
+app.command()(verify.export)
 app.command()(report.report)
-app.command()(alerts.test_alert)
-app.command()(queries.log)
-app.command()(queries.history)
-app.command()(queries.manifest)
+app.command()(sinks.test_alert)
+app.command()(query.log)
+app.command()(query.history)
+app.command()(query.manifest)
 app.command()(operating.status)
 app.command()(operating.service)
 app.command()(operating.accept_root)
-app.command()(tuning.explain)
+app.command()(explain.explain)
 app.add_typer(windows.app, name="window")
 app.command()(findings.audit)
 app.command()(findings.findings)

@@ -90,7 +90,7 @@ def drain(
     import signal
 
     from compsuite.config.loading import locate
-    from compsuite.daemon.findings.drain import Drain
+    from compsuite.findings.drain import Drain
 
     if pause + resume + worker > 1:
         raise UsageError("--pause, --resume and --worker exclude each other; give one of them.")
@@ -114,7 +114,7 @@ def audit(
 
     Example: compsuite audit --max-groups 5
     """
-    from compsuite.daemon.findings.auditor import AUDIT_SECONDS
+    from compsuite.findings.audit_service import AUDIT_SECONDS
     from compsuite.state.load import ledger_folder
 
     logs = ledger_folder(log_folder(config, None))

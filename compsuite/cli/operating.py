@@ -23,7 +23,7 @@ def status(config: ConfigOption = None, logs: LogsOption = None, json: JsonOptio
     Example: compsuite status --logs /var/log/compsuite
     """
     from compsuite.config.loading import locate
-    from compsuite.daemon.setup_warnings import setup_warnings
+    from compsuite.install.warnings import setup_warnings
     from compsuite.query.days import open_folder
     from compsuite.query.status import read_status, status_text
     from compsuite.records.text import dumps
@@ -50,8 +50,8 @@ def service(
     Example: compsuite service systemd > /etc/systemd/system/compsuite.service
     """
     from compsuite.config.loading import locate
-    from compsuite.daemon.service.account import USER, is_handed_over
-    from compsuite.daemon.service.units import launchd_job, own_program, systemd_unit
+    from compsuite.install.account import USER, is_handed_over
+    from compsuite.install.units import launchd_job, own_program, systemd_unit
     from compsuite.records.text import inert
 
     file, logs = locate(config), config_from(config).logs.dir

@@ -24,7 +24,7 @@ def init(
     Example: compsuite init --root /srv/recordings --logs /srv/audit
     """
     from compsuite.config.loading import SYSTEM_CONFIG, locate
-    from compsuite.daemon.install import install, install_system
+    from compsuite.install.init import install, install_system
     from compsuite.records.text import inert
 
     if system:
@@ -46,11 +46,11 @@ def config(config: ConfigOption = None, json: JsonOption = False) -> None:
     """
     import tomli_w
 
-    from compsuite.classifier.doubts import doubts
+    from compsuite.classifier.lint import doubts
     from compsuite.config.loading import locate
-    from compsuite.daemon.setup_warnings import setup_warnings
-    from compsuite.escalation.sinks import sink_doubts
+    from compsuite.install.warnings import setup_warnings
     from compsuite.records.text import dumps, inert
+    from compsuite.sinks.loading import sink_doubts
 
     checked = config_from(config)
     effective = checked.effective()

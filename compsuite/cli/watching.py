@@ -4,8 +4,8 @@ from typing import Annotated
 
 import typer
 
+from compsuite.cli.explain import dry_scan
 from compsuite.cli.options import ConfigOption
-from compsuite.cli.tuning import dry_scan
 from compsuite.errors import UsageError
 
 
@@ -24,9 +24,9 @@ def run(
 
     from compsuite.config.loading import locate
     from compsuite.daemon.console import choose_console
-    from compsuite.daemon.install import install
     from compsuite.daemon.loop import Daemon
-    from compsuite.daemon.service.notify import Notifier
+    from compsuite.daemon.notify import Notifier
+    from compsuite.install.init import install
 
     file, console = locate(config), choose_console(signals)
     console.manager = Notifier.from_environment()

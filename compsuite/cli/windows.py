@@ -35,7 +35,7 @@ def open_window(
     """
     from compsuite.config.loading import locate
     from compsuite.control.client import request
-    from compsuite.daemon.windows import checked_request
+    from compsuite.windows import checked_request
 
     # Checked here too, so that a mistake does not start a run.
     asked = {"paths": paths, "rules": rule or [], "minutes": minutes, "reason": reason}

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from compsuite.config.breadth import conditions_of, covers
+from compsuite.config.compare import conditions_of, covers
 from compsuite.paths.tree import nearest
 from compsuite.records.record import MALFORMED
 

@@ -4,9 +4,9 @@ import os
 from functools import cached_property
 from typing import Any
 
-from compsuite.daemon.outlet import Outlet, fill_closed_streams
-from compsuite.daemon.service.notify import Notifier
+from compsuite.daemon.notify import Notifier
 from compsuite.daemon.signals import Signals
+from compsuite.daemon.streams import Outlet, fill_closed_streams
 from compsuite.records.lines import event_line
 from compsuite.records.record import Record
 from compsuite.records.text import as_text, dumps, inert

@@ -6,14 +6,14 @@ from typing import Self
 
 from compsuite.config.model import Config
 from compsuite.daemon.console import Console
-from compsuite.daemon.service.metrics import Metrics
+from compsuite.daemon.metrics import Metrics
 from compsuite.daemon.session import Session
 from compsuite.daemon.signals import Signals
 from compsuite.errors import CannotWork, UsageError
-from compsuite.escalation.sinks import load_transports
 from compsuite.provenance.inputs import read_config
 from compsuite.records.record import Record, new_record
 from compsuite.records.severity import Severity
+from compsuite.sinks.loading import load_transports
 from compsuite.watcher.pool import Pool
 from compsuite.watcher.watcher import Watcher
 

@@ -5,26 +5,26 @@ import sys
 from importlib import import_module
 from typing import Self
 
+from compsuite.anchors import Anchors
 from compsuite.config.model import Config
 from compsuite.control.server import ControlServer
-from compsuite.daemon.anchors import Anchors
 from compsuite.daemon.console import Console
-from compsuite.daemon.delivery.dispatcher import Dispatcher
-from compsuite.daemon.findings.auditor import Auditor
-from compsuite.daemon.findings.pages import Pages
-from compsuite.daemon.findings.review import Review
-from compsuite.daemon.retention.schedule import Retention
-from compsuite.daemon.roots import LostRoots
-from compsuite.daemon.setup_warnings import setup_warnings
-from compsuite.daemon.silence import Silence
-from compsuite.daemon.windows import WindowDesk
-from compsuite.escalation.sinks import load_transports
+from compsuite.findings.audit_service import Auditor
+from compsuite.findings.files import Pages
+from compsuite.findings.review import Review
+from compsuite.install.warnings import setup_warnings
 from compsuite.journal.writer import Writer
 from compsuite.provenance.folder import LogFolder
 from compsuite.provenance.inputs import read_config
 from compsuite.records.record import Record
+from compsuite.retention.service import Retention
+from compsuite.roots import LostRoots
 from compsuite.services import Sidecar
+from compsuite.silence import Silence
+from compsuite.sinks.loading import load_transports
+from compsuite.sinks.service import Dispatcher
 from compsuite.timers import Clock
+from compsuite.windows import WindowDesk
 
 
 class Session:
@@ -88,7 +88,7 @@ class Session:
 
 def _import_ahead(config: Config) -> None:
     """Import what a short run would import only on need. A daemon may outlive its installed package."""
-    modules = ["compsuite.findings.advice", "compsuite.findings.audit", "tomli_w"]
+    modules = ["compsuite.findings.audit_report", "compsuite.findings.audit", "tomli_w"]
     if sys.platform == "linux":
         modules.append("compsuite.watcher.inotify")
     if any(sink.type == "webhook" for sink in config.sinks):

@@ -11,8 +11,16 @@ from typing import Any
 
 from compsuite import verify
 from compsuite.errors import CannotWork
-from compsuite.findings.following import Follower, Result
-from compsuite.findings.leads import CAUSES, MAX_CHARACTERS, NOT_RECORDS, Group, Lead, grouped, ledger_leads
+from compsuite.findings.failures import (
+    CAUSES,
+    MAX_CHARACTERS,
+    NOT_RECORDS,
+    Group,
+    Lead,
+    grouped,
+    ledger_leads,
+)
+from compsuite.findings.triage import Follower, Result
 from compsuite.provenance import read_file
 from compsuite.provenance.folder import LogFolder
 from compsuite.records import layout

@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from compsuite.errors import describe
+from compsuite.findings.ledger import Ledger
 from compsuite.findings.page import in_words
-from compsuite.findings.records import Ledger
 from compsuite.paths.tree import is_within, nearest
 from compsuite.provenance import read_file
 from compsuite.records.record import Record, read_record

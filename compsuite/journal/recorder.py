@@ -6,8 +6,7 @@ from typing import Any
 
 from compsuite.classifier.classifier import Classifier
 from compsuite.daemon.console import Console
-from compsuite.escalation.gate import should_escalate
-from compsuite.escalation.marker import marked
+from compsuite.escalation import marked, should_escalate
 from compsuite.journal.commit import Journal
 from compsuite.records.events import Equivalent, Event, system_event
 from compsuite.records.lines import escalated, event_line

@@ -3,8 +3,8 @@
 from compsuite.records.times import day_of, duration, seconds_of
 from compsuite.reflection.anomalies import anomalies
 from compsuite.reflection.markdown import code, page, severity_table, table
-from compsuite.reflection.planned import planned_changes
 from compsuite.reflection.selfcheck import SelfCheck
+from compsuite.reflection.windows import planned_changes
 from compsuite.state.state import State
 
 BUSIEST_PATHS = 10

@@ -7,7 +7,7 @@ from compsuite.paths.tree import nearest
 from compsuite.records.record import Commit, Position, Record
 from compsuite.report.text import shortened
 from compsuite.state.findings import Board, Finding, place_of
-from compsuite.state.outbox import SINK_PREFIX
+from compsuite.state.sinks import SINK_PREFIX
 
 MAX_ERRORS = 2000
 MAX_SIGNED_OFF = 500

@@ -14,8 +14,8 @@ from compsuite.state.activity import Activity
 from compsuite.state.coverage import Coverage
 from compsuite.state.findings import Board, Finding
 from compsuite.state.logs import Append, Logs
-from compsuite.state.outbox import Outbox, Place, Queue
-from compsuite.state.pace import Pace
+from compsuite.state.rates import Pace
+from compsuite.state.sinks import Outbox, Place, Queue
 from compsuite.state.state import State
 from compsuite.state.tallies import Day, Window
 from compsuite.state.windows import Windows

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from compsuite.records import layout
 from compsuite.records.events import Event
 from compsuite.records.record import Position, Record
-from compsuite.state.outbox import SINK_PREFIX
+from compsuite.state.sinks import SINK_PREFIX
 
 MAX_RECENT_APPENDS = 256
 MAX_KNOWN_BREAKS = 1000

@@ -12,8 +12,8 @@ from compsuite.state.coverage import Coverage
 from compsuite.state.findings import Board
 from compsuite.state.index import Index
 from compsuite.state.logs import Logs
-from compsuite.state.outbox import Outbox
-from compsuite.state.pace import Pace
+from compsuite.state.rates import Pace
+from compsuite.state.sinks import Outbox
 from compsuite.state.windows import Windows
 
 # Checking a signature takes about as long as replaying this many bytes.

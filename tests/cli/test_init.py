@@ -6,7 +6,7 @@ import pytest
 from cryptography.hazmat.primitives.serialization import load_pem_public_key
 
 from compsuite import UsageError, load_config
-from compsuite.daemon.install import install
+from compsuite.install.init import install
 
 
 def test_it_creates_what_is_missing_and_overwrites_nothing(site):

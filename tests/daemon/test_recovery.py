@@ -9,7 +9,7 @@ import pytest
 from freezegun import freeze_time
 
 from compsuite import CannotWork
-from compsuite.daemon.install import install
+from compsuite.install.init import install
 from tests.support.waiting import wait_for
 
 

@@ -2,7 +2,7 @@ import pickle
 
 import pytest
 
-from compsuite.daemon.findings import auditor, review
+from compsuite.findings import audit_service, review
 
 
 class Inline:
@@ -26,5 +26,5 @@ def real_asides():
 @pytest.fixture(autouse=True)
 def _asides(request, monkeypatch):
     if "real_asides" not in request.fixturenames:
-        for module in (auditor, review):
+        for module in (audit_service, review):
             monkeypatch.setattr(module, "Aside", Inline)

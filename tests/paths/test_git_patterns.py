@@ -9,7 +9,7 @@ import pytest
 from typer.testing import CliRunner
 
 from compsuite.classifier.clues import Clues
-from compsuite.classifier.doubts import slip_in
+from compsuite.classifier.lint import slip_in
 from compsuite.cli import app
 from compsuite.errors import UsageError
 from compsuite.paths.patterns import Patterns, compile_pattern, named_roots

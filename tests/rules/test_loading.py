@@ -3,7 +3,7 @@ import tomllib
 import pytest
 
 from compsuite import UsageError, load_config
-from compsuite.classifier.doubts import doubts
+from compsuite.classifier.lint import doubts
 from compsuite.config.changes import config_event
 from tests.rules.helpers import command, rule
 

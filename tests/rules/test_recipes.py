@@ -5,7 +5,7 @@ import tomllib
 import pytest
 
 from compsuite import load_config
-from compsuite.classifier.doubts import doubts
+from compsuite.classifier.lint import doubts
 from compsuite.records.times import seconds_of
 from tests.rules.helpers import RECIPES, REPOSITORY, append, at, errors, rule, scan_at, told
 

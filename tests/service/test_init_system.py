@@ -6,8 +6,8 @@ import subprocess
 
 import pytest
 
-from compsuite.daemon.install import install
 from compsuite.errors import UsageError
+from compsuite.install.init import install
 from tests.service.tools import private_mounts, tool
 from tests.support.daemons import COMMAND
 

@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 
 import compsuite
 from compsuite.cli import app
-from compsuite.daemon.service import exporter, metrics
+from compsuite.daemon import exporter, metrics
 from tests.service.tools import PROJECT, SmallDisk, free_port, tool
 from tests.support.waiting import wait_for
 

@@ -8,13 +8,13 @@ import pytest
 
 from compsuite.daemon.console import Console
 from compsuite.daemon.loop import Daemon
-from compsuite.daemon.service.notify import Notifier
+from compsuite.daemon.notify import Notifier
 from compsuite.daemon.signals import Signals
 from compsuite.errors import CannotWork, UsageError
 from tests.service.tools import Manager, SmallDisk
 
 AT_EVERY_STEP = 1e-9
-START_WAIT = "compsuite.daemon.service.notify.START_WAIT_SECONDS"
+START_WAIT = "compsuite.daemon.notify.START_WAIT_SECONDS"
 
 
 @pytest.fixture

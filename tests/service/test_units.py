@@ -8,9 +8,9 @@ import sys
 import pytest
 
 from compsuite.config.loading import SYSTEM_CONFIG
-from compsuite.daemon.service.account import SYSTEM_LOGS
-from compsuite.daemon.service.units import LABEL, launchd_job, systemd_unit
 from compsuite.errors import UsageError
+from compsuite.install.account import SYSTEM_LOGS
+from compsuite.install.units import LABEL, launchd_job, systemd_unit
 from tests.service.tools import PROJECT, tool
 
 UNIT = PROJECT / "systemd" / "compsuite.service"

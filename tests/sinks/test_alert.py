@@ -3,7 +3,7 @@ import json
 from typer.testing import CliRunner
 
 from compsuite.cli import app
-from compsuite.daemon.delivery import dispatcher
+from compsuite.sinks import service
 
 
 def alert(*options, code=0):
@@ -39,7 +39,7 @@ def test_with_the_daemon_running_it_tries_a_failing_sink_at_once(site, hook):
 
 
 def test_it_does_not_wait_out_min_interval_behind_an_older_message(site, hook, monkeypatch):
-    monkeypatch.setattr(dispatcher, "TEST_SECONDS", 10)
+    monkeypatch.setattr(service, "TEST_SECONDS", 10)
     site.configure(sinks=[hook.sink(min_interval_seconds=3600)])
     hook.script = [500]
     site.write("run.sh")

@@ -3,7 +3,7 @@ from urllib.parse import unquote
 
 import pytest
 
-from compsuite.escalation.apprise import plain
+from compsuite.sinks.apprise import plain
 
 
 def use(site, *urls):

@@ -7,7 +7,7 @@ import sys
 import pytest
 from freezegun import freeze_time
 
-from compsuite.daemon.delivery import backlog, dispatcher
+from compsuite.sinks import backlog, service
 
 
 def errors(site):
@@ -159,8 +159,8 @@ def test_min_interval_holds_back_the_next_message_but_not_the_end_of_a_scan(site
 
 
 def test_a_scan_does_not_deliver_for_ever(site, hook, monkeypatch):
-    monkeypatch.setattr(dispatcher, "SCAN_SECONDS", 0.1)
-    monkeypatch.setattr(dispatcher, "STOP_SECONDS", 0.1)
+    monkeypatch.setattr(service, "SCAN_SECONDS", 0.1)
+    monkeypatch.setattr(service, "STOP_SECONDS", 0.1)
     site.configure(sinks=[hook.sink(timeout_seconds=3600)])
     hook.answer = "hang"
     site.write("run.sh")

@@ -5,8 +5,8 @@ import threading
 import pytest
 
 from compsuite.config.sinks import WebhookSink
-from compsuite.escalation.proxy import proxy_for
-from compsuite.escalation.webhook import Webhook
+from compsuite.sinks.proxy import proxy_for
+from compsuite.sinks.webhook import Webhook
 
 ODD = "fd00::/8,[::1],[fe80::1%eth0]:80,::,<local>,a:b:c,[,*.,10.*,größe.example,://,x/y,,"
 

@@ -105,7 +105,7 @@ def test_syslog_over_tls_counts_octets(site, stream_servers, authority, monkeypa
 
 
 def test_a_syslog_server_that_wants_a_client_certificate_fails(site, stream_servers, authority, monkeypatch):
-    monkeypatch.setattr("compsuite.escalation.syslog.REFUSAL_SECONDS", 30)
+    monkeypatch.setattr("compsuite.sinks.syslog.REFUSAL_SECONDS", 30)
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     tls.load_cert_chain(*(Path(authority.file).with_name(f"server.{end}") for end in ("pem", "key")))
     tls.verify_mode = ssl.CERT_REQUIRED

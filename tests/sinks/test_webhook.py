@@ -14,8 +14,8 @@ from typer.testing import CliRunner
 
 from compsuite.cli import app
 from compsuite.config.sinks import WebhookSink
-from compsuite.daemon.delivery.pace import Pace
-from compsuite.escalation.webhook import Webhook
+from compsuite.sinks.backoff import Pace
+from compsuite.sinks.webhook import Webhook
 
 SECRET = "whsec_" + base64.b64encode(b"a secret of 24 bytes....").decode()
 

@@ -8,7 +8,7 @@ import tomllib
 import tomli_w
 
 import compsuite
-from compsuite.daemon.install import install
+from compsuite.install.init import install
 from tests.support import trees
 from tests.support.daemons import COMMAND, Process, Stepped
 

@@ -9,7 +9,7 @@ import threading
 
 from freezegun import freeze_time
 
-from compsuite.daemon.install import install
+from compsuite.install.init import install
 from compsuite.query.export import export
 from compsuite.verify import Criterion, verify
 from compsuite.verify.text import render

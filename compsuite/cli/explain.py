@@ -1,0 +1,132 @@
+"""`explain` and `scan --dry-run`: trying rules out."""
+
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Annotated, Any, get_args
+
+import typer
+
+from compsuite.cli.options import ConfigOption, JsonOption, config_from
+from compsuite.cli.printing import show
+from compsuite.errors import UsageError
+
+if TYPE_CHECKING:
+    from compsuite.daemon.signals import Signals
+    from compsuite.records.severity import Severity
+
+_MARKS = {True: "holds", False: "FAILS", None: "maybe"}
+_RESULTS = {"matches": "matches", "fails": "does not match", "counts": "counts the event", "off": "is off"}
+
+
+def explain(
+    path: Annotated[str, typer.Argument(help="It need not exist. End it with / for a folder that does not.")],
+    config: ConfigOption = None,
+    event: Annotated[
+        str | None,
+        typer.Option(metavar="KIND", help="baseline, created (the default), modified, moved or deleted."),
+    ] = None,
+    changed: Annotated[
+        list[str] | None,
+        typer.Option(metavar="WHAT", help="What a modification changed; repeat it for more."),
+    ] = None,
+    fact: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Suppose a fact, such as rewritten; repeatable.")
+    ] = None,
+    size: Annotated[
+        str | None, typer.Option("--size", metavar="SIZE", help='Suppose a size: "10 MB".')
+    ] = None,
+    age: Annotated[str | None, typer.Option("--age", metavar="AGE", help="Suppose an age: 91d.")] = None,
+    json: JsonOption = False,
+) -> None:
+    """Show which rules match a path, which wins, and why. Writes nothing.
+
+    Example: compsuite explain voice_logs/2026/call.wav --event deleted --age 91d
+    """
+    from compsuite.config.rules import Change, EventKind, Fact
+    from compsuite.config.values import age_in_seconds, size_in_bytes
+    from compsuite.explain.path import Supposed, explain_path
+
+    changes, facts = _choices("--changed", changed, Change), _choices("--fact", fact, Fact)
+    implied = "modified" if changes or {"rewritten", "backdated"} & set(facts) else "created"
+    (kind,) = _choices("--event", [event or implied], EventKind)
+    amounts = _amount("--size", size, size_in_bytes), _amount("--age", age, age_in_seconds)
+    answer = explain_path(config_from(config), path, Supposed(kind, changes, facts, *amounts))
+    show(*[answer] if json else _explanation(answer))
+
+
+def dry_scan(file: str, signals: "Signals", full: bool, json: bool) -> "dict[Severity, int]":
+    from compsuite.daemon.console import choose_console
+    from compsuite.explain.dry_run import rehearse
+
+    rehearsal = rehearse(file, choose_console(signals), signals, full)
+    counts, rules = rehearsal.counts(), rehearsal.rules()
+    totals = {severity.value: count for severity, count in counts.items()}
+    show(*[{"counts": totals, "rules": rules}] if json else _forecast(totals, rules))
+    return counts
+
+
+def _choices(option: str, given: list[str] | None, kind: Any) -> tuple[str, ...]:
+    for word in given or ():
+        if word.lower() not in get_args(kind):
+            raise UsageError(f"{option} must be one of {', '.join(get_args(kind))}; found {word!r}")
+    return tuple(word.lower() for word in given or ())
+
+
+def _amount(option: str, typed: str | None, parse: Callable[[str], int]) -> int | None:
+    from compsuite.config.values import MAX_NUMBER
+
+    try:
+        return None if typed is None else min(parse(typed), MAX_NUMBER)
+    except ValueError as error:
+        raise UsageError(f"{option} {error}; found {typed!r}") from None
+
+
+def _explanation(answer: dict[str, Any]) -> Iterator[str]:
+    from compsuite.records.text import quote
+
+    name = quote(answer["path"]) + ("" if answer["exists"] else ", which does not exist,")
+    if answer["ignored"]:
+        yield f"{name} is ignored by watch.ignore: it has no events, and no rule applies."
+        return
+    yield f"{name} as a {answer['type']} that is {answer['event'].replace('baseline', 'found at baseline')}:"
+    yield _verdict(answer)
+    yield ""
+    for rule in answer["rules"]:
+        result = "matches, and wins" if rule["name"] == answer["rule"] else _RESULTS[rule["result"]]
+        yield f"{rule['name']} ({rule['severity']}) {result}"
+        for it in rule["conditions"]:
+            # Of a rule that does not match, only what stands in its way.
+            if rule["result"] != "off" and (rule["result"] != "fails" or it["holds"] is False):
+                condition = f"{it['key']} = {_value(it['key'], it['value'])}"
+                yield f"    {_MARKS[it['holds']]}  {condition}: {it['found']}"
+    yield ""
+    yield "By event:"
+    for kind, verdict in answer["by_event"].items():
+        yield f"    {kind:<9} {_verdict(verdict)}"
+
+
+def _value(key: str, value: Any) -> str:
+    from compsuite.records.times import duration
+
+    if not isinstance(value, list):
+        return duration(value) if key.endswith(("_age", "_seconds")) else str(value)
+    more = f" and {len(value) - 10} more" if len(value) > 10 else ""
+    return ", ".join(map(str, value[:10])) + more
+
+
+def _verdict(verdict: dict[str, Any]) -> str:
+    window = f", inside the window {verdict['window']}" if verdict["window"] else ""
+    return f"{verdict['severity']} by rule {verdict['rule']}{window}: {verdict['reason']}"
+
+
+def _forecast(totals: dict[str, int], rules: list[dict[str, Any]]) -> Iterator[str]:
+    from compsuite.records.text import quote
+
+    for group in rules:
+        yield f"{group['severity']} {group['rule']}: {group['count']}"
+        for example in group["examples"]:
+            reason = "" if group["rule"] == "default" else f"  {example['reason']}"
+            yield f"    {example['event']} {quote(example['path'])}{reason}"
+        if more := group["count"] - len(group["examples"]):
+            yield f"    and {more} more"
+    counts = ", ".join(f"{count} {severity}" for severity, count in totals.items())
+    yield f"A scan would record {counts}. Nothing was written."

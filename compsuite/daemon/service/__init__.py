@@ -1,1 +1,0 @@
-"""Life under a service manager: the unit, the account, notifications and metrics."""

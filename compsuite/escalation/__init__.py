@@ -1,1 +1,0 @@
-"""The gate, and the ways in which what passes it reaches a person."""

@@ -1,0 +1,1 @@
+"""Trying rules out without recording anything: `explain` and `scan --dry-run`."""

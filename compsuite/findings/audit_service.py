@@ -1,0 +1,165 @@
+"""When the standing audit runs, and recording what it advises. It raises no event."""
+
+import copy
+import errno
+import os
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from compsuite.control.callers import Caller, this_process
+from compsuite.control.requests import RunAudit
+from compsuite.errors import describe
+from compsuite.findings.files import Pages
+from compsuite.findings.review import act_record, tester_for
+from compsuite.jobs import Aside
+from compsuite.journal.writer import Writer
+from compsuite.records import layout
+from compsuite.records.record import Record, new_record
+from compsuite.records.text import as_text
+from compsuite.records.times import now
+from compsuite.services import Handler, Pending, Reply, Sidecar
+from compsuite.state.findings import MAX_CITATIONS, finding_id
+
+if TYPE_CHECKING:
+    from compsuite.findings.audit import Outcome
+    from compsuite.findings.failures import Lead
+    from compsuite.findings.triage import Result
+
+AUDIT_SECONDS = 3600
+# The Error whose open finding already covers a defect of this cause.
+_SAME_AS = {"verify-failed": "ledger-damaged", "self-check-failed": "log-altered"}
+
+
+class Auditor(Sidecar):
+    def __init__(self, writer: Writer, pages: Pages) -> None:
+        super().__init__(writer)
+        self._pages = pages
+        self._board = writer.state.findings
+        self._job: Aside[Outcome] | None = None
+        self._daily: Iterator[Reply | None] | None = None
+
+    def handlers(self) -> dict[str, Handler]:
+        return {"audit": self._run}
+
+    def step(self, ready: bool) -> None:
+        if self._daily is None and ready and self.writer.state.awaits_audit and self._job is None:
+            self._daily = self._audit(this_process())
+        if self._daily is not None and (reply := next(self._daily)) is not None:
+            self._daily = None
+            self.writer.console.note("audited", file=reply["file"], problem=reply["problem"])
+
+    def close(self) -> None:
+        if self._job is not None:
+            self._job.kill()
+
+    def _run(self, caller: Caller, request: RunAudit) -> Pending:
+        return self._audit(caller, request.max_groups, request.max_queries).__next__
+
+    def _audit(
+        self, caller: Caller, max_groups: int | None = None, max_queries: int | None = None
+    ) -> Iterator[Reply | None]:
+        writer, limits = self.writer, self.writer.config.audit
+        while self._job is not None or not writer.flush():
+            yield None
+        number, head, ts = self._board.audit.get("number", 0) + 1, writer.state.position, now()
+        name, text, problem = layout.advice_name(number, ts), "", None
+        record: Record = {"number": number}
+        try:
+            self._job = job = self._start(
+                limits.max_groups if max_groups is None else max_groups,
+                limits.max_queries if max_queries is None else max_queries,
+            )
+            deadline = writer.clock() + AUDIT_SECONDS
+            while not (job.is_done or writer.clock() > deadline) or not writer.flush():
+                yield None
+            if (outcome := job.result) is None:
+                raise OSError(job.error if job.is_done else f"it was stopped after {AUDIT_SECONDS} seconds")
+            text = self._conclude(caller, number, head.commit, outcome)
+            name = layout.advice_name(number, now())
+            writer.journal.add(writer.journal.stage_file(name, "advice", [text.encode()]))
+            # Only a report that is kept moves the next audit's start.
+            record |= {"through": head._asdict(), "deferred": [g.deferred() for g in outcome.deferred]}
+            if not any(group.cause.startswith("verify-") for group in outcome.deferred):
+                record["verified_ts"] = ts
+        except OSError as error:
+            problem = as_text(describe(error))
+            writer.journal.add(new_record("WRITE", name, "advice") | {"error": problem})
+        finally:
+            # Also when the request is dropped, or no later audit could start.
+            self.close()
+            self._job = None
+        writer.journal.add(new_record("REVIEW", name, "audit") | record | caller.fields())
+        self._pages.write()
+        yield {"file": None if problem else name, "problem": problem, "report": text}
+
+    def _start(self, max_groups: int, max_queries: int) -> "Aside[Outcome]":
+        from compsuite.findings.audit import Audit
+        from compsuite.findings.triage import Follower
+
+        writer, seal = self.writer, self.writer.config.seal
+        follower = Follower(tester_for(writer, 0), set(writer.state.index.unreadable), max_queries)
+        keys, last = [*seal.previous_keys, seal.public_key], copy.deepcopy(self._board.audit)
+        return Aside(Audit(follower, last, keys, list(self._page_leads()), max_groups).run)
+
+    def _page_leads(self) -> Iterator["Lead"]:
+        """Looked at on the loop, since beside it a file could be caught between two of its revisions."""
+        from compsuite.findings.failures import Lead
+
+        for finding in self._board:
+            if finding.written and (other := self._pages.look_at(finding)):
+                is_missing = other[1].errno == errno.ENOENT
+                cause, what = (
+                    ("page-missing", "missing") if is_missing else ("page-altered", "not as written")
+                )
+                text = f"{layout.finding_name(finding.id)} is {what}"
+                yield Lead(cause, finding.written["place"], text, finding.id, (finding.id,))
+
+    def _conclude(self, caller: Caller, number: int, through: int, outcome: "Outcome") -> str:
+        from compsuite.findings.audit_report import advice_page
+
+        for read in outcome.reads:
+            self.writer.journal.add(read)
+        filed = [
+            self._mend(caller, result)
+            if result.verdict == "mend"
+            else self._file(caller, cause, result, outcome.places)
+            if result.verdict == "defect"
+            else ""
+            for cause, result in outcome.found
+        ]
+        after = self._board.audit.get("through", {}).get("commit", 0)
+        return advice_page(number, after, through, outcome, filed).decode()
+
+    def _mend(self, caller: Caller, result: "Result") -> str:
+        """Only a file that is missing: writing over one that is there would destroy evidence."""
+        mended = []
+        for finding in filter(None, (self._board.get(lead.subjects[0]) for lead in result.leads)):
+            if not os.path.lexists(self.writer.folder / layout.finding_name(finding.id)):
+                reason = "its file was missing, and is written anew"
+                self.writer.journal.add(act_record("mend", finding, caller, finding.status, reason))
+                mended.append(finding.id)
+        return f"Mended {', '.join(mended)}" if mended else ""
+
+    def _file(self, caller: Caller, cause: str, result: "Result", places: dict[str, str]) -> str:
+        board, rule = self._board, cause.replace(" ", ":")
+        for other in board.open.values():
+            has_criteria = result.criteria and all(
+                each in other.criteria.values() for each in result.criteria
+            )
+            if other.rule != rule and (has_criteria or other.rule == _SAME_AS.get(cause)):
+                return f"Already open as {other.id}"
+        citations = [[places[lead.place], lead.text] for lead in result.leads[:MAX_CITATIONS]]
+        for other in board:
+            known = {text for _, text in other.citations}
+            # Without criteria it cannot come back, so the same words are the same defect.
+            is_same = other.rule == rule and all(text in known for _, text in citations)
+            if is_same and not result.criteria:
+                return f"Already {'accepted' if other.status == 'done' else 'open'} as {other.id}"
+        record, joined = new_record("REVIEW", None, "file"), board.open_for(rule, board.logs)
+        id = joined.id if joined else finding_id(now(), record["action_id"])
+        record |= {"target": layout.finding_name(id), "finding": id, "rule": rule, "root": board.logs}
+        record |= {"title": result.text, "priority": "high" if result.criteria else "critical"}
+        self.writer.journal.add(
+            record | {"citations": citations, "criteria": list(result.criteria)} | caller.fields()
+        )
+        return f"Added to {id}, which is already open" if joined else f"Opened {id}"

@@ -1,0 +1,1 @@
+"""Setting CompSuite up: `init`, the service's user and unit, and warnings about the set-up."""

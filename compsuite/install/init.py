@@ -1,0 +1,148 @@
+"""`init`: creating what is missing of the config, the key pair and the roots."""
+
+import os
+import re
+from importlib.resources import files
+from typing import NamedTuple
+
+from compsuite.config.loading import parse
+from compsuite.config.model import Config, Seal
+from compsuite.errors import CannotWork, UsageError
+from compsuite.install import account
+from compsuite.provenance import keys
+from compsuite.provenance.folder import LogFolder
+from compsuite.provenance.inputs import read_config
+from compsuite.provenance.writing import sync, sync_path, write_fully
+from compsuite.records.text import as_text, quote
+
+
+class Installed(NamedTuple):
+    created: list[str]
+    fingerprint: str
+
+
+class _Plan(NamedTuple):
+    """Everything is checked before anything is written, and nothing is overwritten."""
+
+    config: Config
+    files: dict[str, tuple[bytes, int]]
+    roots: list[str]
+
+
+def install(file: str, roots: list[str], logs: str | None) -> Installed:
+    return _carry_out(_plan(file, roots, logs))
+
+
+def install_system(file: str, roots: list[str], logs: str | None) -> Installed:
+    """The service gets the key and the log folder. The config stays root's, for its group to read."""
+    if os.geteuid() != 0:
+        raise CannotWork("`init --system` sets owners, which only root may do. Run it with sudo.")
+    is_new = not os.path.lexists(file)
+    if is_new and not roots:
+        raise UsageError("`init --system` needs the folders to watch. Give each with --root DIR.")
+    config, wanted, missing = _plan(file, roots, logs or (account.SYSTEM_LOGS if is_new else None))
+    if "dir" not in config.logs.model_fields_set:
+        raise UsageError(f'{file} names no log folder. Add dir = "{account.SYSTEM_LOGS}" under [logs].')
+    if missing := missing or [root for root in roots if not os.path.isdir(os.path.expanduser(root))]:
+        raise UsageError(f"{missing[0]}: there is no such folder. Create or mount it first, or correct it.")
+    account.check_log_folder(config.logs.dir)
+    found = account.find_account()
+    owner = found or account.create_account()
+    created = [] if found else [f"the user and group {account.USER}"]
+    if is_new:
+        wanted[file] = wanted[file][0], 0o640
+    # Root's own umask might shut the readers out of the folders on the way.
+    umask = os.umask(0o022)
+    try:
+        installed = _carry_out(_Plan(config, wanted, []))
+        created += installed.created + ([] if os.path.isdir(config.logs.dir) else [config.logs.dir])
+        account.hand_over_logs(config.logs.dir, owner)
+    finally:
+        os.umask(umask)
+    os.chown(config.seal.key, *owner)
+    if is_new:
+        os.chown(file, 0, owner.gid)
+    return Installed(created, installed.fingerprint)
+
+
+def _plan(file: str, roots: list[str], logs: str | None) -> _Plan:
+    roots, logs = [_absolute(root) for root in roots], logs and _absolute(logs)
+    for root in roots:
+        if os.path.exists(root) and not os.path.isdir(root):
+            raise UsageError(f"{root} is not a folder. Give --root the folder that holds it.")
+    text = None if os.path.lexists(file) else _config_text(roots, logs)
+    config = read_config(file, []) if text is None else parse(text, file)
+    if (roots and roots != config.watch.roots) or (logs and logs != config.logs.dir):
+        raise UsageError(
+            f"{file} exists and names other folders. Edit watch.roots and logs.dir in it instead."
+        )
+    missing = _missing_keys(config.seal)
+    if text is not None:
+        missing[file] = text, 0o644
+    return _Plan(config, missing, _missing_roots(config))
+
+
+def _carry_out(plan: _Plan) -> Installed:
+    for path, (data, mode) in plan.files.items():
+        _create(path, data, mode)
+    for root in plan.roots:
+        os.makedirs(root, exist_ok=True)
+    public = keys.load_private(plan.config.seal.key, []).public_key()
+    return Installed([*reversed(plan.files), *plan.roots], keys.fingerprint(keys.key_text(public)))
+
+
+def _absolute(path: str) -> str:
+    path = os.path.abspath(os.path.expanduser(path))
+    if as_text(path) != path:
+        raise UsageError(
+            f"{path}: a config cannot name this path, as it is not UTF-8. Give a link to it instead."
+        )
+    return path
+
+
+def _config_text(roots: list[str], logs: str | None) -> bytes:
+    text = files("compsuite.config").joinpath("default.toml").read_text(encoding="utf-8")
+    if roots:
+        text = re.sub(r"(?m)^roots = .*", lambda _: f"roots = [{', '.join(map(quote, roots))}]", text)
+    if logs:
+        text = re.sub(r"(?m)^dir = .*", lambda _: f"dir = {quote(logs)}", text)
+    return text.encode()
+
+
+def _missing_keys(seal: Seal) -> dict[str, tuple[bytes, int]]:
+    missing = {}
+    has_public = os.path.lexists(seal.public_key)
+    if os.path.lexists(seal.key):
+        private = keys.load_private(seal.key, [])
+    elif has_public:
+        raise UsageError(
+            f"{seal.key} is missing, but {seal.public_key} is there. Restore the key. Or, to change keys,"
+            " rename the .pub file, list it in seal.previous_keys, and run `compsuite init` again."
+        )
+    else:
+        private = keys.new_private()
+        missing[seal.key] = keys.private_pem(private), 0o600
+    if not has_public:
+        missing[seal.public_key] = keys.public_pem(private.public_key()), 0o644
+    return missing
+
+
+def _missing_roots(config: Config) -> list[str]:
+    """Once there is a ledger, a missing root is a loss to report, which an empty folder would hide."""
+    if LogFolder(config.logs.dir).ledger_days():
+        return []
+    return [root for root in config.watch.roots if not os.path.lexists(root)]
+
+
+def _create(path: str, data: bytes, mode: int) -> None:
+    os.makedirs(os.path.dirname(path), exist_ok=True)
+    fd = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode)
+    try:
+        write_fully(fd, data, 0)
+        sync(fd, path)
+    except OSError:
+        os.unlink(path)
+        raise
+    finally:
+        os.close(fd)
+    sync_path(os.path.dirname(path))

@@ -1,0 +1,65 @@
+"""Staging the gzipped files of closed days."""
+
+import hashlib
+import zlib
+from collections.abc import Iterator
+from functools import partial
+
+from compsuite.journal.commit import file_record
+from compsuite.provenance import write_file
+from compsuite.provenance.folder import LogFolder
+from compsuite.provenance.reader import CommitReader
+from compsuite.provenance.reading import CHUNK_BYTES
+from compsuite.records import layout
+from compsuite.records.record import Position, Record, new_record, read_record
+from compsuite.retention.checks import Staged, check_log, commits_through
+from compsuite.state.logs import append_of
+
+LEVEL = 9
+
+
+def stage_compression(logs: str, trusted: list[str], days: list[str]) -> Staged:
+    folder, staged = LogFolder(logs), Staged([], [], [])
+    for day in days:
+        names = layout.day_files(day)
+        before = _change_times(folder, names)
+        if not _is_intact(folder, trusted, day, staged):
+            continue
+        written = [write_file(folder / f"{name}.gz", _packed(folder, name, staged.records)) for name in names]
+        if _change_times(folder, names) != before:
+            raise OSError(f"day {day} changed while it was being compressed")
+        staged.records.append(new_record("RETAIN", None, "compress") | {"day": day})
+        for name, result in zip(names, written, strict=True):
+            staged.records.append(file_record(f"{name}.gz", "compressed", result))
+    return staged
+
+
+def _is_intact(folder: LogFolder, trusted: list[str], day: str, staged: Staged) -> bool:
+    # With a look back, the reader takes the day's first line on trust. The day before vouches for that one.
+    reader, log = CommitReader(folder, trusted, Position(day), look_back_bytes=1), layout.audit_name(day)
+    found = (append_of(record) for commit in commits_through(reader, day) for record in commit.records)
+    appends = [append for append in found if append and append.log == log]
+    if breaks := reader.all_breaks():
+        staged.breaks.extend([breaks[0]._replace(day=day), *breaks])
+        return False
+    if not check_log(folder, log, appends, staged.records):
+        staged.altered.append(log)
+        return False
+    return True
+
+
+def _change_times(folder: LogFolder, names: tuple[str, ...]) -> list[int | None]:
+    return [found and found.st_ctime_ns for found in map(folder.stat, names)]
+
+
+def _packed(folder: LogFolder, name: str, records: list[Record]) -> Iterator[bytes]:
+    """The file's READ joins `records` at the end."""
+    # Hashes are full of short chance matches, which cost more than they save. Z_FILTERED passes them by.
+    packer = zlib.compressobj(LEVEL, wbits=16 + zlib.MAX_WBITS, strategy=zlib.Z_FILTERED)
+    digest = hashlib.sha256()
+    with folder.open_day(name) as file:
+        for chunk in iter(partial(file.read, CHUNK_BYTES), b""):
+            digest.update(chunk)
+            yield packer.compress(chunk)
+        records.append(read_record(name, "retention", digest.digest(), file.tell(), None))
+    yield packer.flush()

@@ -1,0 +1,104 @@
+"""One sink's undelivered Errors: the oldest in memory, and the rest read back from the ledger in turn."""
+
+import itertools
+from collections import deque
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from compsuite.jobs import Aside
+from compsuite.provenance.folder import LogFolder
+from compsuite.provenance.reader import CommitReader
+from compsuite.records.events import Event
+from compsuite.records.lines import audit_fields, escalated
+from compsuite.records.record import Commit, Position
+from compsuite.state.sinks import Place
+
+MAX_HELD_ERRORS = 2000
+# Errors that lie far apart are sent as they are found, not after a search of the whole ledger.
+ENOUGH_READ_BYTES = 64 << 20
+
+
+class Owed(NamedTuple):
+    event: Event
+    place: Place
+
+    @property
+    def after(self) -> Place:
+        return self.place._replace(skip=self.place.skip + 1)
+
+
+class Found(NamedTuple):
+    errors: list[Owed]
+    lost: int
+    """How many of those sought are not in the ledger any more."""
+
+
+def errors_in(commit: Commit) -> list[Owed]:
+    start = Place.start_of(commit)
+    records = enumerate(escalated(commit.records))
+    return [Owed(audit_fields(record, commit.ts), start._replace(skip=at)) for at, record in records]
+
+
+class Backlog:
+    def __init__(self, logs: str, trusted: list[str], count: int, start: Place) -> None:
+        self.held: deque[Owed] = deque()
+        self.job: Aside[Found] | None = None
+        self._where = logs, trusted
+        self._unread = count
+        self._unread_start = start
+
+    def __len__(self) -> int:
+        return len(self.held) + self._unread
+
+    def add(self, errors: list[Owed]) -> None:
+        room = 0 if self._unread else MAX_HELD_ERRORS - len(self.held)
+        self.held += errors[:room]
+        if rest := errors[room:]:
+            if not self._unread:
+                self._unread_start = rest[0].place
+            self._unread += len(rest)
+
+    def remove(self, count: int) -> Place:
+        """Drop the oldest, and return where the backlog now begins."""
+        last = [self.held.popleft() for _ in range(count)][-1]
+        if self.held:
+            return self.held[0].place
+        return self._unread_start if self._unread else last.after
+
+    def read_on(self, last_commit: int) -> None:
+        """Start the job that finds the next Errors, once none is held."""
+        self.job = Aside(find_errors, *self._where, self._unread_start, self._unread, last_commit)
+
+    def take(self, found: Found) -> None:
+        self.held += found.errors
+        self._unread -= len(found.errors) + found.lost
+        if found.errors:
+            self._unread_start = found.errors[-1].after
+
+
+def find_errors(logs: str, trusted: list[str], start: Place, count: int, last_commit: int) -> Found:
+    """The first of the `count` Errors that should lie between `start` and the end of `last_commit`."""
+    errors: list[Owed] = []
+    wanted, size = min(count, MAX_HELD_ERRORS), 0
+    for commit in _commits_from(LogFolder(logs), trusted, start):
+        if commit.end.commit > last_commit:
+            break
+        errors += errors_in(commit)[start.skip if commit.end.commit == start.commit else 0 :]
+        size += commit.size
+        if len(errors) >= wanted or (errors and size > ENOUGH_READ_BYTES):
+            return Found(errors[:wanted], 0)
+    return Found(errors, count - len(errors))
+
+
+def _commits_from(folder: LogFolder, trusted: list[str], start: Place) -> Iterator[Commit]:
+    def read(offset: int) -> Iterator[Commit]:
+        # With a look back, the reader needs no hash of the line before. The SEAL still proves each commit.
+        after = Position(start.day, offset, commit=start.commit - 1)
+        return iter(CommitReader(folder, trusted, after, look_back_bytes=1))
+
+    commits = read(start.offset)
+    first = next(commits, None)
+    if first is not None and first.end.commit == start.commit:
+        return itertools.chain([first], commits)
+    # Someone has changed the file's length, so its commits are not where they were.
+    return read(0)

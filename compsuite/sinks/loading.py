@@ -1,0 +1,104 @@
+"""From the config's sinks to their transports. A transport is imported only if it is configured."""
+
+import importlib.util
+import shutil
+from collections.abc import Iterator
+
+from compsuite.config.model import Config
+from compsuite.config.sinks import AnySink, AppriseSink, CommandSink, SyslogSink, WebhookSink
+from compsuite.errors import UsageError
+from compsuite.provenance import read_bytes
+from compsuite.records.record import Record, read_record
+from compsuite.sinks.transport import Transport
+
+MAX_SECRET_BYTES = 64 << 10
+MAX_CA_BYTES = 4 << 20
+
+
+def load_transports(config: Config, reads: list[Record]) -> dict[str, Transport]:
+    """By name. It reads their files, whose READ records join `reads`, and connects to nothing."""
+    try:
+        return {sink.name: _transport(sink, reads) for sink in config.sinks}
+    except ImportError as error:
+        raise UsageError(f"a sink's code cannot be loaded ({error}). After an upgrade, restart.") from None
+
+
+def sink_doubts(config: Config) -> Iterator[str]:
+    """What would keep a sink from working. Only doubts: the daemon may have other rights and another PATH."""
+    for sink in config.sinks:
+        if isinstance(sink, CommandSink) and shutil.which(sink.argv[0]) is None:
+            yield f'{sink.argv[0]}: cannot run the program of sink "{sink.name}". Check its path and mode.'
+        try:
+            if warning := _transport(sink, []).warning:
+                yield warning
+        except UsageError as error:
+            yield str(error)
+
+
+def _transport(sink: AnySink, reads: list[Record]) -> Transport:
+    if isinstance(sink, CommandSink):
+        from compsuite.sinks.command import Command
+
+        return Command(sink)
+    authorities = None if sink.ca_file is None else _read_authorities(sink.name, sink.ca_file, reads)
+    if isinstance(sink, SyslogSink):
+        from compsuite.sinks.syslog import Syslog
+
+        return Syslog(sink, authorities)
+    if isinstance(sink, WebhookSink):
+        return _webhook(sink, authorities, reads)
+    return _apprise(sink, authorities, reads)
+
+
+def _webhook(sink: WebhookSink, authorities: str | None, reads: list[Record]) -> Transport:
+    from compsuite.sinks.webhook import Webhook
+
+    secret = None if sink.secret_file is None else _read_secret(sink.name, sink.secret_file, reads)
+    try:
+        return Webhook(sink, secret, authorities)
+    except ValueError:
+        raise UsageError(
+            f'{sink.secret_file}: the secret of sink "{sink.name}" must be one line: whsec_ and then base64.'
+            " Copy it from the receiver again."
+        ) from None
+
+
+def _apprise(sink: AppriseSink, authorities: str | None, reads: list[Record]) -> Transport:
+    from compsuite.sinks.apprise import Apprise
+
+    if importlib.util.find_spec("apprise") is None:
+        raise UsageError(f'sink "{sink.name}" needs Apprise. Install CompSuite as "compsuite[apprise]".')
+    lines = map(str.strip, _read_secret(sink.name, sink.url_file, reads).splitlines())
+    urls = [line for line in lines if line and not line.startswith("#")]
+    if not urls or not all("://" in url for url in urls):
+        raise UsageError(f'{sink.url_file}: give sink "{sink.name}" one Apprise URL a line in this file.')
+    return Apprise(sink, urls, authorities)
+
+
+def _read_secret(name: str, path: str, reads: list[Record]) -> str:
+    data = _read(path, "secret", f'the secret of sink "{name}"', MAX_SECRET_BYTES, reads)
+    return data.decode("utf-8-sig", "replace").strip()
+
+
+def _read_authorities(name: str, path: str, reads: list[Record]) -> str:
+    """The PEM text of a `ca_file`. TLS is given this text, so it trusts the very bytes that are recorded."""
+    from compsuite.sinks.tls import client_context
+
+    what = f'the ca_file of sink "{name}"'
+    # Only the comments between the certificates can be other than ASCII.
+    text = _read(path, "ca", what, MAX_CA_BYTES, reads).decode("ascii", "ignore")
+    try:
+        client_context(text)
+    except (ValueError, OSError):
+        raise UsageError(
+            f"{path}: {what} must hold certificates in PEM form. Check it with `openssl x509 -in FILE`."
+        ) from None
+    return text
+
+
+def _read(path: str, detail: str, what: str, limit: int, reads: list[Record]) -> bytes:
+    data, reading = read_bytes(path, limit=limit + 1, follow_links=True)
+    reads.append(read_record(path, detail, *reading[:3]))
+    if problem := reading.error or (f"it is larger than {limit >> 10} KiB" if len(data) > limit else None):
+        raise UsageError(f"{path}: cannot read {what}: {problem}. Check its path, owner and mode.")
+    return data
