@@ -1,6 +1,7 @@
 import pytest
 
 from tests.support.powers import OwnMounts, private_mounts
+from tests.support.service import Manager
 from tests.support.site import Site
 
 
@@ -30,3 +31,9 @@ def disks(site):
 def mounts():
     with private_mounts() as mounts:
         yield mounts
+
+
+@pytest.fixture
+def manager():
+    with Manager() as manager:
+        yield manager

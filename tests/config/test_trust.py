@@ -10,7 +10,7 @@ from compsuite.config.loading import locate
 from compsuite.errors import UsageError
 from compsuite.watcher import mounts
 from tests.report.reading import invoke
-from tests.rules.helpers import command
+from tests.support.rules import command
 
 OTHER = 54321
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root, to give files to another user")

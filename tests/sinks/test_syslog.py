@@ -9,7 +9,7 @@ import pytest
 from typer.testing import CliRunner
 
 from compsuite.cli import app
-from tests.service.tools import private_mounts, tool
+from tests.support.service import private_mounts, tool
 from tests.support.waiting import wait_for
 
 RSYSLOGD = shutil.which("rsyslogd") or shutil.which("/usr/sbin/rsyslogd")

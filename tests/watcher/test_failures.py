@@ -9,8 +9,8 @@ import subprocess
 
 import pytest
 
-from tests.rules.helpers import errors
 from tests.support.flaky import hook_workers
+from tests.support.rules import errors
 from tests.support.waiting import wait_for
 
 FAILING_OPEN = """

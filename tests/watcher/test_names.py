@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from compsuite.watcher import shared
-from tests.rules.helpers import append
+from tests.support.rules import append
 from tests.support.waiting import wait_for
 
 

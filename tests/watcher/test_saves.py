@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from tests.rules.helpers import RECIPES, append, at, errors, rule, scan_at, told
+from tests.support.rules import RECIPES, append, at, errors, rule, scan_at, told
 from tests.support.trees import exchange
 
 APPEND_ONLY = RECIPES["Append-only logs"]

@@ -9,9 +9,9 @@ import time
 import pytest
 
 from compsuite.watcher import hints, inotify
-from tests.rules.helpers import ELF, append
 from tests.support.daemons import COMMAND
 from tests.support.powers import WITHOUT_POWERS
+from tests.support.rules import ELF, append
 
 
 def test_a_file_that_is_held_open_is_told_once_with_its_final_hash(site):

@@ -6,8 +6,8 @@ import shutil
 import pytest
 
 from compsuite.records.record import new_record
-from tests.rules.helpers import command
 from tests.support.invariants import check_invariants
+from tests.support.rules import command
 
 FILES = {f"call{number}": str(number) for number in range(6)}
 

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from compsuite.provenance.reading import CHUNK_BYTES
-from tests.rules.helpers import ELF, RECIPES, append, errors, rule, told
+from tests.support.rules import ELF, RECIPES, append, errors, rule, told
 
 
 def pe(offset):

@@ -5,7 +5,7 @@ import pytest
 from compsuite.classifier.rates import MAX_REMEMBERED_EVENTS, PathRate
 from compsuite.config.rules import Rule
 from compsuite.state.rates import Pace
-from tests.rules.helpers import RECIPES, at, errors, rule, scan_at
+from tests.support.rules import RECIPES, at, errors, rule, scan_at
 
 MASS = rule("mass", events=["deleted"], types=["file"], more_than=3, within_seconds=60, per="root")
 FEED = RECIPES["A silent feed"]

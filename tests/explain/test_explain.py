@@ -6,7 +6,7 @@ from collections import Counter
 import pytest
 
 from compsuite import UsageError
-from tests.rules.helpers import ELF, RECIPES, command, objects, rule
+from tests.support.rules import ELF, RECIPES, command, objects, rule
 
 
 def everything_in(folder):

@@ -5,7 +5,7 @@ import pytest
 from compsuite import UsageError, load_config
 from compsuite.classifier.lint import doubts
 from compsuite.config.changes import config_event
-from tests.rules.helpers import command, rule
+from tests.support.rules import command, rule
 
 RATE = {"more_than": 5, "within_seconds": 60}
 FEED = {"silent_seconds": 60, "paths": ["a/", "b/"]}

@@ -7,7 +7,7 @@ import pytest
 from compsuite import load_config
 from compsuite.classifier.lint import doubts
 from compsuite.records.times import seconds_of
-from tests.rules.helpers import RECIPES, REPOSITORY, append, at, errors, rule, scan_at, told
+from tests.support.rules import RECIPES, REPOSITORY, append, at, errors, rule, scan_at, told
 
 
 @pytest.mark.parametrize("name", RECIPES)

@@ -11,7 +11,7 @@ from compsuite.daemon.loop import Daemon
 from compsuite.daemon.notify import Notifier
 from compsuite.daemon.signals import Signals
 from compsuite.errors import CannotWork, UsageError
-from tests.service.tools import Manager, SmallDisk
+from tests.support.service import Manager, SmallDisk
 
 AT_EVERY_STEP = 1e-9
 START_WAIT = "compsuite.daemon.notify.START_WAIT_SECONDS"

@@ -8,7 +8,7 @@ from compsuite.classifier.shortlist import subject_of
 from compsuite.config.model import Config
 from compsuite.config.rules import BUILT_IN
 from compsuite.state.state import State
-from tests.rules.helpers import rule
+from tests.support.rules import rule
 
 NAMES = ["a", "ab", "b c", "a.gz", "a.tar.gz", "B.TXT", "[a]", "*", "r", "é"]
 PARTS = [*NAMES, "**", "a*", "?b", "[ab]*", "*.gz", r"\[a\]", r"\*", "[!a]", "[]a]b", " a"]

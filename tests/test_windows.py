@@ -8,7 +8,7 @@ import pytest
 from compsuite import UsageError
 from compsuite.classifier.matcher import Matcher
 from compsuite.control.client import request
-from tests.rules.helpers import ELF, at, command, errors, objects, rule, scan_at
+from tests.support.rules import ELF, at, command, errors, objects, rule, scan_at
 
 
 def open_window(*more, paths="outputs/tools/**", minutes=30, reason="Release 4.2"):

@@ -8,8 +8,8 @@ import pytest
 
 from compsuite.errors import UsageError
 from compsuite.install.init import install
-from tests.service.tools import private_mounts, tool
 from tests.support.daemons import COMMAND
+from tests.support.service import private_mounts, tool
 
 ENTER = 'mount --bind "$0/etc" /etc && mount --bind "$0/log" /var/log && umask 077 && exec "$@"'
 AS_IN_THE_UNIT = 'umask 027 && exec "$@"'

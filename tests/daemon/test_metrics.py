@@ -13,7 +13,7 @@ from typer.testing import CliRunner
 import compsuite
 from compsuite.cli import app
 from compsuite.daemon import exporter, metrics
-from tests.service.tools import PROJECT, SmallDisk, free_port, tool
+from tests.support.service import PROJECT, SmallDisk, free_port, tool
 from tests.support.waiting import wait_for
 
 RULES = PROJECT / "prometheus" / "compsuite.rules.yml"
