@@ -5,7 +5,7 @@ from collections import deque
 
 from compsuite.journal.writer import Writer
 from compsuite.programs import run_program
-from compsuite.services import Sidecar
+from compsuite.services import Service
 
 TIMEOUT_SECONDS = 30
 CLOSE_SECONDS = 2
@@ -13,7 +13,7 @@ CLOSE_SECONDS = 2
 MAX_WAITING = 1
 
 
-class Anchors(Sidecar):
+class AnchorService(Service):
     def __init__(self, writer: Writer) -> None:
         super().__init__(writer)
         self._waiting: deque[bytes] = deque(maxlen=MAX_WAITING)

@@ -16,7 +16,7 @@ T = TypeVar("T")
 NICENESS = 3
 
 
-class Aside(Generic[T]):
+class SubprocessJob(Generic[T]):
     """Once it `is_done`, it has either a `result` or an `error`."""
 
     def __init__(self, function: Callable[..., T], *arguments: Any) -> None:

@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterator
 from compsuite.control.callers import Caller
 from compsuite.control.requests import AcceptRoot
 from compsuite.errors import CannotWork, UsageError
-from compsuite.jobs import Aside
+from compsuite.jobs import SubprocessJob
 from compsuite.journal.writer import Writer
 from compsuite.paths.tree import nearest
 from compsuite.records.record import new_record
 from compsuite.records.text import as_text
-from compsuite.services import Handler, Reply, Sidecar
+from compsuite.services import Handler, Reply, Service
 from compsuite.watcher.volumes import Volumes
 from compsuite.watcher.watcher import Watcher
 from compsuite.watcher.worker.volume import Found, describe_volume
@@ -20,7 +20,7 @@ MAX_REASON_CHARACTERS = 1000
 LOOK_SECONDS = 20
 
 
-class LostRoots(Sidecar):
+class AcceptRootService(Service):
     def __init__(self, writer: Writer, watcher: Callable[[], Watcher | None]) -> None:
         """`watcher` gives None in a run that watches nothing. The next start records the differences then."""
         super().__init__(writer)
@@ -35,7 +35,7 @@ class LostRoots(Sidecar):
         if not 0 < len(reason) <= MAX_REASON_CHARACTERS:
             raise UsageError(f"--reason must say why, in at most {MAX_REASON_CHARACTERS} characters.")
         root, volume = self._lost_volume(request.path)
-        job, deadline = Aside(describe_volume, root, volume), writer.clock() + LOOK_SECONDS
+        job, deadline = SubprocessJob(describe_volume, root, volume), writer.clock() + LOOK_SECONDS
         try:
             while not job.is_done and writer.clock() < deadline:
                 yield None

@@ -14,7 +14,7 @@ Handler = Callable[[Caller, Any], Reply | Pending]
 is sent once they are committed. A CompSuiteError from it, or from its `Pending`, goes to the caller."""
 
 
-class Sidecar:
+class Service:
     """No method may block. The config in force is always `writer.config`."""
 
     def __init__(self, writer: Writer) -> None:

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from compsuite.classifier.lint import slip_in
+from compsuite.classifier.lint import pattern_mistake
 from compsuite.config.model import Config
 from compsuite.control.callers import Caller
 from compsuite.control.requests import CloseWindow, OpenWindow
@@ -14,8 +14,8 @@ from compsuite.paths.patterns import compile_pattern
 from compsuite.paths.tree import nearest, parent_of
 from compsuite.records.record import new_record
 from compsuite.records.times import SECOND_NS, now, timestamp
-from compsuite.services import Handler, Pending, Reply, Sidecar
-from compsuite.state.windows import CLOSE, MAX_OPEN_WINDOWS, OPEN, Planned, status_of
+from compsuite.services import Handler, Pending, Reply, Service
+from compsuite.state.windows import CLOSE, MAX_OPEN_WINDOWS, OPEN, ChangeWindow, status_of
 from compsuite.watcher.watcher import Watcher
 
 MAX_MINUTES = 24 * 60
@@ -24,7 +24,7 @@ MAX_PATHS_CHARACTERS = 8000
 MAX_CATCH_UP_SECONDS = 30
 
 
-class WindowDesk(Sidecar):
+class WindowService(Service):
     watcher: Watcher | None = None
     """None in a run that watches nothing."""
 
@@ -66,7 +66,7 @@ class WindowDesk(Sidecar):
         patience = min(MAX_CATCH_UP_SECONDS, watch.max_wait_seconds + 2 * watch.poll_seconds)
         return lambda: watcher.steps > steps + 1 and (watcher.is_idle or clock() > asked + patience)
 
-    def _find(self, typed: str) -> Planned:
+    def _find(self, typed: str) -> ChangeWindow:
         start = typed.strip().lower()
         fitting = [it for it in self.writer.state.windows.known() if start and it["id"].startswith(start)]
         if len(fitting) != 1:
@@ -109,6 +109,6 @@ def _pattern(line: str, roots: list[str]) -> str:
         compile_pattern(line)
     except ValueError as error:
         raise UsageError(f"--paths {line!r:.200} must be a gitignore pattern, but {error}") from None
-    if slip := slip_in(line, roots):
+    if slip := pattern_mistake(line, roots):
         raise UsageError(f"--paths: {slip:.500}.")
     return line

@@ -8,7 +8,7 @@ from typing import Any
 from compsuite.classifier.matcher import Matcher
 from compsuite.classifier.rates import PathRate, RootRates
 from compsuite.classifier.shortlist import Shortlist, subject_of
-from compsuite.classifier.windows import Cover, decide, window_for
+from compsuite.classifier.windows import WindowMatcher, decide, window_for
 from compsuite.config.model import Config
 from compsuite.config.rules import CLASSIFIER_FAILED, DEFAULT_RULE, Rule
 from compsuite.paths.tree import nearest
@@ -17,7 +17,7 @@ from compsuite.records.record import Record, new_record
 from compsuite.records.severity import Severity
 from compsuite.records.text import as_text, get_name
 from compsuite.state.state import State
-from compsuite.state.windows import Planned
+from compsuite.state.windows import ChangeWindow
 
 _NO_RULE = "Normal", DEFAULT_RULE, "no rule matched"
 _SAVED = "Normal", DEFAULT_RULE, "it was the temporary name of a save"
@@ -36,7 +36,7 @@ class Classifier:
         """It only reads the state. `clock` gives steady seconds."""
         self._windows = state.windows
         self._clock = clock
-        self._root_rates = RootRates(state.pace)
+        self._root_rates = RootRates(state.rule_counters)
         self._path_rates: defaultdict[str, PathRate] = defaultdict(PathRate)
         self.configure(config)
 
@@ -48,7 +48,7 @@ class Classifier:
         self._numbered = list(self._matchers.values())
         self._last_to_count = max((n for n, it in enumerate(self._numbered) if it.keeps_count), default=0)
         self._shortlist = Shortlist(self._numbered, roots)
-        self._cover = Cover(self._windows, roots)
+        self._cover = WindowMatcher(self._windows, roots)
         self._system = {rule.name: rule.severity for rule in config.rules if not rule.judges_files}
         for name in self._path_rates.keys() - self._matchers.keys():
             del self._path_rates[name]
@@ -150,7 +150,7 @@ class Classifier:
         ]
 
     def _matching(
-        self, numbers: list[int], event: Event, path: str, windows: list[Planned], marks: Marks
+        self, numbers: list[int], event: Event, path: str, windows: list[ChangeWindow], marks: Marks
     ) -> list[Rule]:
         matched: list[Rule] = []
         is_dir, places = event["type"] == "dir", {}
@@ -173,7 +173,9 @@ class Classifier:
                 matched.append(rule)
         return matched
 
-    def _is_too_many(self, rule: Rule, event: Event, path: str, windows: list[Planned], marks: Marks) -> bool:
+    def _is_too_many(
+        self, rule: Rule, event: Event, path: str, windows: list[ChangeWindow], marks: Marks
+    ) -> bool:
         if rule.per != "root":
             return self._path_rates[rule.name].exceeded(rule, path, self._clock())
         root, window = nearest(path, self._roots) or "", window_for(rule.name, windows)

@@ -11,7 +11,7 @@ from compsuite.config.model import Config
 from compsuite.config.rules import DEFAULT_RULE, Rule
 from compsuite.paths.tree import nearest, parent_of
 from compsuite.records.text import as_text
-from compsuite.state.windows import Planned
+from compsuite.state.windows import ChangeWindow
 
 Data = dict[str, Any]
 
@@ -19,7 +19,7 @@ Data = dict[str, Any]
 class Explainer:
     """It counts nothing, so a rule with a rate is shown with what it would take, and never wins."""
 
-    def __init__(self, config: Config, windows: list[Planned]) -> None:
+    def __init__(self, config: Config, windows: list[ChangeWindow]) -> None:
         self._roots = config.watch.roots
         self._windows = windows
         rules = by_precedence([rule for rule in config.rules if not rule.is_fixed])

@@ -35,11 +35,13 @@ _SLIPS = {
 }
 
 
-def doubts(config: Config) -> Iterator[str]:
+def lint_rules(config: Config) -> Iterator[str]:
     roots = config.watch.roots
     ranked = by_precedence([rule for rule in config.rules if rule.judges_files])
     plain = {rule.name: rule.model_dump(mode="json", exclude_none=True) for rule in ranked}
-    yield from (f"watch.ignore: {slip}" for line in config.watch.ignore if (slip := slip_in(line, roots)))
+    yield from (
+        f"watch.ignore: {slip}" for line in config.watch.ignore if (slip := pattern_mistake(line, roots))
+    )
     for rule in config.rules:
         if not rule.enabled or rule.is_fixed:
             continue
@@ -48,7 +50,7 @@ def doubts(config: Config) -> Iterator[str]:
             yield f'rule "{rule.name}" {outcome}: {cause}'
             continue
         for line in (*(rule.paths or ()), *(rule.except_paths or ())):
-            if slip := slip_in(line, roots):
+            if slip := pattern_mistake(line, roots):
                 yield f'rule "{rule.name}": {slip}'
         if rule.judges_files and rule.name not in BUILT_IN:
             ahead = (other.name for other in ranked[: ranked.index(rule)] if other.more_than is None)
@@ -59,7 +61,7 @@ def doubts(config: Config) -> Iterator[str]:
                 )
 
 
-def slip_in(line: str, roots: Sequence[str]) -> str | None:
+def pattern_mistake(line: str, roots: Sequence[str]) -> str | None:
     """Why the pattern does not match what it seems to."""
     if not named_roots(line, roots):
         return f"the pattern {_misplaced(line, roots)}, so it can never match"

@@ -4,7 +4,7 @@ import time
 from collections import OrderedDict
 
 from compsuite.config.rules import Rule
-from compsuite.state.rates import Counted, Pace
+from compsuite.state.rates import RateCount, RuleCounters
 
 MAX_REMEMBERED_EVENTS = 100_000
 
@@ -30,17 +30,17 @@ class PathRate:
 class RootRates:
     """The counts are in the state, so they outlast a restart. They grow as each record is applied."""
 
-    def __init__(self, pace: Pace) -> None:
-        self._pace = pace
+    def __init__(self, rule_counters: RuleCounters) -> None:
+        self._pace = rule_counters
         self._started = time.time()
 
-    def count(self, rule: Rule, root: str, window: str | None, at_startup: bool) -> tuple[Counted, bool]:
+    def count(self, rule: Rule, root: str, window: str | None, at_startup: bool) -> tuple[RateCount, bool]:
         """What the event's record is to say, and whether the event may begin an episode."""
         assert rule.more_than is not None and rule.within_seconds is not None
         now = time.time()
         # What happened while stopped counts as one moment, however long the first pass takes to tell it.
         since = (min(now, self._started) if at_startup else now) - rule.within_seconds
-        counted: Counted = {"rule": rule.name, "root": root, "since": round(since, 3), "at": round(now, 3)}
+        counted: RateCount = {"rule": rule.name, "root": root, "since": round(since, 3), "at": round(now, 3)}
         # Planned changes are counted apart, so that they neither set off an episode nor use one up.
         if window is not None:
             counted["window"] = window

@@ -7,7 +7,7 @@ from compsuite.config.rules import DEFAULT_RULE, Rule
 from compsuite.paths.patterns import Patterns
 from compsuite.records.severity import Severity
 from compsuite.records.times import seconds_of
-from compsuite.state.windows import Planned, Windows
+from compsuite.state.windows import ChangeWindow, Windows
 
 # A clock that has stepped back further than this before a window's start would stretch it.
 CLOCK_SLACK_SECONDS = 60
@@ -19,13 +19,13 @@ class Verdict(NamedTuple):
     window: str | None
 
 
-class Cover:
+class WindowMatcher:
     def __init__(self, windows: Windows, roots: Sequence[str]) -> None:
         self._windows = windows
         self._roots = roots
         self._ready: dict[str, tuple[float, float, Patterns]] = {}
 
-    def over(self, path: str, is_dir: bool, now: float) -> list[Planned]:
+    def over(self, path: str, is_dir: bool, now: float) -> list[ChangeWindow]:
         """The open windows whose paths match, oldest first."""
         windows = self._windows.open
         if self._ready.keys() != windows.keys():
@@ -44,11 +44,11 @@ class Cover:
         ]
 
 
-def window_for(rule: str, windows: list[Planned]) -> str | None:
+def window_for(rule: str, windows: list[ChangeWindow]) -> str | None:
     return next((window["id"] for window in windows if not window["rules"] or rule in window["rules"]), None)
 
 
-def decide(matched: list[Rule], windows: list[Planned]) -> Verdict:
+def decide(matched: list[Rule], windows: list[ChangeWindow]) -> Verdict:
     """`matched` is in the order of precedence. An Error that no window covers goes before those that are."""
     if not matched:
         return Verdict(Severity.NORMAL, None, window_for(DEFAULT_RULE, windows))

@@ -88,8 +88,8 @@ def _narrowed_to(words: list[str]) -> typer.Typer:
 
 
 def _fail(message: str, exit_code: int) -> None:
-    from compsuite.records.text import as_text, inert
+    from compsuite.records.text import as_text, escape_controls
 
     for line in message.split("\n"):
-        print(f"compsuite: {inert(as_text(line))}", file=sys.stderr)
+        print(f"compsuite: {escape_controls(as_text(line))}", file=sys.stderr)
     sys.exit(exit_code)

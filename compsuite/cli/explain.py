@@ -43,22 +43,22 @@ def explain(
     """
     from compsuite.config.rules import Change, EventKind, Fact
     from compsuite.config.values import age_in_seconds, size_in_bytes
-    from compsuite.explain.path import Supposed, explain_path
+    from compsuite.explain.path import Assumptions, explain_path
 
     changes, facts = _choices("--changed", changed, Change), _choices("--fact", fact, Fact)
     implied = "modified" if changes or {"rewritten", "backdated"} & set(facts) else "created"
     (kind,) = _choices("--event", [event or implied], EventKind)
     amounts = _amount("--size", size, size_in_bytes), _amount("--age", age, age_in_seconds)
-    answer = explain_path(config_from(config), path, Supposed(kind, changes, facts, *amounts))
+    answer = explain_path(config_from(config), path, Assumptions(kind, changes, facts, *amounts))
     show(*[answer] if json else _explanation(answer))
 
 
 def dry_scan(file: str, signals: "Signals", full: bool, json: bool) -> "dict[Severity, int]":
     from compsuite.daemon.console import choose_console
-    from compsuite.explain.dry_run import rehearse
+    from compsuite.explain.dry_run import run_dry
 
-    rehearsal = rehearse(file, choose_console(signals), signals, full)
-    counts, rules = rehearsal.counts(), rehearsal.rules()
+    dry_run = run_dry(file, choose_console(signals), signals, full)
+    counts, rules = dry_run.counts(), dry_run.rules()
     totals = {severity.value: count for severity, count in counts.items()}
     show(*[{"counts": totals, "rules": rules}] if json else _forecast(totals, rules))
     return counts

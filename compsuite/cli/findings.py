@@ -90,7 +90,7 @@ def drain(
     import signal
 
     from compsuite.config.loading import locate
-    from compsuite.findings.drain import Drain
+    from compsuite.findings.drain import DrainCommand
 
     if pause + resume + worker > 1:
         raise UsageError("--pause, --resume and --worker exclude each other; give one of them.")
@@ -100,7 +100,7 @@ def drain(
         return
     # So that the worker is not left running.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    for line in Drain(locate(config), worker).run(max_findings, max_seconds):
+    for line in DrainCommand(locate(config), worker).run(max_findings, max_seconds):
         show(line)
     show("Next: " + shlex.join(["compsuite", "review-queue", *(["-c", config] if config else [])]))
 
@@ -146,7 +146,7 @@ def _list(config: str | None, logs: str | None, wanted: list[Status], json: bool
     from compsuite.findings.page import front_matter
     from compsuite.query.commits import starts_at_the_beginning
     from compsuite.query.output import answering
-    from compsuite.records.text import dumps, inert
+    from compsuite.records.text import dumps, escape_controls
     from compsuite.state.findings import PRIORITIES
     from compsuite.state.load import ledger_folder, public_keys, recorded_state
 
@@ -156,7 +156,7 @@ def _list(config: str | None, logs: str | None, wanted: list[Status], json: bool
     found = [finding for finding in board if finding.status in wanted]
     found.sort(key=lambda each: (each.status == "done", PRIORITIES.index(each.priority), each.created))
     columns = ("id", "status", "priority", "owner", "count", "title")
-    rows = [[inert(str(getattr(finding, column))) for column in columns] for finding in found]
+    rows = [[escape_controls(str(getattr(finding, column))) for column in columns] for finding in found]
     rows.insert(0, [column.upper() for column in columns])
     widths = [max(len(row[at]) for row in rows) for at in range(len(columns))]
     with answering() as out:

@@ -52,14 +52,17 @@ def service(
     from compsuite.config.loading import locate
     from compsuite.install.account import USER, is_handed_over
     from compsuite.install.units import launchd_job, own_program, systemd_unit
-    from compsuite.records.text import inert
+    from compsuite.records.text import escape_controls
 
     file, logs = locate(config), config_from(config).logs.dir
     if manager is Manager.SYSTEMD:
         sys.stdout.buffer.write(systemd_unit(own_program(), file, logs).encode())
         if not is_handed_over(logs):
             doubt = f"the unit cannot start until the user {USER} owns {logs}, the log folder of {file}"
-            print(f"compsuite: warning: {inert(doubt)}. See `compsuite init --system`.", file=sys.stderr)
+            print(
+                f"compsuite: warning: {escape_controls(doubt)}. See `compsuite init --system`.",
+                file=sys.stderr,
+            )
     else:
         sys.stdout.buffer.write(launchd_job(own_program(), file).encode())
 

@@ -45,10 +45,10 @@ def log_folder(config: str | None, logs: str | None) -> str:
 
 def period(since: str | None, until: str | None) -> tuple[str | None, str | None]:
     """Both ends, inclusive, as timestamps that compare as text with those in the logs."""
-    from compsuite.query.timeparse import parse_moment
+    from compsuite.query.timeparse import parse_time
 
-    start = None if since is None else parse_moment(since)
-    end = None if until is None else parse_moment(until, end_of_day=True)
+    start = None if since is None else parse_time(since)
+    end = None if until is None else parse_time(until, end_of_day=True)
     if start and end and start > end:
         raise UsageError(f"--since ({start}) is later than --until ({end}); swap them.")
     return start, end

@@ -25,14 +25,14 @@ def init(
     """
     from compsuite.config.loading import SYSTEM_CONFIG, locate
     from compsuite.install.init import install, install_system
-    from compsuite.records.text import inert
+    from compsuite.records.text import escape_controls
 
     if system:
         installed = install_system(locate(config or SYSTEM_CONFIG), root or [], logs)
     else:
         installed = install(locate(config), root or [], logs)
     for path in installed.created:
-        print(f"Created {inert(path)}")
+        print(f"Created {escape_controls(path)}")
     print(f"Key fingerprint (SHA-256): {installed.fingerprint}")
 
 
@@ -46,14 +46,14 @@ def config(config: ConfigOption = None, json: JsonOption = False) -> None:
     """
     import tomli_w
 
-    from compsuite.classifier.lint import doubts
+    from compsuite.classifier.lint import lint_rules
     from compsuite.config.loading import locate
     from compsuite.install.warnings import setup_warnings
-    from compsuite.records.text import dumps, inert
-    from compsuite.sinks.loading import sink_doubts
+    from compsuite.records.text import dumps, escape_controls
+    from compsuite.sinks.loading import sink_warnings
 
     checked = config_from(config)
     effective = checked.effective()
-    for doubt in (*doubts(checked), *sink_doubts(checked), *setup_warnings(effective, locate(config))):
-        print(f"compsuite: warning: {inert(doubt)}", file=sys.stderr)
+    for doubt in (*lint_rules(checked), *sink_warnings(checked), *setup_warnings(effective, locate(config))):
+        print(f"compsuite: warning: {escape_controls(doubt)}", file=sys.stderr)
     sys.stdout.buffer.write(dumps(effective) + b"\n" if json else tomli_w.dumps(effective).encode())

@@ -12,7 +12,7 @@ def test_alert(config: ConfigOption = None, json: JsonOption = False) -> None:
     """
     from compsuite.config.loading import locate
     from compsuite.control.client import request
-    from compsuite.records.text import dumps, inert
+    from compsuite.records.text import dumps, escape_controls
 
     reply = request(locate(config), "test-alert", {}, needs_ledger=False)
     if json:
@@ -24,7 +24,7 @@ def test_alert(config: ConfigOption = None, json: JsonOption = False) -> None:
             success = "" if sink["type"] == "syslog" else "delivered: "
             verdict = success if sink["delivered"] else "FAILED: "
             waiting = f"; {sink['backlog']} undelivered, to be tried again" if sink["backlog"] else ""
-            print(inert(f"{sink['name']} ({sink['type']}): {verdict}{sink['answer']}{waiting}"))
+            print(escape_controls(f"{sink['name']} ({sink['type']}): {verdict}{sink['answer']}{waiting}"))
         if not reply["sinks"]:
             print("No sink is in force, so it went only to the logs. Add a [[sinks]] table, and reload.")
     if not all(sink["delivered"] for sink in reply["sinks"]):

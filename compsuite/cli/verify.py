@@ -74,7 +74,7 @@ def export(
 
     from compsuite.query.export import export as copy_days
     from compsuite.query.output import answering
-    from compsuite.records.text import as_text, inert
+    from compsuite.records.text import as_text, escape_controls
 
     start, end = period(since, until)
     folder, roots = logs, []
@@ -90,4 +90,4 @@ def export(
     ]
     with answering() as out:
         for line in [json.dumps({"output": output, **fields})] if as_json else lines:
-            out.write(f"{inert(as_text(line))}\n".encode())
+            out.write(f"{escape_controls(as_text(line))}\n".encode())

@@ -91,7 +91,7 @@ def _run_alone(file: str, name: str, checked: Request) -> dict[str, Any]:
             while (reply := outcome() if callable(outcome) else outcome) is None:
                 step()
             # Other commands may have taken this run for the daemon meanwhile.
-            while any(isinstance(each, ControlServer) and each.is_busy for each in session.sidecars):
+            while any(isinstance(each, ControlServer) and each.is_busy for each in session.services):
                 step()
         except (UsageError, KeyboardInterrupt):
             session.stop()

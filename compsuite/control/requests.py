@@ -23,7 +23,7 @@ class Request(Section):
     which names the option at fault."""
 
 
-class Message(Request):
+class RequestLine(Request):
     """The line that a command sends."""
 
     name: str
@@ -105,9 +105,9 @@ REQUESTS: dict[str, type[Request]] = {
 }
 
 
-def parse_message(line: bytes) -> Message:
+def parse_message(line: bytes) -> RequestLine:
     try:
-        return Message.model_validate_json(line)
+        return RequestLine.model_validate_json(line)
     except ValidationError as error:
         raise _refusal(_first_problem(error)) from None
 

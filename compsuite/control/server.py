@@ -11,11 +11,11 @@ from compsuite.control.callers import peer
 from compsuite.control.requests import parse_message, parse_request
 from compsuite.errors import CannotWork, CompSuiteError, UsageError, describe
 from compsuite.journal.writer import Writer
-from compsuite.provenance.writing import discard, hand_to_owner
+from compsuite.provenance.writing import chown_like_folder, discard
 from compsuite.records import layout
 from compsuite.records.record import MALFORMED
 from compsuite.records.text import as_text
-from compsuite.services import Handler, Pending, Reply, Sidecar
+from compsuite.services import Handler, Pending, Reply, Service
 
 MAX_REQUEST_BYTES = 256 << 10
 MAX_WAITING_CONNECTIONS = 16
@@ -42,7 +42,7 @@ class _Call:
         return self.outcome is None and not self.unsent
 
 
-class ControlServer(Sidecar):
+class ControlServer(Service):
     def __init__(self, writer: Writer, handlers: dict[str, Handler]) -> None:
         super().__init__(writer)
         self._handlers = handlers
@@ -92,7 +92,7 @@ class ControlServer(Sidecar):
                 os.fchmod(listener.fileno(), SOCKET_MODE)
             with address(self.writer.folder.path) as name:
                 listener.bind(name)
-            hand_to_owner(self._path)
+            chown_like_folder(self._path)
             listener.listen(MAX_BACKLOG)
             listener.setblocking(False)
             self._listener = listener

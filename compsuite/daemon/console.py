@@ -6,10 +6,10 @@ from typing import Any
 
 from compsuite.daemon.notify import Notifier
 from compsuite.daemon.signals import Signals
-from compsuite.daemon.streams import Outlet, fill_closed_streams
+from compsuite.daemon.streams import BufferedStream, fill_closed_streams
 from compsuite.records.lines import event_line
 from compsuite.records.record import Record
-from compsuite.records.text import as_text, dumps, inert
+from compsuite.records.text import as_text, dumps, escape_controls
 
 # A burst belongs in the audit log, not in the journal.
 MAX_LOGGED_PER_COMMIT = 20
@@ -22,8 +22,8 @@ class Console:
         fill_closed_streams()
         self.manager = Notifier()
         self.signals = signals or Signals()
-        self._out = Outlet(1)
-        self._err = Outlet(2)
+        self._out = BufferedStream(1)
+        self._err = BufferedStream(2)
 
     def alert(self, lines: str) -> None:
         self._err.write(lines)
@@ -100,10 +100,10 @@ class TerminalConsole(Console):
         words = (
             f"{key}={', '.join(value) if isinstance(value, list) else value}" for key, value in fields.items()
         )
-        self._screen.out(inert(as_text("  ".join([event.capitalize(), *words]))))
+        self._screen.out(escape_controls(as_text("  ".join([event.capitalize(), *words]))))
 
     def warn(self, text: str) -> None:
-        self._screen.out(inert(f"Warning: {text}"), style="yellow")
+        self._screen.out(escape_controls(f"Warning: {text}"), style="yellow")
 
     def show(self, warnings: list[Record], ts: str) -> None:
         if warnings:

@@ -11,7 +11,7 @@ from prometheus_client import CollectorRegistry, MetricsHandler
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
 from compsuite import __version__
-from compsuite.records.text import inert
+from compsuite.records.text import escape_controls
 
 if TYPE_CHECKING:
     from compsuite.daemon.metrics import Sample
@@ -90,5 +90,5 @@ def _gauge(name: str, meaning: str, value: float) -> Metric:
 def _gauges(name: str, meaning: str, label: str, values: Mapping[str, float]) -> Metric:
     family = GaugeMetricFamily(f"compsuite_{name}", meaning, labels=[label])
     for key, value in values.items():
-        family.add_metric([inert(key)], value)
+        family.add_metric([escape_controls(key)], value)
     return family

@@ -6,7 +6,7 @@ from typing import Self
 
 from compsuite.config.model import Config
 from compsuite.daemon.console import Console
-from compsuite.daemon.metrics import Metrics
+from compsuite.daemon.metrics import MetricsService
 from compsuite.daemon.session import Session
 from compsuite.daemon.signals import Signals
 from compsuite.errors import CannotWork, UsageError
@@ -50,7 +50,7 @@ class Daemon:
                 config.watch, writer.state, writer.recorder, self._clock, self._once, self._full, pool
             )
             stack.callback(self.watcher.close)
-            self._metrics = Metrics(writer, self.watcher)
+            self._metrics = MetricsService(writer, self.watcher)
             stack.callback(self._metrics.close)
             self.session.windows.watcher = self.watcher
             self._heartbeat_due = self._clock() + config.seal.heartbeat_seconds
@@ -81,11 +81,11 @@ class Daemon:
 
     def _work(self, timeout: float) -> None:
         writer, watcher = self.writer, self.watcher
-        if writer.stall:
-            for sidecar in self.session.sidecars:
-                sidecar.stalled()
+        if writer.outage:
+            for service in self.session.services:
+                service.stalled()
             watcher.step(timeout, paused=True)
-            if writer.stall.may_retry and self._flush():
+            if writer.outage.may_retry and self._flush():
                 self._note("recording again")
             return
         watcher.step(max(0, min(timeout, self._heartbeat_due - self._clock())))
@@ -99,9 +99,9 @@ class Daemon:
             watcher.record_heartbeat()
         if self._flush() and not self.is_ready:
             self._follow_first_pass()
-        if not writer.stall:
+        if not writer.outage:
             self.session.step(self.is_ready)
-        if not writer.stall and (writer.journal.is_empty or self._flush()) and not self._once:
+        if not writer.outage and (writer.journal.is_empty or self._flush()) and not self._once:
             writer.checkpoint_if_due(watcher.is_idle, self.is_ready)
 
     def stop(self) -> None:
@@ -161,15 +161,15 @@ class Daemon:
         writer.reload(config)
         self.watcher.configure(config.watch)
         self.session.dispatcher.configure(transports)
-        for sidecar in self.session.sidecars:
-            sidecar.reloaded()
+        for service in self.session.services:
+            service.reloaded()
         self._heartbeat_due = min(self._heartbeat_due, self._clock() + config.seal.heartbeat_seconds)
         self._note("reloaded", roots=config.watch.roots)
 
     def _status(self) -> str:
         writer = self.writer
-        if writer.stall:
-            return f"Not recording: {writer.stall.cause}"
+        if writer.outage:
+            return f"Not recording: {writer.outage.cause}"
         if not self.is_ready:
             return f"First scan: {self.watcher.progress()[0]} entries done"
         counts = ", ".join(f"{writer.recorder.counts[severity]} {severity}" for severity in Severity)

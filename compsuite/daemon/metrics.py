@@ -36,7 +36,7 @@ class Sample(NamedTuple):
     sinks: list[SinkHealth]
 
 
-class Metrics:
+class MetricsService:
     """Not a Sidecar, as it has most to tell while no commit can be made."""
 
     def __init__(self, writer: Writer, watcher: Watcher) -> None:
@@ -86,7 +86,7 @@ class Metrics:
         sealed, last_error = state.activity.last_ts, state.activity.last_error_ts
         return Sample(
             ready=ready,
-            recording=not writer.stall,
+            recording=not writer.outage,
             events={severity.value: writer.recorder.counts[severity] for severity in Severity},
             last_error_timestamp=seconds_of(last_error) if last_error else 0,
             entries=len(state.index),

@@ -6,7 +6,7 @@ import socket
 import time
 from collections.abc import Callable
 
-from compsuite.records.text import as_text, inert
+from compsuite.records.text import as_text, escape_controls
 
 MAX_PULSE_SECONDS = 1.0
 PULSES_PER_WATCHDOG = 4
@@ -55,7 +55,7 @@ class Notifier:
         if not self.is_ready and now >= self._ready_by:
             self.is_ready = self._owes_ready = True
         phase = ["READY=1"] if self._owes_ready else [] if self.is_ready else [EXTEND_TIMEOUT]
-        text = inert(as_text(status()))[:MAX_STATUS_CHARACTERS]
+        text = escape_controls(as_text(status()))[:MAX_STATUS_CHARACTERS]
         if self._send(*phase, *self._watchdog, f"STATUS={text}"):
             self._owes_ready = False
 

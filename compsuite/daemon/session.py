@@ -5,26 +5,26 @@ import sys
 from importlib import import_module
 from typing import Self
 
-from compsuite.anchors import Anchors
+from compsuite.anchors import AnchorService
 from compsuite.config.model import Config
 from compsuite.control.server import ControlServer
 from compsuite.daemon.console import Console
-from compsuite.findings.audit_service import Auditor
-from compsuite.findings.files import Pages
-from compsuite.findings.review import Review
+from compsuite.findings.audit_service import AuditService
+from compsuite.findings.files import FindingFiles
+from compsuite.findings.review import ReviewService
 from compsuite.install.warnings import setup_warnings
 from compsuite.journal.writer import Writer
 from compsuite.provenance.folder import LogFolder
 from compsuite.provenance.inputs import read_config
 from compsuite.records.record import Record
-from compsuite.retention.service import Retention
-from compsuite.roots import LostRoots
-from compsuite.services import Sidecar
-from compsuite.silence import Silence
+from compsuite.retention.service import RetentionService
+from compsuite.roots import AcceptRootService
+from compsuite.services import Service
+from compsuite.silence import SilenceService
 from compsuite.sinks.loading import load_transports
-from compsuite.sinks.service import Dispatcher
+from compsuite.sinks.service import SinkService
 from compsuite.timers import Clock
-from compsuite.windows import WindowDesk
+from compsuite.windows import WindowService
 
 
 class Session:
@@ -50,20 +50,24 @@ class Session:
                 folder, self._file, config, reads, self._console, Clock(), self._command
             )
             writer.start()
-            self.anchors = Anchors(writer)
-            self.dispatcher = Dispatcher(writer, transports)
-            self.windows = WindowDesk(writer)
-            self.sidecars: list[Sidecar] = []
-            pages = Pages(writer)
-            findings = Review(writer, pages), Auditor(writer, pages), pages
-            watching = self.windows, Silence(writer), LostRoots(writer, lambda: self.windows.watcher)
-            for sidecar in (self.anchors, self.dispatcher, Retention(writer), *watching, *findings):
-                stack.callback(sidecar.close)
-                self.sidecars.append(sidecar)
+            self.anchors = AnchorService(writer)
+            self.dispatcher = SinkService(writer, transports)
+            self.windows = WindowService(writer)
+            self.services: list[Service] = []
+            pages = FindingFiles(writer)
+            findings = ReviewService(writer, pages), AuditService(writer, pages), pages
+            watching = (
+                self.windows,
+                SilenceService(writer),
+                AcceptRootService(writer, lambda: self.windows.watcher),
+            )
+            for service in (self.anchors, self.dispatcher, RetentionService(writer), *watching, *findings):
+                stack.callback(service.close)
+                self.services.append(service)
             self.handlers = {
-                name: each for sidecar in self.sidecars for name, each in sidecar.handlers().items()
+                name: each for service in self.services for name, each in service.handlers().items()
             }
-            self.sidecars.append(server := ControlServer(writer, self.handlers))
+            self.services.append(server := ControlServer(writer, self.handlers))
             stack.callback(server.close)
             self._cleanup = stack.pop_all()
         return self
@@ -73,16 +77,16 @@ class Session:
 
     @property
     def is_busy(self) -> bool:
-        return any(sidecar.is_busy for sidecar in self.sidecars)
+        return any(service.is_busy for service in self.services)
 
     def step(self, ready: bool) -> None:
-        for sidecar in self.sidecars:
-            sidecar.step(ready)
+        for service in self.services:
+            service.step(ready)
 
     def stop(self) -> None:
         self.writer.flush_or_fail()
-        for sidecar in self.sidecars:
-            sidecar.stop()
+        for service in self.services:
+            service.stop()
         self.writer.stop()
 
 

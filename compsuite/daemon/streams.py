@@ -20,7 +20,7 @@ def fill_closed_streams() -> None:
     os.close(fd)
 
 
-class Outlet(io.TextIOBase):
+class BufferedStream(io.TextIOBase):
     """What does not fit is dropped, and that is said. The logs still have all of it."""
 
     encoding = "utf-8"

@@ -27,7 +27,7 @@ from compsuite.watcher.watcher import Watcher
 _EXAMPLE_FIELDS = ("event", "path", "path_b64", "reason", "window")
 
 
-class Rehearsal:
+class DryRun:
     """The watcher's output. It keeps a count and some examples for each rule."""
 
     def __init__(self, config: Config, state: State, clock: Clock) -> None:
@@ -50,7 +50,7 @@ class Rehearsal:
         self._state.stage(record)
         if record["verb"] == "CLASSIFY":
             for name in record.get("feeds", ()):
-                self._state.pace.feeds.pop(name, None)
+                self._state.rule_counters.feeds.pop(name, None)
             event = record["event"]
             group = self._groups.setdefault((event["severity"], event["rule"]), {"count": 0, "examples": []})
             group["count"] += 1
@@ -69,15 +69,15 @@ class Rehearsal:
         return {severity: counts[severity] for severity in Severity}
 
 
-def rehearse(file: str, console: Console, signals: Signals, full: bool) -> Rehearsal:
+def run_dry(file: str, console: Console, signals: Signals, full: bool) -> DryRun:
     config, clock = read_config(file, []), Clock()
     state, effective = recorded_state(config.logs.dir, public_keys(config.seal, []), []), config.effective()
-    rehearsal = Rehearsal(config, state, clock)
+    dry_run = DryRun(config, state, clock)
     if event := config_event(state.config, effective):
-        rehearsal.system_event(event[0], file, event[1], "startup")
-    rehearsal.record(new_record("RUN", None, "start") | {"config": effective})
-    state.pace.expect(effective, time.time())
-    watcher = Watcher(config.watch, state, rehearsal, clock, once=True, full=full, pool=Pool())
+        dry_run.system_event(event[0], file, event[1], "startup")
+    dry_run.record(new_record("RUN", None, "start") | {"config": effective})
+    state.rule_counters.expect(effective, time.time())
+    watcher = Watcher(config.watch, state, dry_run, clock, once=True, full=full, pool=Pool())
     with contextlib.closing(console), contextlib.closing(watcher):
         while not watcher.first_pass_is_over:
             if signals.stop:
@@ -85,6 +85,6 @@ def rehearse(file: str, console: Console, signals: Signals, full: bool) -> Rehea
             watcher.step(BUSY_WAIT_SECONDS)
             if clock() > PROGRESS_AFTER_SECONDS:
                 console.progress(*watcher.progress())
-    for rule, root, reason in silences(config, state.pace, time.time()):
-        rehearsal.system_event(rule, root, reason, "scan")
-    return rehearsal
+    for rule, root, reason in silences(config, state.rule_counters, time.time()):
+        dry_run.system_event(rule, root, reason, "scan")
+    return dry_run

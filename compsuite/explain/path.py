@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from compsuite.classifier.conditions import Subject
 from compsuite.classifier.explanation import Explainer
-from compsuite.classifier.windows import Cover
+from compsuite.classifier.windows import WindowMatcher
 from compsuite.config.model import Config
 from compsuite.config.placement import real_root
 from compsuite.errors import UsageError
@@ -27,7 +27,7 @@ from compsuite.watcher.worker.sniffing import Sniffer
 SNIFFED_BYTES = 16 << 20
 
 
-class Supposed(NamedTuple):
+class Assumptions(NamedTuple):
     """What the user asks to be assumed. The rest is taken from the file."""
 
     kind: str
@@ -37,7 +37,7 @@ class Supposed(NamedTuple):
     age: int | None
 
 
-def explain_path(config: Config, typed: str, supposed: Supposed) -> dict[str, Any]:
+def explain_path(config: Config, typed: str, assumptions: Assumptions) -> dict[str, Any]:
     roots, now = config.watch.roots, time.time()
     path = _under_a_root(typed, roots)
     try:
@@ -49,18 +49,18 @@ def explain_path(config: Config, typed: str, supposed: Supposed) -> dict[str, An
     known = entry or recorded
     born = recorded.since if recorded else entry.mtime_ns // SECOND_NS if entry else int(now)
     subject = Subject(
-        supposed.kind,
+        assumptions.kind,
         known.type if known else "dir" if typed.endswith("/") else "file",
         path,
-        known.size if known and supposed.size is None else supposed.size,
+        known.size if known and assumptions.size is None else assumptions.size,
         known.uid if known else None,
-        max(0, int(now) - born) if supposed.age is None else supposed.age,
-        supposed.changed or ("content", "mtime"),
-        tuple(dict.fromkeys((*facts, *(standing_facts(known) if known else ()), *supposed.facts))),
+        max(0, int(now) - born) if assumptions.age is None else assumptions.age,
+        assumptions.changed or ("content", "mtime"),
+        tuple(dict.fromkeys((*facts, *(standing_facts(known) if known else ()), *assumptions.facts))),
     )
     is_dir = subject.type == "dir"
-    explainer = Explainer(config, Cover(state.windows, roots).over(path, is_dir, now))
-    asked = _as_event(subject, supposed.kind)
+    explainer = Explainer(config, WindowMatcher(state.windows, roots).over(path, is_dir, now))
+    asked = _as_event(subject, assumptions.kind)
     answer: dict[str, Any] = {}
     put_name(answer, "path", path)
     answer |= {

@@ -16,11 +16,11 @@ from compsuite.findings.failures import (
     MAX_CHARACTERS,
     NOT_RECORDS,
     Group,
-    Lead,
+    LoggedFailure,
     grouped,
     ledger_leads,
 )
-from compsuite.findings.triage import Follower, Result
+from compsuite.findings.triage import Result, Triage
 from compsuite.provenance import read_file
 from compsuite.provenance.folder import LogFolder
 from compsuite.records import layout
@@ -45,12 +45,12 @@ class Outcome:
 
 
 @dataclass
-class Audit:
-    follower: Follower
+class StandingAudit:
+    triage: Triage
     last: dict[str, Any]
     """What the previous audit recorded."""
     keys: list[str]
-    page_leads: list[Lead]
+    page_leads: list[LoggedFailure]
     max_groups: int
 
     def run(self) -> Outcome:
@@ -61,17 +61,17 @@ class Audit:
             raise CannotWork(f"{error!r:.300}") from None
 
     def _run(self) -> Outcome:
-        follower, budget = self.follower, self.follower.queries_left
-        outcome = Outcome(reads=follower.tester.reads)
+        triage, budget = self.triage, self.triage.queries_left
+        outcome = Outcome(reads=triage.tester.reads)
         groups = self._list(outcome.recorded)
         for number, group in enumerate(sorted(groups.values(), key=lambda group: group.urgency)):
-            if number >= self.max_groups or follower.queries_left <= 0:
+            if number >= self.max_groups or triage.queries_left <= 0:
                 outcome.deferred.append(group)
                 continue
-            outcome.found += ((group.cause, result) for result in follower.follow(group))
-            if left := follower.uncovered:
+            outcome.found += ((group.cause, result) for result in triage.follow(group))
+            if left := triage.uncovered:
                 outcome.deferred.append(Group(group.cause, left[0], len(left), group.deferrals))
-        outcome.queries = budget - follower.queries_left
+        outcome.queries = budget - triage.queries_left
         leads = [lead for group in outcome.recorded.values() for lead in (*group.listed, group.last) if lead]
         leads += (lead for _, result in outcome.found for lead in result.leads)
         outcome.places = self._check_citations(leads + [group.first for group in outcome.deferred])
@@ -79,12 +79,12 @@ class Audit:
 
     def _list(self, recorded: dict[str, Group]) -> dict[str, Group]:
         """The groups to follow: of the new leads, which also go to `recorded`, and the deferred ones."""
-        ledger, groups = self.follower.tester.ledger, dict[str, Group]()
+        ledger, groups = self.triage.tester.ledger, dict[str, Group]()
         through = Position(**self.last.get("through", {}))
         waiting = {item["cause"]: item for item in self.last.get("deferred", ())}
         resumed = [item for cause, item in waiting.items() if cause not in NOT_RECORDS]
         start = min([through, *(Position(**item["after"]) for item in resumed)], key=lambda at: at.commit)
-        firsts = {item["cause"]: Lead("", item["place"], "").order for item in resumed}
+        firsts = {item["cause"]: LoggedFailure("", item["place"], "").order for item in resumed}
         for lead in ledger_leads(ledger, start):
             if lead.order > (layout.ledger_name(through.day), through.line):
                 grouped([lead], recorded)
@@ -101,19 +101,23 @@ class Audit:
 
     @property
     def _head(self) -> str:
-        head = self.follower.tester.ledger.head
+        head = self.triage.tester.ledger.head
         return f"{layout.ledger_name(head.day)}:{head.line}"
 
-    def _pruned_leads(self, through: Position, resumed: list[Any], was_deferred: bool) -> Iterator[Lead]:
-        first = LogFolder(self.follower.tester.ledger.logs).ledger_days()[0]
+    def _pruned_leads(
+        self, through: Position, resumed: list[Any], was_deferred: bool
+    ) -> Iterator[LoggedFailure]:
+        first = LogFolder(self.triage.tester.ledger.logs).ledger_days()[0]
         lost = [item for item in resumed if item["place"] < layout.ledger_name(first)]
         if lost or was_deferred or "" < through.day < first:
             causes = "".join(f"; deferred before that: {item['count']} {item['cause']}" for item in lost)
-            yield Lead("pruned", self._head, f"the ledger now begins on {first}{causes}"[:MAX_CHARACTERS])
+            yield LoggedFailure(
+                "pruned", self._head, f"the ledger now begins on {first}{causes}"[:MAX_CHARACTERS]
+            )
 
-    def _verifier_leads(self) -> Iterator[Lead]:
+    def _verifier_leads(self) -> Iterator[LoggedFailure]:
         """Of the ledger alone, whose lines need no READ record. Its other inputs get theirs here."""
-        tester = self.follower.tester
+        tester = self.triage.tester
         folder = LogFolder(tester.ledger.logs)
         for name in folder.base_files()[-1:]:
             tester.reads.append(read_record(name, "checkpoint", *read_file(folder / name)[:3]))
@@ -130,7 +134,9 @@ class Audit:
                 skip_through=max(earlier[:-DAYS_VERIFIED_AGAIN], default=""),
             )
         except (verify.BadRequest, verify.CannotCheck) as error:
-            yield Lead("verify-note", self._head, f"the verifier could not check: {error}"[:MAX_CHARACTERS])
+            yield LoggedFailure(
+                "verify-note", self._head, f"the verifier could not check: {error}"[:MAX_CHARACTERS]
+            )
             return
         texts = [
             ("verify-failed", f"{each.file}:{each.line}: expected {each.expected}, found {each.found}")
@@ -142,11 +148,13 @@ class Audit:
         notes = [note for note in report.notes if not _REPEATS.match(note)]
         for cause, text in (*texts, *(("verify-note", note) for note in notes)):
             place = _PLACE.match(text)
-            yield Lead(cause, f"{place[1]}:{place[2]}" if place else self._head, text[:MAX_CHARACTERS])
+            yield LoggedFailure(
+                cause, f"{place[1]}:{place[2]}" if place else self._head, text[:MAX_CHARACTERS]
+            )
 
-    def _check_citations(self, leads: list[Lead]) -> dict[str, str]:
+    def _check_citations(self, leads: list[LoggedFailure]) -> dict[str, str]:
         """A line that does not hold its lead is not cited. The last SEAL that the audit saw stands in."""
-        folder = LogFolder(self.follower.tester.ledger.logs)
+        folder = LogFolder(self.triage.tester.ledger.logs)
         places = {lead.place: self._head for lead in leads}
         for file, some in itertools.groupby(sorted(leads, key=lambda x: x.order), lambda x: x.order[0]):
             marks = {lead.order[1]: lead.mark.encode() for lead in sorted(some, key=lambda x: x.mark)}

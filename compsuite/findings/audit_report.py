@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from compsuite.findings.audit import Outcome
-from compsuite.findings.failures import Lead
+from compsuite.findings.failures import LoggedFailure
 from compsuite.findings.page import so_many
 from compsuite.reflection.markdown import code, page
 from compsuite.state.findings import PRIORITIES
@@ -16,7 +16,7 @@ _LABELS = {"defect": "Defect", "mend": "Stale", "harmless": "No harm"}
 def advice_page(number: int, after: int, through: int, outcome: Outcome, filed: list[str]) -> bytes:
     """`filed` says, for each result in turn, what was done about it."""
 
-    def cited(leads: list[Lead]) -> str:
+    def cited(leads: list[LoggedFailure]) -> str:
         return ", ".join(dict.fromkeys(outcome.places[lead.place] for lead in leads[:MAX_CITED]))
 
     results = sorted(zip(outcome.found, filed, strict=True), key=lambda x: _ORDER.index(x[0][1].verdict))

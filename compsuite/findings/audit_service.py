@@ -9,20 +9,20 @@ from typing import TYPE_CHECKING
 from compsuite.control.callers import Caller, this_process
 from compsuite.control.requests import RunAudit
 from compsuite.errors import describe
-from compsuite.findings.files import Pages
+from compsuite.findings.files import FindingFiles
 from compsuite.findings.review import act_record, tester_for
-from compsuite.jobs import Aside
+from compsuite.jobs import SubprocessJob
 from compsuite.journal.writer import Writer
 from compsuite.records import layout
 from compsuite.records.record import Record, new_record
 from compsuite.records.text import as_text
 from compsuite.records.times import now
-from compsuite.services import Handler, Pending, Reply, Sidecar
+from compsuite.services import Handler, Pending, Reply, Service
 from compsuite.state.findings import MAX_CITATIONS, finding_id
 
 if TYPE_CHECKING:
     from compsuite.findings.audit import Outcome
-    from compsuite.findings.failures import Lead
+    from compsuite.findings.failures import LoggedFailure
     from compsuite.findings.triage import Result
 
 AUDIT_SECONDS = 3600
@@ -30,12 +30,12 @@ AUDIT_SECONDS = 3600
 _SAME_AS = {"verify-failed": "ledger-damaged", "self-check-failed": "log-altered"}
 
 
-class Auditor(Sidecar):
-    def __init__(self, writer: Writer, pages: Pages) -> None:
+class AuditService(Service):
+    def __init__(self, writer: Writer, pages: FindingFiles) -> None:
         super().__init__(writer)
         self._pages = pages
         self._board = writer.state.findings
-        self._job: Aside[Outcome] | None = None
+        self._job: SubprocessJob[Outcome] | None = None
         self._daily: Iterator[Reply | None] | None = None
 
     def handlers(self) -> dict[str, Handler]:
@@ -92,18 +92,18 @@ class Auditor(Sidecar):
         self._pages.write()
         yield {"file": None if problem else name, "problem": problem, "report": text}
 
-    def _start(self, max_groups: int, max_queries: int) -> "Aside[Outcome]":
-        from compsuite.findings.audit import Audit
-        from compsuite.findings.triage import Follower
+    def _start(self, max_groups: int, max_queries: int) -> "SubprocessJob[Outcome]":
+        from compsuite.findings.audit import StandingAudit
+        from compsuite.findings.triage import Triage
 
         writer, seal = self.writer, self.writer.config.seal
-        follower = Follower(tester_for(writer, 0), set(writer.state.index.unreadable), max_queries)
+        triage = Triage(tester_for(writer, 0), set(writer.state.index.unreadable), max_queries)
         keys, last = [*seal.previous_keys, seal.public_key], copy.deepcopy(self._board.audit)
-        return Aside(Audit(follower, last, keys, list(self._page_leads()), max_groups).run)
+        return SubprocessJob(StandingAudit(triage, last, keys, list(self._page_leads()), max_groups).run)
 
-    def _page_leads(self) -> Iterator["Lead"]:
+    def _page_leads(self) -> Iterator["LoggedFailure"]:
         """Looked at on the loop, since beside it a file could be caught between two of its revisions."""
-        from compsuite.findings.failures import Lead
+        from compsuite.findings.failures import LoggedFailure
 
         for finding in self._board:
             if finding.written and (other := self._pages.look_at(finding)):
@@ -112,7 +112,7 @@ class Auditor(Sidecar):
                     ("page-missing", "missing") if is_missing else ("page-altered", "not as written")
                 )
                 text = f"{layout.finding_name(finding.id)} is {what}"
-                yield Lead(cause, finding.written["place"], text, finding.id, (finding.id,))
+                yield LoggedFailure(cause, finding.written["place"], text, finding.id, (finding.id,))
 
     def _conclude(self, caller: Caller, number: int, through: int, outcome: "Outcome") -> str:
         from compsuite.findings.audit_report import advice_page

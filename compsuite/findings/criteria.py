@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from compsuite.errors import describe
-from compsuite.findings.ledger import Ledger
+from compsuite.findings.ledger import LedgerView
 from compsuite.findings.page import in_words
 from compsuite.paths.tree import is_within, nearest
 from compsuite.provenance import read_file
@@ -33,7 +33,7 @@ class Unmet(Exception):
 class Tester:
     """It holds what the ledger says now, and collects a READ record for each file that it opens."""
 
-    ledger: Ledger
+    ledger: LedgerView
     roots: list[str]
     coverage: Coverage
     backlogs: dict[str, int]
@@ -89,7 +89,7 @@ class Tester:
         for record in self.ledger.errors(finding.after):
             if record["detail"] == finding.rule and is_within(record["target"], finding.root):
                 count += 1
-                for wanted in criteria_for(record["event"], finding.objection):
+                for wanted in criteria_for(record["event"], finding.violation):
                     if key_of(wanted) not in seen:
                         seen.add(key_of(wanted))
                         yield wanted

@@ -26,7 +26,7 @@ MIN_TEST_SECONDS = 2
 _PAUSED = "Draining is paused. `compsuite drain --resume` allows it again."
 
 
-class Drain:
+class DrainCommand:
     def __init__(self, file: str, use_worker: bool) -> None:
         self._file = file
         self._reads: list[Record] = []

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from compsuite.findings.ledger import Ledger
+from compsuite.findings.ledger import LedgerView
 from compsuite.findings.page import so_many
 from compsuite.records.record import Commit, Position, Record
 from compsuite.records.text import get_name
@@ -46,7 +46,7 @@ CAUSES = (
 NOT_RECORDS = ("verify-failed", "verify-note", "page-altered", "page-missing", "pruned")
 
 
-class Lead(NamedTuple):
+class LoggedFailure(NamedTuple):
     cause: str
     place: str
     text: str
@@ -66,11 +66,11 @@ class Lead(NamedTuple):
 @dataclass
 class Group:
     cause: str
-    first: Lead
+    first: LoggedFailure
     count: int = 0
     deferrals: int = 0
-    listed: list[Lead] = field(default_factory=list)
-    last: Lead | None = None
+    listed: list[LoggedFailure] = field(default_factory=list)
+    last: LoggedFailure | None = None
 
     @property
     def kind(self) -> str:
@@ -86,7 +86,7 @@ class Group:
         return {"cause": self.cause, "count": self.count, "deferrals": self.deferrals + 1} | where
 
 
-def grouped(leads: Iterable[Lead], groups: dict[str, Group]) -> None:
+def grouped(leads: Iterable[LoggedFailure], groups: dict[str, Group]) -> None:
     for lead in leads:
         group = groups.setdefault(lead.cause, Group(lead.cause, lead))
         group.count, group.last = group.count + 1, lead
@@ -94,18 +94,18 @@ def grouped(leads: Iterable[Lead], groups: dict[str, Group]) -> None:
             group.listed.append(lead)
 
 
-def ledger_leads(ledger: Ledger, after: Position) -> Iterator[Lead]:
+def ledger_leads(ledger: LedgerView, after: Position) -> Iterator[LoggedFailure]:
     for before, commit in ledger.commits(after):
         yield from filter(None, (lead_in(commit, at, before) for at in range(len(commit.records))))
 
 
-def lead_in(commit: Commit, at: int, before: Position) -> Lead | None:
+def lead_in(commit: Commit, at: int, before: Position) -> LoggedFailure | None:
     record = commit.records[at]
     if not (found := _failure(record)):
         return None
     cause, text, *subjects = found
     text = f"{commit.ts} {text}"[:MAX_CHARACTERS]
-    return Lead(cause, place_of(commit, at), text, record["action_id"], tuple(subjects), before)
+    return LoggedFailure(cause, place_of(commit, at), text, record["action_id"], tuple(subjects), before)
 
 
 def _failure(record: Record) -> tuple[str, ...] | None:

@@ -6,10 +6,10 @@ import os
 from compsuite.errors import describe
 from compsuite.findings.page import finding_page
 from compsuite.journal.writer import Writer
-from compsuite.provenance import Reading, read_bytes
+from compsuite.provenance import ReadResult, read_bytes
 from compsuite.records import layout
 from compsuite.records.record import new_record, read_record
-from compsuite.services import Sidecar
+from compsuite.services import Service
 from compsuite.state.findings import Finding
 
 PAUSE_SECONDS = 2.0
@@ -18,7 +18,7 @@ FILES_PER_STEP = 8
 MAX_FILE_BYTES = 4 << 20
 
 
-class Pages(Sidecar):
+class FindingFiles(Service):
     def __init__(self, writer: Writer) -> None:
         super().__init__(writer)
         self._not_before = 0.0
@@ -38,7 +38,7 @@ class Pages(Sidecar):
         if not writer.journal.is_empty and not writer.flush():
             return
         behind = [finding for finding in board if not finding.is_written]
-        if not behind or writer.stall:
+        if not behind or writer.outage:
             return
         staged = [self._stage(finding) for finding in behind[:most]]
         self._pause = PAUSE_SECONDS if all(staged) else min(2 * self._pause, MAX_PAUSE_SECONDS)
@@ -48,7 +48,7 @@ class Pages(Sidecar):
         if writer.flush() and most is None and all(staged):
             self.write()
 
-    def look_at(self, finding: Finding) -> tuple[bytes, Reading] | None:
+    def look_at(self, finding: Finding) -> tuple[bytes, ReadResult] | None:
         """What is in the file's place, if that is not what was written."""
         name = layout.finding_name(finding.id)
         data, reading = read_bytes(self.writer.folder / name, limit=MAX_FILE_BYTES)
@@ -72,5 +72,5 @@ class Pages(Sidecar):
             journal.add(new_record("WRITE", name, "finding") | about | {"error": describe(error)})
             return False
         if other:
-            writer.guard.report_content(name)
+            writer.tamper_monitor.report_content(name)
         return True

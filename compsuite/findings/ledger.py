@@ -7,7 +7,7 @@ from compsuite.provenance.folder import LogFolder
 from compsuite.records.record import Commit, Position, Record
 
 
-class Ledger(NamedTuple):
+class LedgerView(NamedTuple):
     """As it was at `head`. A live writer's later commits are left out."""
 
     logs: str

@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from compsuite.records.text import inert, quote
+from compsuite.records.text import escape_controls, quote
 from compsuite.reflection.markdown import code, page, table
 from compsuite.state.acceptance import Criterion
 from compsuite.state.findings import Finding
@@ -59,7 +59,7 @@ def front_matter(finding: Finding) -> dict[str, Any]:
 def finding_page(finding: Finding) -> bytes:
     import tomli_w
 
-    toml = "\n".join(map(inert, tomli_w.dumps(front_matter(finding)).split("\n")))
+    toml = "\n".join(map(escape_controls, tomli_w.dumps(front_matter(finding)).split("\n")))
     toml = _LIVE.sub(lambda match: f"\\u{ord(match[0]):04x}", toml)
     counted = "Errors" if finding.confidence == "observed" else "Audits that found it"
     return page(
@@ -68,7 +68,7 @@ def finding_page(finding: Finding) -> bytes:
         "CompSuite writes this file from the ledger. Do not edit it: use `compsuite approve` or `reject`.",
         "## Evidence",
         f"{counted}: {finding.count}. With no criterion that a program can test: {finding.unchecked}.",
-        table(["Place", "Says"], [(place, code(text)) for place, text in finding.citations]),
+        table(["QueuePosition", "Says"], [(place, code(text)) for place, text in finding.citations]),
         "## History",
         table(
             ["Time", "Act", "Who", "Reason"],

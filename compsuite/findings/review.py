@@ -8,14 +8,14 @@ from compsuite.control.callers import Caller
 from compsuite.control.requests import ClaimedRead, Decision, DrainCheck, DrainHand, DrainSwitch
 from compsuite.errors import CannotWork, UsageError
 from compsuite.findings.criteria import Tester
-from compsuite.findings.files import Pages
-from compsuite.findings.ledger import Ledger
+from compsuite.findings.files import FindingFiles
+from compsuite.findings.ledger import LedgerView
 from compsuite.findings.page import front_matter
-from compsuite.jobs import Aside
+from compsuite.jobs import SubprocessJob
 from compsuite.journal.writer import Writer
 from compsuite.records import layout
 from compsuite.records.record import Record, new_record
-from compsuite.services import Handler, Pending, Reply, Sidecar
+from compsuite.services import Handler, Pending, Reply, Service
 from compsuite.state.findings import Finding
 
 MAX_REASON_CHARACTERS = 2000
@@ -42,8 +42,8 @@ def _claimed(reads: list[ClaimedRead], caller: Caller) -> list[Record]:
 def tester_for(writer: Writer, seconds: float) -> Tester:
     """Call it only with an empty journal, when the state is that of the last commit."""
     state = writer.state
-    ledger = Ledger(writer.folder.path, writer.inspector.trusted, state.position)
-    backlogs = {name: sink.backlog for name, sink in state.outbox.sinks.items()}
+    ledger = LedgerView(writer.folder.path, writer.inspector.trusted, state.position)
+    backlogs = {name: sink.backlog for name, sink in state.sinks.queues.items()}
     return Tester(ledger, state.findings.roots, copy.deepcopy(state.coverage), backlogs, seconds)
 
 
@@ -54,12 +54,12 @@ def _what_holds(finding: Finding) -> str:
     return f"its criteria hold, but no program can test {finding.unchecked} of its {finding.count} Errors"
 
 
-class Review(Sidecar):
-    def __init__(self, writer: Writer, pages: Pages) -> None:
+class ReviewService(Service):
+    def __init__(self, writer: Writer, pages: FindingFiles) -> None:
         super().__init__(writer)
         self._pages = pages
         self._board = writer.state.findings
-        self._jobs: list[Aside[Any]] = []
+        self._jobs: list[SubprocessJob[Any]] = []
 
     def handlers(self) -> dict[str, Handler]:
         return {
@@ -79,7 +79,7 @@ class Review(Sidecar):
         for read in reads or ():
             self.writer.journal.add(read)
         if not self.writer.flush():
-            raise CannotWork(f"{self.writer.stall.cause}. Make the log folder writable, and try again.")
+            raise CannotWork(f"{self.writer.outage.cause}. Make the log folder writable, and try again.")
 
     def _record(self, record: Record) -> None:
         self.writer.journal.add(record)
@@ -143,7 +143,7 @@ class Review(Sidecar):
 
     def _test(self, finding: Finding, deadline: float) -> Generator[None, None, str | None]:
         clock, count = self.writer.clock, finding.count
-        job = Aside(tester_for(self.writer, deadline - clock()).test_finding, copy.deepcopy(finding))
+        job = SubprocessJob(tester_for(self.writer, deadline - clock()).test_finding, copy.deepcopy(finding))
         self._jobs.append(job)
         while not job.is_done and clock() < deadline + GRACE_SECONDS and not self._board.paused:
             yield None

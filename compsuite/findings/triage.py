@@ -7,7 +7,14 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from compsuite.findings.criteria import Tester
-from compsuite.findings.failures import MAX_CHARACTERS, MAX_LISTED, Group, Lead, lead_in, written_subject
+from compsuite.findings.failures import (
+    MAX_CHARACTERS,
+    MAX_LISTED,
+    Group,
+    LoggedFailure,
+    lead_in,
+    written_subject,
+)
 from compsuite.findings.page import so_many
 from compsuite.provenance import read_file
 from compsuite.provenance.folder import LogFolder
@@ -16,7 +23,7 @@ from compsuite.records.lines import event_line
 from compsuite.records.record import MAX_LINE_BYTES, Position, Record, read_record
 from compsuite.records.text import as_text, get_name
 from compsuite.state.acceptance import Criterion, criterion
-from compsuite.state.findings import MAX_CITATIONS, error_in_words, place_of
+from compsuite.state.findings import MAX_CITATIONS, describe_error, place_of
 from compsuite.state.sinks import SINK_PREFIX
 
 _BLIND = "later passes caught up, but a file that came and went meanwhile left no trace"
@@ -53,17 +60,17 @@ class Result(NamedTuple):
     verdict: str
     """`harmless`, `defect`, `mend`, or the severity with which it is flagged for a person."""
     text: str
-    leads: list[Lead]
+    leads: list[LoggedFailure]
     criteria: tuple[Criterion, ...] = ()
 
 
 @dataclass
-class Follower:
+class Triage:
     tester: Tester
     unreadable: set[str]
     """The paths that are recorded as such, and so have had their event."""
     queries_left: int
-    uncovered: list[Lead] = field(default_factory=list)
+    uncovered: list[LoggedFailure] = field(default_factory=list)
     """Leads of the last group for which no query was left."""
 
     def follow(self, group: Group) -> list[Result]:
@@ -96,11 +103,11 @@ class Follower:
             results.append(Result(*_SETTLED[group.kind], settled))
         return [result._replace(leads=result.leads[:MAX_LISTED]) for result in results if result.leads]
 
-    def _trace(self, group: Group) -> tuple[dict[str, Lead], list[Lead], int]:
+    def _trace(self, group: Group) -> tuple[dict[str, LoggedFailure], list[LoggedFailure], int]:
         """The first lead of each subject that no later success settles, of those that one does, and the most
         tries that this took."""
-        unsettled: dict[str, Lead] = {}
-        settled: list[Lead] = []
+        unsettled: dict[str, LoggedFailure] = {}
+        settled: list[LoggedFailure] = []
         tries: Counter[str] = Counter()
         most_tries = 0
         for before, commit in self.tester.ledger.commits(group.first.after):
@@ -117,7 +124,7 @@ class Follower:
                             most_tries = max(most_tries, tries.pop(subject) + 1)
         return unsettled, settled, most_tries
 
-    def _follow_reads(self, unsettled: dict[str, Lead]) -> list[Result]:
+    def _follow_reads(self, unsettled: dict[str, LoggedFailure]) -> list[Result]:
         known, fine, unseen = [], [], []
         criteria: list[Criterion] = []
         for path, lead in unsettled.items():
@@ -150,8 +157,8 @@ class Follower:
         for _, commit in self.tester.ledger.commits(Position(max(days, default=""))):
             for at, record in enumerate(commit.records):
                 if record["severity"] == "Error" and record["verb"] == "CLASSIFY":
-                    text = error_in_words(record, commit.ts)[:MAX_CHARACTERS]
-                    lead = Lead(group.cause, place_of(commit, at), text, record["action_id"])
+                    text = describe_error(record, commit.ts)[:MAX_CHARACTERS]
+                    lead = LoggedFailure(group.cause, place_of(commit, at), text, record["action_id"])
                     missing[event_line(record, commit.ts)[:-1].encode()] = lead
 
         def take(chunk: bytes) -> None:
@@ -169,7 +176,7 @@ class Follower:
         return [Result("high", text, group.listed)]
 
 
-def _settles(record: Record, group: Group, unsettled: dict[str, Lead]) -> Iterable[str]:
+def _settles(record: Record, group: Group, unsettled: dict[str, LoggedFailure]) -> Iterable[str]:
     """The subjects whose earlier failures this record makes good."""
     verb, detail, kind = record["verb"], record["detail"], group.kind
     if kind == "delivery-failed":

@@ -9,7 +9,7 @@ from importlib.resources import files
 
 from compsuite.errors import UsageError
 from compsuite.install.account import USER
-from compsuite.records.text import as_text, inert
+from compsuite.records.text import as_text, escape_controls
 
 LABEL = "org.compsuite.daemon"
 # Outside the log folder, where every file must have a ledger record.
@@ -57,7 +57,7 @@ def _quoted(word: str) -> str:
 
 
 def _plain(path: str) -> str:
-    if (shown := inert(as_text(path))) != path:
+    if (shown := escape_controls(as_text(path))) != path:
         raise UsageError(
             f"{shown}: a service file cannot name a path with control characters, or with bytes that are not"
             " UTF-8. Use a folder with a plainer name."

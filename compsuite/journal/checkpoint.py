@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from compsuite.errors import describe
 from compsuite.journal.commit import Journal
-from compsuite.journal.post_commit import Aftermath
+from compsuite.journal.post_commit import PostCommitWrites
 from compsuite.provenance.folder import LogFolder
 from compsuite.records import layout
 from compsuite.records.record import Commit, new_record
@@ -27,19 +27,19 @@ _REASONS_TO_WRITE = {
 }
 
 
-class Checkpoints:
+class CheckpointScheduler:
     def __init__(
         self,
         folder: LogFolder,
         state: State,
         journal: Journal,
-        aftermath: Aftermath,
+        post_commit: PostCommitWrites,
         clock: Callable[[], float],
     ) -> None:
         self._path = folder / layout.CHECKPOINT
         self._state = state
         self._journal = journal
-        self._aftermath = aftermath
+        self._post_commit = post_commit
         self._clock = clock
         self._is_urgent = state.logs.checkpoint_reported
         self._not_before = 0.0
@@ -61,7 +61,7 @@ class Checkpoints:
             # Once committed, the rename is owed, and nothing else is recorded until it works.
             if os.path.isdir(self._path):
                 raise OSError(errno.EISDIR, os.strerror(errno.EISDIR))
-            self._aftermath.sync()
+            self._post_commit.sync()
             record = self._journal.stage_file(layout.CHECKPOINT, "checkpoint", snapshot_lines(self._state))
             self._is_urgent = False
         except OSError as error:

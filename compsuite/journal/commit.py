@@ -3,15 +3,15 @@
 import hashlib
 from collections.abc import Callable, Iterable
 
-from compsuite.journal.post_commit import Aftermath
-from compsuite.provenance import Written, write_file
+from compsuite.journal.post_commit import PostCommitWrites
+from compsuite.provenance import WriteResult, write_file
 from compsuite.provenance.folder import LogFolder
 from compsuite.provenance.ledger import Ledger, body_of
 from compsuite.records import layout
 from compsuite.records.lines import appended_bytes
 from compsuite.records.record import Commit, Record, new_record
 from compsuite.records.severity import Severity
-from compsuite.records.shapes import is_sound, screened
+from compsuite.records.shapes import is_well_formed, reject_malformed
 from compsuite.state.state import State
 
 # With the chain's fields and the SEAL, this stays well below the 16 MiB of the format.
@@ -20,7 +20,7 @@ COMMIT_BYTES = 4 << 20
 _MAY_BEGIN_A_COMMIT = ("CLASSIFY", "READ", "SCAN")
 
 
-def file_record(name: str, detail: str, written: Written) -> Record:
+def file_record(name: str, detail: str, written: WriteResult) -> Record:
     """The WRITE record of a whole file that is staged."""
     return new_record("WRITE", name, detail, None, written.sha256, written.size)
 
@@ -28,7 +28,9 @@ def file_record(name: str, detail: str, written: Written) -> Record:
 class Journal:
     """A record changes the state as it is added, and is never dropped: a failed commit is tried again."""
 
-    def __init__(self, folder: LogFolder, ledger: Ledger, state: State, aftermath: Aftermath) -> None:
+    def __init__(
+        self, folder: LogFolder, ledger: Ledger, state: State, post_commit: PostCommitWrites
+    ) -> None:
         self.listeners: list[Callable[[Commit], None]] = []
         self.last_seal = b""
         self.open_lines: set[str] = set()
@@ -37,7 +39,7 @@ class Journal:
         self._folder = folder
         self._ledger = ledger
         self._state = state
-        self._aftermath = aftermath
+        self._post_commit = post_commit
         self._lead: list[Record] = []
         self._batch: list[Record] = []
 
@@ -73,14 +75,14 @@ class Journal:
         """Commit the oldest records, and then write what follows from them. May raise OSError at either."""
         before = self._ledger.head
         day = self.day_for(ts)
-        if day != before.day or self._aftermath.wants_sync:
-            self._aftermath.sync()
+        if day != before.day or self._post_commit.wants_sync:
+            self._post_commit.sync()
         bodies, taken = self._take()
         records = [*self._lead, *self._batch[:taken]]
         appends = self._appends(records, ts, layout.audit_name(day))
         bodies += (body_of(record) for record, _ in appends)
         records += (record for record, _ in appends)
-        synced = self._aftermath.is_synced
+        synced = self._post_commit.is_synced
         self.last_seal = self._ledger.append(bodies, ts, synced)
 
         self._lead.clear()
@@ -88,11 +90,11 @@ class Journal:
         self.open_lines.clear()
         end = self._ledger.head
         size = max(0, end.offset - before.offset * (day == before.day))
-        commit = Commit(screened(records), ts, end, size, synced)
+        commit = Commit(reject_malformed(records), ts, end, size, synced)
         self._state.advance(commit)
-        self._aftermath.follow(commit, appends)
+        self._post_commit.follow(commit, appends)
         try:
-            self._aftermath.finish()
+            self._post_commit.finish()
         finally:
             for listener in self.listeners:
                 listener(commit)
@@ -100,7 +102,7 @@ class Journal:
     def _stage(self, record: Record) -> None:
         """Apply the record unless a replay would reject it. A READ or an event is not checked twice, to keep
         the per-file path short."""
-        if record["verb"] in ("READ", "CLASSIFY") or is_sound(record):
+        if record["verb"] in ("READ", "CLASSIFY") or is_well_formed(record):
             self._state.stage(record)
 
     def _take(self) -> tuple[list[bytes], int]:

@@ -8,11 +8,11 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from compsuite.journal.commit import Journal, file_record
-from compsuite.journal.post_commit import Aftermath
+from compsuite.journal.post_commit import PostCommitWrites
 from compsuite.journal.recorder import Recorder
 from compsuite.journal.torn_tail import Tail, find_tails, set_aside
 from compsuite.provenance.folder import LogFolder
-from compsuite.provenance.reader import Break, CommitReader
+from compsuite.provenance.reader import ChainBreak, CommitReader
 from compsuite.provenance.writing import discard
 from compsuite.records import layout
 from compsuite.records.times import day_of
@@ -36,7 +36,7 @@ class LedgerInspector:
     trusted: list[str]
     state: State
     journal: Journal
-    aftermath: Aftermath
+    post_commit: PostCommitWrites
     recorder: Recorder
 
     def inspect_again(self, ts: str) -> None:
@@ -50,7 +50,7 @@ class LedgerInspector:
             for tail in find_tails(self.folder, head):
                 damage.causes.append(self.set_aside(tail))
         self.report(damage)
-        self.aftermath.finish()
+        self.post_commit.finish()
 
     def inspect_closed_days(self) -> None:
         damage = Damage()
@@ -66,22 +66,22 @@ class LedgerInspector:
                 damage.breaks.append(str(place))
         for name in dict.fromkeys(map(layout.ledger_name, (head.day, self.journal.day_for(ts)))):
             if os.path.lexists(self.folder / name) and not self.folder.stat(name):
-                self.aftermath.owe(partial(discard, self.folder / name))
+                self.post_commit.enqueue(partial(discard, self.folder / name))
                 damage.causes.append(f"{name} was no regular file")
         if head.commit and not self._head_is_in_place(ts):
             name = layout.ledger_name(head.day)
             size = self.folder.size(name)
             damage.causes.append(f"commit {head.commit} is no longer where it was written in day {head.day}")
             # The next commit starts at one of these, as it ends an open line first.
-            damage.breaks += (str(Break(head.day, offset)) for offset in (size, size + 1))
-            damage.breaks.append(str(Break(self.journal.day_for(ts), 0)))
+            damage.breaks += (str(ChainBreak(head.day, offset)) for offset in (size, size + 1))
+            damage.breaks.append(str(ChainBreak(self.journal.day_for(ts), 0)))
             damage.days[head.day] = size
         self._examine_closed_days(damage)
         return damage
 
     def set_aside(self, tail: Tail) -> str:
         """Returns what was done, in words."""
-        self.aftermath.owe(partial(set_aside, self.folder, tail))
+        self.post_commit.enqueue(partial(set_aside, self.folder, tail))
         if not tail.content.size:
             return f"{tail.name} was empty"
         self.journal.add_ahead(file_record(tail.torn_name, "torn", tail.content))
@@ -109,7 +109,7 @@ class LedgerInspector:
                 damage.causes.append(
                     f"day {day} has {size} bytes, not {length}" if found else f"day {day} is gone"
                 )
-                damage.breaks += (str(Break(day, min(size, length))), str(Break(following, 0)))
+                damage.breaks += (str(ChainBreak(day, min(size, length))), str(ChainBreak(following, 0)))
                 damage.days[day] = size
 
     def _head_is_in_place(self, ts: str) -> bool:

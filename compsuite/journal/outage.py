@@ -11,7 +11,7 @@ from compsuite.records.times import duration, now
 RETRY_SECONDS = 0.5
 
 
-class Stall:
+class WriteOutage:
     def __init__(self, logs: str, recorder: Recorder, clock: Callable[[], float]) -> None:
         self.cause = ""
         self._logs = logs

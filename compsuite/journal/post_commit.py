@@ -18,7 +18,7 @@ MAX_UNSYNCED_BYTES = 16 << 20
 MAX_UNSYNCED_COMMITS = 256
 
 
-class Aftermath:
+class PostCommitWrites:
     def __init__(self, folder: LogFolder) -> None:
         self._folder = folder
         self._owed: deque[Callable[[], object]] = deque()
@@ -35,20 +35,20 @@ class Aftermath:
     def wants_sync(self) -> bool:
         return self._unsynced_bytes > MAX_UNSYNCED_BYTES or self._unsynced_commits > MAX_UNSYNCED_COMMITS
 
-    def owe(self, step: Callable[[], object]) -> None:
+    def enqueue(self, step: Callable[[], object]) -> None:
         """The step may raise OSError, and is then tried again."""
         self._owed.append(step)
 
     def follow(self, commit: Commit, appends: list[tuple[Record, bytes]]) -> None:
         for record, data in appends:
-            self.owe(partial(self._append, record["target"], data))
+            self.enqueue(partial(self._append, record["target"], data))
             self._unsynced_bytes += len(data)
         for record in commit.notable.values():
             if record["verb"] == "WRITE" and is_whole_file(record):
-                self.owe(partial(self.publish, record["target"]))
+                self.enqueue(partial(self.publish, record["target"]))
         for record in commit.notable.values():
             if record["verb"] == "RETAIN":
-                self.owe(partial(self.retire, record))
+                self.enqueue(partial(self.retire, record))
         self._unsynced_commits += 1
 
     def finish(self) -> None:

@@ -11,15 +11,15 @@ from compsuite.provenance.keys import fingerprint
 from compsuite.provenance.writing import discard
 from compsuite.records import layout
 from compsuite.records.record import Record
-from compsuite.state.load import History
+from compsuite.state.load import LoadedState
 
 
-def recover(history: History, inspector: LedgerInspector, ts: str) -> None:
+def recover(history: LoadedState, inspector: LedgerInspector, ts: str) -> None:
     """Add the records and leave the writes owed. Nothing is written here, so a refusal changes nothing."""
     folder, state, recorder = inspector.folder, history.state, inspector.recorder
     head, stopped = state.position, state.activity.stopped
     reads: list[Record] = []
-    repair = Repair(folder, inspector.aftermath, reads)
+    repair = Repair(folder, inspector.post_commit, reads)
     repair.plan(history, inspector.trusted)
     tails = _tails(inspector, repair, reads)
     for read in reads:
@@ -63,13 +63,13 @@ def _tails(inspector: LedgerInspector, repair: Repair, reads: list[Record]) -> l
     for name in repair.staged_tails:
         tail = staged_tail(folder, name, reads)
         if tail is None:
-            inspector.aftermath.owe(partial(discard, folder / name))
+            inspector.post_commit.enqueue(partial(discard, folder / name))
         elif all(tail.content != other.content for other in tails):
             tails.append(tail)
     return tails
 
 
-def _add_lost_end(history: History, folder: LogFolder, tails: list[Tail], damage: Damage) -> bool:
+def _add_lost_end(history: LoadedState, folder: LogFolder, tails: list[Tail], damage: Damage) -> bool:
     """The chain cannot show that its own end is missing, but the files beside it can."""
     head, claim = history.state.position, history.checkpoint_claim
     if head.commit == 0 and (claim or folder.audit_days()):

@@ -4,7 +4,7 @@ import contextlib
 import re
 from functools import partial
 
-from compsuite.journal.post_commit import Aftermath
+from compsuite.journal.post_commit import PostCommitWrites
 from compsuite.provenance import read_bytes, read_file, write_file
 from compsuite.provenance.folder import LogFolder
 from compsuite.provenance.reader import CommitReader
@@ -12,33 +12,33 @@ from compsuite.provenance.writing import discard
 from compsuite.records import layout
 from compsuite.records.lines import appended_bytes
 from compsuite.records.record import MALFORMED, Record, read_record
-from compsuite.records.shapes import as_sealed
-from compsuite.state.load import History
+from compsuite.records.shapes import original_records
+from compsuite.state.load import LoadedState
 from compsuite.state.logs import append_of, is_whole_file
 
 
 class Repair:
     """It only reads. The writes are left owed, so that a full disk delays them like any other."""
 
-    def __init__(self, folder: LogFolder, aftermath: Aftermath, reads: list[Record]) -> None:
+    def __init__(self, folder: LogFolder, post_commit: PostCommitWrites, reads: list[Record]) -> None:
         self.published: dict[str, str] = {}
         """The staged files that get their names now, with their hashes."""
         self.staged_tails: list[str] = []
         self._folder = folder
-        self._aftermath = aftermath
+        self._post_commit = post_commit
         self._reads = reads
         self._ends: dict[str, tuple[int, bytearray]] = {}
         self._files: dict[str, str] = {}
         self._retains: list[Record] = []
 
-    def plan(self, history: History, trusted: list[str]) -> None:
+    def plan(self, history: LoadedState, trusted: list[str]) -> None:
         for commit in CommitReader(self._folder, trusted, history.synced):
             for record in commit.records:
                 self._collect(record, commit.records, commit.ts)
         if not history.state.activity.stopped:
             # A killed writer may have left its last commit in the cache alone.
-            self._aftermath.touch(layout.ledger_name(history.state.position.day))
-            self._aftermath.owe(self._aftermath.sync)
+            self._post_commit.touch(layout.ledger_name(history.state.position.day))
+            self._post_commit.enqueue(self._post_commit.sync)
         for log, (offset, data) in self._ends.items():
             self._complete(log, offset, data)
         # Listing years of reflections would slow every start, and a clean stop leaves none staged.
@@ -48,8 +48,8 @@ class Repair:
                 if name.endswith(layout.STAGED_SUFFIX):
                     self._settle(name)
         for retain in self._retains:
-            self._aftermath.owe(partial(self._aftermath.retire, retain))
-        self._aftermath.owe(self._aftermath.sync)
+            self._post_commit.enqueue(partial(self._post_commit.retire, retain))
+        self._post_commit.enqueue(self._post_commit.sync)
 
     def _collect(self, record: Record, records: list[Record], ts: str) -> None:
         if append := append_of(record):
@@ -58,7 +58,7 @@ class Repair:
                 offset, data = self._ends[append.log] = append.offset, bytearray()
             # A rejected event has its lines too. Where they cannot be made, the guard reports the log.
             with contextlib.suppress(*MALFORMED):
-                data += appended_bytes(record["detail"], as_sealed(records), ts)
+                data += appended_bytes(record["detail"], original_records(records), ts)
         elif is_whole_file(record):
             self._files[record["target"]] = record["sha256"]
         elif record["verb"] == "RETAIN":
@@ -75,13 +75,13 @@ class Repair:
         if found and data:
             there, reading = read_bytes(self._folder / log, offset=offset, limit=len(data))
             self._reads.append(read_record(log, "recovery", *reading[:3], offset))
-        self._aftermath.owe(partial(self._aftermath.touch, log))
+        self._post_commit.enqueue(partial(self._post_commit.touch, log))
         if found and there == data:
             return
         if all(data.startswith(run[0], run.start()) for run in re.finditer(b"[^\0]+", there)):
             if not found:
-                self._aftermath.owe(partial(discard, self._folder / log))
-            self._aftermath.owe(partial(write_file, self._folder / log, [bytes(data)], offset=offset))
+                self._post_commit.enqueue(partial(discard, self._folder / log))
+            self._post_commit.enqueue(partial(write_file, self._folder / log, [bytes(data)], offset=offset))
 
     def _settle(self, staged: str) -> None:
         name = staged.removesuffix(layout.STAGED_SUFFIX)
@@ -90,9 +90,9 @@ class Repair:
             self._reads.append(read_record(staged, "recovery", *reading[:3]))
             if (reading.sha256 or b"").hex() == self._files[name]:
                 self.published[name] = self._files[name]
-                self._aftermath.owe(partial(self._aftermath.publish, name))
+                self._post_commit.enqueue(partial(self._post_commit.publish, name))
                 return
         if name.startswith(layout.TORN_PREFIX):
             self.staged_tails.append(staged)
         else:
-            self._aftermath.owe(partial(discard, self._folder / staged))
+            self._post_commit.enqueue(partial(discard, self._folder / staged))

@@ -11,7 +11,7 @@ from compsuite.reflection.selfcheck import self_check
 from compsuite.state.state import State
 
 
-class Reflector:
+class ReflectionScheduler:
     def __init__(self, folder: LogFolder, state: State, journal: Journal, cadence: Reflection) -> None:
         self.cadence = cadence
         self.is_wanted = False
@@ -32,9 +32,9 @@ class Reflector:
 
     def _is_due(self, ts: str) -> bool:
         activity = self._state.activity
-        if activity.window.actions < self.cadence.every_n_actions:
+        if activity.period.actions < self.cadence.every_n_actions:
             return False
-        started = activity.window.started
+        started = activity.period.started
         return ts < started or seconds_of(max(ts, activity.last_ts)) - seconds_of(started) >= (
             self.cadence.min_seconds - 1e-3
         )
@@ -43,10 +43,10 @@ class Reflector:
         activity = self._state.activity
         number = activity.reflections + 1
         name = layout.reflection_name(number, ts)
-        check = self_check(self._folder, activity.window)
+        check = self_check(self._folder, activity.period)
         write = self._journal.stage_file(name, "reflection", [reflection_page(self._state, check, ts)])
         record = new_record("REFLECT", name, "reflection")
-        record |= {"number": number, "through": through, "actions": activity.window.actions}
+        record |= {"number": number, "through": through, "actions": activity.period.actions}
         self._journal.add_first(
             [record | {"self_check": "pass" if check.passed else "fail"}, check.read, write]
         )

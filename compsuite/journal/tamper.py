@@ -19,7 +19,7 @@ CLOSED_DAYS_SECONDS = 60
 Stamp = tuple[int, int, int] | None
 
 
-class Guard:
+class TamperMonitor:
     """It sees any change of length, and edits near a file's end. Finding all others takes `verify`."""
 
     def __init__(

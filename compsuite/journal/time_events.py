@@ -12,7 +12,7 @@ GAP_SECONDS = 15 * 60
 STEP_SECONDS = 5
 
 
-class TimeWatch:
+class TimeMonitor:
     def __init__(self, logs: str, state: State, recorder: Recorder, clock: Clock) -> None:
         self._logs = logs
         self._state = state

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from functools import partial
 from typing import IO, NamedTuple
 
-from compsuite.provenance import Written, read_file, write_file
+from compsuite.provenance import WriteResult, read_file, write_file
 from compsuite.provenance.folder import LogFolder
 from compsuite.provenance.reader import line_start, parse_line
 from compsuite.provenance.reading import CHUNK_BYTES
@@ -20,7 +20,7 @@ class Tail(NamedTuple):
     name: str
     """A ledger file, or a torn file that an earlier start staged and did not get to commit."""
     offset: int
-    content: Written
+    content: WriteResult
 
     @property
     def torn_name(self) -> str:
@@ -38,7 +38,7 @@ def find_tails(folder: LogFolder, head: Position) -> list[Tail]:
             for chunk in _chunks(folder, name, offset):
                 digest.update(chunk)
                 size += len(chunk)
-            tails.append(Tail(name, offset, Written(digest.hexdigest(), size)))
+            tails.append(Tail(name, offset, WriteResult(digest.hexdigest(), size)))
     return tails
 
 
@@ -46,7 +46,7 @@ def staged_tail(folder: LogFolder, name: str, reads: list[Record]) -> Tail | Non
     """A staged torn file, if it is whole. The ledger may have been cut already, so it is the only copy."""
     reading = read_file(folder / name)
     reads.append(read_record(name, "recovery", *reading[:3]))
-    tail = Tail(name, 0, Written((reading.sha256 or b"").hex(), reading.size))
+    tail = Tail(name, 0, WriteResult((reading.sha256 or b"").hex(), reading.size))
     return tail if tail.torn_name + layout.STAGED_SUFFIX == name else None
 
 

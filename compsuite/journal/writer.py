@@ -11,23 +11,23 @@ from compsuite.config.model import Config
 from compsuite.control.address import is_listening
 from compsuite.daemon.console import Console
 from compsuite.errors import CannotWork
-from compsuite.journal.checkpoint import Checkpoints
+from compsuite.journal.checkpoint import CheckpointScheduler
 from compsuite.journal.commit import Journal
 from compsuite.journal.ledger_damage import LedgerInspector
-from compsuite.journal.outage import Stall
-from compsuite.journal.post_commit import Aftermath
+from compsuite.journal.outage import WriteOutage
+from compsuite.journal.post_commit import PostCommitWrites
 from compsuite.journal.recorder import Recorder
 from compsuite.journal.recovery import recover
-from compsuite.journal.reflections import Reflector
-from compsuite.journal.tamper import Guard
-from compsuite.journal.time_events import TimeWatch
+from compsuite.journal.reflections import ReflectionScheduler
+from compsuite.journal.tamper import TamperMonitor
+from compsuite.journal.time_events import TimeMonitor
 from compsuite.provenance.folder import LogFolder
 from compsuite.provenance.keys import load_keys
 from compsuite.provenance.ledger import Ledger
 from compsuite.records.record import FORMAT, Record, new_record
 from compsuite.records.text import as_text
 from compsuite.records.times import now
-from compsuite.state.load import load_history
+from compsuite.state.load import load_state
 from compsuite.state.state import REJECTED
 from compsuite.timers import Clock
 
@@ -67,7 +67,7 @@ class Writer:
                     "stopped while the ledger was being replayed. Nothing was written."
                 )
 
-        self._history = load_history(folder, keys.trusted, reads, pulse)
+        self._history = load_state(folder, keys.trusted, reads, pulse)
         self._fatal: CannotWork | None = None
         self.file, self._reads = file, reads
         self.config = config
@@ -76,17 +76,17 @@ class Writer:
         self.clock = clock
         self.folder = folder
         self.state = state = self._history.state
-        self.aftermath = aftermath = Aftermath(folder)
-        self.journal = journal = Journal(folder, Ledger(folder, keys, state.position), state, aftermath)
+        self.post_commit = post_commit = PostCommitWrites(folder)
+        self.journal = journal = Journal(folder, Ledger(folder, keys, state.position), state, post_commit)
         self._classifier = Classifier(config, state, clock)
         self.recorder = recorder = Recorder(self._classifier, journal, console)
-        self.stall = Stall(folder.path, recorder, clock)
-        journal.listeners.append(self.stall.committed)
-        self.time = TimeWatch(folder.path, state, recorder, clock)
-        self.inspector = LedgerInspector(folder, keys.trusted, state, journal, aftermath, recorder)
-        self.guard = Guard(folder, state, journal, recorder, self.inspector, clock)
-        self._reflector = Reflector(folder, state, journal, config.reflection)
-        self._checkpoints = Checkpoints(folder, state, journal, aftermath, clock)
+        self.outage = WriteOutage(folder.path, recorder, clock)
+        journal.listeners.append(self.outage.committed)
+        self.time = TimeMonitor(folder.path, state, recorder, clock)
+        self.inspector = LedgerInspector(folder, keys.trusted, state, journal, post_commit, recorder)
+        self.tamper_monitor = TamperMonitor(folder, state, journal, recorder, self.inspector, clock)
+        self._reflector = ReflectionScheduler(folder, state, journal, config.reflection)
+        self._checkpoints = CheckpointScheduler(folder, state, journal, post_commit, clock)
 
     def start(self) -> None:
         """Add the run's first records. `flush` commits them."""
@@ -143,15 +143,15 @@ class Writer:
             # Only a full disk is worth waiting for at a start: the rest is a mistake in the set-up.
             if not self.journal.has_started and error.errno not in _NO_ROOM:
                 raise
-            self.stall.failed(error)
+            self.outage.failed(error)
             # The loop does not time its steps meanwhile, and a long wait must not look like a suspension.
             self.time.step()
-        return not self.stall
+        return not self.outage
 
     def flush_or_fail(self) -> None:
         if not self.flush():
             raise CannotWork(
-                f"{self.stall.cause}. Make the log folder writable and start again; what has changed in the"
+                f"{self.outage.cause}. Make the log folder writable and start again; what has changed in the"
                 " roots is recorded then."
             )
 
@@ -167,10 +167,10 @@ class Writer:
         if self._checkpoints.is_due_at_stop():
             self._checkpoints.write()
             self.flush_or_fail()
-        self.aftermath.sync()
+        self.post_commit.sync()
         self.journal.add(new_record("RUN", None, "stop"))
         self.flush_or_fail()
-        self.aftermath.sync()
+        self.post_commit.sync()
 
     def _report_rejections(self) -> None:
         source = "scan" if self.journal.has_started else "startup"
@@ -180,14 +180,14 @@ class Writer:
 
     def _commit_all(self) -> None:
         journal = self.journal
-        self.aftermath.finish()
+        self.post_commit.finish()
         while not (journal.has_started and self.state.activity.stopped):
             ts = now()
-            self.guard.check(ts)
+            self.tamper_monitor.check(ts)
             self._report_rejections()
             if journal.has_started:
                 self._reflector.lead_next_commit(ts)
             if journal.is_empty:
                 return
-            self.stall.before_commit()
+            self.outage.before_commit()
             journal.commit(ts)

@@ -4,7 +4,7 @@
 hands to the ledger. Workers import this package, so it loads nothing heavy.
 """
 
-from compsuite.provenance.reading import Reading, read_bytes, read_file
-from compsuite.provenance.writing import Written, write_file
+from compsuite.provenance.reading import ReadResult, read_bytes, read_file
+from compsuite.provenance.writing import WriteResult, write_file
 
-__all__ = ["Reading", "Written", "read_bytes", "read_file", "write_file"]
+__all__ = ["ReadResult", "WriteResult", "read_bytes", "read_file", "write_file"]

@@ -11,7 +11,7 @@ from typing import IO, cast
 
 from compsuite.errors import Locked
 from compsuite.provenance.lock import FolderLock, is_locked
-from compsuite.provenance.writing import hand_to_owner, sync_path
+from compsuite.provenance.writing import chown_like_folder, sync_path
 from compsuite.records import layout
 
 FOLDER_MODE = 0o750
@@ -86,7 +86,7 @@ class LogFolder:
                 _set_mode(self.path, stat.S_IMODE(os.stat(self.path).st_mode) & ~0o007)
         for name in layout.SUBFOLDERS:
             if _make_folder(self / name):
-                hand_to_owner(self / name)
+                chown_like_folder(self / name)
             if os.path.islink(self / name):
                 raise OSError(
                     errno.ELOOP, "It is a link, and links in the log folder are never followed", self / name

@@ -15,7 +15,7 @@ import stat
 import threading
 import time
 
-from compsuite.provenance.writing import FILE_MODE, discard, hand_to_owner
+from compsuite.provenance.writing import FILE_MODE, chown_like_folder, discard
 from compsuite.records import layout
 
 TRIES = 10
@@ -101,7 +101,7 @@ class FolderLock:
         self._file = path, fd
         _own_files.add(name)
         fcntl.lockf(fd, fcntl.LOCK_EX)
-        hand_to_owner(path, fd)
+        chown_like_folder(path, fd)
         with contextlib.suppress(PermissionError):
             os.fchmod(fd, FILE_MODE)
 

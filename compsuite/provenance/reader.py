@@ -12,12 +12,12 @@ from compsuite.provenance.folder import LogFolder
 from compsuite.provenance.keys import is_signed
 from compsuite.records import layout
 from compsuite.records.record import MAX_COMMIT_BYTES, MAX_LINE_BYTES, Commit, Position, Record
-from compsuite.records.shapes import screened
+from compsuite.records.shapes import reject_malformed
 
 MAX_BREAKS = 100
 
 
-class Break(NamedTuple):
+class ChainBreak(NamedTuple):
     """Where a line does not follow from the one before."""
 
     day: str
@@ -42,7 +42,7 @@ def parse_line(line: bytes) -> Record:
 
 class CommitReader:
     """Iterates over the authentic commits after a position, and skips damage to find more. Their
-    records are `screened`.
+    records are `reject_malformed`.
 
     `look_back_bytes` before that position are read too, for their chain alone. Afterwards `head` is the
     last authentic SEAL, `breaks` the damage before it, and `foreign_key` a key that was not trusted.
@@ -53,14 +53,14 @@ class CommitReader:
         self, folder: LogFolder, trusted: Sequence[str] | None, after: Position, look_back_bytes: int = 0
     ) -> None:
         self.head = after
-        self.breaks: list[Break] = []
+        self.breaks: list[ChainBreak] = []
         self.foreign_key: str | None = None
         self._folder = folder
         self._trusted = trusted
         self._look_back_bytes = look_back_bytes
         self._expected = None if look_back_bytes else line_start(after.hash)
-        self._unconfirmed: list[Break] = []
-        self._rejected: Break | None = None
+        self._unconfirmed: list[ChainBreak] = []
+        self._rejected: ChainBreak | None = None
 
     def __iter__(self) -> Iterator[Commit]:
         for day, offset in self._starts():
@@ -68,9 +68,9 @@ class CommitReader:
                 with self._folder.open_day(layout.ledger_name(day)) as file:
                     yield from self._commits(file, day, offset)
             except (gzip.BadGzipFile, EOFError, zlib.error):
-                self._rejected = self._rejected or Break(day, 0)
+                self._rejected = self._rejected or ChainBreak(day, 0)
 
-    def all_breaks(self) -> list[Break]:
+    def all_breaks(self) -> list[ChainBreak]:
         """The breaks after `head` too."""
         return self.breaks + self._unconfirmed
 
@@ -96,7 +96,7 @@ class CommitReader:
         while line := file.readline(MAX_LINE_BYTES):
             if self._expected and not line.startswith(self._expected):
                 if len(self._unconfirmed) < MAX_BREAKS:
-                    self._unconfirmed.append(Break(day, offset))
+                    self._unconfirmed.append(ChainBreak(day, offset))
                 records, start = [], offset
             digest = hashlib.sha256(line).hexdigest()
             self._expected = line_start(digest)
@@ -111,9 +111,11 @@ class CommitReader:
             if self._is_new(record) and self._is_authentic(line, record, len(records)):
                 self._confirm_damage()
                 self.head = Position(day, offset, number, record["commit"], digest, record["key"])
-                yield Commit(screened(records), record["ts"], self.head, offset - start, "synced" in record)
+                yield Commit(
+                    reject_malformed(records), record["ts"], self.head, offset - start, "synced" in record
+                )
             elif self._is_new(record):
-                self._rejected = self._rejected or Break(day, start)
+                self._rejected = self._rejected or ChainBreak(day, start)
             records, start = [], offset
 
     def _is_new(self, seal: Record) -> bool:

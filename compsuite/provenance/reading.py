@@ -16,7 +16,7 @@ _FLAGS = os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY | os.O_CLOEXEC
 _NO_ATIME = getattr(os, "O_NOATIME", 0)
 
 
-class Reading(NamedTuple):
+class ReadResult(NamedTuple):
     sha256: bytes | None
     """Of the bytes read; None if the file could not be opened."""
     size: int
@@ -28,7 +28,7 @@ class Reading(NamedTuple):
     """The hash of the bytes up to each of the `marks` that the read reached."""
 
 
-def open_quietly(path: str, flags: int, dir_fd: int | None) -> int:
+def open_without_atime(path: str, flags: int, dir_fd: int | None) -> int:
     """Open without changing the access time, which only the owner and root may ask for."""
     try:
         return os.open(path, flags | _NO_ATIME, dir_fd=dir_fd)
@@ -48,22 +48,22 @@ def read_file(
     dir_fd: int | None = None,
     inspect: Callable[[int, os.stat_result], bool] | None = None,
     marks: tuple[int, ...] = (),
-) -> Reading:
+) -> ReadResult:
     """Stream a regular file's bytes to `receive`, up to `limit` or else its size when opened.
 
     `inspect` sees the open descriptor first, and nothing is read unless it returns true. A failure is
     returned, not raised, because a failed attempt is recorded too; so is an OSError from a callback.
     """
     try:
-        fd = open_quietly(path, _FLAGS if follow_links else _FLAGS | os.O_NOFOLLOW, dir_fd)
+        fd = open_without_atime(path, _FLAGS if follow_links else _FLAGS | os.O_NOFOLLOW, dir_fd)
     except OSError as error:
-        return Reading(None, 0, describe(error), error.errno)
+        return ReadResult(None, 0, describe(error), error.errno)
     digest, done = hashlib.sha256(), 0
     starts: tuple[bytes, ...] = ()
     try:
         found = os.fstat(fd)
         if not stat.S_ISREG(found.st_mode):
-            return Reading(None, 0, NOT_REGULAR, errno.EINVAL)
+            return ReadResult(None, 0, NOT_REGULAR, errno.EINVAL)
         if inspect is None or inspect(fd, found):
             wanted = found.st_size - offset if limit is None else limit
             while done < wanted and (chunk := os.pread(fd, min(wanted - done, CHUNK_BYTES), offset + done)):
@@ -76,16 +76,16 @@ def read_file(
                 done += len(chunk)
                 if receive is not None:
                     receive(chunk)
-        return Reading(digest.digest(), done, None, None, os.fstat(fd), starts)
+        return ReadResult(digest.digest(), done, None, None, os.fstat(fd), starts)
     except OSError as error:
-        return Reading(digest.digest(), done, describe(error), error.errno)
+        return ReadResult(digest.digest(), done, describe(error), error.errno)
     finally:
         os.close(fd)
 
 
 def read_bytes(
     path: str, *, offset: int = 0, limit: int, follow_links: bool = False
-) -> tuple[bytes, Reading]:
+) -> tuple[bytes, ReadResult]:
     """`read_file` into memory."""
     chunks: list[bytes] = []
     reading = read_file(path, chunks.append, offset=offset, limit=limit, follow_links=follow_links)

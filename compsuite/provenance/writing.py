@@ -21,12 +21,12 @@ class SyncFailed(CannotWork):
     """Not an OSError, so that nothing retries it: a second sync may report success for lost data."""
 
 
-class Written(NamedTuple):
+class WriteResult(NamedTuple):
     sha256: str
     size: int
 
 
-def write_file(path: str, chunks: Iterable[bytes], *, offset: int | None = None) -> Written:
+def write_file(path: str, chunks: Iterable[bytes], *, offset: int | None = None) -> WriteResult:
     """Write at `offset`, unsynced. Without one, stage the whole file and sync it; `publish` names it."""
     if offset is not None:
         with opened(path) as fd:
@@ -66,7 +66,7 @@ def opened(path: str) -> Iterator[int]:
             # The umask must not lock the readers' group out; some file systems have no modes to set.
             with contextlib.suppress(PermissionError):
                 os.fchmod(fd, FILE_MODE)
-            hand_to_owner(path, fd)
+            chown_like_folder(path, fd)
         elif not stat.S_ISREG(os.fstat(fd).st_mode):
             raise OSError(errno.EINVAL, "Not a regular file", path)
         yield fd
@@ -74,7 +74,7 @@ def opened(path: str) -> Iterator[int]:
         os.close(fd)
 
 
-def hand_to_owner(path: str, fd: int | None = None) -> None:
+def chown_like_folder(path: str, fd: int | None = None) -> None:
     """What root creates goes to the folder's owner, so that `sudo` leaves nothing the daemon cannot write."""
     if os.geteuid() == 0 and (folder := os.stat(os.path.dirname(path))).st_uid != 0:
         with contextlib.suppress(PermissionError):
@@ -84,13 +84,13 @@ def hand_to_owner(path: str, fd: int | None = None) -> None:
                 os.fchown(fd, folder.st_uid, folder.st_gid)
 
 
-def _write_all(fd: int, chunks: Iterable[bytes], offset: int) -> Written:
+def _write_all(fd: int, chunks: Iterable[bytes], offset: int) -> WriteResult:
     digest, size = hashlib.sha256(), 0
     for chunk in chunks:
         digest.update(chunk)
         write_fully(fd, chunk, offset + size)
         size += len(chunk)
-    return Written(digest.hexdigest(), size)
+    return WriteResult(digest.hexdigest(), size)
 
 
 def write_fully(fd: int, data: bytes, offset: int) -> None:

@@ -60,6 +60,6 @@ def _day_after(day: str) -> str:
 
 
 def _may_have_stepped_far(folder: LogFolder) -> bool:
-    doubts: list[str] = []
-    with Lines(folder, layout.ESCALATIONS, Notices(doubts.append)) as lines:
-        return any(map(_FAR_STEP.match, lines)) or bool(doubts)
+    notices: list[str] = []
+    with Lines(folder, layout.ESCALATIONS, Notices(notices.append)) as lines:
+        return any(map(_FAR_STEP.match, lines)) or bool(notices)

@@ -6,7 +6,7 @@ import re
 
 from compsuite.records.events import Event
 from compsuite.records.lines import event_line
-from compsuite.records.text import dumps, get_name, inert, quote
+from compsuite.records.text import dumps, escape_controls, get_name, quote
 
 SHORT_HASH_DIGITS = 12
 _NAMES = ("path", "previous_path", "via", "link_target")
@@ -37,7 +37,7 @@ def as_text_line(event: Event) -> bytes:
     if event.get("sha256"):
         parts.append(f"sha256={event['sha256'][:SHORT_HASH_DIGITS]}")
     parts += [flag for flag in _FLAGS if event.get(flag)]
-    return inert(" ".join(parts)).encode() + b"\n"
+    return escape_controls(" ".join(parts)).encode() + b"\n"
 
 
 def as_csv(event: Event) -> bytes:
@@ -53,7 +53,7 @@ def _cell(value: object) -> str:
     if isinstance(value, list):
         value = " ".join(map(str, value))
     text = value if isinstance(value, str) else dumps(value).decode()
-    text = text if text.isprintable() else inert(text)
+    text = text if text.isprintable() else escape_controls(text)
     return f"'{text}" if _FORMULA.match(text) else text
 
 

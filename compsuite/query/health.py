@@ -21,7 +21,7 @@ class SinkHealth(NamedTuple):
 
 
 def sink_health(state: State) -> list[SinkHealth]:
-    return [SinkHealth(name, queue.backlog, queue.failing) for name, queue in state.outbox.sinks.items()]
+    return [SinkHealth(name, queue.backlog, queue.failing) for name, queue in state.sinks.queues.items()]
 
 
 def root_health(state: State) -> list[RootHealth]:

@@ -12,7 +12,7 @@ from compsuite.query.notices import Notices
 from compsuite.records import layout
 from compsuite.records.entry import Entry, unpack
 from compsuite.records.events import file_event
-from compsuite.records.text import as_text, dumps, inert
+from compsuite.records.text import as_text, dumps, escape_controls
 from compsuite.state.snapshot import load_snapshot
 from compsuite.state.state import State, rejection_of
 
@@ -33,7 +33,7 @@ def checksum_line(path: str, sha256: bytes, for_terminal: bool) -> bytes:
     """As `sha256sum` writes it: a backslash leads a line whose name has escapes."""
     escaped = path.replace("\\", "\\\\").replace("\n", "\\n").replace("\r", "\\r")
     line = ("" if escaped == path else "\\") + f"{sha256.hex()}  {escaped}"
-    return (inert(as_text(line)).encode() if for_terminal else os.fsencode(line)) + b"\n"
+    return (escape_controls(as_text(line)).encode() if for_terminal else os.fsencode(line)) + b"\n"
 
 
 def json_line(path: str, entry: Entry) -> bytes:

@@ -9,7 +9,7 @@ import time
 from collections.abc import Iterator
 
 from compsuite.query.notices import Notices
-from compsuite.records.text import as_text, inert
+from compsuite.records.text import as_text, escape_controls
 
 FOLLOW_PAUSE_SECONDS = 0.2
 
@@ -33,7 +33,7 @@ class Output:
 
     def _tell(self, message: str) -> None:
         sys.stdout.flush()
-        print(f"compsuite: {inert(as_text(message))}", file=sys.stderr)
+        print(f"compsuite: {escape_controls(as_text(message))}", file=sys.stderr)
 
 
 @contextlib.contextmanager

@@ -16,10 +16,10 @@ import orjson
 from compsuite.provenance.folder import LogFolder
 from compsuite.records import layout
 from compsuite.records.record import MALFORMED, MAX_LINE_BYTES, Commit, Position, Record
-from compsuite.records.shapes import screened
+from compsuite.records.shapes import reject_malformed
 from compsuite.state.snapshot import load_head
 from compsuite.state.state import State
-from compsuite.state.tallies import Day
+from compsuite.state.tallies import DayCounts
 
 BLOCK_BYTES = 1 << 20
 # Neither can match inside a name, where each quote has a backslash before it. Both start with `ve`,
@@ -57,12 +57,12 @@ class Skim:
         if record["verb"] != "SEAL":
             self._records.append(record)
             return
-        records, events = screened(self._records), self._events
+        records, events = reject_malformed(self._records), self._events
         self._records, self._events = [], Counter()
         errors = events[b"Error"] + sum(r["verb"] == "CLASSIFY" and r["severity"] == "Error" for r in records)
         records += [_ESCALATION] * errors
         self.state.replay(Commit(records, record["ts"], Position(day, offset, 0, record["commit"]), 0, False))
-        counts = self.state.activity.days.setdefault(day, Day()).severities
+        counts = self.state.activity.days.setdefault(day, DayCounts()).severities
         for severity, count in events.items():
             counts[severity.decode()] = counts.get(severity.decode(), 0) + count
 

@@ -13,11 +13,11 @@ from compsuite.query.health import root_health, sink_health
 from compsuite.query.skim import Skim
 from compsuite.records.record import MALFORMED
 from compsuite.records.severity import Severity
-from compsuite.records.text import as_text, inert
+from compsuite.records.text import as_text, escape_controls
 from compsuite.records.times import day_of, duration, now, seconds_of
 from compsuite.state.activity import Activity
 from compsuite.state.state import State
-from compsuite.state.tallies import Day
+from compsuite.state.tallies import DayCounts
 
 Status = dict[str, Any]
 
@@ -56,7 +56,7 @@ def _status(folder: LogFolder, state: State, locked: bool) -> Status:
     age = max(0.0, time.time() - seconds_of(activity.last_ts))
     daemon = _daemon(activity, locked, age, state.config["seal"]["heartbeat_seconds"])
     day = max(day_of(now()), state.position.day)
-    counts = activity.days.get(day, Day()).severities
+    counts = activity.days.get(day, DayCounts()).severities
     status: Status = {
         "alive": daemon in ("running", "stale"),
         "daemon": daemon,
@@ -123,4 +123,4 @@ def status_text(status: Status) -> str:
         *(("Problem", problem) for problem in status["problems"]),
         ("Status", "healthy" if status["healthy"] else "UNHEALTHY"),
     ]
-    return "".join(f"{name:<12} {inert(text)}\n" for name, text in rows)
+    return "".join(f"{name:<12} {escape_controls(text)}\n" for name, text in rows)

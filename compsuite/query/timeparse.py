@@ -9,7 +9,7 @@ _UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 _DATE = r"\d{4}-?\d\d-?\d\d"
 
 
-def parse_moment(text: str, *, end_of_day: bool = False) -> str:
+def parse_time(text: str, *, end_of_day: bool = False) -> str:
     """A date, a date with a time (UTC unless it has an offset) or an age, as a timestamp like the logs'.
 
     A bare date means its first moment, or with `end_of_day` its last, so that a period includes both days.

@@ -152,7 +152,7 @@ _ENVELOPE_OF = itemgetter(*_ENVELOPE)
 _EVENT_OF = itemgetter(*_EVENT)
 
 
-def screened(records: list[Record]) -> list[Record]:
+def reject_malformed(records: list[Record]) -> list[Record]:
     """A commit's records, with a `Rejected` in the place of each that is not of its shape."""
     checked = records.copy()
     for at, record in enumerate(records):
@@ -166,12 +166,12 @@ def screened(records: list[Record]) -> list[Record]:
     return checked
 
 
-def as_sealed(records: list[Record]) -> list[Record]:
-    """The inverse of `screened`."""
+def original_records(records: list[Record]) -> list[Record]:
+    """The inverse of `reject_malformed`."""
     return [record.sealed if isinstance(record, Rejected) else record for record in records]
 
 
-def is_sound(record: Record) -> bool:
+def is_well_formed(record: Record) -> bool:
     return _is_routine(record) or _fault_in(record) is None
 
 

@@ -41,7 +41,7 @@ def get_name(fields: dict[str, Any], key: str) -> str:
     return text if text.isascii() else os.fsdecode(text.encode())
 
 
-def inert(text: str) -> str:
+def escape_controls(text: str) -> str:
     r"""The text with `\uNNNN` for each character that could break a line or drive a terminal."""
     return _UNSAFE.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
 
@@ -49,7 +49,7 @@ def inert(text: str) -> str:
 def dumps(value: Any) -> bytes:
     """Compact JSON on one line, safe to print."""
     data = orjson.dumps(value)
-    return data if data.isascii() and _DELETE not in data else inert(data.decode()).encode()
+    return data if data.isascii() and _DELETE not in data else escape_controls(data.decode()).encode()
 
 
 def dumps_lines(values: Iterable[Any]) -> bytes:
@@ -59,7 +59,7 @@ def dumps_lines(values: Iterable[Any]) -> bytes:
         data += orjson.dumps(value, None, orjson.OPT_APPEND_NEWLINE)
     if data.isascii() and _DELETE not in data:
         return bytes(data)
-    return "\n".join(map(inert, data.decode().split("\n"))).encode()
+    return "\n".join(map(escape_controls, data.decode().split("\n"))).encode()
 
 
 def quote(text: str) -> str:

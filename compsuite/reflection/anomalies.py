@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from typing import Any
 
 from compsuite.records.times import seconds_of
-from compsuite.state.tallies import Window
+from compsuite.state.tallies import ReflectionPeriod
 
 SURGE_FACTOR = 5
 MIN_SURGE_EVENTS = 10
 
 
-def anomalies(window: Window, earlier: list[dict[str, Any]], ts: str) -> Iterator[str]:
+def anomalies(window: ReflectionPeriod, earlier: list[dict[str, Any]], ts: str) -> Iterator[str]:
     if window.failures:
         yield f"Failed reads and writes: {window.failures}."
     if not earlier:

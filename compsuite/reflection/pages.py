@@ -11,7 +11,7 @@ BUSIEST_PATHS = 10
 
 
 def reflection_page(state: State, check: SelfCheck, ts: str) -> bytes:
-    activity, window = state.activity, state.activity.window
+    activity, window = state.activity, state.activity.period
     found = [f"- {line}" for line in anomalies(window, activity.earlier, ts)]
     errors = window.severities.get("Error", 0)
     figures = f"Errors in this window: {errors}. Lines in escalations.log: {check.lines}."

@@ -6,7 +6,7 @@ from compsuite.provenance import read_file
 from compsuite.provenance.folder import LogFolder
 from compsuite.records import layout
 from compsuite.records.record import MAX_LINE_BYTES, Record, read_record
-from compsuite.state.tallies import Window, fold_line
+from compsuite.state.tallies import ReflectionPeriod, chain_digest
 
 
 class SelfCheck(NamedTuple):
@@ -15,7 +15,7 @@ class SelfCheck(NamedTuple):
     read: Record
 
 
-def self_check(folder: LogFolder, window: Window) -> SelfCheck:
+def self_check(folder: LogFolder, window: ReflectionPeriod) -> SelfCheck:
     digest, count, rest = "", 0, b""
 
     def take(chunk: bytes) -> None:
@@ -23,7 +23,7 @@ def self_check(folder: LogFolder, window: Window) -> SelfCheck:
         *lines, rest = (rest[-MAX_LINE_BYTES:] + chunk).split(b"\n")
         count += len(lines)
         for line in lines:
-            digest = fold_line(digest, line + b"\n")
+            digest = chain_digest(digest, line + b"\n")
 
     start = window.escalations_offset
     reading = read_file(folder / layout.ESCALATIONS, take, offset=start)

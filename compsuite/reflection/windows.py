@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 from compsuite.reflection.markdown import code, table
-from compsuite.state.tallies import Covered
-from compsuite.state.windows import Planned, Windows
+from compsuite.state.tallies import WindowCounts
+from compsuite.state.windows import ChangeWindow, Windows
 
 
-def planned_changes(windows: Windows, covered: Covered, start: str, end: str) -> Iterator[str]:
+def planned_changes(windows: Windows, covered: WindowCounts, start: str, end: str) -> Iterator[str]:
     """Blocks for each window that was open at some time from `start` to `end`; none if there was none."""
     known = {
         window["id"]: window
@@ -28,7 +28,7 @@ def planned_changes(windows: Windows, covered: Covered, start: str, end: str) ->
         yield table(head, rows) if rows else "It covered nothing in this period."
 
 
-def _about(window: Planned) -> str:
+def _about(window: ChangeWindow) -> str:
     rules = f" under the rules {', '.join(window['rules'])}" if window["rules"] else ""
     closed = f" Closed by {code(window['closed_by'])} at {window['ended']}." if "closed_by" in window else ""
     return (

@@ -46,7 +46,7 @@ class Reading:
         """How many of the period's records are authentic, but could not be applied."""
         self._knows_earlier_days = base is not None
         self._host = ""
-        self._sinks = list(state.outbox.sinks)
+        self._sinks = list(state.sinks.queues)
         self._clock = ""
         self._coverage = Coverage(verdict, self.timeline.start, self.timeline.end, state, bool(self.pruned))
         self._read(CommitReader(folder, trusted, Position(first_day), look_back_bytes=1))

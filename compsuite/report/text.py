@@ -2,7 +2,7 @@
 
 from markupsafe import Markup
 
-from compsuite.records.text import inert
+from compsuite.records.text import escape_controls
 from compsuite.verify.report import as_text
 
 MAX_CHARACTERS = 4096
@@ -11,7 +11,7 @@ _KEPT_AT_EACH_END = 2000
 
 def shown(value: object) -> object:
     """Every value passes through here before it is escaped, so no template can forget it."""
-    return value if isinstance(value, Markup) else inert(as_text(shortened(str(value))))
+    return value if isinstance(value, Markup) else escape_controls(as_text(shortened(str(value))))
 
 
 def shortened(text: str) -> str:

@@ -2,14 +2,14 @@
 
 from compsuite.records.events import Event
 from compsuite.records.record import Record
-from compsuite.state.windows import Planned, Windows
+from compsuite.state.windows import ChangeWindow, Windows
 
 MAX_WINDOWS = 500
 
 
 class PeriodWindows:
     def __init__(self, state: Windows, since: str) -> None:
-        self.listed: dict[str, Planned] = {}
+        self.listed: dict[str, ChangeWindow] = {}
         """Each also has `events` and `lowered`. One that was opened before an export has no more."""
         self.omitted = 0
         self._state, self._since = state, since
@@ -41,7 +41,7 @@ class PeriodWindows:
             window["events"] += 1
             window["lowered"] += "lowered_from" in event
 
-    def _add(self, window: Planned) -> None:
+    def _add(self, window: ChangeWindow) -> None:
         if len(self.listed) < MAX_WINDOWS:
             self.listed[window["id"]] = window | {"events": 0, "lowered": 0}
         else:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from compsuite.provenance import read_file
 from compsuite.provenance.folder import LogFolder
-from compsuite.provenance.reader import Break, CommitReader
+from compsuite.provenance.reader import ChainBreak, CommitReader
 from compsuite.records import layout
 from compsuite.records.record import Commit, Record, read_record
 from compsuite.state.logs import Append
@@ -21,7 +21,7 @@ class Staged(NamedTuple):
 
     records: list[Record]
     altered: list[str]
-    breaks: list[Break]
+    breaks: list[ChainBreak]
 
 
 def commits_through(reader: CommitReader, day: str) -> Iterator[Commit]:

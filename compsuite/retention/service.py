@@ -2,7 +2,7 @@
 
 import contextlib
 
-from compsuite.jobs import Aside
+from compsuite.jobs import SubprocessJob
 from compsuite.journal.ledger_damage import Damage
 from compsuite.journal.writer import Writer
 from compsuite.provenance.writing import discard
@@ -12,16 +12,16 @@ from compsuite.records.times import day_of, days_between, now
 from compsuite.retention.checks import Staged
 from compsuite.retention.compress import stage_compression
 from compsuite.retention.prune import stage_prune
-from compsuite.services import Sidecar
+from compsuite.services import Service
 
 DAYS_PER_JOB = 16
 RETRY_SECONDS = 3600
 
 
-class Retention(Sidecar):
+class RetentionService(Service):
     def __init__(self, writer: Writer) -> None:
         super().__init__(writer)
-        self._job: Aside[Staged] | None = None
+        self._job: SubprocessJob[Staged] | None = None
         self._targets: dict[str, str] = {}
         """The files that the job stages, each with its WRITE's `detail`."""
         self._planned_day = ""
@@ -63,10 +63,10 @@ class Retention(Sidecar):
         logs, where = writer.state.logs, (writer.folder.path, writer.inspector.trusted)
         if day := self._last_to_prune():
             self._targets = {layout.base_name(day): "base"}
-            self._job = Aside(stage_prune, *where, day, logs.base, list(logs.spoiled))
+            self._job = SubprocessJob(stage_prune, *where, day, logs.base, list(logs.damaged))
         elif days := self._to_compress():
             self._targets = {f"{name}.gz": "compressed" for day in days for name in layout.day_files(day)}
-            self._job = Aside(stage_compression, *where, days)
+            self._job = SubprocessJob(stage_compression, *where, days)
 
     def _closed_days(self, least_age: int) -> list[str]:
         state, today = self.writer.state, day_of(now())
@@ -82,16 +82,16 @@ class Retention(Sidecar):
         with_enough_after = set(self.writer.folder.ledger_days()[:-keep])
         for day in reversed([day for day in self._closed_days(keep) if day in with_enough_after]):
             # Damaged files are evidence, and stay for as long as the event that reported them.
-            held = (name for name, reported in logs.spoiled.items() if reported > day)
+            held = (name for name, reported in logs.damaged.items() if reported > day)
             if not any(name == layout.ESCALATIONS or layout.is_pruned(name, day) for name in held):
                 return day
         return None
 
     def _to_compress(self) -> list[str]:
-        folder, spoiled = self.writer.folder, self.writer.state.logs.spoiled
+        folder, damaged = self.writer.folder, self.writer.state.logs.damaged
         days = self._closed_days(self.writer.config.logs.compress_after_days)
         plain = [
-            day for day in days if all(n not in spoiled and folder.stat(n) for n in layout.day_files(day))
+            day for day in days if all(n not in damaged and folder.stat(n) for n in layout.day_files(day))
         ]
         return plain[:DAYS_PER_JOB]
 
@@ -106,7 +106,7 @@ class Retention(Sidecar):
         for record in staged.records:
             writer.journal.add(record)
         for name in staged.altered:
-            writer.guard.report_content(name)
+            writer.tamper_monitor.report_content(name)
         if places := staged.breaks:
             causes = [f"the chain breaks in day {day}" for day in sorted({place.day for place in places})]
             writer.inspector.report(Damage(causes, [str(place) for place in places]))

@@ -5,44 +5,44 @@ from collections import deque
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from compsuite.jobs import Aside
+from compsuite.jobs import SubprocessJob
 from compsuite.provenance.folder import LogFolder
 from compsuite.provenance.reader import CommitReader
 from compsuite.records.events import Event
 from compsuite.records.lines import audit_fields, escalated
 from compsuite.records.record import Commit, Position
-from compsuite.state.sinks import Place
+from compsuite.state.sinks import QueuePosition
 
 MAX_HELD_ERRORS = 2000
 # Errors that lie far apart are sent as they are found, not after a search of the whole ledger.
 ENOUGH_READ_BYTES = 64 << 20
 
 
-class Owed(NamedTuple):
+class PendingError(NamedTuple):
     event: Event
-    place: Place
+    place: QueuePosition
 
     @property
-    def after(self) -> Place:
+    def after(self) -> QueuePosition:
         return self.place._replace(skip=self.place.skip + 1)
 
 
-class Found(NamedTuple):
-    errors: list[Owed]
+class BacklogPage(NamedTuple):
+    errors: list[PendingError]
     lost: int
     """How many of those sought are not in the ledger any more."""
 
 
-def errors_in(commit: Commit) -> list[Owed]:
-    start = Place.start_of(commit)
+def errors_in(commit: Commit) -> list[PendingError]:
+    start = QueuePosition.start_of(commit)
     records = enumerate(escalated(commit.records))
-    return [Owed(audit_fields(record, commit.ts), start._replace(skip=at)) for at, record in records]
+    return [PendingError(audit_fields(record, commit.ts), start._replace(skip=at)) for at, record in records]
 
 
 class Backlog:
-    def __init__(self, logs: str, trusted: list[str], count: int, start: Place) -> None:
-        self.held: deque[Owed] = deque()
-        self.job: Aside[Found] | None = None
+    def __init__(self, logs: str, trusted: list[str], count: int, start: QueuePosition) -> None:
+        self.held: deque[PendingError] = deque()
+        self.job: SubprocessJob[BacklogPage] | None = None
         self._where = logs, trusted
         self._unread = count
         self._unread_start = start
@@ -50,7 +50,7 @@ class Backlog:
     def __len__(self) -> int:
         return len(self.held) + self._unread
 
-    def add(self, errors: list[Owed]) -> None:
+    def add(self, errors: list[PendingError]) -> None:
         room = 0 if self._unread else MAX_HELD_ERRORS - len(self.held)
         self.held += errors[:room]
         if rest := errors[room:]:
@@ -58,7 +58,7 @@ class Backlog:
                 self._unread_start = rest[0].place
             self._unread += len(rest)
 
-    def remove(self, count: int) -> Place:
+    def remove(self, count: int) -> QueuePosition:
         """Drop the oldest, and return where the backlog now begins."""
         last = [self.held.popleft() for _ in range(count)][-1]
         if self.held:
@@ -67,18 +67,20 @@ class Backlog:
 
     def read_on(self, last_commit: int) -> None:
         """Start the job that finds the next Errors, once none is held."""
-        self.job = Aside(find_errors, *self._where, self._unread_start, self._unread, last_commit)
+        self.job = SubprocessJob(find_errors, *self._where, self._unread_start, self._unread, last_commit)
 
-    def take(self, found: Found) -> None:
+    def take(self, found: BacklogPage) -> None:
         self.held += found.errors
         self._unread -= len(found.errors) + found.lost
         if found.errors:
             self._unread_start = found.errors[-1].after
 
 
-def find_errors(logs: str, trusted: list[str], start: Place, count: int, last_commit: int) -> Found:
+def find_errors(
+    logs: str, trusted: list[str], start: QueuePosition, count: int, last_commit: int
+) -> BacklogPage:
     """The first of the `count` Errors that should lie between `start` and the end of `last_commit`."""
-    errors: list[Owed] = []
+    errors: list[PendingError] = []
     wanted, size = min(count, MAX_HELD_ERRORS), 0
     for commit in _commits_from(LogFolder(logs), trusted, start):
         if commit.end.commit > last_commit:
@@ -86,11 +88,11 @@ def find_errors(logs: str, trusted: list[str], start: Place, count: int, last_co
         errors += errors_in(commit)[start.skip if commit.end.commit == start.commit else 0 :]
         size += commit.size
         if len(errors) >= wanted or (errors and size > ENOUGH_READ_BYTES):
-            return Found(errors[:wanted], 0)
-    return Found(errors, count - len(errors))
+            return BacklogPage(errors[:wanted], 0)
+    return BacklogPage(errors, count - len(errors))
 
 
-def _commits_from(folder: LogFolder, trusted: list[str], start: Place) -> Iterator[Commit]:
+def _commits_from(folder: LogFolder, trusted: list[str], start: QueuePosition) -> Iterator[Commit]:
     def read(offset: int) -> Iterator[Commit]:
         # With a look back, the reader needs no hash of the line before. The SEAL still proves each commit.
         after = Position(start.day, offset, commit=start.commit - 1)

@@ -10,7 +10,7 @@ MAX_RETRY_AFTER_SECONDS = 3600
 GATHER_SECONDS = 0.5
 
 
-class Pace:
+class Backoff:
     def __init__(self) -> None:
         self.failures = 0
         """In a row."""

@@ -23,7 +23,7 @@ def load_transports(config: Config, reads: list[Record]) -> dict[str, Transport]
         raise UsageError(f"a sink's code cannot be loaded ({error}). After an upgrade, restart.") from None
 
 
-def sink_doubts(config: Config) -> Iterator[str]:
+def sink_warnings(config: Config) -> Iterator[str]:
     """What would keep a sink from working. Only doubts: the daemon may have other rights and another PATH."""
     for sink in config.sinks:
         if isinstance(sink, CommandSink) and shutil.which(sink.argv[0]) is None:

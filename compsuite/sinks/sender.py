@@ -10,19 +10,19 @@ from compsuite.records.events import Event
 from compsuite.records.record import Record, new_record
 from compsuite.records.text import as_text
 from compsuite.sinks.attempt import INTERRUPTED, Attempt
-from compsuite.sinks.backlog import Backlog, Owed
-from compsuite.sinks.backoff import Pace
+from compsuite.sinks.backlog import Backlog, PendingError
+from compsuite.sinks.backoff import Backoff
 from compsuite.sinks.transport import MAX_EVENTS, Answer, Message, Transport, fitting
-from compsuite.state.sinks import SINK_PREFIX, Queue
+from compsuite.state.sinks import SINK_PREFIX, SinkQueue
 
 
-class Courier:
+class SinkSender:
     def __init__(self, writer: Writer, sink: Sink, transport: Transport) -> None:
-        queue = writer.state.outbox.sinks.get(sink.name, Queue())
+        queue = writer.state.sinks.queues.get(sink.name, SinkQueue())
         self.sink = sink
         self.transport = transport
         self.backlog = Backlog(writer.folder.path, writer.inspector.trusted, queue.backlog, queue.next)
-        self.pace = Pace()
+        self.backoff = Backoff()
         self.attempt: Attempt | None = None
         self.announcement: Event | None = None
         """An Error that cannot be committed yet, and goes ahead of the backlog."""
@@ -42,10 +42,12 @@ class Courier:
         """Whether an attempt will begin by then, other than a retry."""
         owes = bool(self.backlog) or self.announcement is not None
         return (
-            owes and not self.pace.failures and self.pace.due(self.sink.min_interval_seconds, False) <= time
+            owes
+            and not self.backoff.failures
+            and self.backoff.due(self.sink.min_interval_seconds, False) <= time
         )
 
-    def committed(self, errors: list[Owed]) -> None:
+    def committed(self, errors: list[PendingError]) -> None:
         self.announcement = None
         self.backlog.add(errors)
 
@@ -60,7 +62,7 @@ class Courier:
         is_last = len(self.backlog) < MAX_EVENTS
         # Someone who tests the sink waits for this message.
         interval = 0 if is_last and None in self.awaited.values() else self.sink.min_interval_seconds
-        if self._writer.clock() < self.pace.due(interval, gathers and is_last):
+        if self._writer.clock() < self.backoff.due(interval, gathers and is_last):
             return
         if self.announcement is not None:
             self._send([self.announcement], "announcement")
@@ -113,7 +115,7 @@ class Courier:
             return
         # What comes in during a stall is not kept waiting by the message before it.
         if self.announcement is None or attempt.detail == "announcement":
-            self.pace.succeeded(self._writer.clock())
+            self.backoff.succeeded(self._writer.clock())
         self.awaited |= {each: answer for each in attempt.ids if each in self.awaited}
         if attempt.detail == "message":
             self._settle(record)
@@ -133,7 +135,7 @@ class Courier:
         self._writer.journal.add(record)
         if answer is INTERRUPTED:
             return
-        self.pace.failed(self._writer.clock(), answer.retry_after)
+        self.backoff.failed(self._writer.clock(), answer.retry_after)
         self.awaited = {each: earlier or answer for each, earlier in self.awaited.items()}
         if not self._is_reported:
             self._is_reported = True

@@ -10,9 +10,9 @@ from compsuite.journal.writer import Writer
 from compsuite.records.lines import audit_fields
 from compsuite.records.record import Commit, Record
 from compsuite.records.times import now
-from compsuite.services import Handler, Reply, Sidecar
+from compsuite.services import Handler, Reply, Service
 from compsuite.sinks.backlog import errors_in
-from compsuite.sinks.sender import Courier
+from compsuite.sinks.sender import SinkSender
 from compsuite.sinks.transport import Answer, Transport
 
 SCAN_SECONDS = 60
@@ -24,10 +24,10 @@ CANCEL_SECONDS = 0.5
 POLL_SECONDS = 0.01
 
 
-class Dispatcher(Sidecar):
+class SinkService(Service):
     def __init__(self, writer: Writer, transports: dict[str, Transport]) -> None:
         super().__init__(writer)
-        self._couriers: dict[str, Courier] = {}
+        self._senders: dict[str, SinkSender] = {}
         self._scan_end = math.inf
         self.configure(transports)
         writer.journal.listeners.append(self._committed)
@@ -44,17 +44,17 @@ class Dispatcher(Sidecar):
 
     def configure(self, transports: dict[str, Transport]) -> None:
         """For the sinks of the config in force. One that keeps its name keeps its backlog."""
-        before, self._couriers = self._couriers, {}
+        before, self._senders = self._senders, {}
         for sink in self.writer.config.sinks:
-            courier = before.pop(sink.name, None) or Courier(self.writer, sink, transports[sink.name])
-            courier.sink, courier.transport = sink, transports[sink.name]
-            courier.pace.reset()
-            self._couriers[sink.name] = courier
-            if courier.transport.warning:
-                self.writer.console.note("warning", sink=sink.name, advice=courier.transport.warning)
-        for courier in before.values():
-            courier.cancel()
-            courier.finish()
+            sender = before.pop(sink.name, None) or SinkSender(self.writer, sink, transports[sink.name])
+            sender.sink, sender.transport = sink, transports[sink.name]
+            sender.backoff.reset()
+            self._senders[sink.name] = sender
+            if sender.transport.warning:
+                self.writer.console.note("warning", sink=sink.name, advice=sender.transport.warning)
+        for sender in before.values():
+            sender.cancel()
+            sender.finish()
 
     def step(self, ready: bool) -> None:
         if ready and self.writer.command == "scan":
@@ -67,23 +67,23 @@ class Dispatcher(Sidecar):
     def stop(self) -> None:
         self._work_while(lambda: self._has_work(self.writer.clock()), STOP_SECONDS)
         self._cancel()
-        for courier in self._couriers.values():
-            courier.finish()
+        for sender in self._senders.values():
+            sender.finish()
 
     def close(self) -> None:
         # A run that ends because it cannot write has no other way left to say so.
-        couriers = self._couriers.values()
+        senders = self._senders.values()
         self._work_while(
-            lambda: any(c.announcement and not c.pace.failures for c in couriers), ANNOUNCE_SECONDS
+            lambda: any(c.announcement and not c.backoff.failures for c in senders), ANNOUNCE_SECONDS
         )
         self._cancel()
 
     def _has_work(self, horizon: float) -> bool:
-        return any(courier.is_working or courier.is_due_by(horizon) for courier in self._couriers.values())
+        return any(sender.is_working or sender.is_due_by(horizon) for sender in self._senders.values())
 
     def _advance(self, gathers: bool) -> None:
-        for courier in self._couriers.values():
-            courier.step(gathers)
+        for sender in self._senders.values():
+            sender.step(gathers)
 
     def _work_while(self, condition: Callable[[], bool], seconds: float) -> None:
         end = self.writer.clock() + seconds
@@ -92,45 +92,45 @@ class Dispatcher(Sidecar):
             time.sleep(POLL_SECONDS)
 
     def _cancel(self) -> None:
-        for courier in self._couriers.values():
-            courier.cancel()
+        for sender in self._senders.values():
+            sender.cancel()
         end = self.writer.clock() + CANCEL_SECONDS
-        for courier in self._couriers.values():
-            if courier.attempt is not None:
-                courier.attempt.wait(end - self.writer.clock())
+        for sender in self._senders.values():
+            if sender.attempt is not None:
+                sender.attempt.wait(end - self.writer.clock())
 
     def _committed(self, commit: Commit) -> None:
-        errors = errors_in(commit) if self._couriers else []
-        for name, courier in self._couriers.items():
+        errors = errors_in(commit) if self._senders else []
+        for name, sender in self._senders.items():
             # A new sink starts with the commit that holds its config.
-            if name in self.writer.state.outbox.sinks:
-                courier.committed(errors)
+            if name in self.writer.state.sinks.queues:
+                sender.committed(errors)
 
     def _announce(self, draft: Record) -> None:
-        for courier in self._couriers.values():
-            courier.announcement = audit_fields(draft, now())
-            courier.pace.reset()
+        for sender in self._senders.values():
+            sender.announcement = audit_fields(draft, now())
+            sender.backoff.reset()
 
     def _test(self, caller: Caller, _: dict[str, Any]) -> Callable[[], Reply | None]:
-        writer, couriers = self.writer, dict(self._couriers)
+        writer, senders = self.writer, dict(self._senders)
         reason = f"a test, asked for by {caller.fields()['who']}; nothing is wrong"
         draft = writer.recorder.draft("test-alert", writer.folder.path, reason, "scan")
         writer.recorder.add_ahead(draft)
         event, end = draft["action_id"], writer.clock() + TEST_SECONDS
-        for courier in couriers.values():
-            courier.awaited[event] = None
-            courier.pace.reset()
+        for sender in senders.values():
+            sender.awaited[event] = None
+            sender.backoff.reset()
 
         def reply() -> Reply | None:
-            remaining = (courier for courier in couriers.values() if courier in self._couriers.values())
-            if writer.clock() < end and not all(courier.awaited[event] for courier in remaining):
+            remaining = (sender for sender in senders.values() if sender in self._senders.values())
+            if writer.clock() < end and not all(sender.awaited[event] for sender in remaining):
                 return None
-            return {"id": event, "sinks": [_result(c, c.awaited.pop(event)) for c in couriers.values()]}
+            return {"id": event, "sinks": [_result(c, c.awaited.pop(event)) for c in senders.values()]}
 
         return reply
 
 
-def _result(courier: Courier, answer: Answer | None) -> Reply:
+def _result(sender: SinkSender, answer: Answer | None) -> Reply:
     answer = answer or Answer(False, "no answer yet")
-    about = {"name": courier.sink.name, "type": courier.sink.type}
-    return about | {"delivered": answer.delivered, "answer": answer.text, "backlog": len(courier.backlog)}
+    about = {"name": sender.sink.name, "type": sender.sink.type}
+    return about | {"delivered": answer.delivered, "answer": answer.text, "backlog": len(sender.backlog)}

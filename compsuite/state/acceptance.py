@@ -8,11 +8,11 @@ from compsuite.records.text import get_name, put_name
 Criterion = dict[str, Any]
 """A `test`, its `subject` (a path or a sink's name), and the `sha256` with which the file may be there."""
 
-Objection = Literal["presence", "change", "other", "readable", "not-setuid", "not-world-writable"]
+Violation = Literal["presence", "change", "other", "readable", "not-setuid", "not-world-writable"]
 """What a rule objects to: that a file is there, that it changed, what cannot be undone, such as a rate, or
 a fact that has a test of its own."""
 
-_OWN_TESTS: dict[str, Objection] = {
+_OWN_TESTS: dict[str, Violation] = {
     "unreadable": "readable",
     "setuid": "not-setuid",
     "world-writable": "not-world-writable",
@@ -30,7 +30,7 @@ def key_of(wanted: Criterion) -> str:
     return str(wanted.get("subject_b64") or wanted["subject"])
 
 
-def objection_of(rule: dict[str, Any]) -> Objection:
+def violation_of(rule: dict[str, Any]) -> Violation:
     if "more_than" in rule or "silent_seconds" in rule or rule["name"] == "classifier-failed":
         return "other"
     events, facts = rule.get("events", ()), rule.get("when", ())
@@ -39,20 +39,20 @@ def objection_of(rule: dict[str, Any]) -> Objection:
     return "presence" if "baseline" in events and "deleted" not in events else "change"
 
 
-def criteria_for(event: Event, objection: Objection) -> list[Criterion]:
+def criteria_for(event: Event, violation: Violation) -> list[Criterion]:
     """None if only a person can judge."""
     kind, path = event["event"], get_name(event, "path")
     if kind == "system":
         if event["rule"] == "sink-failing" and "sink" in event:
             return [criterion("delivered", event["sink"])]
         return [criterion("listable", path)] if event["rule"] == "root-lost" else []
-    if objection == "other":
+    if violation == "other":
         return []
-    if objection in _OWN_TESTS.values() and kind != "deleted":
-        return [criterion(objection, path)]
-    if objection == "presence" and kind == "modified" and "content" in event["changed"]:
+    if violation in _OWN_TESTS.values() and kind != "deleted":
+        return [criterion(violation, path)]
+    if violation == "presence" and kind == "modified" and "content" in event["changed"]:
         return [criterion("gone", path, sha256=event.get("previous_sha256"))]
-    if objection == "presence" or kind in ("baseline", "created"):
+    if violation == "presence" or kind in ("baseline", "created"):
         return [criterion("gone", path)]
     if kind == "moved" and "replaced_sha256" in event:
         return _back(path, event, "replaced_sha256")

@@ -8,7 +8,7 @@ from compsuite.records.events import Event
 from compsuite.records.lines import event_line
 from compsuite.records.record import WATCHING_COMMANDS, Commit, Record
 from compsuite.records.times import day_of
-from compsuite.state.tallies import Day, Window, fold_line, is_action
+from compsuite.state.tallies import DayCounts, ReflectionPeriod, chain_digest, is_action
 
 MAX_EARLIER_WINDOWS = 20
 
@@ -25,10 +25,10 @@ class Activity:
     watcher_stopped: bool = True
     stopped: bool = True
     reflections: int = 0
-    window: Window = field(default_factory=Window)
+    period: ReflectionPeriod = field(default_factory=ReflectionPeriod)
     earlier: list[dict[str, Any]] = field(default_factory=list)
     """The `started`, `ended`, `severities` and `rules` of the last windows."""
-    days: dict[str, Day] = field(default_factory=dict)
+    days: dict[str, DayCounts] = field(default_factory=dict)
     lost_since: dict[str, str] = field(default_factory=dict)
     day_ahead: str = ""
     """The ledger day that has been reported as lying in the future."""
@@ -37,8 +37,8 @@ class Activity:
 
     def apply(self, commit: Commit, escalations_length: int) -> None:
         """`escalations_length` is that of `escalations.log` before this commit's lines."""
-        self.window.started = self.window.started or commit.ts
-        day = self.days.setdefault(commit.end.day, Day())
+        self.period.started = self.period.started or commit.ts
+        day = self.days.setdefault(commit.end.day, DayCounts())
         start = 0
         for at, record in commit.notable.items():
             self._count_plain(commit.records[start:at], day)
@@ -46,34 +46,34 @@ class Activity:
             if verb == "CLASSIFY":
                 self._count_event(record, commit, day)
             elif verb == "ESCALATE":
-                self.window.escalations += 1
+                self.period.escalations += 1
             elif verb == "RUN":
                 self._apply_run(record, commit.ts)
             elif verb == "REFLECT":
                 self._apply_reflect(record, commit.ts, escalations_length)
             elif "error" in record:
-                self.window.failures += 1
-            self.window.actions += is_action(record)
+                self.period.failures += 1
+            self.period.actions += is_action(record)
         self._count_plain(commit.records[start:], day)
         self.last_ts = commit.ts
         if self.command in WATCHING_COMMANDS:
             self.watcher, self.watched_ts, self.watcher_stopped = self.command, commit.ts, self.stopped
 
-    def _count_plain(self, records: list[Record], day: Day) -> None:
+    def _count_plain(self, records: list[Record], day: DayCounts) -> None:
         """A run of records that are not notable, each of which is an action."""
-        self.window.actions += len(records)
+        self.period.actions += len(records)
         if paths := [record["target"] for record in records if record["verb"] == "CLASSIFY"]:
-            self.window.count_normal(paths)
+            self.period.count_normal(paths)
             day.severities["Normal"] = day.severities.get("Normal", 0) + len(paths)
 
-    def _count_event(self, record: Record, commit: Commit, day: Day) -> None:
+    def _count_event(self, record: Record, commit: Commit, day: DayCounts) -> None:
         event = record["event"]
-        self.window.count(event)
+        self.period.count(event)
         day.count(event)
         # From the severity, not from the ESCALATE records: the self-check must not take the gate's word.
         if event["severity"] == "Error":
             line = event_line(record, commit.ts).encode()
-            self.window.errors_digest = fold_line(self.window.errors_digest, line)
+            self.period.errors_digest = chain_digest(self.period.errors_digest, line)
             self.last_error_ts = commit.ts
         if event["event"] == "system":
             self._apply_system(event, commit)
@@ -108,7 +108,7 @@ class Activity:
         if record["detail"] == "summary":
             self.days.pop(record["day"], None)
         elif record["detail"] == "reflection":
-            past = self.window
+            past = self.period
             summary = {
                 "started": past.started,
                 "ended": ts,
@@ -117,7 +117,7 @@ class Activity:
             }
             self.earlier = [*self.earlier, summary][-MAX_EARLIER_WINDOWS:]
             self.reflections = record["number"]
-            self.window = Window(started=ts, escalations_offset=escalations_length)
+            self.period = ReflectionPeriod(started=ts, escalations_offset=escalations_length)
 
     def _add_gap(self, start: str, end: str, cause: str) -> None:
         for day, tally in self.days.items():

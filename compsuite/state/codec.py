@@ -13,11 +13,11 @@ from compsuite.records.text import get_name, put_name
 from compsuite.state.activity import Activity
 from compsuite.state.coverage import Coverage
 from compsuite.state.findings import Board, Finding
-from compsuite.state.logs import Append, Logs
-from compsuite.state.rates import Pace
-from compsuite.state.sinks import Outbox, Place, Queue
+from compsuite.state.logs import Append, LogFiles
+from compsuite.state.rates import RuleCounters
+from compsuite.state.sinks import QueuePosition, SinkQueue, SinkQueues
 from compsuite.state.state import State
-from compsuite.state.tallies import Day, Window
+from compsuite.state.tallies import DayCounts, ReflectionPeriod
 from compsuite.state.windows import Windows
 
 
@@ -71,19 +71,19 @@ _COVERAGE = _object(
     rehashed_through="rehashed_through",
 )
 _LOGS = _object(
-    Logs,
+    LogFiles,
     lengths="lengths",
     ledger_lengths="ledger_lengths",
     recent=("recent", _list_of(_array(Append, "log", "offset", "size", "sha256"))),
     known_breaks="known_breaks",
-    spoiled="spoiled",
+    spoiled="damaged",
     base="base",
     checkpoint="checkpoint",
     checkpoint_bytes="checkpoint_bytes",
     checkpoint_reported="checkpoint_reported",
 )
 _PERIOD = _object(
-    Window,
+    ReflectionPeriod,
     started="started",
     actions="actions",
     severities="severities",
@@ -96,7 +96,7 @@ _PERIOD = _object(
     covered="covered",
 )
 _DAY = _object(
-    Day, severities="severities", rules="rules", gaps="gaps", more_gaps="more_gaps", covered="covered"
+    DayCounts, severities="severities", rules="rules", gaps="gaps", more_gaps="more_gaps", covered="covered"
 )
 _ACTIVITY = _object(
     Activity,
@@ -107,7 +107,7 @@ _ACTIVITY = _object(
     watcher_stopped="watcher_stopped",
     stopped="stopped",
     reflections="reflections",
-    window=("window", _PERIOD),
+    window=("period", _PERIOD),
     earlier="earlier",
     days=("days", _dict_of(_DAY)),
     lost_since="lost_since",
@@ -115,11 +115,11 @@ _ACTIVITY = _object(
     last_error_ts="last_error_ts",
 )
 _QUEUE = _object(
-    Queue,
+    SinkQueue,
     backlog="backlog",
     failing="failing",
     reported="reported",
-    next=("next", _array(Place, "day", "offset", "commit", "skip")),
+    next=("next", _array(QueuePosition, "day", "offset", "commit", "skip")),
     retry_size="retry_size",
 )
 _FINDING = _object(
@@ -129,7 +129,7 @@ _FINDING = _object(
     root="root",
     created="created",
     after=("after", _array(Position, "day", "offset", "line", "commit", "hash", "key")),
-    objection="objection",
+    objection="violation",
     title="title",
     owner="owner",
     priority="priority",
@@ -167,8 +167,8 @@ _VERSIONS: dict[int, dict[str, tuple[str, Codec]]] = {
         "coverage": ("coverage", _COVERAGE),
         "logs": ("logs", _LOGS),
         "activity": ("activity", _ACTIVITY),
-        "outbox": ("outbox", _object(Outbox, sinks=("sinks", _dict_of(_QUEUE)))),
-        "pace": ("pace", _object(Pace, bursts="bursts", feeds="feeds")),
+        "outbox": ("sinks", _object(SinkQueues, sinks=("queues", _dict_of(_QUEUE)))),
+        "pace": ("rule_counters", _object(RuleCounters, bursts="bursts", feeds="feeds")),
         "windows": ("windows", _object(Windows, open="open", ended="ended")),
         "findings": ("findings", _BOARD),
     }

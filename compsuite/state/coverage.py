@@ -13,7 +13,7 @@ from compsuite.state.index import Index
 _PLACE_FIELDS = ("filesystem", "real_path", "mount_point", "mount_root")
 
 
-class Identity(NamedTuple):
+class VolumeIdentity(NamedTuple):
     """Which folder a volume is. The first release recorded only its device and inode."""
 
     device: int
@@ -26,7 +26,7 @@ class Identity(NamedTuple):
     """The folder of the file system that is mounted there: `/`, or another for a bind mount."""
 
 
-def volume_record(volume: str, identity: Identity | None) -> Record:
+def volume_record(volume: str, identity: VolumeIdentity | None) -> Record:
     """The SCAN record that says which folder a volume is, or that the path is a volume no more."""
     record = new_record("SCAN", volume, "volume") | {"device": None, "inode": None}
     if identity is not None:
@@ -44,7 +44,7 @@ class Coverage:
     was_ignored: dict[str, list[list[str]]] = field(default_factory=dict)
     """Per root, earlier `ignore` lists: what they hid gets a baseline, until the root's next pass is done."""
     volumes: dict[str, dict[str, Any]] = field(default_factory=dict)
-    """The roots and the mounts below them, each with its `path` and the fields of its `Identity`."""
+    """The roots and the mounts below them, each with its `path` and the fields of its `VolumeIdentity`."""
     lost: list[str] = field(default_factory=list)
     at_watch_limit: list[str] = field(default_factory=list)
     rehashed_through: str | None = None
@@ -55,11 +55,11 @@ class Coverage:
     def volume_paths(self) -> list[str]:
         return [get_name(volume, "path") for volume in self.volumes.values()]
 
-    def identity(self, volume: str) -> Identity | None:
+    def identity(self, volume: str) -> VolumeIdentity | None:
         if not (known := self.volumes.get(as_text(volume))):
             return None
         place = (get_name(known, name) for name in _PLACE_FIELDS if name in known)
-        return Identity(int(known["device"]), int(known["inode"]), *place)
+        return VolumeIdentity(int(known["device"]), int(known["inode"]), *place)
 
     def apply_scan(self, record: Record) -> None:
         target = record["target"]

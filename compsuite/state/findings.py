@@ -7,7 +7,7 @@ from typing import Any
 from compsuite.paths.tree import nearest
 from compsuite.records import layout
 from compsuite.records.record import Commit, Position, Record
-from compsuite.state.acceptance import Criterion, Objection, criteria_for, key_of, objection_of
+from compsuite.state.acceptance import Criterion, Violation, criteria_for, key_of, violation_of
 
 MAX_CITATIONS = 20
 MAX_CITED_CHARACTERS = 600
@@ -30,7 +30,7 @@ def place_of(commit: Commit, at: int) -> str:
     return f"{layout.ledger_name(commit.end.day)}:{commit.end.line - len(commit.records) + at}"
 
 
-def error_in_words(record: Record, ts: str) -> str:
+def describe_error(record: Record, ts: str) -> str:
     event = record["event"]
     return f"{ts} id={record['action_id']} {event['event']} {event['path']}: {event['reason']}"
 
@@ -43,7 +43,7 @@ class Finding:
     created: str
     after: Position
     """The position before the commit that opened it."""
-    objection: Objection = "other"
+    violation: Violation = "other"
     title: str = ""
     owner: str = ""
     priority: str = "high"
@@ -139,19 +139,19 @@ class Board:
         self.roots, self.logs = config["watch"]["roots"], config["logs"]["dir"]
         self.owner = config.get("findings", {}).get("owner", "")
         errors = (rule for rule in config["rules"] if rule["severity"] == "Error" or "owner" in rule)
-        self.rules = {rule["name"]: [rule.get("owner"), objection_of(rule)] for rule in errors}
+        self.rules = {rule["name"]: [rule.get("owner"), violation_of(rule)] for rule in errors}
 
     def _apply_error(self, record: Record, ts: str, place: str, before: Position) -> None:
         event = record["event"]
         rule, root = event["rule"], nearest(event["path"], self.roots) or self.logs
         finding = self.open_for(rule, root)
         if finding is None:
-            owner, objection = self.rules.get(rule, _UNKNOWN_RULE)
-            finding = Finding(finding_id(ts, record["action_id"]), rule, root, ts, before, objection)
+            owner, violation = self.rules.get(rule, _UNKNOWN_RULE)
+            finding = Finding(finding_id(ts, record["action_id"]), rule, root, ts, before, violation)
             finding.title, finding.owner = f"{rule} in {root}", owner or self.owner
             finding.priority = "critical" if event["event"] == "system" else "high"
             self._open(finding)
-        finding.join([[place, error_in_words(record, ts)]], criteria_for(event, finding.objection), ts)
+        finding.join([[place, describe_error(record, ts)]], criteria_for(event, finding.violation), ts)
 
     def _open(self, finding: Finding) -> Finding:
         """Returns the one that is open for its rule and root already, if there is one."""

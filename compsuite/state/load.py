@@ -22,7 +22,7 @@ Pulse = Callable[[], None]
 """Called for each commit that is replayed, as a sign of life."""
 
 
-class History(NamedTuple):
+class LoadedState(NamedTuple):
     state: State
     reader: CommitReader
     synced: Position
@@ -32,9 +32,9 @@ class History(NamedTuple):
     """How far the checkpoint says that the ledger went, be it trusted or not."""
 
 
-def load_history(
+def load_state(
     folder: LogFolder, trusted: list[str] | None, reads: list[Record], pulse: Pulse = lambda: None
-) -> History:
+) -> LoadedState:
     digest, claim, history = None, None, None
     if folder.stat(layout.CHECKPOINT):
         digest, claim, history = _from_snapshot(folder, trusted, layout.CHECKPOINT, reads, pulse)
@@ -45,7 +45,7 @@ def load_history(
 
 def _without_checkpoint(
     folder: LogFolder, trusted: list[str] | None, reads: list[Record], pulse: Pulse
-) -> History:
+) -> LoadedState:
     for name in reversed(folder.base_files()):
         if history := _from_snapshot(folder, trusted, name, reads, pulse)[2]:
             return history
@@ -54,7 +54,7 @@ def _without_checkpoint(
 
 def _from_snapshot(
     folder: LogFolder, trusted: list[str] | None, name: str, reads: list[Record], pulse: Pulse
-) -> tuple[str, Position | None, History | None]:
+) -> tuple[str, Position | None, LoadedState | None]:
     state, _, reading = load_snapshot(folder / name)
     reads.append(read_record(name, "checkpoint", *reading[:3]))
     digest = (reading.sha256 or b"").hex()
@@ -74,7 +74,7 @@ def _from_snapshot(
 
 def _replay(
     state: State, reader: CommitReader, snapshot: tuple[str, str] | None, pulse: Pulse
-) -> tuple[History, bool]:
+) -> tuple[LoadedState, bool]:
     synced, vouched = state.position, False
     for commit in reader:
         pulse()
@@ -83,7 +83,7 @@ def _replay(
         state.replay(commit)
         if snapshot and not vouched:
             vouched = any(is_whole_file(r) and (r["target"], r["sha256"]) == snapshot for r in commit.records)
-    return History(state, reader, synced), vouched
+    return LoadedState(state, reader, synced), vouched
 
 
 def ledger_folder(logs: str) -> LogFolder:
@@ -103,7 +103,7 @@ def recorded_state(logs: str, trusted: list[str] | None, reads: list[Record]) ->
     """Empty if there is no ledger."""
     if not (folder := LogFolder(logs)).ledger_days():
         return State()
-    state = load_history(folder, trusted, reads).state
+    state = load_state(folder, trusted, reads).state
     if not state.position.commit:
         raise CannotWork(f"{logs}: no commit here is signed by a trusted key. Run `compsuite verify`.")
     return state

@@ -36,7 +36,7 @@ def is_whole_file(record: Record) -> bool:
 
 
 @dataclass
-class Logs:
+class LogFiles:
     lengths: dict[str, int] = field(default_factory=dict)
     """Of `escalations.log` and of each audit log."""
     ledger_lengths: dict[str, int] = field(default_factory=dict)
@@ -44,7 +44,7 @@ class Logs:
     recent: list[Append] = field(default_factory=list)
     known_breaks: list[str] = field(default_factory=list)
     """Ledger damage that has been reported."""
-    spoiled: dict[str, str] = field(default_factory=dict)
+    damaged: dict[str, str] = field(default_factory=dict)
     """The files that were reported as altered or damaged, each with the day of its first report."""
     base: list[str] = field(default_factory=list)
     """The name and hash of the last prune's base file."""
@@ -67,7 +67,7 @@ class Logs:
     def apply_system(self, event: Event) -> None:
         state = event.get("state", {})
         if event["rule"] == "log-altered":
-            self.spoiled.setdefault(state["log"], "")
+            self.damaged.setdefault(state["log"], "")
             if "length" in state:
                 self.lengths[state["log"]] = state["length"]
             self.recent = [append for append in self.recent if append.log != state["log"]]
@@ -75,17 +75,17 @@ class Logs:
             self.known_breaks = (self.known_breaks + state.get("breaks", []))[-MAX_KNOWN_BREAKS:]
             self.ledger_lengths |= state.get("days", {})
             for place in state.get("breaks", []):
-                self.spoiled.setdefault(layout.ledger_name(place.partition(":")[0]), "")
+                self.damaged.setdefault(layout.ledger_name(place.partition(":")[0]), "")
         elif event["rule"] in ("checkpoint-damaged", "checkpoint-missing"):
             self.checkpoint_reported = True
 
     def apply_end(self, end: Position) -> None:
         self.ledger_lengths[end.day] = end.offset
-        self.spoiled = {name: day or end.day for name, day in self.spoiled.items()}
+        self.damaged = {name: day or end.day for name, day in self.damaged.items()}
 
     def forget_days(self, through: str) -> None:
         for day in [day for day in self.ledger_lengths if day <= through]:
             del self.ledger_lengths[day]
             self.lengths.pop(layout.audit_name(day), None)
         self.recent = [append for append in self.recent if append.log in self.lengths]
-        self.spoiled = {name: day for name, day in self.spoiled.items() if not "" < day <= through}
+        self.damaged = {name: day for name, day in self.damaged.items() if not "" < day <= through}

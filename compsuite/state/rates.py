@@ -10,12 +10,12 @@ from compsuite.records.times import seconds_of
 # Events this close together, as a share of the time counted, are remembered as one number.
 SLOT_SHARE = 1 / 200
 
-Counted = dict[str, Any]
+RateCount = dict[str, Any]
 """An item of a CLASSIFY record's `counted`: `rule`, `root`, `window`, `since`, `at` and `episode`."""
 
 
 @dataclass
-class Pace:
+class RuleCounters:
     """Times are in Unix seconds."""
 
     bursts: dict[str, dict[str, Any]] = field(default_factory=dict)
@@ -24,7 +24,7 @@ class Pace:
     feeds: dict[str, dict[str, Any]] = field(default_factory=dict)
     """By rule: the `files` that it waits for, when it last `heard` of one, and whether it has `fired`."""
 
-    def earlier(self, counted: Counted) -> tuple[int, bool]:
+    def earlier(self, counted: RateCount) -> tuple[int, bool]:
         """How many events count together with this one, and whether an episode is going on."""
         burst = self.bursts.get(_key(counted))
         if burst is None or not _is_current(burst, counted):
@@ -36,7 +36,7 @@ class Pace:
             count -= some
         return count, burst["episode"] is not None and burst["episode"] >= counted["since"]
 
-    def apply_counted(self, items: list[Counted]) -> None:
+    def apply_counted(self, items: list[RateCount]) -> None:
         for counted in items:
             key, since, at = _key(counted), counted["since"], counted["at"]
             if key not in self.bursts or not _is_current(self.bursts[key], counted):
@@ -80,10 +80,10 @@ class Pace:
                 self.feeds[rule["name"]] = old if old["files"] == fresh["files"] else fresh
 
 
-def _key(counted: Counted) -> str:
+def _key(counted: RateCount) -> str:
     return f"{counted['rule']} {counted.get('window', '')} {counted['root']}"
 
 
-def _is_current(burst: dict[str, Any], counted: Counted) -> bool:
+def _is_current(burst: dict[str, Any], counted: RateCount) -> bool:
     """What was counted far ahead of the clock, which has stepped back since, must not mute the rule."""
     return bool(burst["slots"][-1][0] - counted["at"] <= counted["at"] - counted["since"])

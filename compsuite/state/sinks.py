@@ -8,7 +8,7 @@ from compsuite.records.record import Commit, Record
 SINK_PREFIX = "sink:"
 
 
-class Place(NamedTuple):
+class QueuePosition(NamedTuple):
     """In the commit numbered `commit`, which starts at `offset` of `day`, after its first `skip` Errors."""
 
     day: str = ""
@@ -17,19 +17,19 @@ class Place(NamedTuple):
     skip: int = 0
 
     @classmethod
-    def start_of(cls, commit: Commit) -> "Place":
+    def start_of(cls, commit: Commit) -> "QueuePosition":
         return cls(commit.end.day, commit.end.offset - commit.size, commit.end.commit)
 
 
 @dataclass
-class Queue:
+class SinkQueue:
     backlog: int = 0
     """The undelivered Errors."""
     failing: bool = False
     """Whether the last attempt failed."""
     reported: bool = False
     """Whether `sink-failing` was raised since the backlog was last empty."""
-    next: Place = field(default_factory=Place)
+    next: QueuePosition = field(default_factory=QueuePosition)
     """Where the backlog begins."""
     retry_size: int = 0
     """How many Errors the message held that is to be tried again."""
@@ -45,13 +45,13 @@ class Queue:
                 self.retry_size = len(record["ids"])
         elif "next" in record:
             self.backlog = max(0, self.backlog - len(record["ids"]))
-            self.next, self.retry_size, self.failing = Place(**record["next"]), 0, False
+            self.next, self.retry_size, self.failing = QueuePosition(**record["next"]), 0, False
             self.reported &= self.backlog > 0
 
 
 @dataclass
-class Outbox:
-    sinks: dict[str, Queue] = field(default_factory=dict)
+class SinkQueues:
+    queues: dict[str, SinkQueue] = field(default_factory=dict)
 
     def apply(self, commit: Commit) -> None:
         """A commit's Errors are owed to the sinks that are configured at its end."""
@@ -62,14 +62,14 @@ class Outbox:
                 errors += 1
             elif verb == "RUN" and "config" in record:
                 names = [sink["name"] for sink in record["config"].get("sinks", ())]
-                self.sinks = {name: self.sinks.get(name) or Queue() for name in names}
+                self.queues = {name: self.queues.get(name) or SinkQueue() for name in names}
             elif verb == "WRITE" and record["target"].startswith(SINK_PREFIX):
                 # An attempt may end after its sink was removed.
-                self.sinks.get(record["target"].removeprefix(SINK_PREFIX), Queue()).apply_write(record)
-        for queue in self.sinks.values():
+                self.queues.get(record["target"].removeprefix(SINK_PREFIX), SinkQueue()).apply_write(record)
+        for queue in self.queues.values():
             if errors and not queue.backlog:
-                queue.next = Place.start_of(commit)
+                queue.next = QueuePosition.start_of(commit)
             queue.backlog += errors
 
     def needed_days(self) -> list[str]:
-        return [queue.next.day for queue in self.sinks.values() if queue.backlog]
+        return [queue.next.day for queue in self.queues.values() if queue.backlog]

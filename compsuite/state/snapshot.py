@@ -7,7 +7,7 @@ from typing import IO, Any
 
 import orjson
 
-from compsuite.provenance import Reading, read_file
+from compsuite.provenance import ReadResult, read_file
 from compsuite.records.record import FORMAT, MALFORMED, Position
 from compsuite.records.text import dumps, get_name, put_name
 from compsuite.state.codec import POSITION, decode_state, encode_state
@@ -47,7 +47,7 @@ def _base64(data: bytes) -> str:
     return binascii.b2a_base64(data, newline=False).decode()
 
 
-def load_snapshot(path: str) -> tuple[State | None, dict[str, Any], Reading]:
+def load_snapshot(path: str) -> tuple[State | None, dict[str, Any], ReadResult]:
     """The state, or None if the file makes no sense, and its header. Trust them only for a sealed hash."""
     loader = _Loader()
     reading = read_file(path, loader.feed)

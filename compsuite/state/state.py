@@ -6,14 +6,14 @@ from typing import Any
 from compsuite.paths.patterns import Patterns
 from compsuite.records import layout
 from compsuite.records.record import MALFORMED, Commit, Position, Record
-from compsuite.records.shapes import Rejected, as_sealed
+from compsuite.records.shapes import Rejected, original_records
 from compsuite.state.activity import Activity
 from compsuite.state.coverage import Coverage
 from compsuite.state.findings import Board
 from compsuite.state.index import Index
-from compsuite.state.logs import Logs
-from compsuite.state.rates import Pace
-from compsuite.state.sinks import Outbox
+from compsuite.state.logs import LogFiles
+from compsuite.state.rates import RuleCounters
+from compsuite.state.sinks import SinkQueues
 from compsuite.state.windows import Windows
 
 # Checking a signature takes about as long as replaying this many bytes.
@@ -40,10 +40,10 @@ class State:
         self.config: dict[str, Any] | None = None
         self.index = Index()
         self.coverage = Coverage()
-        self.logs = Logs()
+        self.logs = LogFiles()
         self.activity = Activity()
-        self.outbox = Outbox()
-        self.pace = Pace()
+        self.sinks = SinkQueues()
+        self.rule_counters = RuleCounters()
         self.windows = Windows()
         self.findings = Board()
         self.replay_bytes = 0
@@ -83,7 +83,7 @@ class State:
                 self.index.apply_event(event)
                 self.unsaved = True
                 if "counted" in record:
-                    self.pace.apply_counted(record["counted"])
+                    self.rule_counters.apply_counted(record["counted"])
         elif "state" in record:
             self.index.apply_restat(record)
             self.unsaved = True
@@ -99,7 +99,7 @@ class State:
             self.replay_bytes, self.unsaved = 0, False
 
     def advance(self, commit: Commit) -> None:
-        """The commit's records must be `screened`."""
+        """The commit's records must be `reject_malformed`."""
         self._note_unstaged(commit)
         self._attempt(commit, None, self.activity.apply, commit, self.logs.lengths.get(layout.ESCALATIONS, 0))
         for at, record in commit.notable.items():
@@ -108,8 +108,8 @@ class State:
             elif record["verb"] == "WRITE":
                 self.logs.apply_write(record)
             self._attempt(commit, at, self.findings.apply, commit, at, self.position)
-        self._attempt(commit, None, self.outbox.apply, commit)
-        self._attempt(commit, None, self.pace.follow_feeds, commit)
+        self._attempt(commit, None, self.sinks.apply, commit)
+        self._attempt(commit, None, self.rule_counters.follow_feeds, commit)
         self.windows.expire(commit.ts)
         self.logs.apply_end(commit.end)
         self.position = commit.end
@@ -122,10 +122,10 @@ class State:
 
     def first_needed_day(self) -> str:
         """Retention leaves this day and all later ones alone."""
-        return min([self.position.day, *self.activity.days, *self.outbox.needed_days()])
+        return min([self.position.day, *self.activity.days, *self.sinks.needed_days()])
 
     def _note_unstaged(self, commit: Commit) -> None:
-        for at, record in enumerate(as_sealed(commit.records) if self._unstaged else ()):
+        for at, record in enumerate(original_records(commit.records) if self._unstaged else ()):
             if failed := self._unstaged.pop(id(record), None):
                 self._reject(commit, at, failed.cause)
 
@@ -141,7 +141,7 @@ class State:
         # A report that fails is not reported in turn, which would never end.
         if any(record["detail"] == REJECTED for record in suspects):
             return
-        what = f"a record: {cause:.300}" if at is None else rejection_of(as_sealed(suspects)[0], cause)
+        what = f"a record: {cause:.300}" if at is None else rejection_of(original_records(suspects)[0], cause)
         key = f"{commit.end.commit}:{'' if at is None else at}"
         if len(self.rejections) >= MAX_REJECTIONS:
             key, what = "more", "too many records to list"

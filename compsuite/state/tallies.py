@@ -13,7 +13,7 @@ MAX_EXAMPLES = 5
 MAX_GAPS = 200
 MAX_COUNTED_WINDOWS = 500
 
-Covered = dict[str, dict[str, dict[str, Any]]]
+WindowCounts = dict[str, dict[str, dict[str, Any]]]
 """By the id of a window for planned changes, and then by rule: a `count`, those `lowered`, and `examples`."""
 
 _NOT_ACTIONS = {
@@ -32,7 +32,7 @@ def is_action(record: Record) -> bool:
     return (record["verb"], record["detail"]) not in _NOT_ACTIONS
 
 
-def fold_line(digest: str, line: bytes) -> str:
+def chain_digest(digest: str, line: bytes) -> str:
     """A digest of a sequence of lines that, unlike a running hash, can be saved and resumed."""
     return hashlib.sha256(digest.encode() + line).hexdigest()
 
@@ -43,7 +43,7 @@ def _count_in(group: dict[str, Any], event: Event) -> None:
         group["examples"].append(event["path"])
 
 
-def _count_covered(covered: Covered, event: Event) -> None:
+def _count_covered(covered: WindowCounts, event: Event) -> None:
     if event["window"] in covered or len(covered) < MAX_COUNTED_WINDOWS:
         rules = covered.setdefault(event["window"], {})
         group = rules.setdefault(event["rule"], {"count": 0, "lowered": 0, "examples": []})
@@ -52,7 +52,7 @@ def _count_covered(covered: Covered, event: Event) -> None:
 
 
 @dataclass
-class Window:
+class ReflectionPeriod:
     """The commits since the last reflection."""
 
     started: str = ""
@@ -67,7 +67,7 @@ class Window:
     """The length of `escalations.log` when the window began."""
     errors_digest: str = ""
     """Of the lines that the window's Errors should have in `escalations.log`."""
-    covered: Covered = field(default_factory=dict)
+    covered: WindowCounts = field(default_factory=dict)
 
     def count(self, event: Event) -> None:
         severity, path = event["severity"], event["path"]
@@ -95,7 +95,7 @@ class Window:
 
 
 @dataclass
-class Day:
+class DayCounts:
     """A day whose summary is not written yet."""
 
     severities: dict[str, int] = field(default_factory=dict)
@@ -104,7 +104,7 @@ class Day:
     gaps: list[list[str]] = field(default_factory=list)
     """Each is a start, an end and a cause."""
     more_gaps: int = 0
-    covered: Covered = field(default_factory=dict)
+    covered: WindowCounts = field(default_factory=dict)
 
     def count(self, event: Event) -> None:
         severity = event["severity"]

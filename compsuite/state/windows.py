@@ -10,15 +10,15 @@ MAX_OPEN_WINDOWS = 100
 MAX_ENDED_WINDOWS = 400
 OPEN, CLOSE = "window-open", "window-close"
 
-Planned = dict[str, Any]
+ChangeWindow = dict[str, Any]
 _FIELDS = ("paths", "rules", "reason", "who", "opened", "expires")
 
 
 @dataclass
 class Windows:
-    open: dict[str, Planned] = field(default_factory=dict)
+    open: dict[str, ChangeWindow] = field(default_factory=dict)
     """By id, oldest first. One that has expired stays until the next commit."""
-    ended: dict[str, Planned] = field(default_factory=dict)
+    ended: dict[str, ChangeWindow] = field(default_factory=dict)
     """These also have `ended`, and `closed_by` unless they expired."""
 
     def apply(self, record: Record) -> None:
@@ -36,7 +36,7 @@ class Windows:
         for name in [name for name, window in self.open.items() if window["expires"] <= ts]:
             self._end(name, {"ended": self.open[name]["expires"]})
 
-    def known(self) -> list[Planned]:
+    def known(self) -> list[ChangeWindow]:
         return sorted((self.ended | self.open).values(), key=lambda window: window["opened"])
 
     def _end(self, name: str, how: dict[str, str]) -> None:
@@ -45,7 +45,7 @@ class Windows:
             del self.ended[next(iter(self.ended))]
 
 
-def status_of(window: Planned, ts: str) -> str:
+def status_of(window: ChangeWindow, ts: str) -> str:
     if "closed_by" in window:
         return "closed"
     return "expired" if "ended" in window or window["expires"] <= ts else "open"

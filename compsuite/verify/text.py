@@ -21,10 +21,10 @@ MEANINGS = {
 
 
 def render(report: Report) -> str:
-    return "\n".join(map(inert, _lines(report)))
+    return "\n".join(map(escape_controls, _lines(report)))
 
 
-def inert(text: str) -> str:
+def escape_controls(text: str) -> str:
     """The text with control, bidirectional and undecodable characters spelt out."""
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in as_text(text))
 

@@ -13,12 +13,12 @@
 import os
 
 from compsuite.paths.tree import is_within
-from compsuite.state.coverage import Identity
+from compsuite.state.coverage import VolumeIdentity
 from compsuite.watcher.mounts import Mount, MountTable
 from compsuite.watcher.worker.volume import Found
 
 MIN_SHARE_OF_A_COPY = 0.5
-COVERED = Identity(0, 0)
+COVERED = VolumeIdentity(0, 0)
 """Recorded for a plain folder on which something else was mounted, so that it is restored when that goes."""
 
 ACCEPTED, NEEDS_SAMPLE = "", "?"
@@ -26,16 +26,16 @@ _EMPTY = "another, empty folder is in its place"
 _OTHER = "another file system is in its place, and most of the recorded files are not on it"
 
 
-def identity_of(found: Found, mount: Mount | None) -> Identity:
+def identity_of(found: Found, mount: Mount | None) -> VolumeIdentity:
     device, inode, fsid = found.token
     if mount is None:
-        return Identity(device, inode, f"{fsid or device:x}", found.real_path, "/", "/")
+        return VolumeIdentity(device, inode, f"{fsid or device:x}", found.real_path, "/", "/")
     # Device numbers change from boot to boot. A UUID does not, nor does the name of a server's export.
     name = mount.source if mount.is_remote else found.uuid or f"{fsid or device:x}"
-    return Identity(device, inode, f"{mount.type}:{name}", found.real_path, mount.point, mount.root)
+    return VolumeIdentity(device, inode, f"{mount.type}:{name}", found.real_path, mount.point, mount.root)
 
 
-def why_lost(volume: str, known: Identity, found: Found, has_files: bool, table: MountTable) -> str:
+def why_lost(volume: str, known: VolumeIdentity, found: Found, has_files: bool, table: MountTable) -> str:
     """The cause in words; or ACCEPTED; or NEEDS_SAMPLE if it depends on which recorded names are there."""
     mount = table.holder(found.real_path)
     now = identity_of(found, mount)
@@ -66,7 +66,7 @@ def why_lost(volume: str, known: Identity, found: Found, has_files: bool, table:
     return ACCEPTED if found.share_of_sample >= MIN_SHARE_OF_A_COPY else _OTHER
 
 
-def _path_on_disk(mounted_as: Identity, folder: Identity) -> str | None:
+def _path_on_disk(mounted_as: VolumeIdentity, folder: VolumeIdentity) -> str | None:
     """Where a folder lies within its file system, if that is mounted as the first identity says."""
     if not is_within(folder.real_path, mounted_as.mount_point):
         return None

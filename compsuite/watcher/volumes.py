@@ -12,7 +12,7 @@ from compsuite.config.placement import OwnFiles, real_root
 from compsuite.paths.patterns import Patterns
 from compsuite.paths.tree import is_within, nearest, parent_of
 from compsuite.records.entry import is_folder
-from compsuite.state.coverage import Identity, volume_record
+from compsuite.state.coverage import VolumeIdentity, volume_record
 from compsuite.state.state import State
 from compsuite.watcher.identity import ACCEPTED, COVERED, NEEDS_SAMPLE, identity_of, why_lost
 from compsuite.watcher.mounts import Mount, MountTable
@@ -281,7 +281,7 @@ class Volumes:
             self.lose(volume, f"it cannot be read: {why}")
         return count < MAX_STRIKES
 
-    def _record(self, volume: str, identity: Identity | None) -> None:
+    def _record(self, volume: str, identity: VolumeIdentity | None) -> None:
         if identity is None:
             self.restore(volume, "it is no longer a mount of its own")
         self._out.record(volume_record(volume, identity))

@@ -4,7 +4,7 @@ import pytest
 
 from compsuite.classifier.rates import MAX_REMEMBERED_EVENTS, PathRate
 from compsuite.config.rules import Rule
-from compsuite.state.rates import Pace
+from compsuite.state.rates import RuleCounters
 from tests.support.rules import RECIPES, at, errors, rule, scan_at
 
 MASS = rule("mass", events=["deleted"], types=["file"], more_than=3, within_seconds=60, per="root")
@@ -109,12 +109,12 @@ def test_a_rate_per_path_outlasts_a_reload(site):
 
 
 def test_counters_stay_small():
-    pace, rate, often = Pace(), PathRate(), Rule(**rule(more_than=9, within_seconds=60))
+    rule_counters, rate, often = RuleCounters(), PathRate(), Rule(**rule(more_than=9, within_seconds=60))
     for number in range(30_000):
         counted = {"rule": "r", "root": "/r", "window": str(number // 10_000)}
-        pace.apply_counted([counted | {"since": number / 50 - 60, "at": number / 50}])
+        rule_counters.apply_counted([counted | {"since": number / 50 - 60, "at": number / 50}])
         rate.exceeded(often, f"/r/{number}", number / 50)
-    _, burst = pace.bursts.values()
+    _, burst = rule_counters.bursts.values()
     assert len(burst["slots"]) <= 201
     assert burst["total"] == pytest.approx(3000, rel=0.01)
     assert len(rate._times) == MAX_REMEMBERED_EVENTS // 10

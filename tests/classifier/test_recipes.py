@@ -5,7 +5,7 @@ import tomllib
 import pytest
 
 from compsuite import load_config
-from compsuite.classifier.lint import doubts
+from compsuite.classifier.lint import lint_rules
 from compsuite.records.times import seconds_of
 from tests.support.rules import RECIPES, REPOSITORY, append, at, errors, rule, scan_at, told
 
@@ -13,7 +13,7 @@ from tests.support.rules import RECIPES, REPOSITORY, append, at, errors, rule, s
 @pytest.mark.parametrize("name", RECIPES)
 def test_each_recipe_loads_without_a_warning(site, name):
     site.configure(rules=RECIPES[name])
-    assert list(doubts(load_config(site.config))) == []
+    assert list(lint_rules(load_config(site.config))) == []
 
 
 def test_no_recipe_is_left_out():
@@ -24,7 +24,7 @@ def test_the_examples_in_the_shipped_config_load_and_are_the_recipes(site):
     shipped = (REPOSITORY / "config/compsuite.toml").read_text()
     text = re.sub(r"(?m)^# (\[+[a-z]+\]+$|[a-z_]+ = )", r"\1", shipped)
     site.config.write_text(text)
-    assert list(doubts(load_config(site.config))) == []
+    assert list(lint_rules(load_config(site.config))) == []
     examples = tomllib.loads(text)["rules"][len(tomllib.loads(shipped)["rules"]) :]
     recipes = [{k: v for k, v in it.items() if k != "owner"} for rules in RECIPES.values() for it in rules]
     assert len(examples) == 7

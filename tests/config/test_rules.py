@@ -3,7 +3,7 @@ import tomllib
 import pytest
 
 from compsuite import UsageError, load_config
-from compsuite.classifier.lint import doubts
+from compsuite.classifier.lint import lint_rules
 from compsuite.config.changes import config_event
 from tests.support.rules import command, rule
 
@@ -97,14 +97,14 @@ def test_values_are_taken_as_typed_and_what_config_prints_loads_again(site):
 )
 def test_config_warns_of_a_rule_that_cannot_work(site, conditions, words):
     site.configure(watch={"ignore": ["*.tmp"]})
-    found = list(doubts(loaded(site, rule(**conditions))))
+    found = list(lint_rules(loaded(site, rule(**conditions))))
     assert [words in doubt and 'rule "mine"' in doubt for doubt in found] == ([True] if words else [])
     assert command("config").stderr == "".join(f"compsuite: warning: {doubt}\n" for doubt in found)
 
 
 def test_config_warns_of_an_ignore_pattern_that_ignores_nothing(site):
     site.configure(watch={"ignore": ["*.tmp", f"{site.root}/cache/"]})
-    (doubt,) = doubts(loaded(site))
+    (doubt,) = lint_rules(loaded(site))
     assert doubt.startswith("watch.ignore") and "cache/ does not start with the name of a root" in doubt
 
 

@@ -26,7 +26,7 @@ def test_a_long_answer_reaches_a_slow_reader_whole_while_the_daemon_goes_on(site
 
 def test_a_request_that_a_stopping_daemon_never_read_is_made_again(site):
     daemon = site.start()
-    listener = daemon.daemon.session.sidecars[-1]._listener
+    listener = daemon.daemon.session.services[-1]._listener
     with ThreadPoolExecutor(1) as pool:
         asking = pool.submit(request, str(site.config), "drain switch", {"act": "pause"})
         assert select.select([listener], [], [], 30)[0]

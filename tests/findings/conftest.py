@@ -6,7 +6,7 @@ from compsuite.findings import audit_service, review
 
 
 class Inline:
-    """An `Aside` without the start of an interpreter, which would be most of these tests' time."""
+    """An `SubprocessJob` without the start of an interpreter, which would be most of these tests' time."""
 
     is_done, error = True, ""
 
@@ -19,7 +19,7 @@ class Inline:
 
 
 @pytest.fixture
-def real_asides():
+def real_jobs():
     """Asking for it keeps the processes."""
 
 
@@ -27,4 +27,4 @@ def real_asides():
 def _asides(request, monkeypatch):
     if "real_asides" not in request.fixturenames:
         for module in (audit_service, review):
-            monkeypatch.setattr(module, "Aside", Inline)
+            monkeypatch.setattr(module, "SubprocessJob", Inline)

@@ -196,7 +196,7 @@ def test_its_own_failure_changes_no_exit_code_and_drops_nothing(site):
     crash_and_lose_the_checkpoint(site)
     daemon = site.start()
     daemon.idle()
-    (auditor,) = [each for each in daemon.daemon.session.sidecars if "audit" in each.handlers()]
+    (auditor,) = [each for each in daemon.daemon.session.services if "audit" in each.handlers()]
     step = daemon.step
     daemon.step = lambda: (step(), auditor.close())
     assert "the audit failed" in beside(daemon, "audit")

@@ -84,9 +84,9 @@ def test_the_heartbeat_is_published_and_is_no_action(site):
     site.configure(seal={"heartbeat_seconds": 0.1, "publish": [sys.executable, "-c", copy]})
     daemon = site.start()
     daemon.idle()
-    actions = daemon.daemon.writer.state.activity.window.actions
+    actions = daemon.daemon.writer.state.activity.period.actions
     daemon.until(lambda: sum(record["passes"] >= 0 for record in site.ledger(detail="heartbeat")) >= 6)
-    assert daemon.daemon.writer.state.activity.window.actions == actions
+    assert daemon.daemon.writer.state.activity.period.actions == actions
     daemon.until(lambda: not daemon.daemon.session.anchors.is_busy)
     daemon.stop()
     assert len(daemon.console.anchors) >= 5

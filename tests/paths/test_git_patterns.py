@@ -9,7 +9,7 @@ import pytest
 from typer.testing import CliRunner
 
 from compsuite.classifier.clues import Clues
-from compsuite.classifier.lint import slip_in
+from compsuite.classifier.lint import pattern_mistake
 from compsuite.cli import app
 from compsuite.errors import UsageError
 from compsuite.paths.patterns import Patterns, compile_pattern, named_roots
@@ -144,8 +144,8 @@ def test_many_wildcards_do_not_hang(matched, line, start):
 
 
 def test_the_check_of_a_pattern_does_not_hang():
-    assert "can never match" in slip_in("*_" * 30 + "x/a", ["/srv/" + "_" * 200])
-    assert slip_in("{," * 20_000, [ROOT]) is None
+    assert "can never match" in pattern_mistake("*_" * 30 + "x/a", ["/srv/" + "_" * 200])
+    assert pattern_mistake("{," * 20_000, [ROOT]) is None
 
 
 def test_ignore_rules_windows_and_queries_take_classes_and_many_stars(site):

@@ -24,12 +24,12 @@ def test_a_burst_becomes_full_messages_from_bounded_memory(site, hook, monkeypat
     write_scripts(site, 2300)
     hook.answer = 500
     daemon = site.start()
-    (courier,) = daemon.daemon.session.dispatcher._couriers.values()
-    daemon.until(lambda: courier.pace.failures)
-    assert (len(courier.backlog), len(courier.backlog.held)) == (2300, 200)
+    (sender,) = daemon.daemon.session.dispatcher._senders.values()
+    daemon.until(lambda: sender.backoff.failures)
+    assert (len(sender.backlog), len(sender.backlog.held)) == (2300, 200)
     hook.answer = 200
     daemon.reload()
-    daemon.until(lambda: not courier.backlog)
+    daemon.until(lambda: not sender.backlog)
     assert hook.taken() == errors(site) and len(site.escalations()) == 2300
     sizes = [len(request.events) for request in hook.requests if request.answer == 200]
     assert max(sizes) == 100 and len(sizes) <= 25
@@ -107,7 +107,7 @@ def test_an_edited_error_is_not_sent_and_does_not_block_the_rest(site, hook):
     site.scan()
     assert hook.taken() == errors(site)[1:]
     assert [record["lost"] for record in site.ledger(target="sink:pager", detail="lost")] == [1]
-    assert site.start().daemon.writer.state.outbox.sinks["pager"].backlog == 0
+    assert site.start().daemon.writer.state.sinks.queues["pager"].backlog == 0
 
 
 def test_the_loss_of_the_ledger_is_delivered_even_by_a_later_run(site, hook):

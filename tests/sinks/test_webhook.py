@@ -14,7 +14,7 @@ from typer.testing import CliRunner
 
 from compsuite.cli import app
 from compsuite.config.sinks import WebhookSink
-from compsuite.sinks.backoff import Pace
+from compsuite.sinks.backoff import Backoff
 from compsuite.sinks.webhook import Webhook
 
 SECRET = "whsec_" + base64.b64encode(b"a secret of 24 bytes....").decode()
@@ -54,7 +54,7 @@ def test_500_then_a_hang_then_200(site, hook, receivers, quick_retries):
     site.configure(sinks=[hook.sink(timeout_seconds=0.3), other.sink(name="other")])
     hook.script, hook.answer = [500], "hang"
     daemon = site.start()
-    queue = daemon.daemon.writer.state.outbox.sinks["pager"]
+    queue = daemon.daemon.writer.state.sinks.queues["pager"]
     site.write("first.sh")
     daemon.until(lambda: len(hook.requests) > 1)
     site.write("second.sh")
@@ -131,14 +131,14 @@ def test_retry_after_holds_the_next_attempt_back(site, hook, receivers, quick_re
 
 
 def test_the_back_off_grows_from_a_second_to_five_minutes_with_jitter():
-    pace, pauses = Pace(), []
+    backoff, pauses = Backoff(), []
     for _ in range(2000):
-        pace.failed(0, 0)
-        pauses.append(pace.due(0, False))
+        backoff.failed(0, 0)
+        pauses.append(backoff.due(0, False))
     assert 1 <= pauses[0] <= 2 and pauses[:8] == sorted(pauses[:8])
     assert all(150 <= pause <= 300 for pause in pauses[8:]) and len(set(pauses)) > 1000
-    pace.failed(0, float("inf"))
-    assert pace.due(0, False) == 3600
+    backoff.failed(0, float("inf"))
+    assert backoff.due(0, False) == 3600
 
 
 def test_no_secret_reaches_a_log_or_a_screen(site, hook, caplog, capfd, quick_retries):

@@ -126,13 +126,13 @@ def test_commits_cut_off_a_period_that_follows_a_pause_are_not_passed_over(forge
     forger.commit(classify())
     period, ledger = whole_days(DAYS[2], DAYS[2]), forger.logs / ledger_of(DAYS[2])
 
-    def doubts():
+    def lint_rules():
         report = check(forger, **period)
         return report.outside, sum("period's start" in text for text in report.unproven)
 
-    assert doubts() == (0, 0)
+    assert lint_rules() == (0, 0)
     ledger.write_bytes(b"".join(lines_of(ledger)[3:]))
-    assert doubts() == (1, 1)
+    assert lint_rules() == (1, 1)
 
 
 def test_a_changed_time_cannot_move_damage_out_of_the_period(stopped):

@@ -114,7 +114,7 @@ def test_a_rename_that_changes_only_the_letter_case_is_one_move(site, backend, e
     (site.root / "call.json").rename(site.root / "Call.json")
     daemon.settle()
     assert site.news() == ["moved Call.json"]
-    (site.root / "day").rename(site.root / "Day")
+    (site.root / "day").rename(site.root / "DayCounts")
     daemon.settle()
     assert site.news() == ["moved Day", "moved Day/a.json"]
     # FUSE keeps each spelling's size in a cache of its own, so it may take a scan to see the write.

@@ -5,7 +5,7 @@ import hashlib
 import os
 from collections.abc import Iterable
 
-from compsuite.provenance.reading import open_quietly
+from compsuite.provenance.reading import open_without_atime
 from compsuite.records.entry import NO_XATTRS
 
 MAX_PATH_BYTES = 4096
@@ -18,7 +18,7 @@ class Folders:
 
     def __init__(self, root: str, volume: str) -> None:
         self.volume = volume
-        root_fd = open_quietly(root, _FLAGS, None)
+        root_fd = open_without_atime(root, _FLAGS, None)
         try:
             self.top = _descend(root_fd, volume[len(root) :].split("/")[1:])
         finally:
@@ -58,7 +58,7 @@ def _descend(start: int, names: Iterable[str]) -> int:
     fd = os.dup(start)
     try:
         for name in names:
-            fd, above = open_quietly(name, _FLAGS | os.O_NOFOLLOW, fd), fd
+            fd, above = open_without_atime(name, _FLAGS | os.O_NOFOLLOW, fd), fd
             os.close(above)
         # A folder with r but no x can be listed, yet nothing in it can be looked at.
         os.stat(".", dir_fd=fd)
