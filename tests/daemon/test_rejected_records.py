@@ -141,12 +141,13 @@ def test_a_running_daemon_rejects_as_replay_does(site):
     assert_replay_agrees(site, daemon)
 
 
-@pytest.mark.parametrize("change", [{"audit": 1}, {"watch": {"ignore": ["\\"]}}])
-def test_a_recorded_config_that_makes_no_sense_stops_no_start(site, change):
+@pytest.mark.parametrize(("change", "rejections"), [({"audit": 1}, 1), ({"watch": {"ignore": ["\\"]}}, 0)])
+def test_a_recorded_config_that_makes_no_sense_stops_no_start(site, change, rejections):
+    """A pattern that does not compile is passed over, since an earlier release may have accepted it."""
     config = read_config(str(site.config), []).effective()
     for section, value in change.items():
         config[section] = config[section] | value if isinstance(value, dict) else value
     seal_after_a_crash(site, [new_record("RUN", None, "reload") | {"config": config}])
     site.scan()
     site.scan()
-    assert len(site.events(rule="record-rejected")) == 1
+    assert len(site.events(rule="record-rejected")) == rejections

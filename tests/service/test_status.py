@@ -46,7 +46,9 @@ def test_a_lost_root_is_unhealthy_until_it_is_back(site):
     daemon = site.start()
     site.root.rename(site.outside / "away")
     daemon.until(lambda: site.events(rule="root-lost"))
-    assert status(site)["problems"] == [f"{site.root} is lost. Mount or restore it."]
+    assert status(site)["problems"] == [
+        f"{site.root} is lost. Mount or restore it, or run `compsuite accept-root`."
+    ]
     assert [root["health"] for root in status(site)["roots"]] == ["ok", "lost"]
     (site.outside / "away").rename(site.root)
     daemon.until(lambda: site.events(rule="root-restored"))
