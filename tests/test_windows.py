@@ -7,7 +7,7 @@ import pytest
 
 from compsuite import UsageError
 from compsuite.classifier.matcher import Matcher
-from compsuite.control.client import request
+from compsuite.daemon.short_run import request
 from tests.support.rules import ELF, at, command, errors, objects, rule, scan_at
 
 

@@ -10,24 +10,27 @@ import typer
 
 from compsuite import __version__
 from compsuite.cli import (
+    config,
     explain,
     findings,
-    operating,
+    install,
     query,
     report,
-    setup,
+    roots,
     sinks,
+    status,
     verify,
     watching,
     windows,
 )
+from compsuite.cli.printing import warn
 from compsuite.errors import CannotWork, CompSuiteError, describe
 
 app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
-app.command()(setup.init)
+app.command()(install.init)
 app.command()(watching.run)
 app.command()(watching.scan)
-app.command()(setup.config)
+app.command()(config.config)
 app.command()(verify.verify)
 app.command()(verify.export)
 app.command()(report.report)
@@ -35,9 +38,9 @@ app.command()(sinks.test_alert)
 app.command()(query.log)
 app.command()(query.history)
 app.command()(query.manifest)
-app.command()(operating.status)
-app.command()(operating.service)
-app.command()(operating.accept_root)
+app.command()(status.status)
+app.command()(install.service)
+app.command()(roots.accept_root)
 app.command()(explain.explain)
 app.add_typer(windows.app, name="window")
 app.command()(findings.audit)
@@ -88,8 +91,5 @@ def _narrowed_to(words: list[str]) -> typer.Typer:
 
 
 def _fail(message: str, exit_code: int) -> None:
-    from compsuite.records.text import as_text, escape_controls
-
-    for line in message.split("\n"):
-        print(f"compsuite: {escape_controls(as_text(line))}", file=sys.stderr)
+    warn(*message.split("\n"))
     sys.exit(exit_code)

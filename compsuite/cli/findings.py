@@ -1,13 +1,12 @@
 """`findings`, `review-queue`, `approve`, `reject`, `drain` and `audit`."""
 
-import sys
 from enum import StrEnum
 from typing import Annotated, Any
 
 import typer
 
-from compsuite.cli.options import ConfigOption, JsonOption, LogsOption, config_from, log_folder
-from compsuite.cli.printing import show
+from compsuite.cli.options import ConfigOption, JsonOption, LogsOption, config_from, log_folder, send_request
+from compsuite.cli.printing import remark, show, standard_output, warn
 from compsuite.errors import CannotWork, UsageError, describe
 
 Id = Annotated[str, typer.Argument(metavar="ID", help="As `compsuite findings` lists it.")]
@@ -60,7 +59,7 @@ def approve(id: Id, reason: Reason, config: ConfigOption = None, seen: Seen = No
 
     Example: compsuite approve F-20261225-6f1c0b52 --reason "Removed; ticket 4711"
     """
-    act = _request(config, "approve", id=_id(id), reason=reason, seen=seen)
+    act = send_request(config, "approve", {"id": _id(id), "reason": reason, "seen": seen})
     how = "as an accepted risk" if act["accepted_risk"] else "after its review"
     show(f"{act['finding']} is done: approved by {act['who']} {how}, with a count of {act['count']}.")
 
@@ -70,7 +69,7 @@ def reject(id: Id, reason: Reason, config: ConfigOption = None, seen: Seen = Non
 
     Example: compsuite reject F-20261225-6f1c0b52 --reason "The job that writes it still runs"
     """
-    act = _request(config, "reject", id=_id(id), reason=reason, seen=seen)
+    act = send_request(config, "reject", {"id": _id(id), "reason": reason, "seen": seen})
     show(f"{act['finding']} is ready: rejected by {act['who']}.")
 
 
@@ -90,17 +89,18 @@ def drain(
     import signal
 
     from compsuite.config.loading import locate
+    from compsuite.daemon.short_run import request
     from compsuite.findings.drain import DrainCommand
 
     if pause + resume + worker > 1:
         raise UsageError("--pause, --resume and --worker exclude each other; give one of them.")
     if pause or resume:
-        _request(config, "drain switch", act="pause" if pause else "resume")
+        send_request(config, "drain switch", {"act": "pause" if pause else "resume"})
         show("Draining is paused." if pause else "Draining is allowed.")
         return
     # So that the worker is not left running.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    for line in DrainCommand(locate(config), worker).run(max_findings, max_seconds):
+    for line in DrainCommand(locate(config), worker, request).run(max_findings, max_seconds):
         show(line)
     show("Next: " + shlex.join(["compsuite", "review-queue", *(["-c", config] if config else [])]))
 
@@ -118,23 +118,17 @@ def audit(
     from compsuite.state.load import ledger_folder
 
     logs = ledger_folder(log_folder(config, None))
+    limits = {"max_groups": max_groups, "max_queries": max_queries}
     try:
-        reply = _request(config, "audit", 2 * AUDIT_SECONDS, max_groups=max_groups, max_queries=max_queries)
+        reply = send_request(config, "audit", limits, work_seconds=2 * AUDIT_SECONDS)
     except (CannotWork, OSError) as error:
         reply = {"report": "", "problem": describe(error) if isinstance(error, OSError) else str(error)}
-    sys.stdout.buffer.write(reply["report"].encode())
-    sys.stdout.flush()
+    with standard_output() as write:
+        write(reply["report"].encode())
     if reply["problem"]:
-        show(f"compsuite: the audit failed; the next one covers the same: {reply['problem']}", to=sys.stderr)
+        warn(f"the audit failed; the next one covers the same: {reply['problem']}")
     else:
-        show(f"Kept as {logs / reply['file']}", to=sys.stderr)
-
-
-def _request(config: str | None, name: str, patience: float = 0, **arguments: Any) -> dict[str, Any]:
-    from compsuite.config.loading import locate
-    from compsuite.control.client import ANSWER_SECONDS, request
-
-    return request(locate(config), name, arguments, patience + ANSWER_SECONDS)
+        remark(f"Kept as {logs / reply['file']}")
 
 
 def _id(typed: str) -> str:
@@ -145,8 +139,7 @@ def _id(typed: str) -> str:
 def _list(config: str | None, logs: str | None, wanted: list[Status], json: bool, if_none: str) -> None:
     from compsuite.findings.page import front_matter
     from compsuite.query.commits import starts_at_the_beginning
-    from compsuite.query.output import answering
-    from compsuite.records.text import dumps, escape_controls
+    from compsuite.records.text import escape_controls
     from compsuite.state.findings import PRIORITIES
     from compsuite.state.load import ledger_folder, public_keys, recorded_state
 
@@ -159,13 +152,11 @@ def _list(config: str | None, logs: str | None, wanted: list[Status], json: bool
     rows = [[escape_controls(str(getattr(finding, column))) for column in columns] for finding in found]
     rows.insert(0, [column.upper() for column in columns])
     widths = [max(len(row[at]) for row in rows) for at in range(len(columns))]
-    with answering() as out:
-        if json:
-            out.write(b"".join(dumps(front_matter(finding)) + b"\n" for finding in found))
-        else:
-            lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows] if found else [if_none]
-            out.write("".join(f"{line}\n" for line in lines).encode())
-        if not (folder.base_files() or starts_at_the_beginning(folder)):
-            out.notices.tell("the earlier days are not here: a finding opened then is missing or renamed")
-        if board.forgotten and Status.DONE in wanted:
-            out.notices.tell(f"{board.forgotten} earlier findings are done; their files are in findings/")
+    if json:
+        show(*map(front_matter, found))
+    else:
+        show(*["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows] if found else [if_none])
+    if not (folder.base_files() or starts_at_the_beginning(folder)):
+        warn("the earlier days are not here: a finding opened then is missing or renamed")
+    if board.forgotten and Status.DONE in wanted:
+        warn(f"{board.forgotten} earlier findings are done; their files are in findings/")

@@ -1,7 +1,7 @@
 """The options that several commands share."""
 
 import os
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -52,3 +52,11 @@ def period(since: str | None, until: str | None) -> tuple[str | None, str | None
     if start and end and start > end:
         raise UsageError(f"--since ({start}) is later than --until ({end}); swap them.")
     return start, end
+
+
+def send_request(config: str | None, name: str, arguments: dict[str, Any], **options: Any) -> dict[str, Any]:
+    """Have a request carried out and recorded, with the config that `--config` names. Returns the reply."""
+    from compsuite.config.loading import locate
+    from compsuite.daemon.short_run import request
+
+    return request(locate(config), name, arguments, **options)

@@ -1,14 +1,66 @@
-"""Short answers, printed so that no name in them can drive a terminal."""
+"""How every command prints. Control characters are escaped, so that no file name can drive a terminal."""
 
+import contextlib
+import os
+import select
+import stat
 import sys
-from typing import Any, TextIO
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+FOLLOW_PAUSE_SECONDS = 0.2
 
 
-def show(*lines: str | dict[str, Any], to: TextIO | None = None) -> None:
-    """Text as inert text, and objects as JSON."""
+def show(*lines: str | dict[str, Any]) -> None:
+    """Print each item as one line on standard output: a string as text, and a dict as JSON."""
+    with standard_output() as write:
+        for line in lines:
+            write(_encode(line))
+
+
+def warn(*lines: str) -> None:
+    """Print each line on standard error, behind the program's name."""
+    remark(*(f"compsuite: {line}" for line in lines))
+
+
+def remark(*lines: str) -> None:
+    """Print each line on standard error, after all that was written to standard output before."""
+    sys.stdout.flush()
+    sys.stderr.flush()
+    sys.stderr.buffer.write(b"".join(map(_encode, lines)))
+    sys.stderr.buffer.flush()
+
+
+@contextlib.contextmanager
+def standard_output() -> Iterator[Callable[[bytes], object]]:
+    """Give a function that writes bytes as they are. A reader that stops early, as `head` does, ends the
+    block without an error."""
+    try:
+        yield sys.stdout.buffer.write
+        sys.stdout.flush()
+    except OSError as error:
+        # Otherwise the interpreter would try to flush the rest when it exits, and complain.
+        with contextlib.suppress(OSError):
+            sys.stdout.flush()
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if not isinstance(error, BrokenPipeError):
+            raise
+
+
+def flush_and_pause() -> None:
+    """Wait between two looks of `log --follow`. Raises BrokenPipeError if the reader has gone meanwhile."""
+    sys.stdout.flush()
+    if not stat.S_ISFIFO(os.fstat(sys.stdout.fileno()).st_mode):
+        time.sleep(FOLLOW_PAUSE_SECONDS)
+        return
+    pipe = select.poll()
+    pipe.register(sys.stdout, select.POLLERR | select.POLLHUP)
+    if pipe.poll(FOLLOW_PAUSE_SECONDS * 1000):
+        raise BrokenPipeError
+
+
+def _encode(line: str | dict[str, Any]) -> bytes:
     from compsuite.records.text import as_text, dumps, escape_controls
 
-    out = (to or sys.stdout).buffer
-    for line in lines:
-        out.write((escape_controls(as_text(line)).encode() if isinstance(line, str) else dumps(line)) + b"\n")
-    out.flush()
+    return (escape_controls(as_text(line)).encode() if isinstance(line, str) else dumps(line)) + b"\n"

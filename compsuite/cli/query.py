@@ -1,5 +1,8 @@
 """`log`, `history` and `manifest`."""
 
+import contextlib
+import sys
+from collections.abc import Callable, Iterator
 from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated
 
@@ -14,12 +17,12 @@ from compsuite.cli.options import (
     log_folder,
     period,
 )
+from compsuite.cli.printing import flush_and_pause, standard_output, warn
 from compsuite.errors import UsageError
 
 if TYPE_CHECKING:
-    from collections.abc import Callable
-
     from compsuite.provenance.folder import LogFolder
+    from compsuite.query.notices import Notices
     from compsuite.records.events import Event
 
 
@@ -67,7 +70,6 @@ def log(
     from compsuite.query.follow import follow_events
     from compsuite.query.formats import CSV_HEADER
     from compsuite.query.globs import Globs
-    from compsuite.query.output import answering
     from compsuite.query.runs import recorded_roots
     from compsuite.query.selection import Selection
 
@@ -81,19 +83,19 @@ def log(
         render = _schema_renderer(format, _host(folder, host, is_local=logs is None))
     else:
         render = _renderer(format or (Format.JSON if json else Format.TEXT))
-    with answering() as out:
+    with _query_output() as (write, notices):
         if (start or end) and (pruned := last_pruned_day(folder)) and (start or "")[:10] <= pruned:
-            out.notices.tell(f"the days up to {pruned} were pruned; their events are not shown")
+            notices.tell(f"the days up to {pruned} were pruned; their events are not shown")
         if start or end:
-            tell_if_export(folder, start, end, out.notices)
+            tell_if_export(folder, start, end, notices)
         if follow:
-            events = follow_events(folder, start, end, out.notices, out.pause)
+            events = follow_events(folder, start, end, notices, flush_and_pause)
         else:
-            events = read_events(folder, audit_days(folder, start, end), out.notices)
+            events = read_events(folder, audit_days(folder, start, end), notices)
         if format is Format.CSV:
-            out.write(CSV_HEADER)
+            write(CSV_HEADER)
         for found in filter(selection.holds, events):
-            out.write(render(found))
+            write(render(found))
 
 
 def history(
@@ -110,25 +112,24 @@ def history(
     from compsuite.query.audit import audit_days, read_events
     from compsuite.query.days import last_pruned_day, open_folder, tell_if_export
     from compsuite.query.history import Names, lives
-    from compsuite.query.output import answering
 
     folder = open_folder(log_folder(config, logs))
     days, render = audit_days(folder, None, None), _renderer(Format.JSON if json else Format.TEXT)
-    with answering() as out:
+    with _query_output() as (write, notices):
         names = Names(folder, days, path)
-        meant = names.resolve(out.notices)
-        found = lives(read_events(folder, days, out.notices), meant, names.leading_to(meant))
+        meant = names.resolve(notices)
+        found = lives(read_events(folder, days, notices), meant, names.leading_to(meant))
         if pruned := last_pruned_day(folder):
-            out.notices.tell(f"the days up to {pruned} were pruned; their events are not shown")
-        tell_if_export(folder, None, None, out.notices)
+            notices.tell(f"the days up to {pruned} were pruned; their events are not shown")
+        tell_if_export(folder, None, None, notices)
         if not found:
-            out.notices.tell(f"{meant}: no event is recorded for it. Search with `compsuite log --path`.")
+            notices.tell(f"{meant}: no event is recorded for it. Search with `compsuite log --path`.")
         elif len(found) > 1 and not every:
-            out.notices.tell(f"{len(found)} files have had this name; this is the last. --all shows each.")
+            notices.tell(f"{len(found)} files have had this name; this is the last. --all shows each.")
         for number, life in enumerate(found if every else found[-1:]):
-            out.write(b"\n" if number and not json else b"")
+            write(b"\n" if number and not json else b"")
             for event in life:
-                out.write(render(event))
+                write(render(event))
     if not found:
         raise typer.Exit(1)
 
@@ -150,20 +151,31 @@ def manifest(
     """
     from compsuite.query.days import open_folder, tell_if_export
     from compsuite.query.manifest import caveat, checksum_line, json_line, recorded_files
-    from compsuite.query.output import answering
 
     _, moment = period(None, at)
+    is_terminal = sys.stdout.isatty()
     folder = open_folder(log_folder(config, logs))
-    with answering() as out:
-        tell_if_export(folder, moment, moment, out.notices)
-        for path, entry in recorded_files(folder, moment, out.notices):
+    with _query_output() as (write, notices):
+        tell_if_export(folder, moment, moment, notices)
+        for path, entry in recorded_files(folder, moment, notices):
             if json:
-                out.write(json_line(path, entry))
+                write(json_line(path, entry))
                 continue
             if entry.sha256 is not None:
-                out.write(checksum_line(path, entry.sha256, out.is_terminal))
-            if remark := caveat(path, entry):
-                out.notices.tell(remark)
+                write(checksum_line(path, entry.sha256, is_terminal))
+            if problem := caveat(path, entry):
+                notices.tell(problem)
+
+
+@contextlib.contextmanager
+def _query_output() -> "Iterator[tuple[Callable[[bytes], object], Notices]]":
+    """Give a function that writes the answer, and a place for notices. Damage fails the query at its end."""
+    from compsuite.query.notices import Notices
+
+    notices = Notices(warn)
+    with standard_output() as write:
+        yield write, notices
+    notices.fail_if_damaged()
 
 
 def _renderer(format: Format) -> "Callable[[Event], bytes]":

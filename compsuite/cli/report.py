@@ -14,7 +14,7 @@ from compsuite.cli.options import (
     period,
 )
 from compsuite.cli.printing import show
-from compsuite.cli.verifying import AnchorOption, KeyOption, verified
+from compsuite.cli.verify import AnchorOption, KeyOption, verified
 
 
 def report(
@@ -55,7 +55,7 @@ def report(
     reading = Reading(verdict, trusted or None, start, end)
     write_whole(check_output(output, folder, reading.newest_roots, ()), render(reading))
     if as_json:
-        print(json.dumps({"output": output, "ok": verdict.ok, "events": reading.severities}))
+        show(json.dumps({"output": output, "ok": verdict.ok, "events": reading.severities}))
     else:
         show(f"Wrote {output}. Verification: {'PASS' if verdict.ok else 'FAIL; the page says why'}.")
     raise typer.Exit(0 if verdict.ok else 1)

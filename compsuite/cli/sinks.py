@@ -2,7 +2,8 @@
 
 import typer
 
-from compsuite.cli.options import ConfigOption, JsonOption
+from compsuite.cli.options import ConfigOption, JsonOption, send_request
+from compsuite.cli.printing import show
 
 
 def test_alert(config: ConfigOption = None, json: JsonOption = False) -> None:
@@ -10,22 +11,19 @@ def test_alert(config: ConfigOption = None, json: JsonOption = False) -> None:
 
     Example: compsuite test-alert -c /etc/compsuite/compsuite.toml
     """
-    from compsuite.config.loading import locate
-    from compsuite.control.client import request
-    from compsuite.records.text import dumps, escape_controls
 
-    reply = request(locate(config), "test-alert", {}, needs_ledger=False)
+    reply = send_request(config, "test-alert", {}, needs_ledger=False)
     if json:
-        print(dumps(reply).decode())
+        show(reply)
     else:
-        print(f"Raised the Error {reply['id']}")
+        show(f"Raised the Error {reply['id']}")
         for sink in reply["sinks"]:
             # Syslog has no receipt, so its answer says "sent", and nothing is added to that.
             success = "" if sink["type"] == "syslog" else "delivered: "
             verdict = success if sink["delivered"] else "FAILED: "
             waiting = f"; {sink['backlog']} undelivered, to be tried again" if sink["backlog"] else ""
-            print(escape_controls(f"{sink['name']} ({sink['type']}): {verdict}{sink['answer']}{waiting}"))
+            show(f"{sink['name']} ({sink['type']}): {verdict}{sink['answer']}{waiting}")
         if not reply["sinks"]:
-            print("No sink is in force, so it went only to the logs. Add a [[sinks]] table, and reload.")
+            show("No sink is in force, so it went only to the logs. Add a [[sinks]] table, and reload.")
     if not all(sink["delivered"] for sink in reply["sinks"]):
         raise typer.Exit(1)

@@ -1,6 +1,10 @@
 """`verify` and `export`."""
 
-from typing import Annotated
+import contextlib
+import sys
+import time
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -13,7 +17,22 @@ from compsuite.cli.options import (
     config_from,
     period,
 )
-from compsuite.cli.verifying import AnchorOption, KeyOption, verified
+from compsuite.cli.printing import show, standard_output
+from compsuite.errors import CannotWork, UsageError
+
+if TYPE_CHECKING:
+    from compsuite.verify import Report
+
+REDRAW_SECONDS = 0.1
+
+KeyOption = Annotated[
+    list[str] | None,
+    typer.Option(metavar="PUB", help="A trusted public key; repeat it, oldest first. Default: the config's."),
+]
+AnchorOption = Annotated[
+    list[str] | None,
+    typer.Option(metavar="FILE", help="A file with SEAL lines that were copied elsewhere earlier."),
+]
 
 
 def verify(
@@ -33,7 +52,6 @@ def verify(
     """
     import json
 
-    from compsuite.query.output import answering
     from compsuite.verify.text import render
 
     start, end = period(since, until)
@@ -52,8 +70,8 @@ def verify(
         files=files,
         ledger_only=ledger_only,
     )
-    with answering() as out:
-        out.write(f"{json.dumps(report.as_data()) if as_json else render(report)}\n".encode())
+    with standard_output() as write:
+        write(f"{json.dumps(report.as_data()) if as_json else render(report)}\n".encode())
     raise typer.Exit(0 if report.ok else 1)
 
 
@@ -73,8 +91,6 @@ def export(
     import shlex
 
     from compsuite.query.export import export as copy_days
-    from compsuite.query.output import answering
-    from compsuite.records.text import as_text, escape_controls
 
     start, end = period(since, until)
     folder, roots = logs, []
@@ -88,6 +104,39 @@ def export(
         f"Check it with: compsuite verify --logs {shlex.quote(output)} --key PUB",
         "Hand over the public key by another way: the copy in keys/ proves nothing.",
     ]
-    with answering() as out:
-        for line in [json.dumps({"output": output, **fields})] if as_json else lines:
-            out.write(f"{escape_controls(as_text(line))}\n".encode())
+    show(*[json.dumps({"output": output, **fields})] if as_json else lines)
+
+
+def verified(folder: str, is_named: bool, **options: Any) -> "Report":
+    """Only a folder that `is_named` by --logs may be an export. Or else an export.json dropped into the
+    daemon's own folder would excuse missing days."""
+    from compsuite import verify
+
+    try:
+        with _progress_bar() as progress:
+            return verify.verify(folder, accept_export=is_named, progress=progress, **options)
+    except verify.BadRequest as error:
+        raise UsageError(str(error)) from None
+    except verify.CannotCheck as error:
+        raise CannotWork(f"could not check: {error}") from None
+
+
+@contextlib.contextmanager
+def _progress_bar() -> Iterator[Callable[[int, int], None] | None]:
+    if not sys.stderr.isatty():
+        yield None
+        return
+    from rich.console import Console
+    from rich.progress import Progress
+
+    # Redrawn from here, because with a thread of the bar's own the verifier would keep to one core.
+    with Progress(console=Console(stderr=True), transient=True, auto_refresh=False) as bar:
+        task, drawn = bar.add_task("Verifying", total=None), 0.0
+
+        def advance(done: int, total: int) -> None:
+            nonlocal drawn
+            if time.monotonic() - drawn > REDRAW_SECONDS:
+                bar.update(task, completed=done, total=total, refresh=True)
+                drawn = time.monotonic()
+
+        yield advance

@@ -6,6 +6,7 @@ import typer
 
 from compsuite.cli.explain import dry_scan
 from compsuite.cli.options import ConfigOption
+from compsuite.cli.printing import show
 from compsuite.errors import UsageError
 
 
@@ -72,6 +73,6 @@ def scan(
     else:
         with Daemon(locate(config), choose_console(signals), signals, once=True, full=full) as daemon:
             counts = daemon.run()
-        print("Recorded " + ", ".join(f"{counts[severity]} {severity}" for severity in Severity))
+        show("Recorded " + ", ".join(f"{counts[severity]} {severity}" for severity in Severity))
     if threshold and any(counts[severity] for severity in Severity if severity.rank >= threshold.rank):
         raise typer.Exit(1)

@@ -1,14 +1,13 @@
 """`window open`, `window close` and `window list`."""
 
 import os
-import sys
 from collections.abc import Iterator
 from typing import Annotated, Any
 
 import typer
 
-from compsuite.cli.options import ConfigOption, JsonOption, LogsOption, config_from
-from compsuite.cli.printing import show
+from compsuite.cli.options import ConfigOption, JsonOption, LogsOption, config_from, send_request
+from compsuite.cli.printing import remark, show
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -33,17 +32,15 @@ def open_window(
 
     Example: compsuite window open --paths 'outputs/tools/**' --minutes 30 --reason "Release 4.2"
     """
-    from compsuite.config.loading import locate
-    from compsuite.control.client import request
     from compsuite.windows import checked_request
 
     # Checked here too, so that a mistake does not start a run.
     asked = {"paths": paths, "rules": rule or [], "minutes": minutes, "reason": reason}
     checked = checked_request(config_from(config), asked)
-    window = request(locate(config), "window open", checked, needs_ledger=False)
+    window = send_request(config, "window open", checked, needs_ledger=False)
     show(window | {"status": "open"} if json else window["id"])
     if not json:
-        print(f"The window is open until {window['expires']}.", file=sys.stderr)
+        remark(f"The window is open until {window['expires']}.")
 
 
 @app.command("close")
@@ -55,11 +52,9 @@ def close_window(
 
     Example: compsuite window close 6f1c0b52
     """
-    from compsuite.config.loading import locate
-    from compsuite.control.client import request
 
-    closed = request(locate(config), "window close", {"id": window})
-    print(f"Closed the window {closed['id']}.")
+    closed = send_request(config, "window close", {"id": window})
+    show(f"Closed the window {closed['id']}.")
 
 
 @app.command("list")

@@ -3,11 +3,10 @@
 import contextlib
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from typing import Any
 
-from compsuite.control.client import ANSWER_SECONDS, request
 from compsuite.errors import Locked, UsageError
 from compsuite.programs import run_program
 from compsuite.provenance.folder import LogFolder
@@ -27,7 +26,9 @@ _PAUSED = "Draining is paused. `compsuite drain --resume` allows it again."
 
 
 class DrainCommand:
-    def __init__(self, file: str, use_worker: bool) -> None:
+    def __init__(self, file: str, use_worker: bool, request: Callable[..., dict[str, Any]]) -> None:
+        """`request` has a request carried out, as `daemon.short_run.request` does."""
+        self._send = request
         self._file = file
         self._reads: list[Record] = []
         self._config = config = read_config(file, self._reads)
@@ -81,7 +82,7 @@ class DrainCommand:
 
     def _request(self, name: str, patience: float, **arguments: Any) -> dict[str, Any]:
         reads, self._reads = self._reads, []
-        return request(self._file, name, arguments | {"reads": reads}, patience + ANSWER_SECONDS)
+        return self._send(self._file, name, arguments | {"reads": reads}, patience)
 
     def _hand_over(self, id: str) -> str:
         """Returns how the worker ended, for the record alone."""

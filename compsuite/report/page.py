@@ -14,7 +14,7 @@ from compsuite.records.times import duration, now
 from compsuite.report import text
 from compsuite.report.cases import MAX_ERRORS
 from compsuite.report.reading import Reading
-from compsuite.verify.text import MEANINGS
+from compsuite.verify import Criterion
 
 MAX_PAGE_BYTES = 4_500_000
 
@@ -60,7 +60,7 @@ def _values(reading: Reading) -> dict[str, object]:
         "inferred": [finding for finding in board.open.values() if finding.confidence == "inferred"],
         "windows": list(reading.windows.listed.values()),
         "watched": reading.timeline.share_outside((gap.start, gap.end) for gap in reading.gaps),
-        "meanings": MEANINGS,
+        "meanings": {criterion: criterion.meaning for criterion in Criterion},
         "style": Markup(style),
         "style_hash": base64.b64encode(hashlib.sha256(style.encode()).digest()).decode(),
         "made": now(),

@@ -32,6 +32,26 @@ class Criterion(StrEnum):
     ANCHORS = "anchors"
     FILES = "files"
 
+    @property
+    def meaning(self) -> str:
+        """What a folder that meets the criterion is like, in words."""
+        return _MEANINGS[self]
+
+
+_MEANINGS = {
+    Criterion.CHAIN: "each ledger line holds the hash of the one before",
+    Criterion.SIGNATURES: "each commit is signed by a trusted key",
+    Criterion.SEQUENCE: "runs, records and commits are numbered without a gap",
+    Criterion.BYTES: "each byte matches its WRITE record, and none lacks one",
+    Criterion.AUDIT: "one audit line per CLASSIFY record",
+    Criterion.ESCALATIONS: "the escalations are exactly the Errors",
+    Criterion.ROOTS: "no write under a watched root",
+    Criterion.DAYS: "each commit is in its day's file",
+    Criterion.CADENCE: "reflections came when due",
+    Criterion.ANCHORS: "each anchor is still in the ledger",
+    Criterion.FILES: "the watched files are as recorded",
+}
+
 
 class Failure(NamedTuple):
     criterion: Criterion

@@ -5,19 +5,6 @@ from collections.abc import Iterator
 from compsuite.verify.report import Criterion, Report, as_text
 
 GAPS_SHOWN = 20
-MEANINGS = {
-    Criterion.CHAIN: "each ledger line holds the hash of the one before",
-    Criterion.SIGNATURES: "each commit is signed by a trusted key",
-    Criterion.SEQUENCE: "runs, records and commits are numbered without a gap",
-    Criterion.BYTES: "each byte matches its WRITE record, and none lacks one",
-    Criterion.AUDIT: "one audit line per CLASSIFY record",
-    Criterion.ESCALATIONS: "the escalations are exactly the Errors",
-    Criterion.ROOTS: "no write under a watched root",
-    Criterion.DAYS: "each commit is in its day's file",
-    Criterion.CADENCE: "reflections came when due",
-    Criterion.ANCHORS: "each anchor is still in the ledger",
-    Criterion.FILES: "the watched files are as recorded",
-}
 
 
 def render(report: Report) -> str:
@@ -43,7 +30,7 @@ def _lines(report: Report) -> Iterator[str]:
     yield ""
     for criterion in Criterion:
         status = report.status(criterion)
-        yield f"{status.upper() if status == 'fail' else status:8}{criterion:13}{MEANINGS[criterion]}"
+        yield f"{status.upper() if status == 'fail' else status:8}{criterion:13}{criterion.meaning}"
         kept = [failure for failure in report.failures if failure.criterion is criterion]
         for failure in kept:
             yield f"    {failure.file}:{failure.line}: expected {failure.expected}; found {failure.found}"

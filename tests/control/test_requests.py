@@ -12,7 +12,7 @@ import pytest
 
 from compsuite.control import callers
 from compsuite.control.address import address
-from compsuite.control.client import request
+from compsuite.daemon.short_run import request
 from compsuite.errors import CannotWork, UsageError
 from compsuite.records.record import read_record
 from tests.findings.board import assert_sound, beside, file_of, only, run

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from compsuite.control.address import address
-from compsuite.control.client import request
+from compsuite.daemon.short_run import request
 from tests.support.waiting import wait_for
 
 

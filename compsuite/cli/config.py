@@ -1,0 +1,28 @@
+"""The `config` command."""
+
+from compsuite.cli.options import ConfigOption, JsonOption, config_from
+from compsuite.cli.printing import standard_output, warn
+
+
+def config(config: ConfigOption = None, json: JsonOption = False) -> None:
+    """Check the config, and print it with all defaults filled in.
+
+    Warns of a rule that can never match, of a sink whose secret or program cannot be used, and of a key, a
+    secret or a config that is open to other users.
+
+    Example: compsuite config -c /etc/compsuite/compsuite.toml
+    """
+    import tomli_w
+
+    from compsuite.classifier.lint import lint_rules
+    from compsuite.config.loading import locate
+    from compsuite.install.warnings import setup_warnings
+    from compsuite.records.text import dumps
+    from compsuite.sinks.loading import sink_warnings
+
+    checked = config_from(config)
+    effective = checked.effective()
+    problems = *lint_rules(checked), *sink_warnings(checked), *setup_warnings(effective, locate(config))
+    warn(*(f"warning: {problem}" for problem in problems))
+    with standard_output() as write:
+        write(dumps(effective) + b"\n" if json else tomli_w.dumps(effective).encode())

@@ -1,0 +1,34 @@
+"""The `status` command."""
+
+import os
+from typing import Any
+
+import typer
+
+from compsuite.cli.options import ConfigOption, JsonOption, LogsOption, config_from, log_folder
+from compsuite.cli.printing import show
+
+
+def status(config: ConfigOption = None, logs: LogsOption = None, json: JsonOption = False) -> None:
+    """Say whether the daemon is at work, and how its roots and sinks are.
+
+    Exits 1 when the daemon is down or stale, a root is lost or a sink is failing.
+
+    Example: compsuite status --logs /var/log/compsuite
+    """
+    from compsuite.config.loading import locate
+    from compsuite.install.warnings import setup_warnings
+    from compsuite.query.days import open_folder
+    from compsuite.query.status import read_status, status_text
+
+    def warnings_for(recorded: dict[str, Any]) -> list[str]:
+        if logs is None:
+            return setup_warnings(config_from(config).effective(), locate(config))
+        # The paths that a copy of a log folder names may be those of another machine.
+        is_original = os.path.realpath(recorded["logs"]["dir"]) == os.path.realpath(logs)
+        return setup_warnings(recorded, None) if is_original else []
+
+    found = read_status(open_folder(log_folder(config, logs)), warnings_for)
+    show(*[found] if json else status_text(found).split("\n")[:-1])
+    if not found["healthy"]:
+        raise typer.Exit(1)
