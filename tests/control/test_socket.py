@@ -35,7 +35,6 @@ def test_a_request_that_a_stopping_daemon_never_read_is_made_again(site):
     assert len(site.ledger(verb="REVIEW", detail="pause")) == 1
 
 
-@pytest.mark.usefixtures("real_asides")
 def test_a_commands_own_run_finishes_what_others_have_asked_of_it(site):
     site.scan()
     with ThreadPoolExecutor(1) as pool:

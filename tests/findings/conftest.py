@@ -25,6 +25,6 @@ def real_jobs():
 
 @pytest.fixture(autouse=True)
 def _asides(request, monkeypatch):
-    if "real_asides" not in request.fixturenames:
+    if "real_jobs" not in request.fixturenames:
         for module in (audit_service, review):
             monkeypatch.setattr(module, "SubprocessJob", Inline)
