@@ -30,7 +30,7 @@ def init(
     if system:
         installed = install_system(locate(config or SYSTEM_CONFIG), root or [], logs)
     else:
-        installed = install(locate(config), root or [], logs)
+        installed = install(locate(config, to_create=True), root or [], logs)
     for path in installed.created:
         print(f"Created {inert(path)}")
     print(f"Key fingerprint (SHA-256): {installed.fingerprint}")

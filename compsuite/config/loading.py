@@ -23,12 +23,12 @@ MAX_ROOTS = 256
 MAX_EFFECTIVE_BYTES = 1_040_000
 
 
-def locate(given: str | None) -> str:
+def locate(given: str | None, to_create: bool = False) -> str:
     """The config's absolute path. It need not exist: with no config anywhere, `init` puts one there."""
     path = given or os.environ.get("COMPSUITE_CONFIG")
     if not path:
         path = next(filter(os.path.lexists, (LOCAL_CONFIG, SYSTEM_CONFIG)), LOCAL_CONFIG)
-        if path == LOCAL_CONFIG:
+        if path == LOCAL_CONFIG and (os.path.lexists(path) or not to_create):
             _check_owners(path)
     folder, name = os.path.split(path)
     return os.path.join(os.path.realpath(folder), name)

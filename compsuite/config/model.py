@@ -4,7 +4,6 @@ import ipaddress
 import os
 import re
 from typing import Annotated, Any, Literal
-from urllib.parse import urlsplit
 
 from pydantic import BeforeValidator, Field, field_validator
 
@@ -118,11 +117,6 @@ class Config(Section):
         if not isinstance(given, list) or not all(isinstance(rule, dict) for rule in given):
             raise ValueError("each rule must start with a [[rules]] line, with two pairs of brackets")
         return with_built_in(given)
-
-    @property
-    def holds_password(self) -> bool:
-        """Whether the config file itself has a password in it, in the URL of a webhook."""
-        return any(sink.type == "webhook" and "@" in urlsplit(sink.url).netloc for sink in self.sinks)
 
     def effective(self) -> dict[str, Any]:
         """The config as plain data that is safe to print and to record."""

@@ -153,7 +153,7 @@ class Daemon:
             transports = load_transports(config, reads)
         except UsageError as error:
             reason = f"{error!s:.2000}. The config in force is unchanged"
-        for read in writer.with_keyed_hashes(reads, config):
+        for read in writer.with_keyed_hashes(reads):
             writer.journal.add(read)
         if reason or config is None:
             writer.recorder.system_event("config-invalid", writer.file, reason or "", "scan")

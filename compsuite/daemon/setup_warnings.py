@@ -23,10 +23,11 @@ class Setup(NamedTuple):
 
     @property
     def trusted_files(self) -> list[str]:
-        """Those that anyone may read, and that decide what runs or whose signature counts."""
+        """Those that anyone may read, and that decide what runs or whose signature or certificate counts."""
         seal = self.config["seal"]
         public_key = os.path.splitext(seal["key"])[0] + ".pub"
-        return [*filter(None, [self.file]), public_key, *seal["previous_keys"]]
+        authorities = (sink.get("ca_file") for sink in self.config.get("sinks", ()))
+        return [*filter(None, [self.file, *authorities]), public_key, *seal["previous_keys"]]
 
 
 def setup_warnings(config: dict[str, Any], file: str | None) -> list[str]:

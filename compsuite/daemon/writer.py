@@ -3,6 +3,7 @@
 import errno
 import os
 import socket
+import time
 
 from compsuite import __version__
 from compsuite.classifier.classifier import Classifier
@@ -20,9 +21,9 @@ from compsuite.daemon.recovery.damage import LedgerInspector
 from compsuite.daemon.recovery.history import load_history
 from compsuite.daemon.recovery.start import recover
 from compsuite.daemon.reflector import Reflector
-from compsuite.daemon.stall import Stall
+from compsuite.daemon.stall import RETRY_SECONDS, Stall
 from compsuite.daemon.timewatch import TimeWatch
-from compsuite.errors import CannotWork
+from compsuite.errors import CannotWork, describe
 from compsuite.provenance.folder import LogFolder
 from compsuite.provenance.keys import load_keys
 from compsuite.provenance.ledger import Ledger
@@ -42,6 +43,25 @@ class _Stopped(CannotWork):
     exit_code = 0
 
 
+def _claim(folder: LogFolder, console: Console, may_wait: bool) -> None:
+    """Take the lock. A daemon waits while the disk has no room for the folders or the lock file."""
+    has_warned = False
+    while True:
+        try:
+            return folder.claim()
+        except OSError as error:
+            if not may_wait or error.errno not in _NO_ROOM:
+                raise
+            cause = f"{as_text(folder.path)}: {describe(error)}"
+        if console.signals.stop:
+            raise _Stopped(f"{cause}. Nothing was written.")
+        if not has_warned:
+            console.warn(f"{cause}. Make room, and the daemon starts by itself.")
+            has_warned = True
+        console.manager.pulse(lambda: "Not recording: the log folder's disk is full")
+        time.sleep(RETRY_SECONDS)
+
+
 class Writer:
     def __init__(
         self,
@@ -55,7 +75,7 @@ class Writer:
     ) -> None:
         """Take the lock, which the caller releases, and rebuild the state. `reads` has the config's READ."""
         self._keys = keys = load_keys(config.seal, reads)
-        folder.claim()
+        _claim(folder, console, may_wait=command == "run")
         # A lock file can be deleted, but its writer still answers.
         if folder.lock.has_file and is_listening(folder.path):
             raise folder.locked()
@@ -106,17 +126,23 @@ class Writer:
         self.time.start(self.command)
         if event := config_event(before, config):
             self.recorder.system_event(event[0], self.file, event[1], "startup")
+        if hidden := self.state.misread_as_watched():
+            reason = (
+                f"an earlier version misread a pattern of watch.ignore, and recorded {len(hidden)} paths that"
+                f" are ignored from now on, such as {as_text(hidden[0]):.500}"
+            )
+            self.recorder.system_event(
+                "coverage-reduced", self.file, reason, "startup", state={"forget": "ignored"}
+            )
 
-    def with_keyed_hashes(self, reads: list[Record], new_config: Config | None = None) -> list[Record]:
-        """The READ records, with a keyed hash for each file that holds a password.
+    def with_keyed_hashes(self, reads: list[Record]) -> list[Record]:
+        """The READ records, with a keyed hash for each secret and each config marked as `keyed`.
 
-        Auditors get the ledger, and a plain hash would let them test guesses.
+        Auditors get the ledger, and a plain hash would let them test guesses of a password.
         """
-        has_password = self.config.holds_password or (new_config is not None and new_config.holds_password)
-        kinds = ("secret", "config") if has_password else ("secret",)
         return [
             read | {"sha256": self._keys.keyed_hash(bytes.fromhex(read["sha256"])), "keyed": True}
-            if read["detail"] in kinds and read["sha256"]
+            if (read["detail"] == "secret" or read.get("keyed")) and read["sha256"]
             else read
             for read in reads
         ]

@@ -1,6 +1,7 @@
 """The files that a run reads before its ledger is open: the config and the keys."""
 
 import errno
+import re
 
 from compsuite.config.loading import MAX_CONFIG_BYTES, parse
 from compsuite.config.model import Config
@@ -8,11 +9,19 @@ from compsuite.errors import UsageError
 from compsuite.provenance.reading import read_bytes
 from compsuite.records.record import Record, read_record
 
+# A URL with a user or a query. It is looked for in the bytes, as a config that is refused is recorded too.
+_URL_WITH_PASSWORD = re.compile(rb"://[^\s@?]{0,2000}[@?]")
+
 
 def read_input(path: str, kind: str, limit: int, reads: list[Record]) -> bytes:
-    """Read up to `limit` bytes, and add the READ record to `reads`."""
+    """Read up to `limit` bytes, and add the READ record to `reads`.
+
+    The record of a config that may hold a password is marked `keyed`: the writer replaces its hash.
+    """
     data, reading = read_bytes(path, limit=limit, follow_links=True)
     reads.append(read_record(path, kind, reading.sha256, reading.size, reading.error))
+    if kind == "config" and _URL_WITH_PASSWORD.search(data):
+        reads[-1]["keyed"] = True
     if reading.errno == errno.ENOENT:
         raise UsageError(f"{path}: there is no such {kind} file. Correct the path, or run `compsuite init`.")
     if reading.error:

@@ -55,6 +55,10 @@ def _status(folder: LogFolder, state: State, locked: bool) -> Status:
         )
     age = max(0.0, time.time() - seconds_of(activity.last_ts))
     daemon = _daemon(activity, locked, age, state.config["seal"]["heartbeat_seconds"])
+    is_full = _is_full(folder)
+    if locked and is_full and daemon == "stopped":
+        # Only a daemon waits for room, and it cannot record its start until there is some.
+        daemon = "running"
     day = max(day_of(now()), state.position.day)
     counts = activity.days.get(day, Day()).severities
     status: Status = {
@@ -67,7 +71,7 @@ def _status(folder: LogFolder, state: State, locked: bool) -> Status:
         "today": {"day": day} | {severity.value: counts.get(severity, 0) for severity in Severity},
     }
     problems = list(_problems(status))
-    if status["alive"] and _is_full(folder):
+    if status["alive"] and is_full:
         problems.append("The log folder's disk is full. Make room, and the daemon goes on by itself.")
     return {"healthy": not problems, **status, "problems": problems}
 

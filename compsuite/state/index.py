@@ -60,11 +60,11 @@ class Index(PathTree[bytes]):
     def apply_event(self, event: Event) -> None:
         path, kind = get_name(event, "path"), event["event"]
         if kind == "deleted":
-            if (packed := self._forget(path)) and "saved_as" not in event:
+            if (packed := self.forget(path)) and "saved_as" not in event:
                 self.deletions.remember(unpack(packed))
             return
         if kind == "moved":
-            self._forget(get_name(event, "previous_path"))
+            self.forget(get_name(event, "previous_path"))
         elif kind == "modified" and path in self.roots:
             self.roots[path] = packed_entry_of(event)
             return
@@ -82,11 +82,14 @@ class Index(PathTree[bytes]):
         elif entry := self.entry(path):
             self.put(path, refreshed(entry, record["state"]).pack())
 
+    def matching_below(self, root: str, patterns: Patterns) -> list[str]:
+        return [path for path, packed in self.below(root) if patterns.match(path, is_folder(packed))]
+
     def forget_below(self, root: str, matching: Patterns | None = None) -> None:
         for path, packed in self.below(root):
             if matching is None or matching.match(path, is_folder(packed)):
-                self._forget(path)
+                self.forget(path)
 
-    def _forget(self, path: str) -> bytes | None:
+    def forget(self, path: str) -> bytes | None:
         self.unreadable.discard(path)
         return self.pop(path)

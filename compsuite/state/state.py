@@ -79,6 +79,10 @@ class State:
                 self.logs.apply_system(event)
                 if event["rule"] == REJECTED:
                     self.rejections.pop(event.get("state", {}).get("record"), None)
+                elif event.get("state", {}).get("forget") == "ignored":
+                    for path in self.misread_as_watched():
+                        self.index.forget(path)
+                    self.unsaved = True
             else:
                 self.index.apply_event(event)
                 self.unsaved = True
@@ -152,8 +156,14 @@ class State:
             self.coverage.apply_config(self.config["watch"], config["watch"], self.index)
             self.unsaved = True
         self.config = config
-        # Version 0.1.0 misread classes, escapes in brackets and `***`, and recorded paths that they ignore.
-        ignore, roots = config["watch"]["ignore"], config["watch"]["roots"]
-        if any(sign in line for line in ignore for sign in ("[:", "\\", "***")):
-            for root in roots:
-                self.index.forget_below(root, Patterns(ignore, roots))
+
+    def misread_as_watched(self) -> list[str]:
+        """The recorded paths that `ignore` hides.
+
+        Version 0.1.0 misread classes, escapes in brackets and `***`, and so recorded paths that they ignore.
+        """
+        watch = self.config["watch"] if self.config else {"ignore": []}
+        if not any(sign in line for line in watch["ignore"] for sign in ("[:", "\\", "***")):
+            return []
+        ignore = Patterns(watch["ignore"], watch["roots"])
+        return [path for root in watch["roots"] for path in self.index.matching_below(root, ignore)]

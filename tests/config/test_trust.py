@@ -103,3 +103,17 @@ def test_a_log_folder_on_a_network_file_system_is_warned_of(site, monkeypatch):
     table.write_text(f"1 1 8:1 / / rw - ext4 /dev/sda rw\n2 1 0:9 / {site.logs} rw - nfs4 nas:/logs rw\n")
     monkeypatch.setattr(mounts, "MOUNT_TABLE", str(table))
     assert f"{site.logs} is on a network or FUSE file system (nfs4)" in command("config").stderr
+
+
+def test_a_ca_file_that_anyone_can_change_is_warned_of(site):
+    (authority := site.home / "config/ca.pem").touch()
+    authority.chmod(0o666)
+    site.configure(sinks=[{"name": "a", "type": "webhook", "url": "https://a.test", "ca_file": "ca.pem"}])
+    assert f"{authority} has mode 0666" in invoke("config").stderr
+
+
+@needs_root
+def test_init_works_in_a_folder_of_another_user_that_has_no_config(site):
+    os.chown(site.outside, OTHER, OTHER)
+    site.cli("init", cwd=site.outside)
+    assert (site.outside / "config/seal.key").exists()

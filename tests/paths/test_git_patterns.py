@@ -172,7 +172,11 @@ def test_a_recorded_file_that_an_unchanged_pattern_now_ignores_is_not_told_as_de
         patch.setattr(Patterns, "match", lambda *_: False)
         site.scan()
     assert site.news() == ["baseline 1.wav"]
+    assert "1.wav" in CliRunner().invoke(app, ["manifest"]).stdout
     site.write("1.wav", "more\n")
+    site.scan()
+    assert site.news() == ["coverage-reduced"]
+    assert "1.wav" not in CliRunner().invoke(app, ["manifest"]).stdout
     site.scan()
     assert site.news() == []
     assert CliRunner().invoke(app, ["verify", "--files"]).exit_code == 0

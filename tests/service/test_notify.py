@@ -1,6 +1,7 @@
 """The notify protocol, on a socket that stands in for systemd's."""
 
 import signal
+import subprocess
 import sys
 import time
 
@@ -12,6 +13,7 @@ from compsuite.daemon.service.notify import Notifier
 from compsuite.daemon.signals import Signals
 from compsuite.errors import CannotWork, UsageError
 from tests.service.tools import Manager, SmallDisk
+from tests.support.powers import OwnMounts
 
 AT_EVERY_STEP = 1e-9
 START_WAIT = "compsuite.daemon.service.notify.START_WAIT_SECONDS"
@@ -155,3 +157,26 @@ def test_the_watchdog_of_another_process_is_left_alone(manager, monkeypatch):
         monkeypatch.setenv(name, value)
     Notifier.from_environment().ready(str)
     assert manager.heard() == [{"READY": "1", "STATUS": ""}]
+
+
+def test_a_start_with_no_free_inodes_waits_for_room(site):
+    with OwnMounts(site.home) as mounts:
+        disk = mounts.disk("logs")
+        subprocess.run(["mount", "-o", "remount,nr_inodes=1", disk], check=True)
+        daemon = site.spawn(ready=False)
+        daemon.until(lambda: "Make room" in daemon.stderr)
+        subprocess.run(["mount", "-o", "remount,nr_inodes=1000", disk], check=True)
+        daemon.ready().stop()
+        site.cli("verify")
+
+
+def test_status_says_that_a_daemon_waits_for_room_to_record_its_start(site):
+    with OwnMounts(site.home) as mounts:
+        disk = mounts.disk("logs")
+        subprocess.run(["mount", "-o", "remount,size=1m", disk], check=True)
+        site.scan()
+        subprocess.run(["dd", "if=/dev/zero", f"of={disk}/filler"], capture_output=True)
+        daemon = site.spawn(ready=False)
+        daemon.until(lambda: "log-unwritable" in daemon.stderr or "nothing is recorded" in daemon.stderr)
+        shown = site.cli("status", code=1).stdout
+        assert "disk is full" in shown and "not running" not in shown

@@ -180,3 +180,14 @@ def test_the_ledger_has_no_plain_hash_of_a_file_with_a_password(site, hook):
     first, again, changed, *_ = (read["sha256"] for read in site.ledger(target=urls, keyed=True))
     assert first == again != changed
     site.cli("verify")
+
+
+@pytest.mark.parametrize("url", ["http://user:1234@127.0.0.1:9/", "http://127.0.0.1:9/?password=1234"])
+def test_a_refused_config_with_a_password_has_no_plain_hash_either(site, url):
+    daemon = site.start()
+    site.configure(sinks=[{"name": "pager", "type": "webhook", "url": url, "timeout_secs": 3}])
+    daemon.reload()
+    daemon.stop()
+    assert site.news() == ["config-invalid"]
+    assert site.ledger(target=site.config, verb="READ")[-1]["keyed"]
+    assert hashlib.sha256(site.config.read_bytes()).hexdigest() not in str(site.ledger())

@@ -42,6 +42,7 @@ class ClaimedRead(Request):
     bytes: Number | None
     detail: Literal["config", "key", "checkpoint"]
     error: Annotated[str, Field(max_length=MAX_ERROR_CHARACTERS)] | None = None
+    keyed: bool = False
 
 
 ClaimedReads = Annotated[list[ClaimedRead], Field(max_length=MAX_CLAIMED_READS)]

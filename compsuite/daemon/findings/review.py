@@ -34,6 +34,7 @@ def _claimed(reads: list[ClaimedRead], caller: Caller) -> list[Record]:
     return [
         new_record("READ", read.target, read.detail, None, read.sha256, read.bytes)
         | ({} if read.error is None else {"error": read.error})
+        | ({"keyed": True} if read.keyed else {})
         | {"claimed_by": {"user": caller.user, "uid": caller.uid}}
         for read in reads
     ]
