@@ -138,7 +138,7 @@ def _id(typed: str) -> str:
 
 def _list(config: str | None, logs: str | None, wanted: list[Status], json: bool, if_none: str) -> None:
     from compsuite.findings.page import front_matter
-    from compsuite.query.commits import starts_at_the_beginning
+    from compsuite.query.folder import starts_at_the_beginning
     from compsuite.records.text import escape_controls
     from compsuite.state.findings import PRIORITIES
     from compsuite.state.load import ledger_folder, public_keys, recorded_state

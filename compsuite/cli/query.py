@@ -14,6 +14,7 @@ from compsuite.cli.options import (
     LogsOption,
     SinceOption,
     UntilOption,
+    config_from,
     log_folder,
     period,
 )
@@ -22,7 +23,7 @@ from compsuite.errors import UsageError
 
 if TYPE_CHECKING:
     from compsuite.provenance.folder import LogFolder
-    from compsuite.query.notices import Notices
+    from compsuite.query.lines import Notices
     from compsuite.records.events import Event
 
 
@@ -65,36 +66,37 @@ def log(
 
     Example: compsuite log --severity warning --since 7d --path '*.wav'
     """
-    from compsuite.query.audit import audit_days, read_events
-    from compsuite.query.days import last_pruned_day, open_folder, tell_if_export
+    from compsuite.query.events import audit_days, read_events
+    from compsuite.query.folder import last_pruned_day, open_folder, remark_if_export
     from compsuite.query.follow import follow_events
     from compsuite.query.formats import CSV_HEADER
-    from compsuite.query.globs import Globs
-    from compsuite.query.runs import recorded_roots
-    from compsuite.query.selection import Selection
+    from compsuite.query.selection import PathFilter, Selection
 
     if json and format in (Format.TEXT, Format.CSV):
         raise UsageError(f"--json and --format {format} disagree; give one of them.")
     start, end = period(since, until)
     selection = Selection((start, end), severity, rule or (), event or (), id or ())
     folder = open_folder(log_folder(config, logs))
-    selection.globs = Globs(path, recorded_roots(folder)) if path else None
+    if path:
+        from compsuite.query.roots import recorded_roots
+
+        selection.path_filter = PathFilter(path, recorded_roots(folder))
     if format in (Format.ECS, Format.OCSF):
         render = _schema_renderer(format, _host(folder, host, is_local=logs is None))
     else:
         render = _renderer(format or (Format.JSON if json else Format.TEXT))
     with _query_output() as (write, notices):
         if (start or end) and (pruned := last_pruned_day(folder)) and (start or "")[:10] <= pruned:
-            notices.tell(f"the days up to {pruned} were pruned; their events are not shown")
+            notices.remark(f"the days up to {pruned} were pruned; their events are not shown")
         if start or end:
-            tell_if_export(folder, start, end, notices)
+            remark_if_export(folder, start, end, notices)
         if follow:
             events = follow_events(folder, start, end, notices, flush_and_pause)
         else:
             events = read_events(folder, audit_days(folder, start, end), notices)
         if format is Format.CSV:
             write(CSV_HEADER)
-        for found in filter(selection.holds, events):
+        for found in filter(selection.matches, events):
             write(render(found))
 
 
@@ -109,8 +111,8 @@ def history(
 
     Example: compsuite history outputs/report.json
     """
-    from compsuite.query.audit import audit_days, read_events
-    from compsuite.query.days import last_pruned_day, open_folder, tell_if_export
+    from compsuite.query.events import audit_days, read_events
+    from compsuite.query.folder import last_pruned_day, open_folder, remark_if_export
     from compsuite.query.history import Names, lives
 
     folder = open_folder(log_folder(config, logs))
@@ -120,12 +122,12 @@ def history(
         meant = names.resolve(notices)
         found = lives(read_events(folder, days, notices), meant, names.leading_to(meant))
         if pruned := last_pruned_day(folder):
-            notices.tell(f"the days up to {pruned} were pruned; their events are not shown")
-        tell_if_export(folder, None, None, notices)
+            notices.remark(f"the days up to {pruned} were pruned; their events are not shown")
+        remark_if_export(folder, None, None, notices)
         if not found:
-            notices.tell(f"{meant}: no event is recorded for it. Search with `compsuite log --path`.")
+            notices.remark(f"{meant}: no event is recorded for it. Search with `compsuite log --path`.")
         elif len(found) > 1 and not every:
-            notices.tell(f"{len(found)} files have had this name; this is the last. --all shows each.")
+            notices.remark(f"{len(found)} files have had this name; this is the last. --all shows each.")
         for number, life in enumerate(found if every else found[-1:]):
             write(b"\n" if number and not json else b"")
             for event in life:
@@ -149,28 +151,31 @@ def manifest(
 
     Example: compsuite manifest --at 2026-12-25 | sha256sum -c
     """
-    from compsuite.query.days import open_folder, tell_if_export
+    from compsuite.query.folder import open_folder, remark_if_export
     from compsuite.query.manifest import caveat, checksum_line, json_line, recorded_files
+    from compsuite.state.load import public_keys
 
     _, moment = period(None, at)
     is_terminal = sys.stdout.isatty()
-    folder = open_folder(log_folder(config, logs))
+    loaded = config_from(config) if logs is None else None
+    folder = open_folder(loaded.logs.dir if loaded else log_folder(config, logs))
+    keys = public_keys(loaded.seal if loaded else None, [])
     with _query_output() as (write, notices):
-        tell_if_export(folder, moment, moment, notices)
-        for path, entry in recorded_files(folder, moment, notices):
+        remark_if_export(folder, moment, moment, notices)
+        for path, entry in recorded_files(folder, keys, moment, notices):
             if json:
                 write(json_line(path, entry))
                 continue
             if entry.sha256 is not None:
                 write(checksum_line(path, entry.sha256, is_terminal))
             if problem := caveat(path, entry):
-                notices.tell(problem)
+                notices.remark(problem)
 
 
 @contextlib.contextmanager
 def _query_output() -> "Iterator[tuple[Callable[[bytes], object], Notices]]":
     """Give a function that writes the answer, and a place for notices. Damage fails the query at its end."""
-    from compsuite.query.notices import Notices
+    from compsuite.query.lines import Notices
 
     notices = Notices(warn)
     with standard_output() as write:
@@ -186,9 +191,8 @@ def _renderer(format: Format) -> "Callable[[Event], bytes]":
 
 
 def _schema_renderer(format: Format, host: str) -> "Callable[[Event], bytes]":
-    from compsuite.query.ecs import ecs_document
     from compsuite.query.formats import as_json
-    from compsuite.query.ocsf import ocsf_document
+    from compsuite.query.schemas import ecs_document, ocsf_document
 
     document = ecs_document if format is Format.ECS else ocsf_document
     return lambda event: as_json(document(event, host))
@@ -198,7 +202,7 @@ def _host(folder: "LogFolder", given: str | None, is_local: bool) -> str:
     """On the host itself the ledger is not searched: the run may have started many days back."""
     import socket
 
-    from compsuite.query.runs import recorded_host
+    from compsuite.query.folder import recorded_host
     from compsuite.records.text import as_text
 
     host = given or (socket.gethostname() if is_local else recorded_host(folder))

@@ -31,13 +31,11 @@ def report(
 
     Example: compsuite report --since 2026-10-01 --until 2026-12-31 --output q4.html
     """
-    import base64
     import json
 
-    from compsuite.report.output import check_output, write_whole
-    from compsuite.report.page import render
-    from compsuite.report.reading import Reading
-    from compsuite.verify.keys import load_key
+    from compsuite.provenance.keys import key_text, load_public
+    from compsuite.report.contents import Reading
+    from compsuite.report.page import check_output, render, write_whole
 
     start, end = period(since, until)
     keys, anchors, folder = key or [], anchor or [], logs or ""
@@ -51,7 +49,7 @@ def report(
         inputs += [locate(config), loaded.seal.key, *own_keys]
     check_output(output, folder, roots, inputs)
     verdict = verified(folder, logs is not None, keys=keys, anchors=anchors, since=start, until=end)
-    trusted = [base64.b64encode(load_key(path)).decode() for path in keys]
+    trusted = [key_text(load_public(path, [])) for path in keys]
     reading = Reading(verdict, trusted or None, start, end)
     write_whole(check_output(output, folder, reading.newest_roots, ()), render(reading))
     if as_json:

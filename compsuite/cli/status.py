@@ -18,7 +18,7 @@ def status(config: ConfigOption = None, logs: LogsOption = None, json: JsonOptio
     """
     from compsuite.config.loading import locate
     from compsuite.install.warnings import setup_warnings
-    from compsuite.query.days import open_folder
+    from compsuite.query.folder import open_folder
     from compsuite.query.status import read_status, status_text
 
     def warnings_for(recorded: dict[str, Any]) -> list[str]:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from compsuite.errors import describe
 from compsuite.journal.writer import Writer
-from compsuite.query.health import RootHealth, SinkHealth, root_health, sink_health
+from compsuite.query.status import RootHealth, SinkHealth, root_health, sink_health
 from compsuite.records.severity import Severity
 from compsuite.records.times import seconds_of
 from compsuite.watcher.watcher import Watcher

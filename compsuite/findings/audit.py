@@ -1,12 +1,9 @@
 """One audit: list the leads, follow some, and check the citations. It runs in a process of its own."""
 
-import contextlib
 import itertools
 import re
-import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any
 
 from compsuite import verify
@@ -23,8 +20,9 @@ from compsuite.findings.failures import (
 from compsuite.findings.triage import Result, Triage
 from compsuite.provenance import read_file
 from compsuite.provenance.folder import LogFolder
+from compsuite.query.lines import LineReader, Notices
 from compsuite.records import layout
-from compsuite.records.record import MAX_LINE_BYTES, Position, Record, read_record
+from compsuite.records.record import Position, Record, read_record
 
 DAYS_VERIFIED_AGAIN = 7
 """Of those before the last audit's. With all of them, each day's audit would cost more than the last."""
@@ -158,10 +156,8 @@ class StandingAudit:
         places = {lead.place: self._head for lead in leads}
         for file, some in itertools.groupby(sorted(leads, key=lambda x: x.order), lambda x: x.order[0]):
             marks = {lead.order[1]: lead.mark.encode() for lead in sorted(some, key=lambda x: x.mark)}
-            name = file if folder.stat(file) else f"{file}.gz"
-            with contextlib.suppress(OSError, EOFError, zlib.error), folder.open_day(file) as stream:
-                lines = iter(partial(stream.readline, MAX_LINE_BYTES), b"")
-                for number, line in enumerate(itertools.islice(lines, max(marks)), 1):
-                    if number in marks and marks[number] in line:
-                        places[f"{file}:{number}"] = f"{name}:{number}"
+            with LineReader(folder, file, Notices.silent()) as lines:
+                for line in itertools.islice(lines, max(marks)):
+                    if (number := lines.number) in marks and marks[number] in line:
+                        places[f"{file}:{number}"] = f"{folder.stored_name(file)}:{number}"
         return places

@@ -12,7 +12,7 @@ from compsuite.programs import run_program
 from compsuite.provenance.folder import LogFolder
 from compsuite.provenance.inputs import read_config
 from compsuite.provenance.lock import FolderLock
-from compsuite.provenance.reader import CommitReader
+from compsuite.provenance.reader import read_commits
 from compsuite.records import layout
 from compsuite.records.record import Position, Record
 from compsuite.records.text import dumps
@@ -95,7 +95,7 @@ class DrainCommand:
             work = pool.submit(run_program, self._worker, data, max(self._seconds_left, 0.1), cancel)
             try:
                 while wait([work], PAUSE_POLL_SECONDS).not_done and not cancel.is_set():
-                    for commit in CommitReader(LogFolder(logs), self._trusted, after):
+                    for commit in read_commits(LogFolder(logs), self._trusted, start=after):
                         after = commit.end
                         if any((r["verb"], r["detail"]) == ("REVIEW", "pause") for r in commit.records):
                             cancel.set()

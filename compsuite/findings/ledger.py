@@ -1,4 +1,4 @@
-"""The ledger's authentic records from a position on, each with its place."""
+"""The ledger as the tests of criteria and the standing audit see it."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -8,27 +8,35 @@ from compsuite.records.record import Commit, Position, Record
 
 
 class LedgerView(NamedTuple):
-    """As it was at `head`. A live writer's later commits are left out."""
+    """The authentic commits up to `head`. Those that a running daemon has added since are left out.
+
+    It holds plain values only, so that it can be handed to a subprocess.
+    """
 
     logs: str
     trusted: list[str]
     head: Position
 
     def commits(self, after: Position) -> Iterator[tuple[Position, Commit]]:
-        """Each with the position before it. If that day is pruned, from the first that is left."""
-        # Imported late: the keys' library takes longer to load than most tests of criteria take.
-        from compsuite.provenance.reader import CommitReader
+        """Each commit after a position, with the position just before it.
+
+        If the position's day was pruned, they begin with the oldest day that is left.
+        """
+        # Imported late: loading the cryptography library takes longer than most tests of criteria do.
+        from compsuite.provenance.reader import TRUST_FIRST_LINE, read_commits
 
         folder = LogFolder(self.logs)
-        first = min(folder.ledger_days(), default="")
-        after = after if after.day >= first else Position(first)
-        # With a look back, the reader takes a day's first line on trust.
-        for commit in CommitReader(folder, self.trusted, after, look_back_bytes=int(not after.commit)):
-            if commit.end.commit > self.head.commit:
-                return
-            yield after, commit
-            after = commit.end
+        first_day = min(folder.ledger_days(), default="")
+        before = after if after.day >= first_day else Position(first_day)
+        look_back = 0 if before.commit else TRUST_FIRST_LINE
+        commits = read_commits(
+            folder, self.trusted, start=before, until=self.head.commit, look_back_bytes=look_back
+        )
+        for commit in commits:
+            yield before, commit
+            before = commit.end
 
     def errors(self, after: Position) -> Iterator[Record]:
+        """The CLASSIFY records of the Errors after a position."""
         for _, commit in self.commits(after):
             yield from (r for r in commit.records if r["severity"] == "Error" and r["verb"] == "CLASSIFY")

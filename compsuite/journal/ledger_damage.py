@@ -12,7 +12,7 @@ from compsuite.journal.post_commit import PostCommitWrites
 from compsuite.journal.recorder import Recorder
 from compsuite.journal.torn_tail import Tail, find_tails, set_aside
 from compsuite.provenance.folder import LogFolder
-from compsuite.provenance.reader import ChainBreak, CommitReader
+from compsuite.provenance.reader import ChainBreak, CommitReader, read_commits
 from compsuite.provenance.writing import discard
 from compsuite.records import layout
 from compsuite.records.times import day_of
@@ -42,7 +42,7 @@ class LedgerInspector:
     def inspect_again(self, ts: str) -> None:
         """The newest file has changed under the running daemon, or a later one has turned up."""
         head = self.state.position
-        reader = CommitReader(self.folder, self.trusted, head, LOOK_BACK_BYTES)
+        reader = read_commits(self.folder, self.trusted, start=head, look_back_bytes=LOOK_BACK_BYTES)
         for _ in reader:
             pass
         damage = self.examine(reader, ts)

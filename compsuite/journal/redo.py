@@ -7,7 +7,7 @@ from functools import partial
 from compsuite.journal.post_commit import PostCommitWrites
 from compsuite.provenance import read_bytes, read_file, write_file
 from compsuite.provenance.folder import LogFolder
-from compsuite.provenance.reader import CommitReader
+from compsuite.provenance.reader import read_commits
 from compsuite.provenance.writing import discard
 from compsuite.records import layout
 from compsuite.records.lines import appended_bytes
@@ -32,7 +32,7 @@ class Repair:
         self._retains: list[Record] = []
 
     def plan(self, history: LoadedState, trusted: list[str]) -> None:
-        for commit in CommitReader(self._folder, trusted, history.synced):
+        for commit in read_commits(self._folder, trusted, start=history.synced):
             for record in commit.records:
                 self._collect(record, commit.records, commit.ts)
         if not history.state.activity.stopped:

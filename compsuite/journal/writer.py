@@ -87,7 +87,7 @@ class Writer:
                     "stopped while the ledger was being replayed. Nothing was written."
                 )
 
-        self._history = load_state(folder, keys.trusted, reads, pulse)
+        self._history = load_state(folder, keys.trusted, reads=reads, pulse=pulse)
         self._fatal: CannotWork | None = None
         self.file, self._reads = file, reads
         self.config = config

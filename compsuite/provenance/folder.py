@@ -9,7 +9,7 @@ import stat
 from collections.abc import Iterator
 from typing import IO, cast
 
-from compsuite.errors import Locked
+from compsuite.errors import Locked, describe
 from compsuite.provenance.lock import FolderLock, is_locked
 from compsuite.provenance.writing import chown_like_folder, sync_path
 from compsuite.records import layout
@@ -33,6 +33,10 @@ class LogFolder:
         except (FileNotFoundError, NotADirectoryError):
             return None
         return found if stat.S_ISREG(found.st_mode) else None
+
+    def stored_name(self, name: str) -> str:
+        """The name under which a day's file is on disk: with `.gz` if it is there only compressed."""
+        return f"{name}.gz" if not self.stat(name) and self.stat(f"{name}.gz") else name
 
     def size(self, name: str) -> int:
         found = self.stat(name)
@@ -103,6 +107,11 @@ class LogFolder:
 
     def release(self) -> None:
         self.lock.release()
+
+
+def describe_read_error(error: Exception) -> str:
+    """What to say at the line where a file from `open_day` failed, by an IO error or a broken gzip."""
+    return f"cannot be read from here on: {describe(error) if isinstance(error, OSError) else error}"
 
 
 def _make_folder(path: str) -> bool:

@@ -12,13 +12,14 @@ from dataclasses import dataclass, field
 from typing import BinaryIO
 
 from compsuite.errors import CannotWork, UsageError
-from compsuite.query.destination import check_outside
+from compsuite.provenance.folder import LogFolder
+from compsuite.query.roots import check_outside, newest_roots
 from compsuite.verify import names
 from compsuite.verify.base import read_base
 from compsuite.verify.folder import CHUNK_BYTES, GZIP_ERRORS, Digest, Folder, Unusable, describe, pieces
 from compsuite.verify.keys import as_pem, fingerprint, signer_of
 from compsuite.verify.period import Export, read_export
-from compsuite.verify.records import Record, dig, misshapen, parse, strings, wrote_file
+from compsuite.verify.records import Record, dig, misshapen, parse, wrote_file
 from compsuite.verify.report import CannotCheck, Report
 
 
@@ -31,7 +32,7 @@ def export(logs: str, output: str, since: str | None, until: str | None, roots: 
             days = [day for day in all_days if first <= day <= last and day > pruned]
             if not days:
                 raise CannotWork(f"{logs} has no ledger for that period. Check --logs, --since and --until.")
-            _check_output(output, logs, roots + _recorded_roots(folder, all_days))
+            _check_output(output, logs, roots + newest_roots(LogFolder(logs)))
             with _filled(output):
                 return _Copy(folder, output, pruned).run(days, all_days)
     except CannotCheck as error:
@@ -47,24 +48,6 @@ def _check_output(output: str, logs: str, roots: list[str]) -> None:
     check_outside(output, logs, roots)
     if os.path.lexists(output) and (not os.path.isdir(output) or os.listdir(output)):
         raise UsageError(f"--output {output} exists and is not an empty folder; choose a new one.")
-
-
-def _recorded_roots(folder: Folder, days: list[str]) -> list[str]:
-    """The roots in the newest day that names any: each run and each heartbeat does."""
-    for day in reversed(days):
-        roots: set[str] = set()
-        with (
-            contextlib.suppress(Unusable, *GZIP_ERRORS),
-            folder.open_log(names.ledger_name(day))[1] as stream,
-        ):
-            for line in pieces(stream):
-                if b'"verb":"RUN"' in line:
-                    roots.update(strings(dig(parse(line), "config", "watch", "roots")))
-                elif b'"verb":"SCAN"' in line and b'"detail":"heartbeat"' in line:
-                    roots.update(strings([dig(parse(line), "target")]))
-        if roots:
-            return sorted(roots)
-    return []
 
 
 @contextlib.contextmanager

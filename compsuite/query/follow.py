@@ -5,10 +5,9 @@ from array import array
 from collections.abc import Callable, Iterator
 
 from compsuite.provenance.folder import LogFolder
-from compsuite.query.audit import audit_days, parse_event, read_events
-from compsuite.query.days import days_for
-from compsuite.query.lines import Lines
-from compsuite.query.notices import Notices
+from compsuite.query.events import audit_days, parse_event, read_events
+from compsuite.query.folder import days_for
+from compsuite.query.lines import LineReader, Notices
 from compsuite.records import layout
 from compsuite.records.events import Event
 from compsuite.records.times import seconds_of
@@ -62,7 +61,7 @@ class _Tail:
         self._name = layout.audit_name(day)
         self._notices = notices
         self._identity = self._identify()
-        self._lines = Lines(folder, self._name, notices)
+        self._lines = LineReader(folder, self._name, notices)
         # Eight bytes a line. The set, which is ten times larger, is made only when it is needed.
         self._seen = array("q")
         self._repeats: set[int] = set()
@@ -74,7 +73,7 @@ class _Tail:
             yield from self._read()
         if identity is not None and (rewritten or identity != self._identity):
             self.close()
-            self._identity, self._lines = identity, Lines(self._folder, self._name, self._notices)
+            self._identity, self._lines = identity, LineReader(self._folder, self._name, self._notices)
             self._repeats = set(self._seen)
             yield from self._read()
 

@@ -6,9 +6,8 @@ from dataclasses import dataclass, field
 
 from compsuite.errors import UsageError
 from compsuite.provenance.folder import LogFolder
-from compsuite.query.audit import parse_event
-from compsuite.query.lines import Lines
-from compsuite.query.notices import Notices
+from compsuite.query.events import parse_event
+from compsuite.query.lines import LineReader, Notices
 from compsuite.records import layout
 from compsuite.records.events import Event
 from compsuite.records.text import as_text, dumps, get_name
@@ -50,7 +49,7 @@ class Names:
             offered = "".join(f"\n  {path!r}" for path in ends[:MAX_PATHS_OFFERED])
             raise UsageError(f"{len(ends)} recorded paths end in {self._typed!r}. Give one in full:{offered}")
         if ends:
-            notices.tell(f"taking {self._typed} to mean {ends[0]}")
+            notices.remark(f"taking {self._typed} to mean {ends[0]}")
         return ends[0] if ends else absolute
 
     def leading_to(self, path: str) -> set[str]:
@@ -91,7 +90,7 @@ def lives(events: Iterable[Event], path: str, earlier_names: set[str]) -> list[l
 
 def _events_with(folder: LogFolder, days: list[str], one: bytes, other: bytes) -> Iterator[Event]:
     for day in days:
-        with Lines(folder, layout.audit_name(day), Notices.unheard()) as lines:
+        with LineReader(folder, layout.audit_name(day), Notices.silent()) as lines:
             events = (parse_event(line, lines) for line in lines if one in line or other in line)
             yield from (event for event in events if event and event["event"] != "system")
 

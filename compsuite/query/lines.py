@@ -1,34 +1,61 @@
-"""The whole lines of one file in the log folder, compressed or not."""
+"""Reading a file of the log folder line by line, and reporting the damage that a query meets."""
 
 import contextlib
 import os
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import IO
 
-from compsuite.errors import describe
-from compsuite.provenance.folder import LogFolder
-from compsuite.query.notices import Notices
+from compsuite.errors import CannotWork
+from compsuite.provenance.folder import LogFolder, describe_read_error
 from compsuite.records.record import MAX_LINE_BYTES
 
+MAX_MESSAGES_PER_FILE = 10
 
-class Lines(contextlib.ExitStack):
+
+class Notices:
+    """Damage does not end a query: one bad line must not hide the good ones. It does fail it afterwards."""
+
+    def __init__(self, remark: Callable[[str], None]) -> None:
+        self.remark = remark
+        self._damage: dict[str, list[str]] = {}
+
+    @classmethod
+    def silent(cls) -> "Notices":
+        """For a look ahead at lines that are read again, or that the answer does not rest on."""
+        return cls(lambda message: None)
+
+    def damage(self, file: str, line: int, problem: str) -> None:
+        message = f"{file}:{line}: {problem}"
+        messages = self._damage.setdefault(file, [])
+        if message not in messages and len(messages) <= MAX_MESSAGES_PER_FILE:
+            messages.append(message)
+            self.remark(
+                message if len(messages) <= MAX_MESSAGES_PER_FILE else f"{file}: further damage is not listed"
+            )
+
+    def fail_if_damaged(self) -> None:
+        if self._damage:
+            raise CannotWork(
+                "The answer may be incomplete, as the log folder is damaged. Run `compsuite verify` on it."
+            )
+
+
+class LineReader(contextlib.ExitStack):
     """Each iteration goes on where the last one ended, so a file that grows can be read as it does."""
 
-    def __init__(
-        self, folder: LogFolder, name: str, notices: Notices, offset: int = 0, number: int = 0
-    ) -> None:
+    def __init__(self, folder: LogFolder, name: str, notices: Notices) -> None:
         super().__init__()
-        self.number = number
-        """Of the line that came out last."""
+        self.number = 0
+        """The number of the line that was given last."""
         self.unfinished = False
         """Whether the file ended in part of a line, which was held back."""
         self._folder = folder
         self._name = name
         self._notices = notices
-        self._packed = not folder.stat(name) and folder.stat(f"{name}.gz") is not None
+        self._stored_name = folder.stored_name(name)
         self._file: IO[bytes] | None = None
-        self._offset = offset
+        self._offset = 0
         self._last = b""
         self._overlong = False
         self._failed = False
@@ -41,16 +68,14 @@ class Lines(contextlib.ExitStack):
             yield from self._read(self._file)
         except (OSError, EOFError, zlib.error) as error:
             self._failed = True
-            cause = describe(error) if isinstance(error, OSError) else str(error)
-            self.damage(f"cannot be read from here on: {cause}", ahead=1)
+            self.damage(describe_read_error(error), ahead=1)
 
     def damage(self, problem: str, ahead: int = 0) -> None:
-        name = f"{self._name}.gz" if self._packed else self._name
-        self._notices.damage(self._folder / name, self.number + ahead, problem)
+        self._notices.damage(self._folder / self._stored_name, self.number + ahead, problem)
 
     def was_rewritten(self) -> bool:
         """Whether the bytes read last are no longer where they were. A compressed day does not change."""
-        if self._file is None or self._packed:
+        if self._file is None or self._stored_name != self._name:
             return False
         return os.pread(self._file.fileno(), len(self._last), self._offset - len(self._last)) != self._last
 

@@ -1,29 +1,32 @@
 """The regular files as they were recorded at some time."""
 
-import math
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from compsuite.errors import CannotWork
 from compsuite.provenance.folder import LogFolder
-from compsuite.query import commits
-from compsuite.query.days import last_pruned_day
-from compsuite.query.notices import Notices
+from compsuite.provenance.reader import Check, CommitReader, read_commits
+from compsuite.query.folder import days_for, last_pruned_day, starts_at_the_beginning
+from compsuite.query.lines import Notices
 from compsuite.records import layout
 from compsuite.records.entry import Entry, unpack
 from compsuite.records.events import file_event
+from compsuite.records.record import Position
 from compsuite.records.text import as_text, dumps, escape_controls
-from compsuite.state.snapshot import load_snapshot
+from compsuite.records.times import day_of
+from compsuite.state.load import LoadedState, WithIndex, load_state
 from compsuite.state.state import State, rejection_of
 
 _JSON_FIELDS = ("path", "path_b64", "sha256", "size", "mode", "uid", "gid", "mtime")
 
 
-def recorded_files(folder: LogFolder, moment: str | None, notices: Notices) -> Iterator[tuple[str, Entry]]:
+def recorded_files(
+    folder: LogFolder, keys: Sequence[str] | None, moment: str | None, notices: Notices
+) -> Iterator[tuple[str, Entry]]:
     """Sorted by the bytes of their paths. With no moment, as of the newest commit."""
     if not folder.ledger_days():
         raise CannotWork(f"{folder.path}: there is no ledger here. Copy the whole log folder.")
-    index = _state_at(folder, moment, notices).index
+    index = _state_at(folder, keys, moment, notices).index
     for path, packed in sorted(index.below(""), key=lambda item: os.fsencode(item[0])):
         if (entry := unpack(packed)).type == "file":
             yield path, entry
@@ -50,52 +53,73 @@ def caveat(path: str, entry: Entry) -> str | None:
     return f"{path}: it could not be read, so this is its last known hash" if entry.unreadable else None
 
 
-def _state_at(folder: LogFolder, moment: str | None, notices: Notices) -> State:
-    last_commit = math.inf if moment is None else commits.commit_at(folder, moment, notices)
-    state = _snapshot(folder, layout.CHECKPOINT, last_commit) if last_commit else None
-    # A checkpoint may be older than a prune, which took the commits that follow it.
-    if state is None or state.position.day <= (last_pruned_day(folder) or ""):
-        state = _oldest_state(folder)
-    if moment is not None and last_commit <= state.position.commit:
-        _check_reach(folder, state, moment, notices)
-    for record, _ in commits.changes(folder, state.position, last_commit, notices):
-        if not state.stage(record):
-            notices.tell(f"{rejection_of(record, 'it cannot be applied')}. It is left out")
-    return state
+def _state_at(folder: LogFolder, keys: Sequence[str] | None, moment: str | None, notices: Notices) -> State:
+    last_commit = None if moment is None else _commit_at(folder, moment, notices)
+    loaded = load_state(folder, keys, at=last_commit, index=WithIndex.ONLY)
+    _check_complete(folder, loaded)
+    if moment is not None and (last_commit or 0) <= loaded.start.commit:
+        _check_not_pruned(folder, loaded, moment, notices)
+    _report_damage(folder, loaded.reader, notices)
+    for record in loaded.left_out:
+        notices.remark(f"{rejection_of(record, 'it cannot be applied')}. It is left out")
+    return loaded.state
 
 
-def _snapshot(folder: LogFolder, name: str, last_commit: float = math.inf) -> State | None:
-    """The state in a file, if the ledger vouches for it and it goes no further than that commit."""
-    state, _, reading = load_snapshot(folder / name)
-    if state is None or reading.sha256 is None or state.position.commit > last_commit:
-        return None
-    return state if commits.is_recorded(folder, state.position, name, reading.sha256.hex()) else None
+def _commit_at(folder: LogFolder, moment: str, notices: Notices) -> int:
+    """The number of the commit whose time is nearest before the moment, or at it; 0 if there is none.
+
+    After a clock step back that need not be the last commit with an earlier time: a clock that was years
+    behind for a minute would otherwise make its commits the answer for all those years.
+    """
+    days = days_for(folder, folder.ledger_days(), None, moment)
+    if not days:
+        return 0
+    start = Position(max((day for day in days if day < day_of(moment)), default=""))
+    commits = read_commits(
+        folder, start=start, until=days[-1], verbs=(), check=Check.NOTHING, skip_unreadable=True
+    )
+    best, latest, has_stepped = ("", 0), "", False
+    for commit in commits:
+        has_stepped |= commit.ts <= moment < latest
+        latest = max(latest, commit.ts)
+        if commit.ts <= moment:
+            best = max(best, (commit.ts, commit.end.commit))
+    _report_damage(folder, commits, notices)
+    ts, number = best
+    if has_stepped:
+        notices.remark(f"the clock stepped back across {moment}; taking commit {number}, of {ts}")
+    return number
 
 
-def _oldest_state(folder: LogFolder) -> State:
-    """What the days that are kept start from."""
+def _check_complete(folder: LogFolder, loaded: LoadedState) -> None:
+    """Raise CannotWork if the replay began without the files that earlier days recorded."""
+    if loaded.snapshot == layout.CHECKPOINT:
+        return
     if day := last_pruned_day(folder):
-        name = layout.base_name(day)
-        if state := _snapshot(folder, name):
-            return state
-        raise CannotWork(
-            f"{folder / name}: the state of the pruned days cannot be read, or is not the one that the"
-            " ledger records. Run `compsuite verify`, and restore the file from a backup."
-        )
-    if not commits.starts_at_the_beginning(folder):
+        if loaded.snapshot != (name := layout.base_name(day)):
+            raise CannotWork(
+                f"{folder / name}: the state of the pruned days cannot be read, or is not the one that the"
+                " ledger records. Run `compsuite verify`, and restore the file from a backup."
+            )
+    elif not starts_at_the_beginning(folder):
         raise CannotWork(
             f"{folder.path}: the ledger lacks the days before {folder.ledger_days()[0]}, and no base file"
             " stands for them, so the files of that time are unknown. Use the whole log folder."
         )
-    return State()
 
 
-def _check_reach(folder: LogFolder, state: State, moment: str, notices: Notices) -> None:
-    """For a moment that no commit after `state` comes before."""
-    if not state.position.commit:
-        notices.tell(f"nothing had been recorded by {moment}")
-    elif moment < state.activity.last_ts:
+def _check_not_pruned(folder: LogFolder, loaded: LoadedState, moment: str, notices: Notices) -> None:
+    """For a moment before every commit that could be replayed: raise CannotWork if its day was pruned."""
+    earliest = loaded.state.activity.last_ts
+    if not loaded.start.commit:
+        notices.remark(f"nothing had been recorded by {moment}")
+    elif moment < earliest:
         raise CannotWork(
-            f"{folder.path}: the days up to {state.position.day} were pruned, so {moment} is no longer on"
-            f" record. Ask for {state.activity.last_ts} or later, or use an older copy of the log folder."
+            f"{folder.path}: the days up to {loaded.start.day} were pruned, so {moment} is no longer on"
+            f" record. Ask for {earliest} or later, or use an older copy of the log folder."
         )
+
+
+def _report_damage(folder: LogFolder, reader: CommitReader, notices: Notices) -> None:
+    for day, number, problem in reader.bad_lines:
+        notices.damage(folder / folder.stored_name(layout.ledger_name(day)), number, problem)

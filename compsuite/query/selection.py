@@ -1,11 +1,13 @@
-"""Which events `log` prints."""
+"""The filters of `log`: which events it prints."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from compsuite.errors import UsageError
-from compsuite.query.globs import Globs
+from compsuite.paths.patterns import Patterns, compile_pattern
+from compsuite.paths.tree import nearest, parent_of
 from compsuite.records.events import FILE_EVENTS, Event
 from compsuite.records.severity import Severity
+from compsuite.records.text import get_name
 
 _KINDS = (*FILE_EVENTS, "system")
 
@@ -22,7 +24,7 @@ class Selection:
         ids: Sequence[str],
     ) -> None:
         self.since, self.until = period
-        self.globs: Globs | None = None
+        self.path_filter: PathFilter | None = None
         self._severities = _at_least(severity)
         self._rules = frozenset(rules)
         self._kinds = frozenset(kind.lower() for kind in kinds)
@@ -30,7 +32,7 @@ class Selection:
         if unknown := self._kinds.difference(_KINDS):
             raise UsageError(f"--event must be one of {', '.join(_KINDS)}; found {min(unknown)!r}")
 
-    def holds(self, event: Event) -> bool:
+    def matches(self, event: Event) -> bool:
         return (
             (self.since is None or event["ts"] >= self.since)
             and (self.until is None or event["ts"] <= self.until)
@@ -38,7 +40,7 @@ class Selection:
             and (not self._rules or event["rule"] in self._rules)
             and (not self._kinds or event["event"] in self._kinds)
             and (not self._id_starts or event["id"].startswith(self._id_starts))
-            and (self.globs is None or self.globs.match(event))
+            and (self.path_filter is None or self.path_filter.match(event))
         )
 
 
@@ -48,3 +50,46 @@ def _at_least(typed: str | None) -> frozenset[str]:
     except ValueError:
         raise UsageError(f"--severity must be Normal, Warning or Error; found {typed!r}") from None
     return frozenset(severity.value for severity in Severity if severity.rank >= lowest.rank)
+
+
+class PathFilter:
+    """`roots` gives each config's roots. It is drawn on when a path lies under none of those drawn so far."""
+
+    def __init__(self, lines: Sequence[str], roots: Iterator[list[str]]) -> None:
+        for line in lines:
+            _check(line)
+        self._from_root = Patterns(lines, ())
+        self._absolute = Patterns([line for line in lines if line.startswith("/")], ())
+        self._from_anywhere = Patterns([f"**/{line}" for line in lines if not line.startswith("/")], ())
+        self._roots = set(next(roots, ()))
+        self._more_roots = roots
+
+    def match(self, event: Event) -> bool:
+        """A move matches by either of its names."""
+        return any(
+            self._match(get_name(event, key), event) for key in ("path", "previous_path") if key in event
+        )
+
+    def _match(self, path: str, event: Event) -> bool:
+        is_system = event["event"] == "system"
+        is_dir = is_system or event.get("type") == "dir"
+        if self._absolute.match(path, is_dir):
+            return True
+        # A system event may concern the log folder, whose root would be sought in the whole ledger in vain.
+        root = (nearest(path, self._roots) or path) if is_system else self._root_of(path)
+        if root is None:
+            return self._from_anywhere.match(path, is_dir)
+        return self._from_root.match(path[len(parent_of(root)) :], is_dir)
+
+    def _root_of(self, path: str) -> str | None:
+        while (root := nearest(path, self._roots)) is None and (more := next(self._more_roots, None)):
+            self._roots.update(more)
+        return root
+
+
+def _check(line: str) -> None:
+    try:
+        if not compile_pattern(line).includes:
+            raise ValueError(r"it cannot exclude; write \! for a name that starts with !")
+    except ValueError as error:
+        raise UsageError(f"--path {line!r} is not a usable pattern: {error}.") from None

@@ -1,21 +1,21 @@
 """`status`: whether the daemon is at work, and what is wrong. docs/service.md lists the fields."""
 
+import contextlib
 import gzip
 import os
 import time
-import zlib
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from compsuite.errors import CannotWork
+from compsuite.paths.tree import is_within
 from compsuite.provenance.folder import LogFolder
-from compsuite.query.health import root_health, sink_health
-from compsuite.query.skim import Skim
 from compsuite.records.record import MALFORMED
 from compsuite.records.severity import Severity
 from compsuite.records.text import as_text, escape_controls
 from compsuite.records.times import day_of, duration, now, seconds_of
 from compsuite.state.activity import Activity
+from compsuite.state.load import WithIndex, load_state
 from compsuite.state.state import State
 from compsuite.state.tallies import DayCounts
 
@@ -33,18 +33,47 @@ _DAEMON = {
 }
 
 
+class RootHealth(NamedTuple):
+    path: str
+    health: str
+    """`ok`, `lost`, `first-scan` or `watch-limit`."""
+    lost: list[str]
+    """The root itself, or mounts below it."""
+
+
+class SinkHealth(NamedTuple):
+    name: str
+    backlog: int
+    failing: bool
+
+
+def sink_health(state: State) -> list[SinkHealth]:
+    return [SinkHealth(name, queue.backlog, queue.failing) for name, queue in state.sinks.queues.items()]
+
+
+def root_health(state: State) -> list[RootHealth]:
+    coverage, roots = state.coverage, []
+    for root in state.config["watch"]["roots"] if state.config else ():
+        if lost := [volume for volume in coverage.lost if is_within(volume, root)]:
+            health = "lost"
+        elif root not in coverage.baselined:
+            health = "first-scan"
+        else:
+            health = "watch-limit" if root in coverage.at_watch_limit else "ok"
+        roots.append(RootHealth(root, health, lost))
+    return roots
+
+
 def read_status(folder: LogFolder, warn: Callable[[dict[str, Any]], list[str]] = lambda _: []) -> Status:
     """`warn` is given the recorded config, and returns the warnings. They do not change the verdict."""
     # Asked before and after, so that a run that starts or stops meanwhile is not taken for a crash.
     locked = folder.has_writer()
-    try:
-        state = Skim(folder).state
-        status = _status(folder, state, locked or folder.has_writer())
-        return status | {"warnings": warn(state.config or {})}
-    except (gzip.BadGzipFile, EOFError, zlib.error, *MALFORMED):
-        raise CannotWork(
-            f"{folder.path}: its ledger or checkpoint is damaged. `compsuite verify` says where."
-        ) from None
+    with contextlib.suppress(gzip.BadGzipFile, *MALFORMED):
+        loaded = load_state(folder, None, index=WithIndex.NO)
+        if not loaded.reader.bad_lines:
+            status = _status(folder, loaded.state, locked or folder.has_writer())
+            return status | {"warnings": warn(loaded.state.config or {})}
+    raise CannotWork(f"{folder.path}: its ledger or checkpoint is damaged. `compsuite verify` says where.")
 
 
 def _status(folder: LogFolder, state: State, locked: bool) -> Status:

@@ -1,22 +1,28 @@
-"""A reading as one HTML page of bounded size."""
+"""Rendering the report as one HTML page of bounded size, and writing it to a file."""
 
 import base64
 import hashlib
+import os
 import shlex
+import tempfile
+from collections.abc import Iterable
 from importlib import resources
 
 import jinja2
 from markupsafe import Markup
 
 from compsuite import __version__
-from compsuite.errors import CannotWork
+from compsuite.errors import CannotWork, UsageError, describe
+from compsuite.query.roots import check_outside
+from compsuite.records.text import escape_controls
 from compsuite.records.times import duration, now
-from compsuite.report import text
-from compsuite.report.cases import MAX_ERRORS
-from compsuite.report.reading import Reading
+from compsuite.report.contents import Reading
+from compsuite.report.errors import MAX_ERRORS, shortened
 from compsuite.verify import Criterion
 
 MAX_PAGE_BYTES = 4_500_000
+
+FILE_MODE = 0o640
 
 
 def render(reading: Reading) -> bytes:
@@ -24,15 +30,15 @@ def render(reading: Reading) -> bytes:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "templates"),
         autoescape=True,
-        finalize=text.shown,
+        finalize=_shown,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
     environment.filters |= {
-        "moment": text.moment,
-        "number": text.number,
-        "percent": text.percent,
+        "moment": _moment,
+        "number": _number,
+        "percent": _percent,
         "duration": duration,
         "quote": shlex.quote,
     }
@@ -66,3 +72,52 @@ def _values(reading: Reading) -> dict[str, object]:
         "made": now(),
         "version": __version__,
     }
+
+
+def check_output(output: str, logs: str, roots: Iterable[str], inputs: Iterable[str]) -> str:
+    """Returns the path with its links resolved."""
+    check_outside(output, logs, roots)
+    real = os.path.realpath(output)
+    if real in map(os.path.realpath, inputs):
+        raise UsageError(f"--output {output} is the config, a key or an anchor; choose another file.")
+    if output.endswith("/") or (os.path.exists(output or ".") and not os.path.isfile(real)):
+        raise UsageError(f"--output {output} is not a regular file; name one, such as report.html.")
+    if not os.path.isdir(os.path.dirname(real)):
+        raise UsageError(f"--output {output} is in a folder that does not exist; create it first.")
+    return real
+
+
+def write_whole(path: str, page: bytes) -> None:
+    """An earlier file of that name stays until the new one is complete."""
+    try:
+        with tempfile.TemporaryDirectory(prefix=".compsuite-", dir=os.path.dirname(path)) as scratch:
+            staged = os.path.join(scratch, "page")
+            with open(os.open(staged, os.O_WRONLY | os.O_CREAT, FILE_MODE), "wb") as file:
+                file.write(page)
+                file.flush()
+                os.fsync(file.fileno())
+            os.replace(staged, path)
+    except OSError as error:
+        raise CannotWork(f"{path}: {describe(error)}. Check its folder's permissions and disk.") from None
+
+
+def _shown(value: object) -> object:
+    """Every value passes through here before it is escaped, so no template can forget it."""
+    if isinstance(value, Markup):
+        return value
+    # Unlike `records.text.as_text`, this ignores the locale: the page is always UTF-8.
+    text = shortened(str(value)).encode(errors="surrogateescape").decode(errors="backslashreplace")
+    return escape_controls(text)
+
+
+def _moment(ts: str) -> str:
+    return ts[:19].replace("T", " ")
+
+
+def _number(count: int, noun: str = "") -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}" if noun else f"{count:,}"
+
+
+def _percent(share: float) -> str:
+    """Rounded down, so that only a period without any gap reads 100%."""
+    return "100%" if share >= 1 else f"{int(max(0, share) * 1000) / 10}%"

@@ -8,7 +8,7 @@ from functools import partial
 from compsuite.journal.commit import file_record
 from compsuite.provenance import write_file
 from compsuite.provenance.folder import LogFolder
-from compsuite.provenance.reader import CommitReader
+from compsuite.provenance.reader import TRUST_FIRST_LINE, read_commits
 from compsuite.provenance.reading import CHUNK_BYTES
 from compsuite.records import layout
 from compsuite.records.record import Position, Record, new_record, read_record
@@ -35,8 +35,9 @@ def stage_compression(logs: str, trusted: list[str], days: list[str]) -> Staged:
 
 
 def _is_intact(folder: LogFolder, trusted: list[str], day: str, staged: Staged) -> bool:
-    # With a look back, the reader takes the day's first line on trust. The day before vouches for that one.
-    reader, log = CommitReader(folder, trusted, Position(day), look_back_bytes=1), layout.audit_name(day)
+    # The day before vouches for this day's first line.
+    reader = read_commits(folder, trusted, start=Position(day), look_back_bytes=TRUST_FIRST_LINE)
+    log = layout.audit_name(day)
     found = (append_of(record) for commit in commits_through(reader, day) for record in commit.records)
     appends = [append for append in found if append and append.log == log]
     if breaks := reader.all_breaks():

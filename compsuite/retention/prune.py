@@ -1,4 +1,8 @@
-"""Staging the base file of a prune: the state at the cut, and the hashes of the files that outlive it."""
+"""Preparing a prune: checking the days that are to go, and staging the base file that replaces them.
+
+A base file holds the state at the end of the last pruned day, and the hashes of the files that are kept
+although their WRITE records go.
+"""
 
 import hashlib
 from typing import Any
@@ -6,25 +10,30 @@ from typing import Any
 from compsuite.journal.commit import file_record
 from compsuite.provenance import write_file
 from compsuite.provenance.folder import LogFolder
-from compsuite.provenance.reader import CommitReader
+from compsuite.provenance.reader import read_commits
 from compsuite.records import layout
-from compsuite.records.record import new_record, read_record
+from compsuite.records.record import new_record
 from compsuite.retention.checks import Staged, check_log, commits_through
 from compsuite.state.logs import Append, append_of, is_whole_file
 from compsuite.state.snapshot import load_snapshot, snapshot_lines
 from compsuite.state.state import State
 
-Files = dict[str, dict[str, Any]]
+FileHashes = dict[str, dict[str, Any]]
+"""For each file's name, its `target`, `bytes` and `sha256`, as a base file's header lists them."""
 
 
 def stage_prune(logs: str, trusted: list[str], day: str, base: list[str], excused: list[str]) -> Staged:
-    """`base` is the last base file's name and hash. Damage is `excused` once its report is pruned too."""
+    """Stage the base file for a prune through `day`, unless those days are damaged.
+
+    `base` is the previous base file's name and hash, or empty. `excused` names the damaged files whose
+    reports are old enough to be pruned too; their damage no longer stops a prune.
+    """
     folder, staged = LogFolder(logs), Staged([], [], [])
-    state, files = _start(folder, base, staged)
-    reader = CommitReader(folder, trusted, state.position)
+    state, files = _load_previous_base(folder, base, staged)
+    reader = read_commits(folder, trusted, start=state.position)
     appends: dict[str, list[Append]] = {layout.ESCALATIONS: []}
-    if item := files.get(layout.ESCALATIONS):
-        appends[layout.ESCALATIONS].append(Append(layout.ESCALATIONS, 0, item["bytes"], item["sha256"]))
+    if earlier := files.get(layout.ESCALATIONS):
+        appends[layout.ESCALATIONS].append(Append(layout.ESCALATIONS, 0, earlier["bytes"], earlier["sha256"]))
     for commit in commits_through(reader, day):
         state.replay(commit)
         for record in commit.records:
@@ -33,15 +42,16 @@ def stage_prune(logs: str, trusted: list[str], day: str, base: list[str], excuse
             elif is_whole_file(record):
                 files[record["target"]] = {key: record[key] for key in ("target", "bytes", "sha256")}
 
+    # `escalations.log` is never pruned, so the base file records the hash of its part up to the cut.
     length, digest = state.logs.lengths.get(layout.ESCALATIONS, 0), hashlib.sha256()
-    for log, its_appends in appends.items():
-        kept = (digest.update, length) if log == layout.ESCALATIONS else ()
-        if not check_log(folder, log, its_appends, staged.records, *kept):
+    for log, log_appends in appends.items():
+        hashing = (digest.update, length) if log == layout.ESCALATIONS else ()
+        if not check_log(folder, log, log_appends, staged.records, *hashing):
             staged.altered.append(log)
-    kept_item = {"target": layout.ESCALATIONS, "bytes": length, "sha256": digest.hexdigest()}
+    escalations = {"target": layout.ESCALATIONS, "bytes": length, "sha256": digest.hexdigest()}
     # The hash is of the bytes as found. Without the mark, an edit would be gone with its report.
-    if layout.ESCALATIONS in staged.altered or (item and item.get("altered")):
-        kept_item["altered"] = True
+    if layout.ESCALATIONS in staged.altered or (earlier and earlier.get("altered")):
+        escalations["altered"] = True
     staged.altered[:] = [name for name in staged.altered if name not in excused]
     staged.breaks.extend(
         place for place in reader.all_breaks() if layout.ledger_name(place.day) not in excused
@@ -49,10 +59,10 @@ def stage_prune(logs: str, trusted: list[str], day: str, base: list[str], excuse
     if staged.altered or staged.breaks:
         return staged
 
-    files[layout.ESCALATIONS] = kept_item
-    outliving = [item for name, item in files.items() if not layout.is_pruned(name, day)]
+    files[layout.ESCALATIONS] = escalations
+    kept_files = [item for name, item in files.items() if not layout.is_pruned(name, day)]
     name, cut = layout.base_name(day), state.position
-    written = write_file(folder / name, snapshot_lines(state, {"files": outliving}))
+    written = write_file(folder / name, snapshot_lines(state, {"files": kept_files}))
     record = new_record("RETAIN", name, "prune") | {
         "day": day,
         "last_commit": cut.commit,
@@ -62,13 +72,17 @@ def stage_prune(logs: str, trusted: list[str], day: str, base: list[str], excuse
     return staged
 
 
-def _start(folder: LogFolder, base: list[str], staged: Staged) -> tuple[State, Files]:
+def _load_previous_base(folder: LogFolder, base: list[str], staged: Staged) -> tuple[State, FileHashes]:
+    """The state and file hashes that the last prune left.
+
+    The daemon knows which hash that file must have, so the ledger need not be searched as `load_state` does.
+    """
     if not base:
         return State(), {}
-    name, digest = base
-    state, header, reading = load_snapshot(folder / name)
-    staged.records.append(read_record(name, "checkpoint", *reading[:3]))
-    if state is None or (reading.sha256 or b"").hex() != digest:
+    name, sha256 = base
+    snapshot = load_snapshot(folder / name)
+    staged.records.append(snapshot.read_record(name))
+    if snapshot.state is None or snapshot.sha256 != sha256:
         staged.altered.append(name)
         return State(), {}
-    return state, {item["target"]: item for item in header["files"]}
+    return snapshot.state, {item["target"]: item for item in snapshot.header["files"]}

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from compsuite.jobs import SubprocessJob
 from compsuite.provenance.folder import LogFolder
-from compsuite.provenance.reader import CommitReader
+from compsuite.provenance.reader import TRUST_FIRST_LINE, read_commits
 from compsuite.records.events import Event
 from compsuite.records.lines import audit_fields, escalated
 from compsuite.records.record import Commit, Position
@@ -96,7 +96,7 @@ def _commits_from(folder: LogFolder, trusted: list[str], start: QueuePosition) -
     def read(offset: int) -> Iterator[Commit]:
         # With a look back, the reader needs no hash of the line before. The SEAL still proves each commit.
         after = Position(start.day, offset, commit=start.commit - 1)
-        return iter(CommitReader(folder, trusted, after, look_back_bytes=1))
+        return iter(read_commits(folder, trusted, start=after, look_back_bytes=TRUST_FIRST_LINE))
 
     commits = read(start.offset)
     first = next(commits, None)

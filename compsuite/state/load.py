@@ -1,109 +1,247 @@
-"""Rebuilding the state: from the newest snapshot that the ledger vouches for, and the commits after it."""
+"""The state loader: `load_state` takes the newest trustworthy snapshot, and replays the commits after it.
 
+It tries the checkpoint, then the base files from the newest back, and at last an empty state. A snapshot is
+trusted if a later commit records its hash.
+"""
+
+import contextlib
 import os
-from collections.abc import Callable
-from typing import NamedTuple
+import zlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from enum import Enum, auto
 
 from compsuite.config.model import Seal
 from compsuite.errors import CannotWork
 from compsuite.provenance.folder import LogFolder
 from compsuite.provenance.keys import key_text, load_public
-from compsuite.provenance.reader import CommitReader
+from compsuite.provenance.reader import Check, CommitReader, continues_from, read_commits
+from compsuite.provenance.search import EXCEPT_FILE_RECORDS
 from compsuite.records import layout
-from compsuite.records.record import MALFORMED, Position, Record, read_record
+from compsuite.records.record import MALFORMED, Commit, Position, Record
+from compsuite.records.shapes import Rejected, original_records
 from compsuite.state.logs import is_whole_file
-from compsuite.state.snapshot import load_snapshot
-from compsuite.state.state import State
+from compsuite.state.snapshot import load_snapshot, load_without_index
+from compsuite.state.state import MAX_REJECTIONS, State
+from compsuite.state.tallies import DayCounts
 
 # So much of the ledger before the checkpoint has its chain checked too. All of it would slow every start.
 LOOK_BACK_BYTES = 1 << 20
 
-Pulse = Callable[[], None]
-"""Called for each commit that is replayed, as a sign of life."""
+_INDEX_VERBS = ("CLASSIFY", "RUN")
+_ESCALATION: Record = {"verb": "ESCALATE", "detail": ""}
 
 
-class LoadedState(NamedTuple):
+class WithIndex(Enum):
+    """Whether to load the index of files, which takes most of the time."""
+
+    YES = auto()
+    """The whole state. Signatures are checked; without keys, a valid one by any key is accepted."""
+    ONLY = auto()
+    """The index alone is brought up to date, for `manifest`. Without keys only the hash chain is checked.
+    An unreadable day is noted in the reader's `bad_lines`, so that the rest can still be shown."""
+    NO = auto()
+    """All but the index, for `status`. The per-file records are counted and not parsed, and a snapshot is
+    not read far enough to be hashed. So nothing is authenticated, and no keys may be given."""
+
+
+@dataclass
+class LoadedState:
+    """The state, and what was found while it was loaded."""
+
     state: State
     reader: CommitReader
+    """It has come to its end, and knows the damage that it met."""
+    snapshot: str | None
+    """The name of the file from which the replay began."""
+    start: Position
+    """Where the replay began."""
     synced: Position
-    """The writes that followed the commits after this may be unfinished."""
+    """The writes that followed the commits after this position may be unfinished."""
     checkpoint_hash: str | None = None
     checkpoint_claim: Position | None = None
-    """How far the checkpoint says that the ledger went, be it trusted or not."""
+    """How far the checkpoint says that the ledger went, whether it is trusted or not."""
+    left_out: list[Record] = field(default_factory=list)
+    """With `WithIndex.ONLY`, the records that could not be applied. Otherwise see `State.rejections`."""
 
 
 def load_state(
-    folder: LogFolder, trusted: list[str] | None, reads: list[Record], pulse: Pulse = lambda: None
+    folder: LogFolder,
+    keys: Sequence[str] | None,
+    *,
+    at: int | None = None,
+    index: WithIndex = WithIndex.YES,
+    reads: list[Record] | None = None,
+    pulse: Callable[[], None] = lambda: None,
 ) -> LoadedState:
-    digest, claim, history = None, None, None
-    if folder.stat(layout.CHECKPOINT):
-        digest, claim, history = _from_snapshot(folder, trusted, layout.CHECKPOINT, reads, pulse)
-    if history is None:
-        history = _without_checkpoint(folder, trusted, reads, pulse)
-    return history._replace(checkpoint_hash=digest, checkpoint_claim=claim)
+    """Rebuild the state from a log folder. Nothing is written.
+
+    keys: the trusted public keys, oldest first, or None if the caller has none.
+    at: the number of the last commit to apply. If that commit was pruned, the state is that of the base file.
+    reads: gets a READ record for each snapshot that is read whole.
+    pulse: is called for each commit, so that a daemon can show that it is alive.
+    """
+    assert keys is None or index is not WithIndex.NO
+    return _StateLoader(folder, keys, at, index, [] if reads is None else reads, pulse).load()
 
 
-def _without_checkpoint(
-    folder: LogFolder, trusted: list[str] | None, reads: list[Record], pulse: Pulse
-) -> LoadedState:
-    for name in reversed(folder.base_files()):
-        if history := _from_snapshot(folder, trusted, name, reads, pulse)[2]:
-            return history
-    return _replay(State(), CommitReader(folder, trusted, Position()), None, pulse)[0]
-
-
-def _from_snapshot(
-    folder: LogFolder, trusted: list[str] | None, name: str, reads: list[Record], pulse: Pulse
-) -> tuple[str, Position | None, LoadedState | None]:
-    state, _, reading = load_snapshot(folder / name)
-    reads.append(read_record(name, "checkpoint", *reading[:3]))
-    digest = (reading.sha256 or b"").hex()
-    if state is None:
-        return digest, None, None
-    claim = state.position
-    look_back = LOOK_BACK_BYTES if name == layout.CHECKPOINT else 0
-    try:
-        history, vouched = _replay(
-            state, CommitReader(folder, trusted, claim, look_back), (name, digest), pulse
-        )
-    except MALFORMED:
-        # Until its hash is found, the snapshot may hold anything.
-        return digest, claim, None
-    return digest, claim, history if vouched else None
-
-
-def _replay(
-    state: State, reader: CommitReader, snapshot: tuple[str, str] | None, pulse: Pulse
-) -> tuple[LoadedState, bool]:
-    synced, vouched = state.position, False
-    for commit in reader:
-        pulse()
-        if commit.synced:
-            synced = state.position
-        state.replay(commit)
-        if snapshot and not vouched:
-            vouched = any(is_whole_file(r) and (r["target"], r["sha256"]) == snapshot for r in commit.records)
-    return LoadedState(state, reader, synced), vouched
+def recorded_state(logs: str, keys: Sequence[str] | None, reads: list[Record]) -> State:
+    """The whole state for a command that only reads. It is empty if there is no ledger."""
+    if not (folder := LogFolder(logs)).ledger_days():
+        return State()
+    state = load_state(folder, keys, reads=reads).state
+    if not state.position.commit:
+        raise CannotWork(f"{logs}: no commit here is signed by a trusted key. Run `compsuite verify`.")
+    return state
 
 
 def ledger_folder(logs: str) -> LogFolder:
+    """The log folder at this path. Raises CannotWork unless it has a ledger."""
     if not (folder := LogFolder(logs)).ledger_days():
         raise CannotWork(f"{logs}: there is no ledger here. Check the path, or run `compsuite scan` first.")
     return folder
 
 
 def public_keys(seal: Seal | None, reads: list[Record]) -> list[str] | None:
-    """None if the reader has no public key, and must believe any signer."""
+    """The config's public keys, oldest first. None if there is no config, or its key cannot be read."""
     if seal is None or not os.access(seal.public_key, os.R_OK):
         return None
     return [key_text(load_public(path, reads)) for path in (*seal.previous_keys, seal.public_key)]
 
 
-def recorded_state(logs: str, trusted: list[str] | None, reads: list[Record]) -> State:
-    """Empty if there is no ledger."""
-    if not (folder := LogFolder(logs)).ledger_days():
-        return State()
-    state = load_state(folder, trusted, reads).state
-    if not state.position.commit:
-        raise CannotWork(f"{logs}: no commit here is signed by a trusted key. Run `compsuite verify`.")
-    return state
+@dataclass
+class _StateLoader:
+    """One call of `load_state`."""
+
+    folder: LogFolder
+    keys: Sequence[str] | None
+    at: int | None
+    index: WithIndex
+    reads: list[Record]
+    pulse: Callable[[], None]
+    checkpoint_hash: str | None = None
+    checkpoint_claim: Position | None = None
+
+    def load(self) -> LoadedState:
+        attempt = self._from_snapshot_head if self.index is WithIndex.NO else self._from_snapshot
+        names = [layout.CHECKPOINT] if self.at != 0 and self.folder.stat(layout.CHECKPOINT) else []
+        attempts = map(attempt, [*names, *reversed(self.folder.base_files())])
+        loaded = next(filter(None, attempts), None) or self._replay(State())[0]
+        loaded.checkpoint_hash, loaded.checkpoint_claim = self.checkpoint_hash, self.checkpoint_claim
+        return loaded
+
+    def _from_snapshot(self, name: str) -> LoadedState | None:
+        """Replay from a snapshot. None if it cannot be used, or the ledger does not record its hash."""
+        snapshot = load_snapshot(self.folder / name)
+        self.reads.append(snapshot.read_record(name))
+        state = snapshot.state
+        if name == layout.CHECKPOINT:
+            self.checkpoint_hash, self.checkpoint_claim = snapshot.sha256, state.position if state else None
+        if state is None or not self._is_in_reach(name, state.position):
+            return None
+        # A partial replay may never meet the snapshot's WRITE record, so that is searched for first.
+        if self._is_partial and not self._finds_hash(state.position, name, snapshot.sha256):
+            return None
+        try:
+            loaded, is_recorded = self._replay(state, name, snapshot.sha256)
+        except MALFORMED:
+            # Until its hash is found, the snapshot may hold anything.
+            return None
+        return loaded if is_recorded or self._is_partial else None
+
+    def _from_snapshot_head(self, name: str) -> LoadedState | None:
+        """Replay from a snapshot's first lines. None unless the ledger goes on from where they say."""
+        with contextlib.suppress(FileNotFoundError, EOFError, zlib.error, *MALFORMED):
+            state = load_without_index(self.folder, name)
+            # A snapshot's own WRITE record comes after it, so the ledger that it belongs to has a next line.
+            if (
+                state
+                and self._is_in_reach(name, state.position)
+                and continues_from(self.folder, state.position)
+            ):
+                return self._replay(state, name)[0]
+        return None
+
+    def _is_in_reach(self, name: str, position: Position) -> bool:
+        """Whether a replay from the snapshot can lead to the commit that was asked for."""
+        if name != layout.CHECKPOINT or not self._is_partial:
+            return True
+        # A prune may have been interrupted before it removed the files. Their days count as gone anyway.
+        is_pruned = position.day <= max(self.folder.base_days(), default="")
+        return not is_pruned and (self.at is None or position.commit <= self.at)
+
+    def _finds_hash(self, start: Position, name: str, sha256: str) -> bool:
+        """Whether any commit after `start` gives the file this hash."""
+        check = Check.SIGNATURES if self._checks_signatures else Check.NOTHING
+        commits = read_commits(
+            self.folder, self.keys, start=start, verbs=["WRITE"], check=check, skip_unreadable=True
+        )
+        return any(_records_hash(commit, name, sha256) for commit in commits)
+
+    @property
+    def _is_partial(self) -> bool:
+        """Whether the replay stops early, or applies only the records that change the index."""
+        return self.at is not None or self.index is WithIndex.ONLY
+
+    @property
+    def _checks_signatures(self) -> bool:
+        return self.keys is not None or self.index is WithIndex.YES
+
+    def _replay(self, state: State, name: str | None = None, sha256: str = "") -> tuple[LoadedState, bool]:
+        """Apply the commits that follow a state. Also returns whether one of them gives `name` that hash."""
+        reader = self._reader(state.position, name)
+        loaded, is_recorded = LoadedState(state, reader, name, state.position, state.position), False
+        for commit in reader:
+            self.pulse()
+            if commit.synced:
+                loaded.synced = state.position
+            if self.index is WithIndex.YES:
+                state.replay(commit)
+                is_recorded = is_recorded or _records_hash(commit, name, sha256)
+            elif self.index is WithIndex.ONLY:
+                _apply_to_index(commit, loaded)
+            else:
+                _apply_without_index(commit, loaded)
+        return loaded, is_recorded
+
+    def _reader(self, start: Position, name: str | None) -> CommitReader:
+        folder, keys, at = self.folder, self.keys, self.at
+        if self.index is WithIndex.NO:
+            return read_commits(folder, start=start, until=at, verbs=EXCEPT_FILE_RECORDS, check=Check.NOTHING)
+        if self.index is WithIndex.ONLY:
+            check = Check.SIGNATURES if self._checks_signatures else Check.CHAIN
+            return read_commits(
+                folder, keys, start=start, until=at, verbs=_INDEX_VERBS, check=check, skip_unreadable=True
+            )
+        look_back = LOOK_BACK_BYTES if name == layout.CHECKPOINT else 0
+        return read_commits(folder, keys, start=start, until=at, look_back_bytes=look_back)
+
+
+def _records_hash(commit: Commit, name: str | None, sha256: str) -> bool:
+    """Whether the commit records that the file was written with this hash."""
+    return name is not None and any(
+        is_whole_file(record) and (record["target"], record["sha256"]) == (name, sha256)
+        for record in commit.records
+    )
+
+
+def _apply_to_index(commit: Commit, loaded: LoadedState) -> None:
+    state = loaded.state
+    for record in commit.records:
+        if (type(record) is Rejected or not state.stage(record)) and len(loaded.left_out) < MAX_REJECTIONS:
+            loaded.left_out += original_records([record])
+    state.position = commit.end
+
+
+def _apply_without_index(commit: Commit, loaded: LoadedState) -> None:
+    """Replay a commit whose file events were only counted, and put their counts where `status` looks."""
+    file_events, records = loaded.reader.file_events, commit.records
+    errors = file_events[b"Error"] + sum(
+        r["verb"] == "CLASSIFY" and r["severity"] == "Error" for r in records
+    )
+    # Each Error has an ESCALATE record, which is what a sink's backlog counts.
+    records += [_ESCALATION] * errors
+    loaded.state.replay(commit)
+    counts = loaded.state.activity.days.setdefault(commit.end.day, DayCounts()).severities
+    for severity, count in file_events.items():
+        counts[severity.decode()] = counts.get(severity.decode(), 0) + count

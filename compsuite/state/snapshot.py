@@ -1,24 +1,30 @@
-"""The state as a file: the checkpoint, and the base file of a prune. Streamed both ways."""
+"""Snapshots: the state as a file. The checkpoint is one, and so is the base file that a prune leaves.
+
+A snapshot is one JSON object, laid out in lines so that it can be written and read as a stream: the header,
+the state as `codec.py` encodes it, and then the index of files.
+"""
 
 import binascii
 import itertools
 from collections.abc import Iterator
-from typing import IO, Any
+from typing import Any, NamedTuple
 
 import orjson
 
 from compsuite.provenance import ReadResult, read_file
-from compsuite.records.record import FORMAT, MALFORMED, Position
+from compsuite.provenance.folder import LogFolder
+from compsuite.records.record import FORMAT, MALFORMED, Position, Record, read_record
 from compsuite.records.text import dumps, get_name, put_name
 from compsuite.state.codec import POSITION, decode_state, encode_state
 from compsuite.state.index import Deletions
 from compsuite.state.state import State
 
 ENTRIES_PER_LINE = 2000
-MAX_LINE_BYTES = 64 << 20
+MAX_SNAPSHOT_LINE_BYTES = 64 << 20
 
 
 def snapshot_lines(state: State, header_fields: dict[str, Any] | None = None) -> Iterator[bytes]:
+    """The bytes of a snapshot, piece by piece. `header_fields` are added to its first line."""
     header = {
         "format": FORMAT,
         "through": POSITION.encode(state.position),
@@ -32,11 +38,11 @@ def snapshot_lines(state: State, header_fields: dict[str, Any] | None = None) ->
     separator = b"\n"
     for folder, entries in state.index.folders.items():
         names, values = iter(entries), iter(entries.values())
-        while some := list(itertools.islice(names, ENTRIES_PER_LINE)):
+        while chunk := list(itertools.islice(names, ENTRIES_PER_LINE)):
             line: dict[str, Any] = {}
             put_name(line, "folder", folder)
-            put_name(line, "names", "/".join(some))
-            packed = itertools.islice(values, len(some))
+            put_name(line, "names", "/".join(chunk))
+            packed = itertools.islice(values, len(chunk))
             line["entries"] = [_base64(entry) for entry in packed]
             yield separator + dumps(line)
             separator = b",\n"
@@ -47,21 +53,44 @@ def _base64(data: bytes) -> str:
     return binascii.b2a_base64(data, newline=False).decode()
 
 
-def load_snapshot(path: str) -> tuple[State | None, dict[str, Any], ReadResult]:
-    """The state, or None if the file makes no sense, and its header. Trust them only for a sealed hash."""
-    loader = _Loader()
-    reading = read_file(path, loader.feed)
-    return (loader.state if loader.complete and not reading.error else None), loader.header, reading
+class Snapshot(NamedTuple):
+    """A snapshot as it was read. Trust it only once the ledger shows that it was written with this hash."""
+
+    state: State | None
+    """None if the file cannot be read, is incomplete or makes no sense."""
+    header: dict[str, Any]
+    reading: ReadResult
+
+    @property
+    def sha256(self) -> str:
+        """The hash of the bytes read, or "" if the file could not be opened."""
+        return (self.reading.sha256 or b"").hex()
+
+    def read_record(self, name: str) -> Record:
+        """The READ record for the ledger, given the file's name in the log folder."""
+        return read_record(name, "checkpoint", *self.reading[:3])
 
 
-def load_head(file: IO[bytes]) -> State | None:
-    """The state without its index, from the first two lines alone. Nothing vouches for it."""
-    loader = _Loader()
-    loader.feed(file.readline(MAX_LINE_BYTES) + file.readline(MAX_LINE_BYTES))
-    return loader.state if loader.state.activity.last_ts else None
+def load_snapshot(path: str) -> Snapshot:
+    """Read and hash a whole snapshot."""
+    parser = _SnapshotParser()
+    reading = read_file(path, parser.feed)
+    return Snapshot(parser.state if parser.complete and not reading.error else None, parser.header, reading)
 
 
-class _Loader:
+def load_without_index(folder: LogFolder, name: str) -> State | None:
+    """The state in a snapshot's first two lines, or None if they hold none. Nothing authenticates it."""
+    if not folder.stat(name):
+        return None
+    parser = _SnapshotParser()
+    with folder.open_day(name) as file:
+        parser.feed(file.readline(MAX_SNAPSHOT_LINE_BYTES) + file.readline(MAX_SNAPSHOT_LINE_BYTES))
+    return parser.state if parser.state.activity.last_ts else None
+
+
+class _SnapshotParser:
+    """Builds a state from a snapshot's bytes as they arrive. After a bad line it ignores the rest."""
+
     def __init__(self) -> None:
         self.state = State()
         self.header: dict[str, Any] = {}
@@ -75,12 +104,12 @@ class _Loader:
         *lines, self._rest = (self._rest + chunk).split(b"\n")
         try:
             for line in lines:
-                self._take(line.removesuffix(b","))
+                self._parse_line(line.removesuffix(b","))
         except MALFORMED:
             self._broken = True
-        self._broken |= len(self._rest) > MAX_LINE_BYTES
+        self._broken |= len(self._rest) > MAX_SNAPSHOT_LINE_BYTES
 
-    def _take(self, line: bytes) -> None:
+    def _parse_line(self, line: bytes) -> None:
         state = self.state
         if line.startswith(b'{"folder":'):
             part = orjson.loads(line)

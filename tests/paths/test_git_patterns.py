@@ -13,7 +13,7 @@ from compsuite.classifier.lint import pattern_mistake
 from compsuite.cli import app
 from compsuite.errors import UsageError
 from compsuite.paths.patterns import Patterns, compile_pattern, named_roots
-from compsuite.query.globs import Globs
+from compsuite.query.selection import PathFilter
 from compsuite.verify.scope import Scope
 
 ROOT = "/srv/r"
@@ -56,7 +56,7 @@ def by_the_verifier(lines, paths):
 
 
 def by_a_query(lines, paths):
-    globs = Globs(lines, iter([[ROOT]]))
+    globs = PathFilter(lines, iter([[ROOT]]))
     return {path for path in paths if globs.match({"event": "created", "path": f"{ROOT}/{path}"})}
 
 

@@ -61,7 +61,12 @@ def system(rule, path=ROOT, **fields):
 
 
 def start(roots=(ROOT,), ignore=(), host="archive-1"):
-    config = {"watch": {"roots": list(roots), "ignore": list(ignore)}}
+    config = {
+        "watch": {"roots": list(roots), "ignore": list(ignore)},
+        "logs": {"dir": "/var/log/compsuite"},
+        "seal": {"heartbeat_seconds": 600},
+        "rules": [],
+    }
     return new_record("RUN", None, "start") | {"host": host, "command": "run", "config": config}
 
 

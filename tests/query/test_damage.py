@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from compsuite.provenance.folder import LogFolder
+from compsuite.query.lines import Notices
 from compsuite.query.manifest import recorded_files
-from compsuite.query.notices import Notices
 from tests.query.recorder import ROOT, append, at, change, move
 
 COMMANDS = [("log",), ("history", f"{ROOT}/a"), ("manifest",)]
@@ -73,7 +73,7 @@ def test_a_flipped_ledger_byte_is_noticed_by_a_manifest(recorder):
     for place in range(0, len(data), 3):
         recorder.ledger(2).write_bytes(data[:place] + bytes([data[place] ^ 1]) + data[place + 1 :])
         told = []
-        list(recorded_files(folder, at(2), Notices(told.append)))
+        list(recorded_files(folder, None, at(2), Notices(told.append)))
         assert any("ndjson:" in message for message in told), place
 
 

@@ -6,7 +6,7 @@ from freezegun import freeze_time
 
 from compsuite.provenance.folder import LogFolder
 from compsuite.query.follow import follow_events
-from compsuite.query.notices import Notices
+from compsuite.query.lines import Notices
 from tests.query.recorder import append, at, change
 
 
@@ -117,5 +117,5 @@ def test_following_ends_when_the_period_does(recorder, create):
             create(1, "b")()
             clock.move_to(at(1, "13:01"))
 
-        events = follow_events(LogFolder(str(recorder.path)), None, at(1, "13:00"), Notices.unheard(), pause)
+        events = follow_events(LogFolder(str(recorder.path)), None, at(1, "13:00"), Notices.silent(), pause)
         assert [event["path"][-1] for event in events] == ["a", "b"]

@@ -8,7 +8,15 @@ import subprocess
 import pytest
 from freezegun import freeze_time
 
+from compsuite.provenance.folder import LogFolder
+from compsuite.provenance.keys import Keys, key_text, new_private
+from compsuite.provenance.ledger import Ledger, body_of
+from compsuite.records.record import new_record
+from compsuite.records.times import now
+from compsuite.state.load import load_state
+from compsuite.state.snapshot import snapshot_lines
 from tests.query.asking import ask_inside
+from tests.query.recorder import change, digest
 
 ODD_NAMES = [
     *("plain.txt", " spaced ", "*star", "-dash", "=cmd()", "é.txt", "tab\t", "esc\x1b[2J"),
@@ -122,3 +130,32 @@ def test_days_that_the_daemon_compressed_and_pruned(site, ask):
     (site.logs / ".state.json").unlink()
     assert ask("manifest") == latest
     assert ask("log", "--json", "--event", "created").names == ["3.txt", "4.txt"]
+
+
+def test_with_a_config_the_manifest_leaves_out_what_another_key_signed(site, ask):
+    site.write("a.txt")
+    site.scan()
+    folder, key = LogFolder(str(site.logs)), new_private()
+    head = load_state(folder, None).state.position
+    other = Ledger(folder, Keys(key, [key_text(key.public_key())]), head)
+    other.append([body_of(change("created", site.root / "added.txt"))], now(), True)
+    checked = ask("manifest")
+    assert (checked.code, names_in(checked)) == (3, ["a.txt"])
+    assert "signed by a key that is not trusted" in checked.err
+    keyless = ask("manifest", "--logs", site.logs)
+    assert (keyless.code, names_in(keyless)) == (0, ["a.txt", "added.txt"])
+
+
+def test_with_a_config_the_manifest_ignores_a_checkpoint_that_another_key_recorded(site, ask):
+    site.write("a.txt")
+    site.scan()
+    folder, key = LogFolder(str(site.logs)), new_private()
+    state = load_state(folder, None).state
+    state.stage(change("created", site.root / "added.txt"))
+    (site.logs / ".state.json").write_bytes(data := b"".join(snapshot_lines(state)))
+    write = new_record("WRITE", ".state.json", "checkpoint", None, digest(data), len(data))
+    Ledger(folder, Keys(key, [key_text(key.public_key())]), state.position).append(
+        [body_of(write)], now(), True
+    )
+    assert names_in(ask("manifest")) == ["a.txt"]
+    assert names_in(ask("manifest", "--logs", site.logs)) == ["a.txt", "added.txt"]

@@ -6,8 +6,8 @@ import pytest
 from freezegun import freeze_time
 
 from compsuite.errors import CannotWork
+from compsuite.provenance import search
 from compsuite.provenance.folder import LogFolder
-from compsuite.query import skim
 from compsuite.query.status import read_status, status_text
 
 
@@ -71,7 +71,7 @@ def test_the_counts_are_todays_across_restarts_and_midnight(site):
 
 @pytest.mark.parametrize("checkpoint", [None, b"", b'{"format":1,"through":7,\n"state":[],\n', "as it is"])
 def test_it_agrees_with_the_logs_whatever_the_checkpoint_and_the_names(site, monkeypatch, checkpoint):
-    monkeypatch.setattr(skim, "BLOCK_BYTES", 1000)
+    monkeypatch.setattr(search, "BLOCK_BYTES", 1000)
     site.write("before.txt")
     site.scan()
     daemon = site.start()

@@ -4,8 +4,7 @@ import json
 import os
 
 from compsuite.provenance.folder import LogFolder
-from compsuite.provenance.reader import CommitReader
-from compsuite.records.record import Position
+from compsuite.provenance.reader import read_commits
 from compsuite.state.snapshot import snapshot_lines
 from compsuite.state.state import State
 from compsuite.verify import verify
@@ -19,7 +18,7 @@ _ALARMS = {"log-altered", "ledger-damaged", "checkpoint-damaged", "checkpoint-mi
 def check_replay(site, live):
     """The state of a daemon with nothing left to commit is the one that its whole ledger gives."""
     replayed = State()
-    for commit in CommitReader(LogFolder(str(site.logs)), None, Position()):
+    for commit in read_commits(LogFolder(str(site.logs))):
         replayed.replay(commit)
     assert json.loads(b"".join(snapshot_lines(live))) == json.loads(b"".join(snapshot_lines(replayed)))
 

@@ -3,13 +3,15 @@
 import datetime
 import os
 import re
+from collections.abc import Collection, Iterator
 
 from compsuite.errors import CannotWork
 from compsuite.provenance.folder import LogFolder
-from compsuite.provenance.reader import parse_line
-from compsuite.query.lines import Lines
-from compsuite.query.notices import Notices
+from compsuite.provenance.reader import Check, parse_line, read_commits
+from compsuite.query.lines import LineReader, Notices
 from compsuite.records import layout
+from compsuite.records.record import Position, Record
+from compsuite.records.shapes import original_records
 from compsuite.records.times import day_of
 
 _EXPORT = "export.json"
@@ -32,13 +34,38 @@ def last_pruned_day(folder: LogFolder) -> str | None:
     return max(folder.base_days(), default=None)
 
 
-def tell_if_export(folder: LogFolder, since: str | None, until: str | None, notices: Notices) -> None:
+def starts_at_the_beginning(folder: LogFolder) -> bool:
+    """False if the oldest day's first commit is not the first ever, as in the export of a period."""
+    day = folder.ledger_days()[0]
+    commits = read_commits(folder, until=day, verbs=(), check=Check.NOTHING, skip_unreadable=True)
+    return next((commit.end.commit == 1 for commit in commits), True)
+
+
+def skim_day(folder: LogFolder, day: str, verbs: Collection[str]) -> Iterator[Record]:
+    """One day's records of these verbs. Nothing is checked, so they may have any shape."""
+    start = Position(day)
+    for commit in read_commits(
+        folder, start=start, until=day, verbs=verbs, check=Check.NOTHING, skip_unreadable=True
+    ):
+        yield from original_records(commit.records)
+
+
+def recorded_host(folder: LogFolder) -> str | None:
+    """The host name of the newest run."""
+    for day in reversed(folder.ledger_days()):
+        hosts = [run["host"] for run in skim_day(folder, day, ["RUN"]) if isinstance(run.get("host"), str)]
+        if hosts:
+            return str(hosts[-1])
+    return None
+
+
+def remark_if_export(folder: LogFolder, since: str | None, until: str | None, notices: Notices) -> None:
     """An export has no answer outside its period, which must not be taken for "nothing happened"."""
-    with Lines(folder, _EXPORT, Notices.unheard()) as lines:
+    with LineReader(folder, _EXPORT, Notices.silent()) as lines:
         export = parse_line(next(iter(lines), b""))
     first, last = export.get("since"), export.get("until")
     if isinstance(first, str) and isinstance(last, str) and ((since or "") < first or (until or "9") > last):
-        notices.tell(f"this is an export of {first} to {last}; it tells nothing of other times")
+        notices.remark(f"this is an export of {first} to {last}; it tells nothing of other times")
 
 
 def days_for(folder: LogFolder, days: list[str], since: str | None, until: str | None) -> list[str]:
@@ -61,5 +88,5 @@ def _day_after(day: str) -> str:
 
 def _may_have_stepped_far(folder: LogFolder) -> bool:
     notices: list[str] = []
-    with Lines(folder, layout.ESCALATIONS, Notices(notices.append)) as lines:
+    with LineReader(folder, layout.ESCALATIONS, Notices(notices.append)) as lines:
         return any(map(_FAR_STEP.match, lines)) or bool(notices)

@@ -5,13 +5,14 @@ from dataclasses import dataclass, field
 
 from compsuite.paths.tree import nearest
 from compsuite.records.record import Commit, Position, Record
-from compsuite.report.text import shortened
 from compsuite.state.findings import Board, Finding, place_of
 from compsuite.state.sinks import SINK_PREFIX
 
 MAX_ERRORS = 2000
 MAX_SIGNED_OFF = 500
 MAX_REJECTIONS = 5
+MAX_CHARACTERS = 4096
+_KEPT_AT_EACH_END = 2000
 OUTCOMES = ("open", "review", "accepted", "resolved")
 _TEXTS = ("path", "previous_path", "reason")
 
@@ -131,3 +132,10 @@ class Cases:
             self._trim(oldest, 0)
             self._dropped_errors[oldest.outcome] += oldest.count
             self._dropped += 1
+
+
+def shortened(text: str) -> str:
+    if len(text) <= MAX_CHARACTERS:
+        return text
+    cut = len(text) - 2 * _KEPT_AT_EACH_END
+    return f"{text[:_KEPT_AT_EACH_END]}[… {cut:,} characters left out …]{text[-_KEPT_AT_EACH_END:]}"

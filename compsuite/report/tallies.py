@@ -1,10 +1,34 @@
-"""The windows for planned changes that were open in the period, and the events that each covered."""
+"""Two bounded tallies for the report: the busiest paths, and the events in each change window."""
+
+import statistics
+from collections import Counter
 
 from compsuite.records.events import Event
 from compsuite.records.record import Record
 from compsuite.state.windows import ChangeWindow, Windows
 
+MAX_BYTES = 16 << 20
+ENTRY_BYTES = 100
+
 MAX_WINDOWS = 500
+
+
+class Busiest:
+    def __init__(self) -> None:
+        self.counts: Counter[str] = Counter()
+        self.slack = 0
+        """By how much any count may be too low. While it is 0, all are exact."""
+        self._bytes = 0
+
+    def count(self, path: str) -> None:
+        if path not in self.counts:
+            self._bytes += len(path) + ENTRY_BYTES
+        self.counts[path] += 1
+        if self._bytes > MAX_BYTES:
+            floor = statistics.median_low(self.counts.values())
+            self.counts = Counter({path: count for path, count in self.counts.items() if count > floor})
+            self._bytes = sum(len(path) + ENTRY_BYTES for path in self.counts)
+            self.slack += floor
 
 
 class PeriodWindows:

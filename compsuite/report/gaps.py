@@ -1,5 +1,6 @@
 """The period, and the times in it for which the ledger does not show that all roots were watched."""
 
+import re
 from typing import NamedTuple
 
 from compsuite.records.events import Event
@@ -7,9 +8,9 @@ from compsuite.records.record import Commit
 from compsuite.records.times import now, seconds_of
 from compsuite.state.state import State
 from compsuite.verify import Report
-from compsuite.verify.records import seconds
 
 MAX_ADDED_GAPS = 1000
+_TIMESTAMP = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{6}Z", re.ASCII)
 
 
 class Gap(NamedTuple):
@@ -24,10 +25,18 @@ class Gap(NamedTuple):
         return seconds_of(self.end) - seconds_of(self.start)
 
 
+def is_timestamp(text: str) -> bool:
+    """Whether the text is a time as the logs spell it. A damaged ledger may hold any text in its place."""
+    try:
+        return bool(_TIMESTAMP.fullmatch(text)) and seconds_of(text) is not None
+    except ValueError:
+        return False
+
+
 def period_of(verdict: Report, since: str | None, until: str | None) -> tuple[str, str]:
     """What was asked for, even where the ledger does not reach that far; but not the future."""
     present = now()
-    recorded = sorted(ts for ts in (verdict.first_ts, verdict.last_ts) if ts and seconds(ts) is not None)
+    recorded = sorted(ts for ts in (verdict.first_ts, verdict.last_ts) if ts and is_timestamp(ts))
     first, last = (recorded[0], recorded[-1]) if recorded else (present, present)
     end = min(until or verdict.until or last, max(present, last))
     return min(since or verdict.since or first, end), end
@@ -80,7 +89,9 @@ class Coverage:
             gaps.append(Gap(self._clock, end, "after the last record at hand"))
         gaps += [Gap(start, end, f"{path} was lost", is_known=True) for path in self._lost_earlier]
         cut = (gap._replace(start=max(gap.start, start), end=min(gap.end, end)) for gap in gaps + self._added)
-        return sorted(it for it in cut if it.start < it.end and None not in map(seconds, (it.start, it.end)))
+        return sorted(
+            it for it in cut if it.start < it.end and is_timestamp(it.start) and is_timestamp(it.end)
+        )
 
     def _add(self, gap: Gap) -> None:
         if gap.end > self._start and len(self._added) < MAX_ADDED_GAPS:

@@ -4,22 +4,24 @@ Only commits whose chain and signature hold are read, so a forged line signs not
 after the period, since a decision comes later than its Errors.
 """
 
+import contextlib
 from collections import Counter
 from collections.abc import Sequence
 
 from compsuite.provenance.folder import LogFolder
-from compsuite.provenance.reader import CommitReader
-from compsuite.query.days import last_pruned_day
+from compsuite.provenance.reader import TRUST_FIRST_LINE, CommitReader, read_commits
+from compsuite.query.folder import last_pruned_day, skim_day
+from compsuite.query.roots import roots_named_by
+from compsuite.records import layout
 from compsuite.records.record import MALFORMED, Commit, Position
 from compsuite.records.shapes import Rejected
-from compsuite.report.busiest import Busiest
-from compsuite.report.cases import Case, Cases
-from compsuite.report.coverage import Coverage, period_of
-from compsuite.report.origin import base_state, inferred_state
+from compsuite.report.errors import Case, Cases
+from compsuite.report.gaps import Coverage, is_timestamp, period_of
+from compsuite.report.tallies import Busiest, PeriodWindows
 from compsuite.report.timeline import Timeline
-from compsuite.report.windows import PeriodWindows
+from compsuite.state.snapshot import load_without_index
+from compsuite.state.state import State
 from compsuite.verify import Report
-from compsuite.verify.records import dig, seconds, strings
 
 
 class Reading:
@@ -28,8 +30,8 @@ class Reading:
     ) -> None:
         folder = LogFolder(verdict.folder)
         first_day = min(folder.ledger_days(), default="")
-        base = base_state(folder, first_day)
-        state = base or inferred_state(folder)
+        base = _state_before(folder, first_day)
+        state = base or _inferred_state(folder)
         self.verdict = verdict
         self.pruned = last_pruned_day(folder)
         self.timeline = Timeline(*period_of(verdict, since, until))
@@ -49,7 +51,7 @@ class Reading:
         self._sinks = list(state.sinks.queues)
         self._clock = ""
         self._coverage = Coverage(verdict, self.timeline.start, self.timeline.end, state, bool(self.pruned))
-        self._read(CommitReader(folder, trusted, Position(first_day), look_back_bytes=1))
+        self._read(read_commits(folder, trusted, start=Position(first_day), look_back_bytes=TRUST_FIRST_LINE))
         self.gaps = self._coverage.gaps()
 
     @property
@@ -62,7 +64,7 @@ class Reading:
 
     def _read(self, commits: CommitReader) -> None:
         for commit in commits:
-            if seconds(commit.ts) is not None:
+            if is_timestamp(commit.ts):
                 self._take(commit)
         # Where the verifier found nothing, a break is only a live writer's unfinished line.
         if not self.verdict.ok or self.verdict.outside:
@@ -118,5 +120,41 @@ class Reading:
             if verb == "RUN" and "config" in record:
                 self._coverage.take_config()
                 self._host = record.get("host", self._host)
-                self._sinks = strings([dig(sink, "name") for sink in record["config"].get("sinks", ())])
+                self._sinks = [sink["name"] for sink in record["config"].get("sinks", ())]
             self.cases.follow(record, commit)
+
+
+def _state_before(folder: LogFolder, first_day: str) -> State | None:
+    """The state in the base file that precedes the oldest day, for its open findings and windows.
+
+    It is not authenticated, so no decision on a finding is taken from it.
+    """
+    names = [name for name in folder.base_files() if name < layout.base_name(first_day)]
+    return load_without_index(folder, names[-1]) if names else None
+
+
+def _inferred_state(folder: LogFolder) -> State:
+    """An empty state whose board knows the roots and the log folder, which it needs to group Errors.
+
+    An export may begin in the middle of a run, with no config. Then the scans and reviews name the roots.
+    """
+    state = State()
+    scanned: set[str] = set()
+    reviewed: set[str] = set()
+    for day in folder.ledger_days():
+        for record in skim_day(folder, day, ["RUN", "SCAN", "REVIEW"]):
+            verb = record.get("verb")
+            if verb == "RUN" and record.get("config"):
+                state.findings.roots = sorted(scanned) or roots_named_by(record)
+                with contextlib.suppress(LookupError, TypeError):
+                    if isinstance(logs := record["config"]["logs"]["dir"], str):
+                        state.findings.logs = logs
+                return state
+            scanned.update(roots_named_by(record))
+            if verb == "SCAN" and record.get("detail") == "pass" and isinstance(record.get("target"), str):
+                scanned.add(record["target"])
+            elif verb == "REVIEW" and isinstance(record.get("root"), str):
+                reviewed.add(record["root"])
+    state.findings.roots = sorted(scanned or reviewed)
+    state.findings.logs = min(reviewed - scanned, default="")
+    return state

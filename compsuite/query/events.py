@@ -10,9 +10,8 @@ import orjson
 
 from compsuite.errors import CannotWork
 from compsuite.provenance.folder import LogFolder
-from compsuite.query.days import days_for
-from compsuite.query.lines import Lines
-from compsuite.query.notices import Notices
+from compsuite.query.folder import days_for
+from compsuite.query.lines import LineReader, Notices
 from compsuite.records import layout
 from compsuite.records.events import Event
 from compsuite.records.severity import Severity
@@ -39,17 +38,17 @@ def audit_days(folder: LogFolder, since: str | None, until: str | None) -> list[
 def read_events(folder: LogFolder, days: list[str], notices: Notices) -> Iterator[Event]:
     """In the order in which they were recorded."""
     for day in days:
-        with Lines(folder, name := layout.audit_name(day), notices) as lines:
+        with LineReader(folder, name := layout.audit_name(day), notices) as lines:
             for line in lines:
                 if event := parse_event(line, lines):
                     yield event
             if lines.unfinished and folder.audit_days()[-1:] != [day]:
                 lines.damage("the line has no end", ahead=1)
             elif lines.unfinished:
-                notices.tell(f"{folder / name}:{lines.number + 1}: left out, as it is not finished")
+                notices.remark(f"{folder / name}:{lines.number + 1}: left out, as it is not finished")
 
 
-def parse_event(line: bytes, lines: Lines) -> Event | None:
+def parse_event(line: bytes, lines: LineReader) -> Event | None:
     """The event on the line that `lines` has just given, or None once the damage is reported."""
     try:
         return _checked(orjson.loads(line))
