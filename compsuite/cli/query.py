@@ -1,4 +1,4 @@
-"""`log`, `history` and `manifest`."""
+"""The commands `log`, `history` and `manifest`."""
 
 import contextlib
 import sys
@@ -28,6 +28,8 @@ if TYPE_CHECKING:
 
 
 class Format(StrEnum):
+    """The values of `log --format`."""
+
     TEXT = "text"
     JSON = "json"
     CSV = "csv"
@@ -70,12 +72,12 @@ def log(
     from compsuite.query.folder import last_pruned_day, open_folder, remark_if_export
     from compsuite.query.follow import follow_events
     from compsuite.query.formats import CSV_HEADER
-    from compsuite.query.selection import PathFilter, Selection
+    from compsuite.query.selection import EventFilter, PathFilter
 
     if json and format in (Format.TEXT, Format.CSV):
         raise UsageError(f"--json and --format {format} disagree; give one of them.")
     start, end = period(since, until)
-    selection = Selection((start, end), severity, rule or (), event or (), id or ())
+    selection = EventFilter((start, end), severity, rule or (), event or (), id or ())
     folder = open_folder(log_folder(config, logs))
     if path:
         from compsuite.query.roots import recorded_roots
@@ -113,14 +115,14 @@ def history(
     """
     from compsuite.query.events import audit_days, read_events
     from compsuite.query.folder import last_pruned_day, open_folder, remark_if_export
-    from compsuite.query.history import Names, lives
+    from compsuite.query.history import RenameIndex, file_histories
 
     folder = open_folder(log_folder(config, logs))
     days, render = audit_days(folder, None, None), _renderer(Format.JSON if json else Format.TEXT)
     with _query_output() as (write, notices):
-        names = Names(folder, days, path)
-        meant = names.resolve(notices)
-        found = lives(read_events(folder, days, notices), meant, names.leading_to(meant))
+        renames = RenameIndex(folder, days, path)
+        meant = renames.resolve(notices)
+        found = file_histories(read_events(folder, days, notices), meant, renames.leading_to(meant))
         if pruned := last_pruned_day(folder):
             notices.remark(f"the days up to {pruned} were pruned; their events are not shown")
         remark_if_export(folder, None, None, notices)
@@ -128,9 +130,9 @@ def history(
             notices.remark(f"{meant}: no event is recorded for it. Search with `compsuite log --path`.")
         elif len(found) > 1 and not every:
             notices.remark(f"{len(found)} files have had this name; this is the last. --all shows each.")
-        for number, life in enumerate(found if every else found[-1:]):
+        for number, events in enumerate(found if every else found[-1:]):
             write(b"\n" if number and not json else b"")
-            for event in life:
+            for event in events:
                 write(render(event))
     if not found:
         raise typer.Exit(1)
@@ -199,7 +201,9 @@ def _schema_renderer(format: Format, host: str) -> "Callable[[Event], bytes]":
 
 
 def _host(folder: "LogFolder", given: str | None, is_local: bool) -> str:
-    """On the host itself the ledger is not searched: the run may have started many days back."""
+    """The host name for ECS and OCSF. On the host itself the ledger is not searched, as the run may have
+    started many days back.
+    """
     import socket
 
     from compsuite.query.folder import recorded_host

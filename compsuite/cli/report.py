@@ -1,4 +1,4 @@
-"""`report`."""
+"""The `report` command."""
 
 from typing import Annotated
 
@@ -34,8 +34,8 @@ def report(
     import json
 
     from compsuite.provenance.keys import key_text, load_public
-    from compsuite.report.contents import Reading
-    from compsuite.report.page import check_output, render, write_whole
+    from compsuite.report.contents import ReportContents
+    from compsuite.report.page import check_output, render, write_atomically
 
     start, end = period(since, until)
     keys, anchors, folder = key or [], anchor or [], logs or ""
@@ -50,10 +50,10 @@ def report(
     check_output(output, folder, roots, inputs)
     verdict = verified(folder, logs is not None, keys=keys, anchors=anchors, since=start, until=end)
     trusted = [key_text(load_public(path, [])) for path in keys]
-    reading = Reading(verdict, trusted or None, start, end)
-    write_whole(check_output(output, folder, reading.newest_roots, ()), render(reading))
+    contents = ReportContents(verdict, trusted or None, start, end)
+    write_atomically(check_output(output, folder, contents.newest_roots, ()), render(contents))
     if as_json:
-        show(json.dumps({"output": output, "ok": verdict.ok, "events": reading.severities}))
+        show(json.dumps({"output": output, "ok": verdict.ok, "events": contents.severities}))
     else:
         show(f"Wrote {output}. Verification: {'PASS' if verdict.ok else 'FAIL; the page says why'}.")
     raise typer.Exit(0 if verdict.ok else 1)

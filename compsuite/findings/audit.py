@@ -1,4 +1,7 @@
-"""One audit: list the leads, follow some, and check the citations. It runs in a process of its own."""
+"""One standing audit: list the failures since the last one, triage the worst, and check the citations.
+
+It runs in a subprocess.
+"""
 
 import itertools
 import re
@@ -25,33 +28,42 @@ from compsuite.records import layout
 from compsuite.records.record import Position, Record, read_record
 
 DAYS_VERIFIED_AGAIN = 7
-"""Of those before the last audit's. With all of them, each day's audit would cost more than the last."""
-_REPEATS = re.compile(rf"\S+: the writer recorded ({'|'.join(CAUSES)}):")
+"""How many days before the last audit are verified again. All of them would make audits ever slower."""
+_REPEATED_EVENT = re.compile(rf"\S+: the writer recorded ({'|'.join(CAUSES)}):")
 _PLACE = re.compile(r"(provenance/provenance-[\d-]+\.ndjson)(?:\.gz)?:(\d+)")
 
 
 @dataclass
 class Outcome:
+    """What one audit found, for its report and its ledger record."""
+
     recorded: dict[str, Group] = field(default_factory=dict)
+    """The new failures, by cause."""
     found: list[tuple[str, Result]] = field(default_factory=list)
-    """Each with its cause."""
+    """The results of triage, each with its cause."""
     deferred: list[Group] = field(default_factory=list)
+    """The groups that the budget did not reach. The next audit takes them up."""
     places: dict[str, str] = field(default_factory=dict)
-    """For each lead's place, the citation that holds."""
+    """For each failure's place, the ledger line to cite."""
     reads: list[Record] = field(default_factory=list)
     queries: int = 0
 
 
 @dataclass
 class StandingAudit:
+    """The inputs of one audit. `run` carries it out."""
+
     triage: Triage
     last: dict[str, Any]
     """What the previous audit recorded."""
     keys: list[str]
-    page_leads: list[LoggedFailure]
+    """The paths of the public keys."""
+    page_failures: list[LoggedFailure]
+    """The findings' files that are missing or altered."""
     max_groups: int
 
     def run(self) -> Outcome:
+        """Carry out the audit. Any exception becomes CannotWork."""
         try:
             return self._run()
         except Exception as error:
@@ -61,7 +73,7 @@ class StandingAudit:
     def _run(self) -> Outcome:
         triage, budget = self.triage, self.triage.queries_left
         outcome = Outcome(reads=triage.tester.reads)
-        groups = self._list(outcome.recorded)
+        groups = self._group_failures(outcome.recorded)
         for number, group in enumerate(sorted(groups.values(), key=lambda group: group.urgency)):
             if number >= self.max_groups or triage.queries_left <= 0:
                 outcome.deferred.append(group)
@@ -70,27 +82,32 @@ class StandingAudit:
             if left := triage.uncovered:
                 outcome.deferred.append(Group(group.cause, left[0], len(left), group.deferrals))
         outcome.queries = budget - triage.queries_left
-        leads = [lead for group in outcome.recorded.values() for lead in (*group.listed, group.last) if lead]
-        leads += (lead for _, result in outcome.found for lead in result.leads)
-        outcome.places = self._check_citations(leads + [group.first for group in outcome.deferred])
+        failures = [
+            failure
+            for group in outcome.recorded.values()
+            for failure in (*group.listed, group.last)
+            if failure
+        ]
+        failures += (failure for _, result in outcome.found for failure in result.leads)
+        outcome.places = self._check_citations(failures + [group.first for group in outcome.deferred])
         return outcome
 
-    def _list(self, recorded: dict[str, Group]) -> dict[str, Group]:
-        """The groups to follow: of the new leads, which also go to `recorded`, and the deferred ones."""
+    def _group_failures(self, recorded: dict[str, Group]) -> dict[str, Group]:
+        """The groups to triage: the new failures, which also go to `recorded`, and the deferred ones."""
         ledger, groups = self.triage.tester.ledger, dict[str, Group]()
         through = Position(**self.last.get("through", {}))
         waiting = {item["cause"]: item for item in self.last.get("deferred", ())}
         resumed = [item for cause, item in waiting.items() if cause not in NOT_RECORDS]
         start = min([through, *(Position(**item["after"]) for item in resumed)], key=lambda at: at.commit)
         firsts = {item["cause"]: LoggedFailure("", item["place"], "").order for item in resumed}
-        for lead in ledger_leads(ledger, start):
-            if lead.order > (layout.ledger_name(through.day), through.line):
-                grouped([lead], recorded)
-                grouped([lead], groups)
-            elif lead.cause in firsts and lead.order >= firsts[lead.cause]:
-                grouped([lead], groups)
-        others = [*self._verifier_leads(), *self.page_leads]
-        others += self._pruned_leads(through, resumed, "pruned" in waiting)
+        for failure in ledger_leads(ledger, start):
+            if failure.order > (layout.ledger_name(through.day), through.line):
+                grouped([failure], recorded)
+                grouped([failure], groups)
+            elif failure.cause in firsts and failure.order >= firsts[failure.cause]:
+                grouped([failure], groups)
+        others = [*self._verifier_failures(), *self.page_failures]
+        others += self._pruned_failures(through, resumed, "pruned" in waiting)
         for target in (recorded, groups):
             grouped(others, target)
         for cause in waiting.keys() & groups.keys():
@@ -98,23 +115,28 @@ class StandingAudit:
         return groups
 
     @property
-    def _head(self) -> str:
+    def _head_place(self) -> str:
+        """The file and line of the last SEAL that the audit sees."""
         head = self.triage.tester.ledger.head
         return f"{layout.ledger_name(head.day)}:{head.line}"
 
-    def _pruned_leads(
+    def _pruned_failures(
         self, through: Position, resumed: list[Any], was_deferred: bool
     ) -> Iterator[LoggedFailure]:
+        """One failure if days were pruned before an audit had dealt with them."""
         first = LogFolder(self.triage.tester.ledger.logs).ledger_days()[0]
         lost = [item for item in resumed if item["place"] < layout.ledger_name(first)]
         if lost or was_deferred or "" < through.day < first:
             causes = "".join(f"; deferred before that: {item['count']} {item['cause']}" for item in lost)
             yield LoggedFailure(
-                "pruned", self._head, f"the ledger now begins on {first}{causes}"[:MAX_CHARACTERS]
+                "pruned", self._head_place, f"the ledger now begins on {first}{causes}"[:MAX_CHARACTERS]
             )
 
-    def _verifier_leads(self) -> Iterator[LoggedFailure]:
-        """Of the ledger alone, whose lines need no READ record. Its other inputs get theirs here."""
+    def _verifier_failures(self) -> Iterator[LoggedFailure]:
+        """Verify the ledger, and give the verifier's failures and notes.
+
+        The ledger's own lines need no READ record. The base file and the keys get theirs here.
+        """
         tester = self.triage.tester
         folder = LogFolder(tester.ledger.logs)
         for name in folder.base_files()[-1:]:
@@ -133,7 +155,7 @@ class StandingAudit:
             )
         except (verify.BadRequest, verify.CannotCheck) as error:
             yield LoggedFailure(
-                "verify-note", self._head, f"the verifier could not check: {error}"[:MAX_CHARACTERS]
+                "verify-note", self._head_place, f"the verifier could not check: {error}"[:MAX_CHARACTERS]
             )
             return
         texts = [
@@ -143,19 +165,23 @@ class StandingAudit:
         if report.outside:
             texts.append(("verify-failed", f"{report.outside} failures lie before the last audit"))
         # A note that only repeats a system event would be listed twice.
-        notes = [note for note in report.notes if not _REPEATS.match(note)]
+        notes = [note for note in report.notes if not _REPEATED_EVENT.match(note)]
         for cause, text in (*texts, *(("verify-note", note) for note in notes)):
             place = _PLACE.match(text)
             yield LoggedFailure(
-                cause, f"{place[1]}:{place[2]}" if place else self._head, text[:MAX_CHARACTERS]
+                cause, f"{place[1]}:{place[2]}" if place else self._head_place, text[:MAX_CHARACTERS]
             )
 
-    def _check_citations(self, leads: list[LoggedFailure]) -> dict[str, str]:
-        """A line that does not hold its lead is not cited. The last SEAL that the audit saw stands in."""
+    def _check_citations(self, failures: list[LoggedFailure]) -> dict[str, str]:
+        """The line to cite for each failure's place. If that line does not hold the failure, it is the last
+        SEAL.
+        """
         folder = LogFolder(self.triage.tester.ledger.logs)
-        places = {lead.place: self._head for lead in leads}
-        for file, some in itertools.groupby(sorted(leads, key=lambda x: x.order), lambda x: x.order[0]):
-            marks = {lead.order[1]: lead.mark.encode() for lead in sorted(some, key=lambda x: x.mark)}
+        places = {failure.place: self._head_place for failure in failures}
+        for file, some in itertools.groupby(sorted(failures, key=lambda x: x.order), lambda x: x.order[0]):
+            marks = {
+                failure.order[1]: failure.mark.encode() for failure in sorted(some, key=lambda x: x.mark)
+            }
             with LineReader(folder, file, Notices.silent()) as lines:
                 for line in itertools.islice(lines, max(marks)):
                     if (number := lines.number) in marks and marks[number] in line:

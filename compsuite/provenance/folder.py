@@ -1,4 +1,4 @@
-"""The log folder: what is in it, and the writer's lock on it."""
+"""The log folder: listing and opening its files, and taking the writer's lock on it."""
 
 import contextlib
 import errno
@@ -18,6 +18,8 @@ FOLDER_MODE = 0o750
 
 
 class LogFolder:
+    """A log folder. Names are relative to it, `folder / name` is a path, and days come oldest first."""
+
     def __init__(self, path: str) -> None:
         self.path = path
         self.lock = FolderLock(path)
@@ -39,6 +41,7 @@ class LogFolder:
         return f"{name}.gz" if not self.stat(name) and self.stat(f"{name}.gz") else name
 
     def size(self, name: str) -> int:
+        """The size of a regular file, or 0 if there is none."""
         found = self.stat(name)
         return found.st_size if found else 0
 
@@ -70,13 +73,17 @@ class LogFolder:
 
     @contextlib.contextmanager
     def open_day(self, name: str) -> Iterator[IO[bytes]]:
-        """A day's plain bytes, compressed or not. For the ledger's own lines, and commands that only read."""
+        """Open a file for reading, or its `.gz` form if only that exists. Either gives the plain bytes.
+
+        The read gets no READ record, so this is only for the ledger's own lines and for commands that write
+        nothing.
+        """
         try:
-            fd, packed = os.open(self / name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), False
+            fd, is_gzip = os.open(self / name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), False
         except FileNotFoundError:
-            fd, packed = os.open(self / f"{name}.gz", os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), True
+            fd, is_gzip = os.open(self / f"{name}.gz", os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), True
         with open(fd, "rb") as file:
-            yield cast(IO[bytes], gzip.GzipFile(fileobj=file)) if packed else file
+            yield cast(IO[bytes], gzip.GzipFile(fileobj=file)) if is_gzip else file
 
     def claim(self) -> None:
         """Create what is missing of the folder, and hold its lock. Call it again before each commit."""
@@ -85,7 +92,7 @@ class LogFolder:
             raise self.locked()
         if not self._is_claimed:
             self._is_claimed = True
-            # Git, for one, creates the folder open to all.
+            # Shut out other users: git, for example, creates the folder readable by all.
             with contextlib.suppress(OSError):
                 _set_mode(self.path, stat.S_IMODE(os.stat(self.path).st_mode) & ~0o007)
         for name in layout.SUBFOLDERS:
@@ -97,12 +104,14 @@ class LogFolder:
                 )
 
     def locked(self) -> Locked:
+        """The error to raise when another writer holds the lock."""
         return Locked(
             f"{self.path}: another CompSuite holds the lock on this log folder. Stop it, or wait for it to"
             " end."
         )
 
     def has_writer(self) -> bool:
+        """Whether any process holds the writer's lock."""
         return is_locked(self.path)
 
     def release(self) -> None:
@@ -115,7 +124,7 @@ def describe_read_error(error: Exception) -> str:
 
 
 def _make_folder(path: str) -> bool:
-    """Returns whether it was missing."""
+    """Create the folder if it is missing, and return whether it was."""
     if os.path.isdir(path):
         return False
     os.makedirs(path, FOLDER_MODE, exist_ok=True)
@@ -127,6 +136,9 @@ def _make_folder(path: str) -> bool:
 
 
 def _set_mode(folder: str, mode: int) -> None:
-    """Even a chmod that changes nothing clears the set-group-id bit, if the caller is not in the group."""
+    """Set a folder's mode, unless it has that mode already.
+
+    Even a chmod that changes nothing clears the set-group-id bit, if the caller is not in the group.
+    """
     if stat.S_IMODE(os.stat(folder).st_mode) != mode:
         os.chmod(folder, mode)

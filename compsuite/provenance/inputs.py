@@ -30,4 +30,5 @@ def read_input(path: str, kind: str, limit: int, reads: list[Record]) -> bytes:
 
 
 def read_config(file: str, reads: list[Record]) -> Config:
+    """Read and check a config, and add its READ record to `reads`. Raises UsageError."""
     return parse(read_input(file, "config", MAX_CONFIG_BYTES + 1, reads), file)

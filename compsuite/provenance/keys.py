@@ -21,6 +21,8 @@ _KEYED_HASH_LABEL = b"compsuite keyed hash"
 
 
 class Keys(NamedTuple):
+    """The key that signs new commits, and the public keys whose commits are trusted."""
+
     private: Ed25519PrivateKey
     trusted: list[str]
     """Public keys as a SEAL spells them, oldest first. The last is that of `private`."""
@@ -36,6 +38,7 @@ class Keys(NamedTuple):
 
 
 def is_signed(line: bytes, key: str) -> bool:
+    """Whether a SEAL line ends in a valid signature by this key, in its one canonical spelling."""
     unsigned, _, rest = line.rpartition(_SIGNATURE)
     try:
         signature = base64.b64decode(rest.removesuffix(_END), validate=True)
@@ -46,6 +49,7 @@ def is_signed(line: bytes, key: str) -> bool:
 
 
 def load_keys(seal: Seal, reads: list[Record]) -> Keys:
+    """Load the signing key and the previous public keys, and add their READ records to `reads`."""
     private = load_private(seal.key, reads)
     current = key_text(private.public_key())
     previous = [key_text(load_public(path, reads)) for path in seal.previous_keys]
@@ -89,8 +93,10 @@ def public_pem(key: Ed25519PublicKey) -> bytes:
 
 
 def key_text(key: Ed25519PublicKey) -> str:
+    """A public key as a SEAL spells it: its raw bytes in base64."""
     return base64.b64encode(key.public_bytes_raw()).decode()
 
 
 def fingerprint(key: str) -> str:
+    """The SHA-256 of a key from `key_text`, by which messages name it."""
     return hashlib.sha256(base64.b64decode(key)).hexdigest()

@@ -1,4 +1,4 @@
-"""Appending commits to the ledger: the chain, the SEAL and the sync."""
+"""The ledger writer: it chains a commit's records by hash, signs them with a SEAL, and syncs them."""
 
 import os
 from binascii import hexlify
@@ -15,12 +15,15 @@ from compsuite.records.times import day_of
 
 
 def body_of(record: Record) -> bytes:
-    """A record as it follows the chain's fields. The slice also frees orjson's buffer of 8 KiB."""
+    """A record's JSON without its opening brace, ready to follow the fields that `Ledger` puts first.
+
+    Taking a slice also frees orjson's buffer of 8 KiB.
+    """
     return dumps(record)[1:]
 
 
 class Ledger:
-    """One run's writer. The caller holds the folder's lock."""
+    """Appends the commits of one run. The caller holds the folder's lock. `head` is the last commit's end."""
 
     def __init__(self, folder: LogFolder, keys: Keys, head: Position) -> None:
         self.head = head
@@ -30,11 +33,16 @@ class Ledger:
         self._run_id = new_id()
 
     def day_for(self, ts: str) -> str:
-        """No commit goes to a file older than the newest, whatever the clock says."""
+        """The day whose file gets a commit of this time. It is never before the newest file's, whatever the
+        clock says.
+        """
         return max(day_of(ts), self.head.day)
 
     def append(self, bodies: list[bytes], ts: str, synced: bool) -> bytes:
-        """Commit each `body_of` a record, and return the SEAL line. After an OSError nothing is committed."""
+        """Write one commit, and return its SEAL line. After an OSError nothing is committed.
+
+        `bodies` come from `body_of`. `synced` says that the log lines of all earlier commits are on disk.
+        """
         day, key = self.day_for(ts), self._keys.trusted[-1]
         seal = new_record("SEAL", None, "commit") | {"commit": self.head.commit + 1, "records": len(bodies)}
         if synced:
@@ -54,6 +62,9 @@ class Ledger:
         return seal_line
 
     def _write(self, name: str, data: bytes) -> int:
+        """Append and sync, and return the file's new size. A line that someone left unfinished is ended
+        first.
+        """
         path = self._folder / name
         with opened(path) as fd:
             start = os.fstat(fd).st_size
@@ -62,7 +73,7 @@ class Ledger:
             try:
                 write_fully(fd, data, start)
             except OSError:
-                _take_back(fd, path, start)
+                _roll_back(fd, path, start)
                 raise
             sync(fd, path)
         if start == 0:
@@ -78,7 +89,7 @@ class Ledger:
             return file.read(1) == b"\n"
 
 
-def _take_back(fd: int, path: str, start: int) -> None:
+def _roll_back(fd: int, path: str, start: int) -> None:
     """Remove the part of a commit that was written, so that the next attempt continues the chain."""
     try:
         if start == 0:

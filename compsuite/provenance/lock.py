@@ -28,6 +28,8 @@ _own_files: set[str] = set()
 
 
 class FolderLock:
+    """The writer's lock on one folder."""
+
     def __init__(self, path: str) -> None:
         self.has_file = False
         """Whether readers were in the way, so that a lock file stands in for the exclusive `flock`."""
@@ -58,6 +60,7 @@ class FolderLock:
         return is_held
 
     def release(self) -> None:
+        """Give up the lock, if it is held, and remove its lock file."""
         try:
             self._remove_file()
         finally:
@@ -66,6 +69,7 @@ class FolderLock:
             self._folder, self.has_file, self._reader = None, False, set()
 
     def _try(self, folder: int, may_use_file: bool) -> bool:
+        """Make one attempt: the exclusive `flock`, or else, if allowed, a lock file."""
         if not self.has_file and _flock(folder, fcntl.LOCK_EX):
             return self._is_alone()
         if not may_use_file:
@@ -94,7 +98,9 @@ class FolderLock:
         return True
 
     def _create_file(self) -> None:
-        """Readers may open it only once it is locked: a read lock of theirs would be in the way."""
+        """Create a lock file and lock it. It becomes readable only then, as a reader's lock would be in the
+        way.
+        """
         name = layout.LOCK_PREFIX + os.urandom(8).hex()
         path = f"{self._path}/{name}"
         fd = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL | os.O_CLOEXEC, 0o600)
@@ -133,6 +139,7 @@ def _open_folder(path: str) -> int:
 
 
 def _flock(fd: int, mode: int) -> bool:
+    """Try to take a `flock` without waiting, and return whether it was taken."""
     try:
         fcntl.flock(fd, mode | fcntl.LOCK_NB)
     except BlockingIOError:
@@ -152,6 +159,7 @@ def _lock_files(path: str) -> list[str]:
 
 
 def _is_held(file: str) -> bool:
+    """Whether a living writer holds this lock file."""
     if os.path.basename(file) in _own_files:
         return True
     try:

@@ -17,8 +17,10 @@ _NO_ATIME = getattr(os, "O_NOATIME", 0)
 
 
 class ReadResult(NamedTuple):
+    """What `read_file` read, or why it failed. The first three fields make its READ record."""
+
     sha256: bytes | None
-    """Of the bytes read; None if the file could not be opened."""
+    """The hash of the bytes read; None if the file could not be opened."""
     size: int
     error: str | None = None
     errno: int | None = None
@@ -51,8 +53,9 @@ def read_file(
 ) -> ReadResult:
     """Stream a regular file's bytes to `receive`, up to `limit` or else its size when opened.
 
-    `inspect` sees the open descriptor first, and nothing is read unless it returns true. A failure is
-    returned, not raised, because a failed attempt is recorded too; so is an OSError from a callback.
+    `inspect` sees the open descriptor first, and nothing is read unless it returns true. `marks` are
+    lengths at which to note the hash so far. A failure, even an OSError from a callback, is returned and not
+    raised, because a failed attempt is recorded too.
     """
     try:
         fd = open_without_atime(path, _FLAGS if follow_links else _FLAGS | os.O_NOFOLLOW, dir_fd)
@@ -86,7 +89,7 @@ def read_file(
 def read_bytes(
     path: str, *, offset: int = 0, limit: int, follow_links: bool = False
 ) -> tuple[bytes, ReadResult]:
-    """`read_file` into memory."""
+    """Read up to `limit` bytes into memory, as `read_file` does."""
     chunks: list[bytes] = []
     reading = read_file(path, chunks.append, offset=offset, limit=limit, follow_links=follow_links)
     return b"".join(chunks), reading

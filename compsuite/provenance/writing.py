@@ -1,4 +1,8 @@
-"""Writing in the log folder, under names that state the guarantee."""
+"""Writing and syncing files in the log folder.
+
+A whole file is first staged, that is, written and synced under a temporary name. It is published under its
+own name once the commit that records its hash is on disk.
+"""
 
 import contextlib
 import errno
@@ -18,16 +22,24 @@ _FLAGS = os.O_WRONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_CLOEXEC
 
 
 class SyncFailed(CannotWork):
-    """Not an OSError, so that nothing retries it: a second sync may report success for lost data."""
+    """A sync has failed. It is no OSError, so that nothing retries it: a second sync may report success for
+    lost data.
+    """
 
 
 class WriteResult(NamedTuple):
+    """The hash and the size of the bytes that were written."""
+
     sha256: str
     size: int
 
 
 def write_file(path: str, chunks: Iterable[bytes], *, offset: int | None = None) -> WriteResult:
-    """Write at `offset`, unsynced. Without one, stage the whole file and sync it; `publish` names it."""
+    """Write the chunks, and return their hash.
+
+    With an `offset` they are written in place and not synced. Without one they are staged as a whole file,
+    for `publish`.
+    """
     if offset is not None:
         with opened(path) as fd:
             return _write_all(fd, chunks, offset)
@@ -46,10 +58,12 @@ def write_file(path: str, chunks: Iterable[bytes], *, offset: int | None = None)
 
 
 def publish(path: str) -> None:
+    """Give a staged file its own name."""
     os.rename(path + STAGED_SUFFIX, path)
 
 
 def discard(path: str) -> None:
+    """Remove a file, if it exists."""
     with contextlib.suppress(FileNotFoundError):
         os.unlink(path)
 
@@ -75,7 +89,9 @@ def opened(path: str) -> Iterator[int]:
 
 
 def chown_like_folder(path: str, fd: int | None = None) -> None:
-    """What root creates goes to the folder's owner, so that `sudo` leaves nothing the daemon cannot write."""
+    """Give what root has created to the folder's owner, so that `sudo` leaves nothing that the daemon cannot
+    write.
+    """
     if os.geteuid() == 0 and (folder := os.stat(os.path.dirname(path))).st_uid != 0:
         with contextlib.suppress(PermissionError):
             if fd is None:
@@ -94,13 +110,16 @@ def _write_all(fd: int, chunks: Iterable[bytes], offset: int) -> WriteResult:
 
 
 def write_fully(fd: int, data: bytes, offset: int) -> None:
-    """A full disk shows first as a short write, and only the next one raises."""
+    """Write all the data at an offset. It loops, as a full disk shows first as a short write, and only the
+    next one raises.
+    """
     rest = memoryview(data)
     while rest:
         rest = rest[os.pwrite(fd, rest, offset + len(data) - len(rest)) :]
 
 
 def sync(fd: int, path: str) -> None:
+    """Flush a descriptor to the disk. Raises SyncFailed."""
     try:
         if not _sync_fully(fd):
             os.fsync(fd)
@@ -112,8 +131,10 @@ def sync(fd: int, path: str) -> None:
 
 
 def _sync_fully(fd: int) -> bool:
-    """Sync past the drive's cache, where macOS's fsync stops. False if the system or, as with SMB, the file
-    system has no such call."""
+    """Sync past the drive's cache, where macOS's fsync stops.
+
+    Returns False if the system or, as with SMB, the file system has no such call.
+    """
     if hasattr(fcntl, "F_FULLFSYNC"):
         try:
             fcntl.fcntl(fd, fcntl.F_FULLFSYNC)

@@ -1,1 +1,4 @@
-"""Questions to a log folder. Nothing here writes to it."""
+"""The commands that ask a log folder a question: `log`, `history`, `manifest`, `status` and `export`.
+
+Nothing here writes to the log folder.
+"""

@@ -1,4 +1,4 @@
-"""Events, read from the audit logs. Each one that comes out has the fields and types of the format."""
+"""Reading events from the audit logs. Each is checked to have the fields and types of the format."""
 
 import base64
 import datetime
@@ -27,7 +27,9 @@ _TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{6}Z")
 
 
 def audit_days(folder: LogFolder, since: str | None, until: str | None) -> list[str]:
-    """The days to read. They include a ledger day whose audit log is gone, so that reading reports it."""
+    """The days to read for a period. They include a ledger day whose audit log is gone, so that reading
+    reports it.
+    """
     days = folder.audit_days()
     if not days:
         raise CannotWork(f"{folder.path}: there is a ledger but no audit log. Copy the whole log folder.")
@@ -36,7 +38,7 @@ def audit_days(folder: LogFolder, since: str | None, until: str | None) -> list[
 
 
 def read_events(folder: LogFolder, days: list[str], notices: Notices) -> Iterator[Event]:
-    """In the order in which they were recorded."""
+    """The events of these days, in the order in which they were recorded."""
     for day in days:
         with LineReader(folder, name := layout.audit_name(day), notices) as lines:
             for line in lines:
@@ -51,7 +53,7 @@ def read_events(folder: LogFolder, days: list[str], notices: Notices) -> Iterato
 def parse_event(line: bytes, lines: LineReader) -> Event | None:
     """The event on the line that `lines` has just given, or None once the damage is reported."""
     try:
-        return _checked(orjson.loads(line))
+        return _validated(orjson.loads(line))
     except orjson.JSONDecodeError:
         lines.damage("not an audit line: it is not JSON")
     except (ValueError, TypeError) as error:
@@ -59,13 +61,14 @@ def parse_event(line: bytes, lines: LineReader) -> Event | None:
     return None
 
 
-def _checked(event: object) -> Event:
+def _validated(event: object) -> Event:
+    """The parsed line as an event. Raises ValueError or TypeError, with the reason, if it is none."""
     if not isinstance(event, dict):
         raise ValueError("it is not a JSON object")
     if not event.keys() >= _REQUIRED:
         raise ValueError(f"it has no `{min(_REQUIRED - event.keys())}`")
     for key, value in event.items():
-        if type(value) not in _TYPES.get(key, ()) and not _fits(key, value):
+        if type(value) not in _TYPES.get(key, ()) and not _is_valid_extra(key, value):
             raise ValueError(f"its `{key}` has the wrong type")
     if event["severity"] not in _SEVERITIES:
         raise ValueError("its `severity` is unknown")
@@ -77,8 +80,8 @@ def _checked(event: object) -> Event:
     return event
 
 
-def _fits(key: str, value: object) -> bool:
-    """For the fields that `_TYPES` cannot describe. One that is unknown need only be printable."""
+def _is_valid_extra(key: str, value: object) -> bool:
+    """Check a field that `_TYPES` cannot describe. An unknown one need only be printable as JSON."""
     if key == "changed":
         return isinstance(value, list) and all(isinstance(item, str) for item in value)
     if key.endswith("_b64"):

@@ -1,4 +1,4 @@
-"""Which days a log folder holds, and which of them a period needs."""
+"""Opening a log folder for a query: which days it holds, and which of them a period needs."""
 
 import datetime
 import os
@@ -19,6 +19,7 @@ _FAR_STEP = re.compile(rb"\S+ ERROR clock-stepped system ")
 
 
 def open_folder(path: str) -> LogFolder:
+    """The log folder at this path. Raises CannotWork unless it has a ledger or an audit log."""
     folder = LogFolder(path)
     if not os.path.isdir(path):
         raise CannotWork(f"{path}: there is no such folder. Give the log folder with --logs, or its config.")
@@ -30,12 +31,12 @@ def open_folder(path: str) -> LogFolder:
 
 
 def last_pruned_day(folder: LogFolder) -> str | None:
-    """By the newest base file: a prune that was interrupted leaves the one before it too."""
+    """The last day that was pruned. Of the two base files of an interrupted prune, the newer counts."""
     return max(folder.base_days(), default=None)
 
 
 def starts_at_the_beginning(folder: LogFolder) -> bool:
-    """False if the oldest day's first commit is not the first ever, as in the export of a period."""
+    """Whether the oldest day begins with the first commit ever. In the export of a period it may not."""
     day = folder.ledger_days()[0]
     commits = read_commits(folder, until=day, verbs=(), check=Check.NOTHING, skip_unreadable=True)
     return next((commit.end.commit == 1 for commit in commits), True)
@@ -60,7 +61,10 @@ def recorded_host(folder: LogFolder) -> str | None:
 
 
 def remark_if_export(folder: LogFolder, since: str | None, until: str | None, notices: Notices) -> None:
-    """An export has no answer outside its period, which must not be taken for "nothing happened"."""
+    """Say so if the folder is an export and the query reaches outside its period.
+
+    Otherwise an empty answer could be taken to mean that nothing happened.
+    """
     with LineReader(folder, _EXPORT, Notices.silent()) as lines:
         export = parse_line(next(iter(lines), b""))
     first, last = export.get("since"), export.get("until")
@@ -87,6 +91,7 @@ def _day_after(day: str) -> str:
 
 
 def _may_have_stepped_far(folder: LogFolder) -> bool:
+    """Whether `escalations.log` shows a clock step of more than a day, or cannot be read."""
     notices: list[str] = []
     with LineReader(folder, layout.ESCALATIONS, Notices(notices.append)) as lines:
         return any(map(_FAR_STEP.match, lines)) or bool(notices)

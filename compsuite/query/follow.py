@@ -1,4 +1,4 @@
-"""Reading the audit logs as they are written."""
+"""`log --follow`: reading the audit logs while they are written."""
 
 import time
 from array import array
@@ -19,7 +19,7 @@ LATE_LINE_SECONDS = 2.0
 def follow_events(
     folder: LogFolder, since: str | None, until: str | None, notices: Notices, pause: Callable[[], None]
 ) -> Iterator[Event]:
-    """What is recorded, and then what comes, until the period is over. `pause` waits between looks."""
+    """The recorded events and then the new ones, until the period ends. `pause` waits between reads."""
     days = audit_days(folder, since, until)
     end = float("inf") if until is None else seconds_of(until) + LATE_LINE_SECONDS
     if time.time() > end:
@@ -29,32 +29,35 @@ def follow_events(
     closed = [day for day in days if day < oldest_open]
     yield from read_events(folder, closed, notices)
     done = set(closed)
-    tails: dict[str, _Tail] = {}
+    followed: dict[str, _FollowedLog] = {}
     try:
         while True:
             # Both are found out before reading, so that no last line is missed.
             is_over, oldest_open = time.time() > end, _oldest_open_day(folder)
-            for day in sorted({*days_for(folder, folder.audit_days(), since, None), *tails} - done):
-                tail = tails[day] = tails.get(day) or _Tail(folder, day, notices)
-                yield from tail.new_events()
+            for day in sorted({*days_for(folder, folder.audit_days(), since, None), *followed} - done):
+                log = followed[day] = followed.get(day) or _FollowedLog(folder, day, notices)
+                yield from log.new_events()
                 if day < oldest_open:
-                    tails.pop(day).close()
+                    followed.pop(day).close()
                     done.add(day)
             if is_over:
                 return
             pause()
     finally:
-        for tail in tails.values():
-            tail.close()
+        for log in followed.values():
+            log.close()
 
 
 def _oldest_open_day(folder: LogFolder) -> str:
-    """A day is complete once the next has begun, in the ledger too: a stray audit log does not end it."""
+    """The oldest day that may still get lines.
+
+    A day is complete once the next has begun in the ledger too, so a stray audit log does not end it.
+    """
     return min(folder.audit_days()[-1:] + folder.ledger_days()[-1:], default="")
 
 
-class _Tail:
-    """One day's log. If it is replaced or rewritten, it is read again, less the lines seen before."""
+class _FollowedLog:
+    """One day's audit log. If it is replaced or rewritten, it is read again for lines not yet seen."""
 
     def __init__(self, folder: LogFolder, day: str, notices: Notices) -> None:
         self._folder = folder
@@ -62,7 +65,8 @@ class _Tail:
         self._notices = notices
         self._identity = self._identify()
         self._lines = LineReader(folder, self._name, notices)
-        # Eight bytes a line. The set, which is ten times larger, is made only when it is needed.
+        # The hashes of the lines given, at eight bytes each. A set is ten times larger, so `_repeats` is
+        # filled only when the file has to be read again.
         self._seen = array("q")
         self._repeats: set[int] = set()
 
@@ -81,6 +85,7 @@ class _Tail:
         self._lines.close()
 
     def _identify(self) -> tuple[int, int] | None:
+        """The file's device and inode, or None if it is gone."""
         found = self._folder.stat(self._name) or self._folder.stat(f"{self._name}.gz")
         return (found.st_dev, found.st_ino) if found else None
 

@@ -1,4 +1,4 @@
-"""An event as one line of text, JSON or CSV. No such line can drive a terminal."""
+"""An event as one line of text, JSON or CSV, with control characters escaped for the terminal's sake."""
 
 import base64
 import os
@@ -25,11 +25,12 @@ _NEEDS_QUOTES = re.compile(r'[",; ]')
 
 
 def as_json(event: Event) -> bytes:
+    """The event as its audit line."""
     return dumps(event) + b"\n"
 
 
 def as_text_line(event: Event) -> bytes:
-    """The form of an escalation line, and then the details that tell one change from another."""
+    """The event as an escalation line, followed by the details that tell one change from another."""
     parts = [event_line({"action_id": event["id"], "event": event}, event["ts"]).removesuffix("\n")]
     parts += [f"{key}={quote(event[key])}" for key in (*_NAMES[1:], "error") if key in event]
     if event.get("changed"):
@@ -41,7 +42,7 @@ def as_text_line(event: Event) -> bytes:
 
 
 def as_csv(event: Event) -> bytes:
-    """Where a name's cell is not the name itself, its `_b64` column has the exact bytes."""
+    """The event as a CSV row. Where a name had to be escaped, its `_b64` column has the exact bytes."""
     cells = {key: _cell(value) for key, value in event.items() if value is not None}
     for key in _NAMES:
         if key in event and cells[key] != event[key]:
@@ -50,6 +51,7 @@ def as_csv(event: Event) -> bytes:
 
 
 def _cell(value: object) -> str:
+    """A value as printable text that no spreadsheet takes for a formula."""
     if isinstance(value, list):
         value = " ".join(map(str, value))
     text = value if isinstance(value, str) else dumps(value).decode()

@@ -1,4 +1,6 @@
-"""One file's life. A file is followed through its `moved` events, so a name may have had several."""
+"""`history`: the events of one file. It is followed through its renames, and several files may have had one
+name.
+"""
 
 import os
 from collections.abc import Iterable, Iterator
@@ -15,32 +17,35 @@ from compsuite.records.text import as_text, dumps, get_name
 MAX_PATHS_OFFERED = 10
 
 
-class Names:
-    """A first, quick pass over the audit logs: every rename, and the paths that end in one name.
+class RenameIndex:
+    """Every rename in the audit logs, and the recorded paths that end in the name that the user typed.
 
-    With it, the second pass can keep the events of just the files that may come to have that name.
+    It comes from a quick first pass, so that the second need only keep the events of files that may get that
+    name.
     """
 
     def __init__(self, folder: LogFolder, days: list[str], typed: str) -> None:
         self._typed = typed
-        self._came_from: dict[str, list[str]] = {}
-        self._namesakes: set[str] = set()
+        self._renamed_from: dict[str, list[str]] = {}
+        self._paths_with_name: set[str] = set()
         name = as_text(os.path.basename(os.path.abspath(typed)))
-        for event in _events_with(folder, days, b'"event":"moved"', dumps(f"/{name}")[1:]):
+        for event in _file_events_containing(folder, days, b'"event":"moved"', dumps(f"/{name}")[1:]):
             paths = [get_name(event, key) for key in ("path", "previous_path") if key in event]
-            self._namesakes.update(path for path in paths if as_text(path).endswith(f"/{name}"))
+            self._paths_with_name.update(path for path in paths if as_text(path).endswith(f"/{name}"))
             if len(paths) == 2:
-                self._came_from.setdefault(paths[0], []).append(paths[1])
+                self._renamed_from.setdefault(paths[0], []).append(paths[1])
 
     def resolve(self, notices: Notices) -> str:
-        """The path that was meant, as the logs spell it."""
+        """The path that the user meant, as the logs spell it. Raises UsageError if several fit."""
         absolute = "/" + os.path.abspath(self._typed).lstrip("/")
-        paths = sorted(self._namesakes)
+        paths = sorted(self._paths_with_name)
         if absolute in paths:
             return absolute
         # A root may be a symlink, and the working folder is known by its real path.
-        real = _real(absolute)
-        if same := [path for path in paths if real in (_real(path), as_text(_real(path)))]:
+        real = _resolve_parent(absolute)
+        if same := [
+            path for path in paths if real in (_resolve_parent(path), as_text(_resolve_parent(path)))
+        ]:
             return same[0]
         if os.path.isabs(self._typed) or os.path.lexists(absolute):
             return absolute
@@ -56,46 +61,51 @@ class Names:
         """The path, and every name from which renames lead to it."""
         found, todo = {path}, [path]
         while todo:
-            new = set(self._came_from.get(todo.pop(), ())) - found
+            new = set(self._renamed_from.get(todo.pop(), ())) - found
             found |= new
             todo += new
         return found
 
 
 @dataclass(eq=False)
-class _Life:
+class _FileHistory:
+    """One file's events. It is compared by identity, so that it can be a key."""
+
     events: list[Event] = field(default_factory=list)
 
 
-def lives(events: Iterable[Event], path: str, earlier_names: set[str]) -> list[list[Event]]:
+def file_histories(events: Iterable[Event], path: str, earlier_names: set[str]) -> list[list[Event]]:
     """The events of each file that has had this path. The last file is the one that took it last."""
-    living: dict[str, _Life] = {}
-    holders: dict[_Life, None] = {}
+    by_current_path: dict[str, _FileHistory] = {}
+    had_the_path: dict[_FileHistory, None] = {}
     for event in events:
         kind, name = event["event"], get_name(event, "path")
         before = get_name(event, "previous_path") if kind == "moved" else name
-        if kind == "system" or not (before in living or before in earlier_names):
+        if kind == "system" or not (before in by_current_path or before in earlier_names):
             continue
-        life = living.pop(before, None)
-        if life is None or kind == "created":
-            life = _Life()
-        life.events.append(event)
+        history = by_current_path.pop(before, None)
+        if history is None or kind == "created":
+            history = _FileHistory()
+        history.events.append(event)
         if kind != "deleted":
-            living[name] = life
+            by_current_path[name] = history
         if path in (before, name):
-            holders.pop(life, None)
-            holders[life] = None
-    return [life.events for life in holders]
+            had_the_path.pop(history, None)
+            had_the_path[history] = None
+    return [history.events for history in had_the_path]
 
 
-def _events_with(folder: LogFolder, days: list[str], one: bytes, other: bytes) -> Iterator[Event]:
+def _file_events_containing(folder: LogFolder, days: list[str], one: bytes, other: bytes) -> Iterator[Event]:
+    """The file events whose lines contain either string. The other lines are not parsed."""
     for day in days:
         with LineReader(folder, layout.audit_name(day), Notices.silent()) as lines:
             events = (parse_event(line, lines) for line in lines if one in line or other in line)
             yield from (event for event in events if event and event["event"] != "system")
 
 
-def _real(path: str) -> str:
-    """With the links above it resolved. The last part stays, since a symlink has a history of its own."""
+def _resolve_parent(path: str) -> str:
+    """The path with the links above it resolved. The last part stays, since a symlink has a history of its
+    own.
+    """
     parent, name = os.path.split(path)
     return path if "\0" in path else os.path.join(os.path.realpath(parent), name)

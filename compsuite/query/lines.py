@@ -14,7 +14,11 @@ MAX_MESSAGES_PER_FILE = 10
 
 
 class Notices:
-    """Damage does not end a query: one bad line must not hide the good ones. It does fail it afterwards."""
+    """Collects what a query says on standard error, beside its answer. `remark` prints one message.
+
+    Damage does not end a query, since one bad line must not hide the good ones. It makes the query fail
+    afterwards.
+    """
 
     def __init__(self, remark: Callable[[str], None]) -> None:
         self.remark = remark
@@ -22,10 +26,13 @@ class Notices:
 
     @classmethod
     def silent(cls) -> "Notices":
-        """For a look ahead at lines that are read again, or that the answer does not rest on."""
+        """Notices that print nothing, for lines that are read again later or that the answer does not rest
+        on.
+        """
         return cls(lambda message: None)
 
     def damage(self, file: str, line: int, problem: str) -> None:
+        """Report a damaged line once. The number of messages for each file is limited."""
         message = f"{file}:{line}: {problem}"
         messages = self._damage.setdefault(file, [])
         if message not in messages and len(messages) <= MAX_MESSAGES_PER_FILE:
@@ -35,6 +42,7 @@ class Notices:
             )
 
     def fail_if_damaged(self) -> None:
+        """Raise CannotWork if any damage was reported."""
         if self._damage:
             raise CannotWork(
                 "The answer may be incomplete, as the log folder is damaged. Run `compsuite verify` on it."
@@ -42,7 +50,11 @@ class Notices:
 
 
 class LineReader(contextlib.ExitStack):
-    """Each iteration goes on where the last one ended, so a file that grows can be read as it does."""
+    """Iterates over the whole lines of one file in the log folder, compressed or not, and reports damage.
+
+    Each iteration goes on where the last one ended, so a growing file can be followed. For commits, use
+    `provenance.reader.read_commits`.
+    """
 
     def __init__(self, folder: LogFolder, name: str, notices: Notices) -> None:
         super().__init__()
@@ -71,6 +83,7 @@ class LineReader(contextlib.ExitStack):
             self.damage(describe_read_error(error), ahead=1)
 
     def damage(self, problem: str, ahead: int = 0) -> None:
+        """Report a problem in the line that was given last, or `ahead` lines after it."""
         self._notices.damage(self._folder / self._stored_name, self.number + ahead, problem)
 
     def was_rewritten(self) -> bool:

@@ -1,4 +1,4 @@
-"""The regular files as they were recorded at some time."""
+"""`manifest`: the regular files as they were recorded at some time."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -23,7 +23,10 @@ _JSON_FIELDS = ("path", "path_b64", "sha256", "size", "mode", "uid", "gid", "mti
 def recorded_files(
     folder: LogFolder, keys: Sequence[str] | None, moment: str | None, notices: Notices
 ) -> Iterator[tuple[str, Entry]]:
-    """Sorted by the bytes of their paths. With no moment, as of the newest commit."""
+    """The files at a moment, or at the newest commit, sorted by the bytes of their paths.
+
+    With `keys`, only the commits that they signed count. Without, only the hash chain is checked.
+    """
     if not folder.ledger_days():
         raise CannotWork(f"{folder.path}: there is no ledger here. Copy the whole log folder.")
     index = _state_at(folder, keys, moment, notices).index
@@ -33,13 +36,14 @@ def recorded_files(
 
 
 def checksum_line(path: str, sha256: bytes, for_terminal: bool) -> bytes:
-    """As `sha256sum` writes it: a backslash leads a line whose name has escapes."""
+    """A line as `sha256sum` writes it. A backslash leads a line whose name has escapes."""
     escaped = path.replace("\\", "\\\\").replace("\n", "\\n").replace("\r", "\\r")
     line = ("" if escaped == path else "\\") + f"{sha256.hex()}  {escaped}"
     return (escape_controls(as_text(line)).encode() if for_terminal else os.fsencode(line)) + b"\n"
 
 
 def json_line(path: str, entry: Entry) -> bytes:
+    """A line of `manifest --json`."""
     event = file_event("", path, "", entry)
     fields = {key: event[key] for key in _JSON_FIELDS if key in event}
     return dumps(fields | {"unreadable": True} if entry.unreadable else fields) + b"\n"

@@ -12,8 +12,8 @@ from compsuite.records.text import get_name
 _KINDS = (*FILE_EVENTS, "system")
 
 
-class Selection:
-    """All conditions must hold. A list holds when any item does, or when it is empty."""
+class EventFilter:
+    """The conditions that an event must all meet. A list is met when any item is, or when it is empty."""
 
     def __init__(
         self,
@@ -25,10 +25,10 @@ class Selection:
     ) -> None:
         self.since, self.until = period
         self.path_filter: PathFilter | None = None
-        self._severities = _at_least(severity)
+        self._severities = _severities_from(severity)
         self._rules = frozenset(rules)
         self._kinds = frozenset(kind.lower() for kind in kinds)
-        self._id_starts = tuple(text.lower() for text in ids)
+        self._id_prefixes = tuple(text.lower() for text in ids)
         if unknown := self._kinds.difference(_KINDS):
             raise UsageError(f"--event must be one of {', '.join(_KINDS)}; found {min(unknown)!r}")
 
@@ -39,12 +39,13 @@ class Selection:
             and event["severity"] in self._severities
             and (not self._rules or event["rule"] in self._rules)
             and (not self._kinds or event["event"] in self._kinds)
-            and (not self._id_starts or event["id"].startswith(self._id_starts))
+            and (not self._id_prefixes or event["id"].startswith(self._id_prefixes))
             and (self.path_filter is None or self.path_filter.match(event))
         )
 
 
-def _at_least(typed: str | None) -> frozenset[str]:
+def _severities_from(typed: str | None) -> frozenset[str]:
+    """The severity that the user typed, and those above it."""
     try:
         lowest = Severity.NORMAL if typed is None else Severity(typed)
     except ValueError:
@@ -53,11 +54,15 @@ def _at_least(typed: str | None) -> frozenset[str]:
 
 
 class PathFilter:
-    """`roots` gives each config's roots. It is drawn on when a path lies under none of those drawn so far."""
+    """`--path`: patterns as in the config, and absolute ones, applied to recorded events.
+
+    `roots` gives the roots of one config after another. The next is taken only when a path lies under none of
+    those so far.
+    """
 
     def __init__(self, lines: Sequence[str], roots: Iterator[list[str]]) -> None:
         for line in lines:
-            _check(line)
+            _check_pattern(line)
         self._from_root = Patterns(lines, ())
         self._absolute = Patterns([line for line in lines if line.startswith("/")], ())
         self._from_anywhere = Patterns([f"**/{line}" for line in lines if not line.startswith("/")], ())
@@ -65,7 +70,7 @@ class PathFilter:
         self._more_roots = roots
 
     def match(self, event: Event) -> bool:
-        """A move matches by either of its names."""
+        """Whether a pattern matches the event's path. A move matches by either of its names."""
         return any(
             self._match(get_name(event, key), event) for key in ("path", "previous_path") if key in event
         )
@@ -87,7 +92,7 @@ class PathFilter:
         return root
 
 
-def _check(line: str) -> None:
+def _check_pattern(line: str) -> None:
     try:
         if not compile_pattern(line).includes:
             raise ValueError(r"it cannot exclude; write \! for a name that starts with !")

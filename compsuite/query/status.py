@@ -1,4 +1,7 @@
-"""`status`: whether the daemon is at work, and what is wrong. docs/service.md lists the fields."""
+"""`status`: whether the daemon is at work, and what is wrong. docs/service.md lists the fields.
+
+The metrics report the same health of the roots and the sinks.
+"""
 
 import contextlib
 import gzip
@@ -25,7 +28,7 @@ Status = dict[str, Any]
 MIN_GRACE_SECONDS = 2
 MAX_GRACE_SECONDS = 60
 
-_DAEMON = {
+_DAEMON_STATES = {
     "running": "running",
     "stale": "stale: it holds the lock, but its heartbeat is overdue",
     "stopped": "not running",
@@ -34,14 +37,18 @@ _DAEMON = {
 
 
 class RootHealth(NamedTuple):
+    """Whether one root is being watched."""
+
     path: str
     health: str
     """`ok`, `lost`, `first-scan` or `watch-limit`."""
     lost: list[str]
-    """The root itself, or mounts below it."""
+    """What is lost: the root itself, or mounts below it."""
 
 
 class SinkHealth(NamedTuple):
+    """Whether one sink is delivering, and how many Errors wait for it."""
+
     name: str
     backlog: int
     failing: bool
@@ -65,8 +72,11 @@ def root_health(state: State) -> list[RootHealth]:
 
 
 def read_status(folder: LogFolder, warn: Callable[[dict[str, Any]], list[str]] = lambda _: []) -> Status:
-    """`warn` is given the recorded config, and returns the warnings. They do not change the verdict."""
-    # Asked before and after, so that a run that starts or stops meanwhile is not taken for a crash.
+    """The fields of `status --json`.
+
+    `warn` is given the recorded config, and returns warnings about the set-up. They do not change `healthy`.
+    """
+    # The lock is tested twice, so that a run that starts or stops meanwhile is not taken for a crash.
     locked = folder.has_writer()
     with contextlib.suppress(gzip.BadGzipFile, *MALFORMED):
         loaded = load_state(folder, None, index=WithIndex.NO)
@@ -83,7 +93,7 @@ def _status(folder: LogFolder, state: State, locked: bool) -> Status:
             f"{folder.path}: no run is recorded here. Check the path, or run `compsuite verify`."
         )
     age = max(0.0, time.time() - seconds_of(activity.last_ts))
-    daemon = _daemon(activity, locked, age, state.config["seal"]["heartbeat_seconds"])
+    daemon = _daemon_state(activity, locked, age, state.config["seal"]["heartbeat_seconds"])
     is_full = _is_full(folder)
     if locked and is_full and daemon == "stopped":
         # Only a daemon waits for room, and it cannot record its start until there is some.
@@ -105,8 +115,10 @@ def _status(folder: LogFolder, state: State, locked: bool) -> Status:
     return {"healthy": not problems, **status, "problems": problems}
 
 
-def _daemon(activity: Activity, locked: bool, age: float, heartbeat: float) -> str:
-    """`scan` and the commands that record something take the lock too, but they are not the daemon."""
+def _daemon_state(activity: Activity, locked: bool, age: float, heartbeat: float) -> str:
+    """One of `_DAEMON_STATES`. `scan` and other writing commands take the lock too, but they are not the
+    daemon.
+    """
     if not locked:
         return "stopped" if activity.watcher_stopped else "crashed"
     if activity.stopped or activity.command != "run":
@@ -117,7 +129,10 @@ def _daemon(activity: Activity, locked: bool, age: float, heartbeat: float) -> s
 
 
 def _is_full(folder: LogFolder) -> bool:
-    """A full disk cannot be recorded on that disk. Some file systems give no totals at all."""
+    """Whether the disk is out of blocks or inodes, which the daemon could not record on that disk.
+
+    Some file systems give no totals at all.
+    """
     disk = os.statvfs(folder.path)
     return bool((disk.f_blocks and not disk.f_bavail) or (disk.f_files and not disk.f_favail))
 
@@ -138,9 +153,10 @@ def _problems(status: Status) -> Iterator[str]:
 
 
 def status_text(status: Status) -> str:
+    """The status as a table for a person to read."""
     seal, today = status["last_seal"], status["today"]
     rows = [
-        ("Daemon", _DAEMON[status["daemon"]]),
+        ("Daemon", _DAEMON_STATES[status["daemon"]]),
         ("Logs", status["logs"]),
         ("Last seal", f"commit {seal['commit']} at {seal['ts']}, {duration(seal['age_seconds'])} ago"),
         *(("Root", f"{root['path']}: {root['health']}") for root in status["roots"]),

@@ -1,4 +1,4 @@
-"""Times as people type them."""
+"""Parsing the times that people type."""
 
 import datetime
 import re
@@ -10,7 +10,8 @@ _DATE = r"\d{4}-?\d\d-?\d\d"
 
 
 def parse_time(text: str, *, end_of_day: bool = False) -> str:
-    """A date, a date with a time (UTC unless it has an offset) or an age, as a timestamp like the logs'.
+    """Turn a date, a date with a time (UTC unless it has an offset) or an age into a timestamp like the
+    logs'.
 
     A bare date means its first moment, or with `end_of_day` its last, so that a period includes both days.
     """

@@ -1,1 +1,1 @@
-"""The page that an auditor is handed. Read only."""
+"""The `report` command's HTML page for an auditor. Nothing here writes to the log folder."""

@@ -1,7 +1,7 @@
-"""One pass over the ledger, which gathers all that the page shows beside the verdict.
+"""What the report shows beside the verifier's verdict, gathered in one pass over the ledger.
 
-Only commits whose chain and signature hold are read, so a forged line signs nothing off. The pass goes on
-after the period, since a decision comes later than its Errors.
+Only commits whose chain and signature hold are read, so a forged line cannot approve a finding. The pass goes
+on after the period, since a decision comes later than its Errors.
 """
 
 import contextlib
@@ -15,16 +15,18 @@ from compsuite.query.roots import roots_named_by
 from compsuite.records import layout
 from compsuite.records.record import MALFORMED, Commit, Position
 from compsuite.records.shapes import Rejected
-from compsuite.report.errors import Case, Cases
-from compsuite.report.gaps import Coverage, is_timestamp, period_of
-from compsuite.report.tallies import Busiest, PeriodWindows
+from compsuite.report.errors import ErrorGroup, ErrorGroups
+from compsuite.report.gaps import GapCollector, is_timestamp, period_of
+from compsuite.report.tallies import BusiestPaths, PeriodWindows
 from compsuite.report.timeline import Timeline
 from compsuite.state.snapshot import load_without_index
 from compsuite.state.state import State
 from compsuite.verify import Report
 
 
-class Reading:
+class ReportContents:
+    """The figures and lists of one report. Creating it reads the ledger."""
+
     def __init__(
         self, verdict: Report, trusted: Sequence[str] | None, since: str | None, until: str | None
     ) -> None:
@@ -35,9 +37,9 @@ class Reading:
         self.verdict = verdict
         self.pruned = last_pruned_day(folder)
         self.timeline = Timeline(*period_of(verdict, since, until))
-        self.cases = Cases(state.findings)
+        self.groups = ErrorGroups(state.findings)
         self.windows = PeriodWindows(state.windows, self.timeline.start)
-        self.busiest = Busiest()
+        self.busiest = BusiestPaths()
         self.severities: Counter[str] = Counter()
         self.warnings: Counter[str] = Counter()
         self.hosts: set[str] = set()
@@ -49,60 +51,68 @@ class Reading:
         self._knows_earlier_days = base is not None
         self._host = ""
         self._sinks = list(state.sinks.queues)
-        self._clock = ""
-        self._coverage = Coverage(verdict, self.timeline.start, self.timeline.end, state, bool(self.pruned))
+        self._latest_ts = ""
+        self._gap_collector = GapCollector(
+            verdict, self.timeline.start, self.timeline.end, state, bool(self.pruned)
+        )
         self._read(read_commits(folder, trusted, start=Position(first_day), look_back_bytes=TRUST_FIRST_LINE))
-        self.gaps = self._coverage.gaps()
+        self.gaps = self._gap_collector.gaps()
 
     @property
     def newest_roots(self) -> list[str]:
-        return self.cases.board.roots
+        return self.groups.board.roots
 
-    def id_of(self, case: Case) -> str | None:
-        """None if the finding may have been opened before the first day at hand."""
-        return case.named or (case.finding.id if self._knows_earlier_days or case.finding.written else None)
+    def id_of(self, group: ErrorGroup) -> str | None:
+        """The id of the group's finding. None if it may have been opened before the first day at hand."""
+        return group.reviewed_id or (
+            group.finding.id if self._knows_earlier_days or group.finding.written else None
+        )
 
     def _read(self, commits: CommitReader) -> None:
         for commit in commits:
             if is_timestamp(commit.ts):
-                self._take(commit)
+                self._add_commit(commit)
         # Where the verifier found nothing, a break is only a live writer's unfinished line.
         if not self.verdict.ok or self.verdict.outside:
             self.is_damaged |= bool(commits.all_breaks() or commits.foreign_key)
 
     def _is_in_period(self, commit: Commit) -> bool:
-        """As for the verifier, the clock never goes back. What a live writer has added since is left out."""
+        """Whether the commit is one of those that the verifier covered.
+
+        As in the verifier, a commit counts by the latest time seen so far. What a running daemon has added
+        since is left out.
+        """
         verdict = self.verdict
         if verdict.ok and verdict.last_commit:
             return 0 <= verdict.last_commit - commit.end.commit < verdict.commits
-        return (verdict.since or "") <= self._clock <= (verdict.until or self._clock)
+        return (verdict.since or "") <= self._latest_ts <= (verdict.until or self._latest_ts)
 
-    def _take(self, commit: Commit) -> None:
-        self.last_ts, self._clock = commit.ts, max(self._clock, commit.ts)
+    def _add_commit(self, commit: Commit) -> None:
+        self.last_ts, self._latest_ts = commit.ts, max(self._latest_ts, commit.ts)
         self._knows_earlier_days |= commit.end.commit == 1
-        self._coverage.take_commit(commit)
+        self._gap_collector.add_commit(commit)
         if in_period := self._is_in_period(commit):
             self.windows.begin()
         severities: Counter[str] = Counter()
         for at in range(len(commit.records)):
             try:
-                self._take_record(commit, at, in_period, severities)
+                self._add_record(commit, at, in_period, severities)
             except MALFORMED:
                 self.rejected += in_period
         self.windows.expire(commit.ts)
         if in_period:
             self.timeline.count(commit.ts, severities)
             self.severities += severities
-            self.roots.update(self.cases.board.roots)
+            self.roots.update(self.groups.board.roots)
             self.hosts.update(filter(None, [self._host]))
 
-    def _take_record(self, commit: Commit, at: int, in_period: bool, severities: Counter[str]) -> None:
+    def _add_record(self, commit: Commit, at: int, in_period: bool, severities: Counter[str]) -> None:
         record = commit.records[at]
         verb = record["verb"]
         if isinstance(record, Rejected):
             raise ValueError(record.cause)
         if verb == "CLASSIFY" and record["event"]["event"] == "system":
-            self._coverage.take_system_event(record["event"], commit.ts)
+            self._gap_collector.add_system_event(record["event"], commit.ts)
         if verb == "CLASSIFY" and in_period:
             event = record["event"]
             severities[event["severity"]] += 1
@@ -113,15 +123,15 @@ class Reading:
             if event["severity"] == "Warning":
                 self.warnings[event["rule"]] += 1
             elif event["severity"] == "Error":
-                self.cases.count(commit, at, self._sinks)
+                self.groups.add_error(commit, at, self._sinks)
         elif verb == "REVIEW" and "window" in record:
-            self.windows.follow(record, in_period)
+            self.windows.apply(record, in_period)
         elif verb not in ("READ", "ESCALATE"):
             if verb == "RUN" and "config" in record:
-                self._coverage.take_config()
+                self._gap_collector.note_config()
                 self._host = record.get("host", self._host)
                 self._sinks = [sink["name"] for sink in record["config"].get("sinks", ())]
-            self.cases.follow(record, commit)
+            self.groups.apply(record, commit)
 
 
 def _state_before(folder: LogFolder, first_day: str) -> State | None:

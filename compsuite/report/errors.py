@@ -1,4 +1,4 @@
-"""The period's Errors, each under the finding that it joined, and what became of that finding."""
+"""The period's Errors, grouped by the finding that each joined, and what became of that finding."""
 
 from collections import Counter, deque
 from dataclasses import dataclass, field
@@ -18,7 +18,9 @@ _TEXTS = ("path", "previous_path", "reason")
 
 
 @dataclass
-class Error:
+class ListedError:
+    """One Error as the page lists it. `place` is its file and line in the ledger."""
+
     id: str
     ts: str
     place: str
@@ -27,20 +29,22 @@ class Error:
     previous_path: str
     reason: str
     delivered: dict[str, bool]
-    """By each sink that it was owed to."""
+    """For each sink that was to get it, whether a delivery is on record."""
 
 
 @dataclass
-class Case:
+class ErrorGroup:
+    """One finding with its Errors in the period, from `first` to `last`, and the decisions on it."""
+
     finding: Finding
     first: str
     last: str = ""
     count: int = 0
-    """Of its Errors in the period."""
-    errors: list[Error] = field(default_factory=list)
-    """The first of them."""
-    named: str = ""
-    """The finding's id according to an act on it. In an export, the board may have had to make one up."""
+    """How many of the finding's Errors lie in the period."""
+    errors: list[ListedError] = field(default_factory=list)
+    """The first of them, as many as there is room for."""
+    reviewed_id: str = ""
+    """The finding's id as a review names it. In an export, the board may have had to make one up."""
     approval: Record | None = None
     rejections: deque[Record] = field(default_factory=lambda: deque(maxlen=MAX_REJECTIONS))
     rejected: int = 0
@@ -52,80 +56,87 @@ class Case:
         return "review" if self.finding.status == "review" else "open"
 
 
-class Cases:
-    """The board decides which Error joins which finding. It is given one record at a time, to see each."""
+class ErrorGroups:
+    """Sorts Errors into groups, within fixed limits.
+
+    The board decides which finding an Error joins. It is given one record at a time, so that each step can be
+    seen.
+    """
 
     def __init__(self, board: Board) -> None:
         self.board = board
-        self._open: dict[tuple[str, str], Case] = {}
-        self._signed_off: deque[Case] = deque()
+        self._open: dict[tuple[str, str], ErrorGroup] = {}
+        self._signed_off: deque[ErrorGroup] = deque()
         self._dropped = 0
         self._dropped_errors: Counter[str] = Counter()
-        self._listed: dict[str, Error] = {}
-        self._share = MAX_ERRORS
+        self._listed: dict[str, ListedError] = {}
+        self._max_per_group = MAX_ERRORS
 
-    def all(self) -> list[Case]:
-        """Those that still need a person come first."""
-        cases = [*self._open.values(), *self._signed_off]
-        return sorted(cases, key=lambda case: (OUTCOMES.index(case.outcome), case.first))
+    def all(self) -> list[ErrorGroup]:
+        """The groups that are kept. Those that still need a person come first."""
+        groups = [*self._open.values(), *self._signed_off]
+        return sorted(groups, key=lambda group: (OUTCOMES.index(group.outcome), group.first))
 
     def errors_by_outcome(self) -> Counter[str]:
         counts = self._dropped_errors.copy()
-        for case in self.all():
-            counts[case.outcome] += case.count
+        for group in self.all():
+            counts[group.outcome] += group.count
         return counts
 
     def total(self) -> int:
+        """How many groups there are, with those that were dropped for lack of room."""
         return len(self._open) + len(self._signed_off) + self._dropped
 
-    def follow(self, record: Record, commit: Commit) -> None:
-        """Takes any record but an Error of the period."""
-        case = self._open.get((record["rule"], record["root"])) if "previous_status" in record else None
+    def apply(self, record: Record, commit: Commit) -> None:
+        """Apply a record to the board, and note any decision or delivery in it. An Error of the period goes
+        to `add_error`.
+        """
+        group = self._open.get((record["rule"], record["root"])) if "previous_status" in record else None
         self.board.apply(Commit([record], commit.ts, commit.end, 0, False), 0, Position())
-        if case and record["previous_status"] != "done":
-            self._act(case, record)
+        if group and record["previous_status"] != "done":
+            self._apply_review(group, record)
         elif record["verb"] == "WRITE" and "ids" in record and "error" not in record:
             for error in filter(None, map(self._listed.get, record["ids"])):
                 error.delivered[record["target"].removeprefix(SINK_PREFIX)] = True
 
-    def count(self, commit: Commit, at: int, sinks: list[str]) -> None:
-        """Takes an Error of the period."""
+    def add_error(self, commit: Commit, at: int, sinks: list[str]) -> None:
+        """Add the Error at index `at` of the commit, which lies in the period."""
         record, board = commit.records[at], self.board
         event = record["event"]
-        self.follow(record, commit)
+        self.apply(record, commit)
         rule, root = event["rule"], nearest(event["path"], board.roots) or board.logs
         finding = board.open_for(rule, root)
         assert finding
-        case = self._open.setdefault((rule, root), Case(finding, commit.ts))
-        case.count, case.last = case.count + 1, commit.ts
-        if len(case.errors) == case.count - 1 < self._share:
+        group = self._open.setdefault((rule, root), ErrorGroup(finding, commit.ts))
+        group.count, group.last = group.count + 1, commit.ts
+        if len(group.errors) == group.count - 1 < self._max_per_group:
             path, before, reason = (shortened(event.get(key, "")) for key in _TEXTS)
             about = (record["action_id"], commit.ts, place_of(commit, at), event["event"])
-            error = Error(*about, path, before, reason, dict.fromkeys(sinks, False))
-            case.errors.append(error)
+            error = ListedError(*about, path, before, reason, dict.fromkeys(sinks, False))
+            group.errors.append(error)
             self._listed[error.id] = error
             self._make_room()
 
     def _make_room(self) -> None:
-        """The largest findings give way, so that a flood under one rule hides no other Error."""
-        while len(self._listed) > MAX_ERRORS and self._share > 1:
-            cases = self.all()
-            self._share = max(1, max(len(case.errors) for case in cases) * 3 // 4)
-            for case in cases:
-                self._trim(case, self._share)
+        """Shorten the longest lists, so that a flood under one rule hides no other Error."""
+        while len(self._listed) > MAX_ERRORS and self._max_per_group > 1:
+            groups = self.all()
+            self._max_per_group = max(1, max(len(group.errors) for group in groups) * 3 // 4)
+            for group in groups:
+                self._trim(group, self._max_per_group)
 
-    def _trim(self, case: Case, keep: int) -> None:
-        for error in case.errors[keep:]:
+    def _trim(self, group: ErrorGroup, keep: int) -> None:
+        for error in group.errors[keep:]:
             self._listed.pop(error.id, None)
-        del case.errors[keep:]
+        del group.errors[keep:]
 
-    def _act(self, case: Case, record: Record) -> None:
-        case.named = record["finding"]
+    def _apply_review(self, group: ErrorGroup, record: Record) -> None:
+        group.reviewed_id = record["finding"]
         if record["detail"] == "reject":
-            case.rejections.append(record)
-            case.rejected += 1
+            group.rejections.append(record)
+            group.rejected += 1
         elif record["detail"] == "approve":
-            case.approval = record
+            group.approval = record
             self._signed_off.append(self._open.pop((record["rule"], record["root"])))
         if len(self._signed_off) > MAX_SIGNED_OFF:
             oldest = self._signed_off.popleft()
@@ -135,6 +146,7 @@ class Cases:
 
 
 def shortened(text: str) -> str:
+    """The text, without its middle if it is too long to show."""
     if len(text) <= MAX_CHARACTERS:
         return text
     cut = len(text) - 2 * _KEPT_AT_EACH_END

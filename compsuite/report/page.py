@@ -16,7 +16,7 @@ from compsuite.errors import CannotWork, UsageError, describe
 from compsuite.query.roots import check_outside
 from compsuite.records.text import escape_controls
 from compsuite.records.times import duration, now
-from compsuite.report.contents import Reading
+from compsuite.report.contents import ReportContents
 from compsuite.report.errors import MAX_ERRORS, shortened
 from compsuite.verify import Criterion
 
@@ -25,8 +25,8 @@ MAX_PAGE_BYTES = 4_500_000
 FILE_MODE = 0o640
 
 
-def render(reading: Reading) -> bytes:
-    """Escaping can make a name six times as long, so lists are halved until the page itself fits."""
+def render(contents: ReportContents) -> bytes:
+    """The page. Escaping can make a name six times as long, so the lists are halved until it fits."""
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "templates"),
         autoescape=True,
@@ -42,7 +42,7 @@ def render(reading: Reading) -> bytes:
         "duration": duration,
         "quote": shlex.quote,
     }
-    template, values = environment.get_template("page.html"), _values(reading)
+    template, values = environment.get_template("page.html"), _values(contents)
     for halvings in range(MAX_ERRORS.bit_length()):
         page = bytearray()
         for piece in template.generate(values, limit=MAX_ERRORS >> halvings):
@@ -54,18 +54,19 @@ def render(reading: Reading) -> bytes:
     raise CannotWork("the page would be too large. Give a shorter period with --since and --until.")
 
 
-def _values(reading: Reading) -> dict[str, object]:
+def _values(contents: ReportContents) -> dict[str, object]:
+    """The variables of the templates."""
     style = resources.files(__package__).joinpath("templates/page.css").read_text("utf-8")
-    board = reading.cases.board
+    board = contents.groups.board
     return {
-        "reading": reading,
-        "verdict": reading.verdict,
-        "timeline": reading.timeline,
-        "cases": reading.cases.all(),
-        "outcomes": reading.cases.errors_by_outcome(),
+        "contents": contents,
+        "verdict": contents.verdict,
+        "timeline": contents.timeline,
+        "groups": contents.groups.all(),
+        "outcomes": contents.groups.errors_by_outcome(),
         "inferred": [finding for finding in board.open.values() if finding.confidence == "inferred"],
-        "windows": list(reading.windows.listed.values()),
-        "watched": reading.timeline.share_outside((gap.start, gap.end) for gap in reading.gaps),
+        "windows": list(contents.windows.listed.values()),
+        "watched": contents.timeline.share_outside((gap.start, gap.end) for gap in contents.gaps),
         "meanings": {criterion: criterion.meaning for criterion in Criterion},
         "style": Markup(style),
         "style_hash": base64.b64encode(hashlib.sha256(style.encode()).digest()).decode(),
@@ -75,7 +76,9 @@ def _values(reading: Reading) -> dict[str, object]:
 
 
 def check_output(output: str, logs: str, roots: Iterable[str], inputs: Iterable[str]) -> str:
-    """Returns the path with its links resolved."""
+    """Check that the page may be written there, and return the path with its links resolved. Raises
+    UsageError.
+    """
     check_outside(output, logs, roots)
     real = os.path.realpath(output)
     if real in map(os.path.realpath, inputs):
@@ -87,8 +90,8 @@ def check_output(output: str, logs: str, roots: Iterable[str], inputs: Iterable[
     return real
 
 
-def write_whole(path: str, page: bytes) -> None:
-    """An earlier file of that name stays until the new one is complete."""
+def write_atomically(path: str, page: bytes) -> None:
+    """Write the page. An earlier file of that name stays until the new one is complete."""
     try:
         with tempfile.TemporaryDirectory(prefix=".compsuite-", dir=os.path.dirname(path)) as scratch:
             staged = os.path.join(scratch, "page")
@@ -102,7 +105,9 @@ def write_whole(path: str, page: bytes) -> None:
 
 
 def _shown(value: object) -> object:
-    """Every value passes through here before it is escaped, so no template can forget it."""
+    """A value as safe text. Every value passes through here before it is HTML-escaped, so no template can
+    forget it.
+    """
     if isinstance(value, Markup):
         return value
     # Unlike `records.text.as_text`, this ignores the locale: the page is always UTF-8.
@@ -119,5 +124,5 @@ def _number(count: int, noun: str = "") -> str:
 
 
 def _percent(share: float) -> str:
-    """Rounded down, so that only a period without any gap reads 100%."""
+    """A share in percent, rounded down, so that only a period without any gap reads 100%."""
     return "100%" if share >= 1 else f"{int(max(0, share) * 1000) / 10}%"

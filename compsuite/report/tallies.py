@@ -7,16 +7,18 @@ from compsuite.records.events import Event
 from compsuite.records.record import Record
 from compsuite.state.windows import ChangeWindow, Windows
 
-MAX_BYTES = 16 << 20
+MAX_PATH_COUNT_BYTES = 16 << 20
 ENTRY_BYTES = 100
 
 MAX_WINDOWS = 500
 
 
-class Busiest:
+class BusiestPaths:
+    """Counts the events of each path. When memory runs short, it forgets the paths with the lowest counts."""
+
     def __init__(self) -> None:
         self.counts: Counter[str] = Counter()
-        self.slack = 0
+        self.max_undercount = 0
         """By how much any count may be too low. While it is 0, all are exact."""
         self._bytes = 0
 
@@ -24,30 +26,33 @@ class Busiest:
         if path not in self.counts:
             self._bytes += len(path) + ENTRY_BYTES
         self.counts[path] += 1
-        if self._bytes > MAX_BYTES:
+        if self._bytes > MAX_PATH_COUNT_BYTES:
             floor = statistics.median_low(self.counts.values())
             self.counts = Counter({path: count for path, count in self.counts.items() if count > floor})
             self._bytes = sum(len(path) + ENTRY_BYTES for path in self.counts)
-            self.slack += floor
+            self.max_undercount += floor
 
 
 class PeriodWindows:
+    """The windows for planned changes that were open in the period, with the events that each covered."""
+
     def __init__(self, state: Windows, since: str) -> None:
         self.listed: dict[str, ChangeWindow] = {}
-        """Each also has `events` and `lowered`. One that was opened before an export has no more."""
+        """Each also has the counts `events` and `lowered`. One opened before an export has only these."""
         self.omitted = 0
         self._state, self._since = state, since
         self._begun = False
 
     def begin(self) -> None:
-        """At each commit of the period. The first takes over the windows that were open when it began."""
+        """List the windows that were open when the period began. Only the first call does anything."""
         if not self._begun:
             self._begun = True
             for window in self._state.known():
                 if (window.get("ended") or window["expires"]) >= self._since:
                     self._add(window)
 
-    def follow(self, record: Record, in_period: bool) -> None:
+    def apply(self, record: Record, in_period: bool) -> None:
+        """Apply a REVIEW record that opens or closes a window."""
         name = record["window"]
         self._state.apply(record)
         if name in self.listed:

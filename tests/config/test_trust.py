@@ -9,7 +9,7 @@ import compsuite
 from compsuite.config.loading import locate
 from compsuite.errors import UsageError
 from compsuite.watcher import mounts
-from tests.report.reading import invoke
+from tests.report.pages import invoke
 from tests.support.rules import command
 
 OTHER = 54321

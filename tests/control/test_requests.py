@@ -16,7 +16,7 @@ from compsuite.daemon.short_run import request
 from compsuite.errors import CannotWork, UsageError
 from compsuite.records.record import read_record
 from tests.findings.board import assert_sound, beside, file_of, only, run
-from tests.report.reading import report
+from tests.report.pages import report
 
 READ = read_record("/etc/compsuite/compsuite.toml", "config", bytes(32), 5, None)
 CHECK = {"ids": [], "seconds": 1, "remark": "", "reads": []}

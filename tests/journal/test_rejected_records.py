@@ -14,7 +14,7 @@ from compsuite.records.times import now
 from compsuite.state.load import recorded_state
 from compsuite.state.snapshot import snapshot_lines
 from tests.findings.board import assert_sound, listed, on, run
-from tests.report.reading import invoke, report
+from tests.report.pages import invoke, report
 from tests.support.invariants import check_invariants
 
 CALLER = {"who": "root", "user": "root", "uid": 0}

@@ -1,21 +1,25 @@
+"""Fixtures for the query tests: a log folder to build, and a way to run commands on it."""
+
 import os
 
 import pytest
 
 from compsuite.provenance.folder import LogFolder
-from tests.query.asking import ask_inside
-from tests.query.recorder import Recorder
+from tests.query.builder import LogFolderBuilder
+from tests.query.commands import run_in_process
 
 
 @pytest.fixture
-def recorder(tmp_path):
-    return Recorder(tmp_path / "logs")
+def builder(tmp_path):
+    return LogFolderBuilder(tmp_path / "logs")
 
 
 @pytest.fixture
-def ask(recorder, capsysbinary):
-    """Runs a command on the recorder's folder."""
-    return lambda command, *arguments: ask_inside(capsysbinary, command, "--logs", recorder.path, *arguments)
+def ask(builder, capsysbinary):
+    """Runs a command on the builder's folder."""
+    return lambda command, *arguments: run_in_process(
+        capsysbinary, command, "--logs", builder.path, *arguments
+    )
 
 
 @pytest.fixture

@@ -1,3 +1,5 @@
+"""A query locates damage, prints what it can, and exits 3."""
+
 import gzip
 import json
 import shutil
@@ -8,15 +10,15 @@ import pytest
 from compsuite.provenance.folder import LogFolder
 from compsuite.query.lines import Notices
 from compsuite.query.manifest import recorded_files
-from tests.query.recorder import ROOT, append, at, change, move
+from tests.query.builder import ROOT, append, at, change, move
 
 COMMANDS = [("log",), ("history", f"{ROOT}/a"), ("manifest",)]
 
 
 @pytest.fixture(autouse=True)
-def two_days(recorder):
-    recorder.commit(at(1), change("created", "a"))
-    recorder.commit(at(2), change("modified", "a"))
+def two_days(builder):
+    builder.commit(at(1), change("created", "a"))
+    builder.commit(at(2), change("modified", "a"))
 
 
 @pytest.mark.parametrize(
@@ -24,8 +26,8 @@ def two_days(recorder):
     [b"", b"\x00\xff\x1b[2J", b"[]", b"{}", b"[" * 5000, b"x" * (3 << 20)],
     ids=["empty", "binary", "list", "object", "deep", "long"],
 )
-def test_a_bad_line_is_located_and_the_rest_is_printed(recorder, ask, junk):
-    log = recorder.audit(1)
+def test_a_bad_line_is_located_and_the_rest_is_printed(builder, ask, junk):
+    log = builder.audit(1)
     log.write_bytes(log.read_bytes() + junk + b"\n" + log.read_bytes() + b"junk\n")
     answer = ask("log")
     assert (answer.code, len(answer.lines)) == (3, 3)
@@ -33,13 +35,13 @@ def test_a_bad_line_is_located_and_the_rest_is_printed(recorder, ask, junk):
     assert "compsuite verify" in answer.err
 
 
-def test_no_value_in_any_field_gives_a_traceback(recorder, ask):
-    recorder.commit(at(3), move("a", "b\\", via="v", changed=["mode"], previous_sha256="0", path_b64="L2I="))
-    good, deep = json.loads(recorder.audit(3).read_bytes()), json.loads("[" * 254 + "]" * 254)
+def test_no_value_in_any_field_gives_a_traceback(builder, ask):
+    builder.commit(at(3), move("a", "b\\", via="v", changed=["mode"], previous_sha256="0", path_b64="L2I="))
+    good, deep = json.loads(builder.audit(3).read_bytes()), json.loads("[" * 254 + "]" * 254)
     values = [None, True, -1, 1.5, 10**30, "", "\0\\", "0000-13-40T00:00:00.000000Z", [1], {"a": 1}, deep]
     lines = [good | {key: value} for key in [*good, "window", "gap_start", "new"] for value in values]
     lines += [{key: value for key, value in good.items() if key != gone} for gone in good]
-    recorder.audit(3).write_text("".join(json.dumps(line, separators=(",", ":")) + "\n" for line in lines))
+    builder.audit(3).write_text("".join(json.dumps(line, separators=(",", ":")) + "\n" for line in lines))
     for format in ("text", "json", "csv", "ecs", "ocsf"):
         assert ask("log", "--format", format).code == 3
     assert ask("log", "--path", "*.wav", "--id", "0").code == 3
@@ -51,9 +53,9 @@ def test_no_value_in_any_field_gives_a_traceback(recorder, ask):
 
 @pytest.mark.parametrize("command", COMMANDS)
 @pytest.mark.parametrize("harm", ["cut", "flipped", "not gzip"])
-def test_a_broken_gzip_is_located(recorder, ask, command, harm):
-    recorder.compress(1)
-    packed = Path(f"{recorder.ledger(1) if command[0] == 'manifest' else recorder.audit(1)}.gz")
+def test_a_broken_gzip_is_located(builder, ask, command, harm):
+    builder.compress(1)
+    packed = Path(f"{builder.ledger(1) if command[0] == 'manifest' else builder.audit(1)}.gz")
     data = packed.read_bytes()
     harmed = {
         "cut": data[:-20],
@@ -67,40 +69,40 @@ def test_a_broken_gzip_is_located(recorder, ask, command, harm):
     assert len(answer.lines) >= 1
 
 
-def test_a_flipped_ledger_byte_is_noticed_by_a_manifest(recorder):
-    recorder.commit(at(3), change("created", "b"))
-    folder, data = LogFolder(str(recorder.path)), recorder.ledger(2).read_bytes()
+def test_a_flipped_ledger_byte_is_noticed_by_a_manifest(builder):
+    builder.commit(at(3), change("created", "b"))
+    folder, data = LogFolder(str(builder.path)), builder.ledger(2).read_bytes()
     for place in range(0, len(data), 3):
-        recorder.ledger(2).write_bytes(data[:place] + bytes([data[place] ^ 1]) + data[place + 1 :])
-        told = []
-        list(recorded_files(folder, None, at(2), Notices(told.append)))
-        assert any("ndjson:" in message for message in told), place
+        builder.ledger(2).write_bytes(data[:place] + bytes([data[place] ^ 1]) + data[place + 1 :])
+        reported = []
+        list(recorded_files(folder, None, at(2), Notices(reported.append)))
+        assert any("ndjson:" in message for message in reported), place
 
 
-def test_an_unfinished_line_is_damage_only_in_a_closed_day(recorder, ask):
-    append(recorder.audit(2), b'{"ts":')
+def test_an_unfinished_line_is_damage_only_in_a_closed_day(builder, ask):
+    append(builder.audit(2), b'{"ts":')
     answer = ask("log")
     assert (answer.code, len(answer.lines)) == (0, 2)
-    assert f"{recorder.audit(2)}:2: left out" in answer.err
-    recorder.commit(at(3), change("deleted", "a"))
+    assert f"{builder.audit(2)}:2: left out" in answer.err
+    builder.commit(at(3), change("deleted", "a"))
     assert ask("log").code == 3
 
 
-def test_an_audit_log_that_is_gone_or_a_link_is_told(recorder, ask, tmp_path):
-    elsewhere = recorder.audit(1).rename(tmp_path / "elsewhere")
+def test_an_audit_log_that_is_gone_or_a_link_is_reported(builder, ask, tmp_path):
+    elsewhere = builder.audit(1).rename(tmp_path / "elsewhere")
     gone = ask("log")
-    recorder.audit(1).symlink_to(elsewhere)
+    builder.audit(1).symlink_to(elsewhere)
     for answer in (gone, ask("log")):
         assert (answer.code, len(answer.lines)) == (3, 1)
-        assert f"{recorder.audit(1)}:1: cannot be read" in answer.err
+        assert f"{builder.audit(1)}:1: cannot be read" in answer.err
 
 
 @pytest.mark.parametrize("command", COMMANDS)
-def test_a_missing_or_empty_folder_exits_3(recorder, ask, command):
-    shutil.rmtree(recorder.path)
+def test_a_missing_or_empty_folder_exits_3(builder, ask, command):
+    shutil.rmtree(builder.path)
     missing = ask(*command)
-    assert not recorder.path.exists()
-    recorder.path.mkdir()
+    assert not builder.path.exists()
+    builder.path.mkdir()
     for answer in (missing, ask(*command)):
         assert (answer.code, answer.raw) == (3, b"")
-        assert str(recorder.path) in answer.err
+        assert str(builder.path) in answer.err

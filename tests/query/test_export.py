@@ -9,7 +9,7 @@ from compsuite.errors import CannotWork, UsageError
 from compsuite.query.export import export
 from compsuite.verify import verify
 from compsuite.verify.period import Export
-from tests.query.asking import ask_inside
+from tests.query.commands import run_in_process
 from tests.verify.checks import append, command, contents, failed, files, replace, whole_days
 from tests.verify.forger import DAYS, Forger, Key, classify, error, ledger_of, record
 
@@ -118,10 +118,10 @@ def test_a_period_that_the_export_does_not_fill_is_pointed_out(source, output, c
     for first, last, is_wider in [(*DAYS[1:3], False), (*DAYS[0:3:2], True), (*DAYS[1::2], True)]:
         report = check(source, output, **whole_days(first, last))
         assert any("only a part" in text for text in report.unproven) is is_wider
-        answer = ask_inside(capsysbinary, "log", "--logs", output, "--since", first, "--until", last)
+        answer = run_in_process(capsysbinary, "log", "--logs", output, "--since", first, "--until", last)
         assert (answer.code, "this is an export" in answer.err) == (0, is_wider)
     for query in (["history", f"/srv/outputs/{DAYS[0]}.txt"], ["manifest"]):
-        assert f"an export of {DAYS[1]}" in ask_inside(capsysbinary, *query, "--logs", output).err
+        assert f"an export of {DAYS[1]}" in run_in_process(capsysbinary, *query, "--logs", output).err
 
 
 def test_the_keys_that_signed_come_along_oldest_first(source, output, tmp_path):

@@ -1,20 +1,22 @@
+"""The filters of `log`, and which days it opens."""
+
 import os
 
 import pytest
 from freezegun import freeze_time
 
-from tests.query.recorder import ROOT, at, change, move, start, system
+from tests.query.builder import ROOT, at, change, move, start, system
 
 
 @pytest.fixture
-def week(recorder):
+def week(builder):
     for day in range(1, 8):
-        recorder.commit(at(day), change("created", f"day{day}"))
+        builder.commit(at(day), change("created", f"day{day}"))
 
 
 @pytest.fixture
-def mixed(recorder):
-    recorder.commit(
+def mixed(builder):
+    builder.commit(
         at(1),
         start([ROOT, "/srv/voice"]),
         change("created", "a.txt"),
@@ -53,16 +55,16 @@ def test_an_id_or_its_start_selects_one_event(mixed, ask):
     assert ask("log", "--json", "--id", wanted["id"][:13].upper()).objects == [wanted]
 
 
-def test_a_pattern_finds_files_under_a_root_that_was_dropped(recorder, ask):
-    recorder.commit(at(1), start(["/old/tapes"]), change("created", "/old/tapes/a"))
-    recorder.commit(at(2), start(), change("created", "b"))
-    recorder.checkpoint(at(2))
+def test_a_pattern_finds_files_under_a_root_that_was_dropped(builder, ask):
+    builder.commit(at(1), start(["/old/tapes"]), change("created", "/old/tapes/a"))
+    builder.commit(at(2), start(), change("created", "b"))
+    builder.checkpoint(at(2))
     assert ask("log", "--json", "--path", "tapes/*").names == ["a"]
     assert ask("log", "--json", "--path", "old").names == []
 
 
-def test_a_pattern_still_matches_when_the_roots_are_not_on_record(week, recorder, ask):
-    recorder.ledger(1).unlink()
+def test_a_pattern_still_matches_when_the_roots_are_not_on_record(week, builder, ask):
+    builder.ledger(1).unlink()
     assert ask("log", "--json", "--path", "outputs/day3").names == ["day3"]
 
 
@@ -101,36 +103,36 @@ def test_periods(week, ask, flags, days):
         assert ask("log", "--json", *flags.split()).names == [f"day{day}" for day in days]
 
 
-def test_only_the_period_and_the_day_after_are_opened(week, recorder, ask, opened):
-    recorder.checkpoint(at(7))
+def test_only_the_period_and_the_day_after_are_opened(week, builder, ask, opened):
+    builder.checkpoint(at(7))
     assert ask("log", "--since", "2025-03-03", "--until", "2025-03-03", "--path", "day*").code == 0
-    assert opened == {recorder.audit(3).name, recorder.audit(4).name}
+    assert opened == {builder.audit(3).name, builder.audit(4).name}
 
 
-def test_a_step_back_over_midnight_is_found_in_the_next_day(week, recorder, ask):
-    recorder.commit(at(6, "23:59"), system("clock-stepped"), change("created", "late"))
+def test_a_step_back_over_midnight_is_found_in_the_next_day(week, builder, ask):
+    builder.commit(at(6, "23:59"), system("clock-stepped"), change("created", "late"))
     assert ask("log", "--json", "--event", "created", "--until", "2025-03-06").names[-2:] == ["day6", "late"]
     assert ask("log", "--json", "--since", "2025-03-07").names == ["day7"]
 
 
-def test_a_step_back_of_days_is_found_however_far_ahead_it_lies(week, recorder, ask):
-    recorder.commit(at(2, "18:00"), system("clock-stepped", severity="Error"), change("created", "late"))
-    recorder.commit(at(8), change("created", "day8"))
+def test_a_step_back_of_days_is_found_however_far_ahead_it_lies(week, builder, ask):
+    builder.commit(at(2, "18:00"), system("clock-stepped", severity="Error"), change("created", "late"))
+    builder.commit(at(8), change("created", "day8"))
     flags = "--json", "--event", "created", "--since", "2025-03-02", "--until", "2025-03-02"
     assert ask("log", *flags).names == ["day2", "late"]
-    os.remove(recorder.path / "escalations.log")
+    os.remove(builder.path / "escalations.log")
     assert ask("log", *flags).names == ["day2", "late"]
 
 
-def test_compressed_days_read_the_same(week, recorder, ask):
+def test_compressed_days_read_the_same(week, builder, ask):
     before = ask("log")
-    recorder.compress(1)
-    recorder.compress(3)
+    builder.compress(1)
+    builder.compress(3)
     assert ask("log") == before
 
 
-def test_a_period_that_reaches_into_pruned_days_says_so(week, recorder, ask):
-    recorder.prune(2, at(7))
+def test_a_period_that_reaches_into_pruned_days_says_so(week, builder, ask):
+    builder.prune(2, at(7))
     answer = ask("log", "--json", "--until", "2025-03-03")
     assert (answer.code, answer.names) == (0, ["day3"])
     assert "up to 2025-03-02 were pruned" in answer.err

@@ -1,28 +1,30 @@
+"""The queries on pipes and terminals."""
+
 import os
 import pty
 import signal
 
 import pytest
 
-from tests.query.asking import spawn
-from tests.query.recorder import at, change
+from tests.query.builder import at, change
+from tests.query.commands import spawn
 
 
-def test_a_reader_that_leaves_early_is_no_failure(recorder):
-    recorder.commit(at(1), *(change("created", str(number)) for number in range(1500)))
-    with spawn("log", "--logs", recorder.path) as process:
+def test_a_reader_that_leaves_early_is_no_failure(builder):
+    builder.commit(at(1), *(change("created", str(number)) for number in range(1500)))
+    with spawn("log", "--logs", builder.path) as process:
         assert process.stdout.readline().endswith(b"\n")
         process.stdout.close()
         assert (process.stderr.read(), process.wait()) == (b"", 0)
 
 
 @pytest.mark.parametrize(("end", "format"), [("reader leaves", "text"), ("interrupt", "ecs")])
-def test_following_prints_at_once_and_ends_quietly(recorder, end, format):
-    recorder.commit(at(1), change("created", "a"))
-    with spawn("log", "-f", "--format", format, "--logs", recorder.path) as process:
+def test_following_prints_at_once_and_ends_quietly(builder, end, format):
+    builder.commit(at(1), change("created", "a"))
+    with spawn("log", "-f", "--format", format, "--logs", builder.path) as process:
         try:
             assert b'/a"' in process.stdout.readline()
-            recorder.commit(at(2), change("created", "b"))
+            builder.commit(at(2), change("created", "b"))
             assert b'/b"' in process.stdout.readline()
             if end == "interrupt":
                 process.send_signal(signal.SIGINT)
@@ -33,11 +35,11 @@ def test_following_prints_at_once_and_ends_quietly(recorder, end, format):
             process.kill()
 
 
-def test_a_manifest_on_a_terminal_has_inert_names(recorder):
-    recorder.commit(at(1), change("created", os.fsdecode(b"a\x1b[2J\x9b")))
+def test_a_manifest_on_a_terminal_has_escaped_names(builder):
+    builder.commit(at(1), change("created", os.fsdecode(b"a\x1b[2J\x9b")))
     screen, terminal = pty.openpty()
     with open(screen, "rb") as shown, open(terminal, "wb") as stdout:
-        with spawn("manifest", "--logs", recorder.path, stdout=stdout) as process:
+        with spawn("manifest", "--logs", builder.path, stdout=stdout) as process:
             assert process.wait() == 0
         assert shown.readline().endswith(b"/a\\u001b[2J\\x9b\r\n")
 

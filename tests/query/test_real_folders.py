@@ -15,8 +15,8 @@ from compsuite.records.record import new_record
 from compsuite.records.times import now
 from compsuite.state.load import load_state
 from compsuite.state.snapshot import snapshot_lines
-from tests.query.asking import ask_inside
-from tests.query.recorder import change, digest
+from tests.query.builder import change, digest
+from tests.query.commands import run_in_process
 
 ODD_NAMES = [
     *("plain.txt", " spaced ", "*star", "-dash", "=cmd()", "é.txt", "tab\t", "esc\x1b[2J"),
@@ -27,7 +27,7 @@ ODD_NAMES = [
 @pytest.fixture
 def ask(site, capsysbinary):
     """Runs a command in the site's folder, where it finds the config."""
-    return lambda *arguments: ask_inside(capsysbinary, *arguments)
+    return lambda *arguments: run_in_process(capsysbinary, *arguments)
 
 
 def names_in(manifest):

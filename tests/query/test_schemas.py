@@ -1,10 +1,12 @@
+"""The ECS and OCSF forms of an event."""
+
 import os
 import stat
 
 import pytest
 
 from compsuite import __version__
-from tests.query.recorder import ROOT, at, change, digest, folder_change, move, start, system, transient
+from tests.query.builder import ROOT, at, change, digest, folder_change, move, start, system, transient
 
 
 @pytest.mark.parametrize(
@@ -31,8 +33,8 @@ from tests.query.recorder import ROOT, at, change, digest, folder_change, move, 
         (system("root-lost"), ["root-lost"], "info", (99, "root-lost")),
     ],
 )
-def test_each_kind_of_event(recorder, ask, record, actions, kind, activity):
-    recorder.commit(at(1), record)
+def test_each_kind_of_event(builder, ask, record, actions, kind, activity):
+    builder.commit(at(1), record)
     [ecs], [ocsf] = ask("log", "--format", "ecs").objects, ask("log", "--format", "ocsf").objects
     assert (ecs["event"]["action"], ecs["event"]["type"]) == (actions, [kind])
     assert (ocsf["activity_id"], ocsf["activity_name"]) == activity
@@ -41,9 +43,9 @@ def test_each_kind_of_event(recorder, ask, record, actions, kind, activity):
 
 
 @pytest.fixture
-def renamed(recorder):
+def renamed(builder):
     record = move("a.txt", "d/run.sh", severity="Error", rule="forbidden-extension", reason="no .sh")
-    recorder.commit("2025-03-01T12:00:00.123999Z", start(host="Archive-1"), record)
+    builder.commit("2025-03-01T12:00:00.123999Z", start(host="Archive-1"), record)
     return record
 
 
@@ -111,8 +113,8 @@ def test_an_ocsf_rename_has_the_old_file_and_the_new(renamed, ask):
 
 
 @pytest.mark.parametrize(("format", "rest"), [("ecs", "compsuite"), ("ocsf", "unmapped")])
-def test_what_is_unknown_is_left_out_and_exact_names_are_kept(recorder, ask, format, rest):
-    recorder.commit(
+def test_what_is_unknown_is_left_out_and_exact_names_are_kept(builder, ask, format, rest):
+    builder.commit(
         at(1),
         transient("created", os.fsdecode(b"\xff")),
         change("modified", "a", None, mode=stat.S_IFBLK, previous_sha256=None),
@@ -125,13 +127,13 @@ def test_what_is_unknown_is_left_out_and_exact_names_are_kept(recorder, ask, for
     assert not answer.objects[2]["file"].keys() & {"ext", "extension"}
 
 
-def test_the_host_is_the_one_given_or_that_of_the_newest_run(recorder, ask):
+def test_the_host_is_the_one_given_or_that_of_the_newest_run(builder, ask):
     def host(*flags):
         return ask("log", "--format", "ocsf", "--since", at(3), *flags).objects[0]["device"]["hostname"]
 
-    recorder.commit(at(1), start(host="first"))
-    recorder.commit(at(2), start(host="second"))
-    recorder.commit(at(3), change("created", "a"))
+    builder.commit(at(1), start(host="first"))
+    builder.commit(at(2), start(host="second"))
+    builder.commit(at(3), change("created", "a"))
     assert (host(), host("--host", "given")) == ("second", "given")
-    recorder.prune(2, at(3))
+    builder.prune(2, at(3))
     assert host() == "unknown"

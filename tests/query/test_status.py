@@ -1,3 +1,5 @@
+"""`status` on folders that the daemon wrote."""
+
 import datetime
 import json
 import signal
@@ -28,9 +30,9 @@ def test_the_command_follows_a_daemon_through_its_life(site):
     with freeze_time(datetime.datetime.now(datetime.UTC) + datetime.timedelta(seconds=700)):
         assert [status(site)[key] for key in ("daemon", "alive", "healthy")] == ["stale", True, False]
     daemon.kill()
-    told = json.loads(site.cli("status", "--json", "--logs", site.logs, code=1).stdout)
-    assert (told["daemon"], told["alive"], told["today"]["Error"]) == ("crashed", False, 1)
-    assert told["last_seal"]["commit"] == site.ledger(verb="SEAL")[-1]["commit"]
+    reported = json.loads(site.cli("status", "--json", "--logs", site.logs, code=1).stdout)
+    assert (reported["daemon"], reported["alive"], reported["today"]["Error"]) == ("crashed", False, 1)
+    assert reported["last_seal"]["commit"] == site.ledger(verb="SEAL")[-1]["commit"]
 
 
 def test_a_stopped_daemon_and_another_holder_of_the_lock_are_not_alive(site):
@@ -109,7 +111,7 @@ def test_a_checkpoint_from_beyond_the_ledgers_end_is_not_believed(site):
     assert status(site)["last_seal"]["commit"] == commits
 
 
-def test_it_needs_no_index_writes_nothing_and_keeps_names_inert(site):
+def test_it_needs_no_index_writes_nothing_and_escapes_names(site):
     site.configure(watch={"roots": [str(root := site.home / "a\x1b[2J\nb")]})
     root.mkdir()
     site.scan()

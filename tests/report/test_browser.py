@@ -6,7 +6,7 @@ import subprocess
 import threading
 
 from tests.findings.board import only, run
-from tests.report.reading import HOSTILE, Page, report
+from tests.report.pages import HOSTILE, Page, report
 from tests.support.service import tool
 
 # No name resolves, so that the browser's own services reach nobody.

@@ -7,7 +7,7 @@ import resource
 import pytest
 
 from compsuite.errors import CannotWork, UsageError
-from tests.report.reading import invoke
+from tests.report.pages import invoke
 
 
 def files_in(folder):

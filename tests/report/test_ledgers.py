@@ -6,7 +6,7 @@ from datetime import timedelta
 import pytest
 
 from compsuite.report import errors, tallies
-from tests.report.reading import approval, invoke, report, started
+from tests.report.pages import approval, invoke, report, started
 from tests.verify.forger import DAYS, ROOT, Key, classify, error, ledger_of, rechain, record
 
 
@@ -101,7 +101,7 @@ def test_a_commit_that_is_still_being_written_is_no_damage(forger):
 def test_a_flood_hides_no_other_error_and_what_is_left_out_is_said(forger, monkeypatch):
     monkeypatch.setattr(errors, "MAX_ERRORS", 20)
     monkeypatch.setattr(errors, "MAX_SIGNED_OFF", 2)
-    monkeypatch.setattr(tallies, "MAX_BYTES", 5000)
+    monkeypatch.setattr(tallies, "MAX_PATH_COUNT_BYTES", 5000)
     for _ in range(3):
         forger.commit(*error(rule="old"), approval("old"))
     for number in range(20):

@@ -4,7 +4,7 @@ import json
 import re
 
 from tests.findings.board import FINAL, beside, cited, listed, on, only, run
-from tests.report.reading import report
+from tests.report.pages import report
 
 
 def test_each_error_has_its_outcome_and_who_signed_it_off(site, monkeypatch):

@@ -12,7 +12,9 @@ import pytest
 from compsuite.cli import main
 
 
-class Answer(NamedTuple):
+class CommandResult(NamedTuple):
+    """A command's exit code, standard output and standard error."""
+
     code: int
     raw: bytes
     err: str
@@ -30,20 +32,21 @@ class Answer(NamedTuple):
         return [os.path.basename(event["path"]) for event in self.objects]
 
 
-def ask_inside(capture, *arguments):
+def run_in_process(capture, *arguments):
+    """Run a command in the test's own process. `capture` is pytest's `capsysbinary`."""
     capture.readouterr()
     with pytest.MonkeyPatch.context() as patch, pytest.raises(SystemExit) as stop:
         patch.setattr(sys, "argv", ["compsuite", *map(str, arguments)])
         main()
     out, err = capture.readouterr()
-    return Answer(stop.value.code or 0, out, err.decode())
+    return CommandResult(stop.value.code or 0, out, err.decode())
 
 
 def spawn(*arguments, stdout=subprocess.PIPE):
     command = [sys.executable, "-m", "compsuite", *map(str, arguments)]
-    return subprocess.Popen(command, stdout=stdout, stderr=subprocess.PIPE, preexec_fn=_hear_interrupts)
+    return subprocess.Popen(command, stdout=stdout, stderr=subprocess.PIPE, preexec_fn=_restore_sigint)
 
 
-def _hear_interrupts():
-    """A shell starts its background jobs with SIGINT ignored, and children inherit that."""
+def _restore_sigint():
+    """Restore SIGINT. A shell starts its background jobs with it ignored, and children inherit that."""
     signal.signal(signal.SIGINT, signal.SIG_DFL)

@@ -25,6 +25,7 @@ _NORMAL = {"severity": "Normal", "rule": "default", "reason": "no rule matched"}
 
 
 def at(day, time="12:00"):
+    """A timestamp on this day of March 2025."""
     return f"2025-03-{day:02d}T{time}:00.000000Z"
 
 
@@ -74,7 +75,9 @@ def _classify(event):
     return new_record("CLASSIFY", event["path"], event["rule"], event["severity"]) | {"event": event}
 
 
-class Recorder:
+class LogFolderBuilder:
+    """Writes a signed log folder commit by commit, without a daemon. Days are numbers in March 2025."""
+
     def __init__(self, path: Path):
         self.path = path
         (path / layout.LEDGER_FOLDER).mkdir(parents=True)
