@@ -28,6 +28,8 @@ TRUST_FIRST_LINE = 1
 """The `look_back_bytes` for a `start` whose hash is unknown. The first line read is never held against an
 earlier one, and one byte back is too little to hold another line."""
 
+_RawCommit = tuple[list[bytes], Record, int]
+"""A commit's wanted lines, its SEAL and its size in bytes."""
 _NEWLINE = ord("\n")
 _DAMAGED_COMMIT = "the commit that ends here is damaged, and is left out"
 
@@ -86,10 +88,7 @@ def read_commits(
 
 
 class CommitReader:
-    """One pass over the ledger, as `read_commits` describes. Its fields say what the pass has found so far.
-
-    In each commit, a record of the wrong shape is replaced by a `Rejected`.
-    """
+    """One pass over the ledger, as `read_commits` describes. Its fields say what it has found so far."""
 
     def __init__(
         self,
@@ -129,6 +128,21 @@ class CommitReader:
         """The first commit after `head` that failed the check. It is a break once a good commit follows."""
 
     def __iter__(self) -> Iterator[Commit]:
+        """The commits. In each, a record of the wrong shape is replaced by a `Rejected`."""
+        for lines, seal, size in self._raw_commits():
+            records = reject_malformed([parse_line(line) for line in lines])
+            yield Commit(records, seal["ts"], self.head, size, "synced" in seal)
+
+    def records(self) -> Iterator[Record]:
+        """The records of those commits, whatever their shape. It is faster, as it holds one at a time."""
+        for lines, _, _ in self._raw_commits():
+            yield from map(parse_line, lines)
+
+    def all_breaks(self) -> list[ChainBreak]:
+        """Where the chain is broken, before `head` and after it."""
+        return self._breaks + self._breaks_after_head
+
+    def _raw_commits(self) -> Iterator[_RawCommit]:
         read_day = self._skim_day if self._check is Check.NOTHING else self._check_day
         for day, offset in self._day_starts():
             if self._is_done or (self._last_day is not None and day > self._last_day):
@@ -140,10 +154,6 @@ class CommitReader:
                     yield from read_day(file, day, offset)
             except (OSError, EOFError, zlib.error) as error:
                 self._note_unreadable(day, error)
-
-    def all_breaks(self) -> list[ChainBreak]:
-        """Where the chain is broken, before `head` and after it."""
-        return self._breaks + self._breaks_after_head
 
     def _day_starts(self) -> list[tuple[str, int]]:
         """Each day to read, with the offset at which to begin."""
@@ -158,20 +168,20 @@ class CommitReader:
             wanted -= size
         return starts
 
-    def _check_day(self, file: IO[bytes], day: str, offset: int) -> Iterator[Commit]:
+    def _check_day(self, file: IO[bytes], day: str, offset: int) -> Iterator[_RawCommit]:
         """Read one day line by line, and follow the hash chain."""
         if offset and self._expected is None:
             # A look back begins in the middle of a line.
             offset += len(file.readline(MAX_LINE_BYTES))
         is_wanted = None if self._verbs is None else search.pattern_for(self._verbs).search
-        records: list[Record] = []
+        lines: list[bytes] = []
         start, count = offset, 0
         while line := file.readline(MAX_LINE_BYTES):
             is_whole = line[-1] == _NEWLINE
             self._line_number += is_whole
             if self._expected and not line.startswith(self._expected):
                 self._note_break(day, offset, is_whole)
-                records, start, count = [], offset, 0
+                lines, start, count = [], offset, 0
             if self._is_past_end:
                 self._is_done = True
                 return
@@ -186,28 +196,28 @@ class CommitReader:
                     # The writer may be adding the rest, which must not be taken for a line of its own.
                     break
                 self._note_bad_line(day, "the line is longer than 1 MiB", ahead=1)
-            elif is_wanted and not is_wanted(line) and offset - start <= MAX_COMMIT_BYTES:
+                continue
+            seal = _parse_seal(line) if search.SEAL in line else None
+            if seal is None and offset - start <= MAX_COMMIT_BYTES:
                 count += 1
-            elif (record := parse_line(line)).get("verb") != "SEAL" and offset - start <= MAX_COMMIT_BYTES:
-                if not record and search.SEAL in line:
-                    self._note_bad_line(day, _DAMAGED_COMMIT)
-                records.append(record)
-                count += 1
-            else:
-                if self._accepts(day, start, line, record, count):
-                    number = self._line_number
-                    self.head = Position(day, offset, number, record["commit"], digest, record["key"])
-                    if self._is_in_range():
-                        yield self._commit(records, record, offset - start)
-                records, start, count = [], offset, 0
+                if is_wanted is None or is_wanted(line):
+                    lines.append(line)
+                continue
+            # A commit that has grown too large ends here too, as a damaged one.
+            seal = seal or {}
+            if self._accepts(day, start, line, seal, count):
+                self.head = Position(day, offset, self._line_number, seal["commit"], digest, seal["key"])
+                if self._is_in_range():
+                    yield lines, seal, offset - start
+            lines, start, count = [], offset, 0
         if count and self._folder.ledger_days()[-1:] != [day]:
             self._note_bad_line(day, "the day does not end with a whole commit")
 
-    def _skim_day(self, file: IO[bytes], day: str, offset: int) -> Iterator[Commit]:
+    def _skim_day(self, file: IO[bytes], day: str, offset: int) -> Iterator[_RawCommit]:
         """Search one day in large blocks for the wanted lines. The commits' ends have no line or hash."""
         pattern = search.pattern_for(self._verbs)
         counts_events = self._verbs is search.EXCEPT_FILE_RECORDS
-        records: list[Record] = []
+        lines: list[bytes] = []
         events: Counter[bytes] = Counter()
         start = offset
         for block, size in search.blocks(file):
@@ -215,26 +225,23 @@ class CommitReader:
             for first, end in search.matching_lines(pattern, block, size):
                 if counts_events and first > done:
                     events.update(search.SEVERITY.findall(block, done, first))
-                done, record = end, parse_line(block[first:end])
-                if record.get("verb") != "SEAL":
-                    records.append(record)
+                done, line = end, block[first:end]
+                if search.SEAL not in line or (seal := _parse_seal(line)) is None:
+                    lines.append(line)
                     continue
-                if _is_seal(record):
-                    self.head, self.file_events = Position(day, offset + end, 0, record["commit"]), events
+                if _has_time_and_number(seal):
+                    self.head, self.file_events = Position(day, offset + end, 0, seal["commit"]), events
                     if not self._is_in_range():
                         self._is_done = True
                         return
-                    yield self._commit(records, record, offset + end - start)
-                records, events, start = [], Counter(), offset + end
+                    yield lines, seal, offset + end - start
+                lines, events, start = [], Counter(), offset + end
             if counts_events:
                 events.update(search.SEVERITY.findall(block, done, size))
-            else:
-                # Only a message about an unreadable file needs this, and `status` gives none.
+            elif self._skip_unreadable:
+                # Only the message about an unreadable file needs this.
                 self._line_number += block.count(b"\n")
             offset += size
-
-    def _commit(self, records: list[Record], seal: Record, size: int) -> Commit:
-        return Commit(reject_malformed(records), seal["ts"], self.head, size, "synced" in seal)
 
     def _is_in_range(self) -> bool:
         """Whether the commit that ends at `head` is one that the caller has asked for."""
@@ -248,7 +255,7 @@ class CommitReader:
             # It is part of the look back, or a copy of an earlier commit.
             return False
         problem = _DAMAGED_COMMIT
-        if _is_seal(seal) and isinstance(key := seal.get("key"), str):
+        if _has_time_and_number(seal) and isinstance(key := seal.get("key"), str):
             if checks_signature and not is_signed(line, key):
                 problem = "the commit that ends here has no valid signature, and is left out"
             elif checks_signature and not self._is_trusted(key):
@@ -321,9 +328,11 @@ def parse_line(line: bytes) -> Record:
     return record if isinstance(record, dict) else {}
 
 
-def _is_seal(record: Record) -> bool:
-    return (
-        record.get("verb") == "SEAL"
-        and isinstance(record.get("ts"), str)
-        and isinstance(record.get("commit"), int)
-    )
+def _parse_seal(line: bytes) -> Record | None:
+    """Parse a line that contains `search.SEAL`. Empty if it is damaged; None if it is another record."""
+    record = parse_line(line)
+    return record if record.get("verb", "SEAL") == "SEAL" else None
+
+
+def _has_time_and_number(seal: Record) -> bool:
+    return isinstance(seal.get("ts"), str) and isinstance(seal.get("commit"), int)

@@ -11,7 +11,6 @@ from compsuite.provenance.reader import Check, parse_line, read_commits
 from compsuite.query.lines import LineReader, Notices
 from compsuite.records import layout
 from compsuite.records.record import Position, Record
-from compsuite.records.shapes import original_records
 from compsuite.records.times import day_of
 
 _EXPORT = "export.json"
@@ -45,10 +44,10 @@ def starts_at_the_beginning(folder: LogFolder) -> bool:
 def skim_day(folder: LogFolder, day: str, verbs: Collection[str]) -> Iterator[Record]:
     """One day's records of these verbs. Nothing is checked, so they may have any shape."""
     start = Position(day)
-    for commit in read_commits(
+    reader = read_commits(
         folder, start=start, until=day, verbs=verbs, check=Check.NOTHING, skip_unreadable=True
-    ):
-        yield from original_records(commit.records)
+    )
+    return reader.records()
 
 
 def recorded_host(folder: LogFolder) -> str | None:

@@ -19,10 +19,9 @@ from compsuite.provenance.reader import Check, CommitReader, continues_from, rea
 from compsuite.provenance.search import EXCEPT_FILE_RECORDS
 from compsuite.records import layout
 from compsuite.records.record import MALFORMED, Commit, Position, Record
-from compsuite.records.shapes import Rejected, original_records
 from compsuite.state.logs import is_whole_file
 from compsuite.state.snapshot import load_snapshot, load_without_index
-from compsuite.state.state import MAX_REJECTIONS, State
+from compsuite.state.state import State
 from compsuite.state.tallies import DayCounts
 
 # So much of the ledger before the checkpoint has its chain checked too. All of it would slow every start.
@@ -79,7 +78,7 @@ def load_state(
     keys: the trusted public keys, oldest first, or None if the caller has none.
     at: the number of the last commit to apply. If that commit was pruned, the state is that of the base file.
     reads: gets a READ record for each snapshot that is read whole.
-    pulse: is called for each commit, so that a daemon can show that it is alive.
+    pulse: is called for each commit of a whole replay, so that a daemon can show that it is alive.
     """
     assert keys is None or index is not WithIndex.NO
     return _StateLoader(folder, keys, at, index, [] if reads is None else reads, pulse).load()
@@ -191,6 +190,9 @@ class _StateLoader:
         """Apply the commits that follow a state. Also returns whether one of them gives `name` that hash."""
         reader = self._reader(state.position, name)
         loaded, is_recorded = LoadedState(state, reader, name, state.position, state.position), False
+        if self.index is WithIndex.ONLY:
+            loaded.left_out = [record for record in reader.records() if not state.stage(record)]
+            return loaded, False
         for commit in reader:
             self.pulse()
             if commit.synced:
@@ -198,8 +200,6 @@ class _StateLoader:
             if self.index is WithIndex.YES:
                 state.replay(commit)
                 is_recorded = is_recorded or _records_hash(commit, name, sha256)
-            elif self.index is WithIndex.ONLY:
-                _apply_to_index(commit, loaded)
             else:
                 _apply_without_index(commit, loaded)
         return loaded, is_recorded
@@ -223,14 +223,6 @@ def _records_hash(commit: Commit, name: str | None, sha256: str) -> bool:
         is_whole_file(record) and (record["target"], record["sha256"]) == (name, sha256)
         for record in commit.records
     )
-
-
-def _apply_to_index(commit: Commit, loaded: LoadedState) -> None:
-    state = loaded.state
-    for record in commit.records:
-        if (type(record) is Rejected or not state.stage(record)) and len(loaded.left_out) < MAX_REJECTIONS:
-            loaded.left_out += original_records([record])
-    state.position = commit.end
 
 
 def _apply_without_index(commit: Commit, loaded: LoadedState) -> None:
