@@ -1,23 +1,28 @@
-"""Copies of SEAL lines for places out of the log folder's reach: standard output, and a command."""
+"""Publishing anchors: copies of SEAL lines, sent to standard output and to the `seal.publish` command.
+
+Someone who controls the log folder cannot reach those copies, so they show if the ledger's end is cut off.
+"""
 
 import threading
 from collections import deque
 
-from compsuite.journal.writer import Writer
 from compsuite.programs import run_program
-from compsuite.services import Service
+from compsuite.services import Service, ServiceContext
 
 TIMEOUT_SECONDS = 30
 CLOSE_SECONDS = 2
-# A SEAL vouches for all before it, so behind a slow command only the newest need wait.
+# A SEAL vouches for all earlier ones, so behind a slow command only the newest has to wait.
 MAX_WAITING = 1
 
 
 class AnchorService(Service):
-    def __init__(self, writer: Writer) -> None:
-        super().__init__(writer)
+    """Runs the `seal.publish` command in a thread, and raises `sink-failing` when it starts to fail."""
+
+    def __init__(self, context: ServiceContext) -> None:
+        super().__init__(context)
         self._waiting: deque[bytes] = deque(maxlen=MAX_WAITING)
-        self._problems: deque[str | None] = deque()
+        self._outcomes: deque[str | None] = deque()
+        """For each run of the command: what went wrong, or None."""
         self._is_failing = False
         self._has_tried = False
         self._cancel = threading.Event()
@@ -25,48 +30,48 @@ class AnchorService(Service):
 
     @property
     def is_busy(self) -> bool:
-        """For the first attempt only, or a command slower than the heartbeat would hold a scan for ever."""
-        return not self._has_tried and (bool(self._waiting or self._problems) or self._is_running)
+        # Only the first attempt counts, or a command slower than the heartbeat would hold a scan for ever.
+        return not self._has_tried and (bool(self._waiting or self._outcomes) or self._is_running)
 
     @property
     def _is_running(self) -> bool:
         return self._thread is not None and self._thread.is_alive()
 
     def publish(self) -> None:
-        """The last commit's SEAL."""
-        seal = self.writer.journal.last_seal
-        self.writer.console.anchor(seal)
-        if self.writer.config.seal.publish:
+        """Publish the SEAL of the last commit."""
+        seal = self.context.last_seal
+        self.context.display.anchor(seal)
+        if self.context.config.seal.publish:
             self._waiting.append(seal)
-            self._start()
+            self._start_thread()
 
     def step(self, ready: bool) -> None:
-        self._start()
-        while self._problems:
-            problem = self._problems.popleft()
+        self._start_thread()
+        while self._outcomes:
+            problem = self._outcomes.popleft()
             if problem and not self._is_failing:
-                reason = f"the seal.publish command failed: {problem}"
-                self.writer.recorder.system_event("sink-failing", self.writer.folder.path, reason, "scan")
+                self.context.system_event("sink-failing", f"the seal.publish command failed: {problem}")
             self._is_failing, self._has_tried = problem is not None, True
 
     def close(self) -> None:
+        # Twice, since the last SEAL may have been added just as the thread was ending.
         for _ in range(2):
-            self._start()
+            self._start_thread()
             if self._thread is not None:
                 self._thread.join(CLOSE_SECONDS / 2)
         self._cancel.set()
         if self._thread is not None:
             self._thread.join()
-        if problem := next(filter(None, self._problems), None):
-            self.writer.console.note("anchor not published", cause=problem)
+        if problem := next(filter(None, self._outcomes), None):
+            self.context.display.note("anchor not published", cause=problem)
 
-    def _start(self) -> None:
+    def _start_thread(self) -> None:
         if self._waiting and not self._is_running:
-            self._thread = threading.Thread(target=self._send, daemon=True)
+            self._thread = threading.Thread(target=self._send_waiting, daemon=True)
             self._thread.start()
 
-    def _send(self) -> None:
+    def _send_waiting(self) -> None:
         while self._waiting and not self._cancel.is_set():
-            seal, argv = self._waiting.popleft(), self.writer.config.seal.publish
+            seal, argv = self._waiting.popleft(), self.context.config.seal.publish
             if argv:
-                self._problems.append(run_program(argv, seal, TIMEOUT_SECONDS, self._cancel))
+                self._outcomes.append(run_program(argv, seal, TIMEOUT_SECONDS, self._cancel))

@@ -1,7 +1,11 @@
 """Expected failures. Each message gives the cause and the next step, and is shown without a traceback."""
 
+import errno
+
 
 class CompSuiteError(Exception):
+    """The base class of all expected failures."""
+
     exit_code = 3
 
 
@@ -22,3 +26,7 @@ class Locked(CannotWork):
 def describe(error: Exception) -> str:
     """The system's words for a failure, without the file name that `str` would add."""
     return (error.strerror if isinstance(error, OSError) else None) or str(error)
+
+
+def is_disk_full(error: OSError) -> bool:
+    return error.errno in (errno.ENOSPC, errno.EDQUOT)

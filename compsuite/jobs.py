@@ -1,4 +1,4 @@
-"""A long computation in a process of its own, away from the loop's interpreter lock and its memory."""
+"""Running a function in a process of its own, so that it can be killed and does not slow the loop."""
 
 import contextlib
 import os
@@ -11,13 +11,14 @@ from typing import Any, Generic, TypeVar
 
 from compsuite.errors import CompSuiteError, describe
 from compsuite.programs import python_command
+from compsuite.tasks import wait_until
 
 T = TypeVar("T")
 NICENESS = 3
 
 
 class SubprocessJob(Generic[T]):
-    """Once it `is_done`, it has either a `result` or an `error`."""
+    """A call that starts at once, in a new process. Once it `is_done`, it has a `result` or an `error`."""
 
     def __init__(self, function: Callable[..., T], *arguments: Any) -> None:
         self.result: T | None = None
@@ -38,6 +39,17 @@ class SubprocessJob(Generic[T]):
     def is_done(self) -> bool:
         return not self._thread.is_alive()
 
+    async def wait(
+        self, clock: Callable[[], float], seconds: float, give_up: Callable[[], bool] = lambda: False
+    ) -> bool:
+        """Wait for the job's end, and return whether it came. If not, the job is killed."""
+        deadline = clock() + seconds
+        try:
+            await wait_until(lambda: self.is_done or clock() >= deadline or give_up())
+            return self.is_done
+        finally:
+            self.kill()
+
     def kill(self) -> None:
         if self._process is not None:
             self._process.kill()
@@ -57,6 +69,7 @@ class SubprocessJob(Generic[T]):
 
 
 def serve() -> None:
+    """The job's process: read the call from standard input, and write its outcome to standard output."""
     # The systemd unit forbids it, and lowers the whole service instead.
     with contextlib.suppress(PermissionError):
         os.nice(NICENESS)
@@ -73,6 +86,6 @@ def serve() -> None:
 
 
 def _end_with_parent() -> None:
-    """An orphan must not write in a log folder whose lock has passed to another run."""
+    """Exit when the parent has gone, since the log folder's lock may then pass to another run."""
     os.read(0, 1)
     os._exit(1)

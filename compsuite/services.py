@@ -1,44 +1,111 @@
-"""Work that goes on beside the watching. It is stepped by the loop, and alone the loop's thread records."""
+"""The base class of a feature's service, and the part of the journal that a service may use.
 
-from collections.abc import Callable
+A service does a feature's work in the running daemon: it is stepped by the loop, and answers requests from
+commands. `daemon/session.py` has the list of them. A service adds records, and the loop commits them.
+"""
+
+from collections.abc import Iterable
 from typing import Any
 
-from compsuite.control.callers import Caller
+from compsuite.config.model import Config
+from compsuite.control.requests import Handler
 from compsuite.journal.writer import Writer
+from compsuite.provenance.reader import ChainBreak
+from compsuite.records.record import Commit, Record
+from compsuite.tasks import wait_until
 
-Reply = dict[str, Any]
-Pending = Callable[[], Reply | None]
-"""It is asked at each step until it has the reply."""
-Handler = Callable[[Caller, Any], Reply | Pending]
-"""It takes the checked request, of the type that `REQUESTS` has for its name, and adds its records. The reply
-is sent once they are committed. A CompSuiteError from it, or from its `Pending`, goes to the caller."""
+
+class ServiceContext:
+    """What a service may see and do. It has no way to make a commit."""
+
+    def __init__(self, writer: Writer) -> None:
+        self.state = writer.state
+        self.folder = writer.folder
+        self.clock = writer.clock
+        self.command = writer.command
+        """The command of this run: `run`, `scan`, or one that makes a request, such as `approve`."""
+        self.trusted_keys = writer.keys.trusted
+        self.recorder = writer.recorder
+        self.display = writer.display
+        self._writer = writer
+
+    @property
+    def config(self) -> Config:
+        """The config in force. A reload replaces it, so do not keep it."""
+        return self._writer.config
+
+    @property
+    def is_committed(self) -> bool:
+        """Whether all records are committed, so that the state is exactly that of the last commit."""
+        return self._writer.is_committed
+
+    @property
+    def last_seal(self) -> bytes:
+        """The SEAL line of this run's last commit."""
+        return self._writer.journal.last_seal
+
+    async def wait_for_commit(self) -> None:
+        """Wait until the loop has committed all records."""
+        await wait_until(lambda: self.is_committed)
+
+    def record(self, *records: Record) -> None:
+        """Add records for the next commit."""
+        for record in records:
+            self._writer.journal.add(record)
+
+    def record_reads(self, reads: list[Record]) -> None:
+        """Add READ records of files that may hold a password, such as the config."""
+        self.record(*self._writer.with_keyed_hashes(reads))
+
+    def system_event(self, rule: str, reason: str, **fields: Any) -> None:
+        """Raise a system event about the log folder."""
+        self.recorder.system_event(rule, self.folder.path, reason, "scan", **fields)
+
+    def stage_file(self, name: str, detail: str, chunks: Iterable[bytes]) -> Record:
+        """Write a file under a temporary name. It gets its own once the returned record is committed."""
+        return self._writer.journal.stage_file(name, detail, chunks)
+
+    def report_altered(self, name: str) -> None:
+        """Raise `log-altered` for a file of the log folder whose content is not what the ledger says."""
+        self._writer.tamper_monitor.report_content(name)
+
+    def report_chain_breaks(self, breaks: list[ChainBreak]) -> None:
+        """Raise `ledger-damaged` for these places, if there are any."""
+        self._writer.inspector.report_chain_breaks(breaks)
 
 
 class Service:
-    """No method may block. The config in force is always `writer.config`."""
+    """A feature's work in a run. All methods are called on the loop's thread, and none may block."""
 
-    def __init__(self, writer: Writer) -> None:
-        self.writer = writer
+    def __init__(self, context: ServiceContext) -> None:
+        self.context = context
 
     @property
     def is_busy(self) -> bool:
-        """A `scan` does not end while this is true."""
+        """Whether work is under way. The loop then steps more often, and a `scan` does not end."""
         return False
 
     def handlers(self) -> dict[str, Handler]:
-        """The requests that it answers, by name."""
+        """The requests that this service answers, by name."""
         return {}
 
     def step(self, ready: bool) -> None:
-        """Called only while commits can be made. `ready` is whether the first scan is committed."""
+        """Do a little work. All earlier records are committed, and with `ready` so is the first scan."""
 
-    def stalled(self) -> None:
-        """Called in place of `step` while no commit can be made."""
+    def step_in_outage(self) -> None:
+        """Called in place of `step` while the log folder takes no writes."""
 
-    def reloaded(self) -> None: ...
+    def on_commit(self, commit: Commit) -> None:
+        """Called after each commit."""
 
-    def stop(self) -> None:
+    def on_uncommitted_error(self, record: Record) -> None:
+        """Called with the Error that says that no commit can be made."""
+
+    def on_reload(self) -> None:
+        """Called after the config was replaced."""
+
+    async def stop(self) -> None:
         """Add the last records of a clean stop."""
 
     def close(self) -> None:
-        """Release everything, after a stop or a failure."""
+        """Release threads and processes, after a stop or a failure."""

@@ -1,4 +1,4 @@
-"""Raising the event of a `silent_seconds` rule."""
+"""Raising the event of a `silent_seconds` rule, when no expected file has arrived for too long."""
 
 import time
 
@@ -8,10 +8,8 @@ from compsuite.services import Service
 
 class SilenceService(Service):
     def step(self, ready: bool) -> None:
-        """Only once the first pass, and all since, is committed: it may hold the file that is waited for."""
-        writer = self.writer
-        if not ready or not any(silences(writer.config, writer.state.rule_counters, time.time())):
-            return
-        if writer.flush():
-            for rule, root, reason in silences(writer.config, writer.state.rule_counters, time.time()):
-                writer.recorder.system_event(rule, root, reason, "scan")
+        # Not before the first scan has ended, since that may yet find the expected file.
+        if ready:
+            context = self.context
+            for rule, root, reason in silences(context.config, context.state.rule_counters, time.time()):
+                context.recorder.system_event(rule, root, reason, "scan")

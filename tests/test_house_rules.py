@@ -4,6 +4,7 @@ import ast
 import json
 import os
 import re
+from collections import Counter
 from pathlib import Path
 
 import compsuite
@@ -61,16 +62,18 @@ def test_a_real_run_opens_no_file_without_a_record_and_writes_only_in_the_log_fo
 
 
 def test_only_the_recorder_reaches_the_gate_and_makes_escalations():
-    users = set()
+    callers = set()
     for file in PACKAGE.rglob("*.py"):
-        for node in ast.walk(ast.parse(file.read_text())):
-            imports = isinstance(node, ast.ImportFrom) and re.search(
-                r"escalation(\.gate|\.marker)?$", node.module
-            )
-            makes = isinstance(node, ast.Call) and ast.unparse(node).startswith("new_record('ESCALATE'")
-            if imports or makes:
-                users.add(str(file.relative_to(PACKAGE)))
-    assert users == {"daemon/recorder.py", "__init__.py"}
+        for call in (node for node in ast.walk(ast.parse(file.read_text())) if isinstance(node, ast.Call)):
+            if re.match(r"([\w.]+\.)?(should_escalate\(|marked\(|new_record\('ESCALATE')", ast.unparse(call)):
+                callers.add(str(file.relative_to(PACKAGE)))
+    assert callers == {"journal/recorder.py"}
+
+
+def test_no_class_name_is_defined_twice():
+    trees = (ast.parse(file.read_text()) for file in PACKAGE.rglob("*.py"))
+    names = Counter(node.name for tree in trees for node in ast.walk(tree) if isinstance(node, ast.ClassDef))
+    assert [name for name, count in names.items() if count > 1] == []
 
 
 def test_the_api_is_all_there():

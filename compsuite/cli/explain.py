@@ -1,5 +1,6 @@
 """`explain` and `scan --dry-run`: trying rules out."""
 
+import contextlib
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Annotated, Any, get_args
 
@@ -7,7 +8,7 @@ import typer
 
 from compsuite.cli.options import ConfigOption, JsonOption, config_from
 from compsuite.cli.printing import show
-from compsuite.errors import UsageError
+from compsuite.errors import CannotWork, UsageError
 
 if TYPE_CHECKING:
     from compsuite.daemon.signals import Signals
@@ -57,7 +58,13 @@ def dry_scan(file: str, signals: "Signals", full: bool, json: bool) -> "dict[Sev
     from compsuite.daemon.console import choose_console
     from compsuite.explain.dry_run import run_dry
 
-    dry_run = run_dry(file, choose_console(signals), signals, full)
+    def on_step(done: int, total: int | None, seconds: float) -> None:
+        if signals.stop:
+            raise CannotWork("the dry run was stopped before its end. Nothing was written.")
+        console.progress(done, total, seconds)
+
+    with contextlib.closing(choose_console(signals)) as console:
+        dry_run = run_dry(file, full, on_step)
     counts, rules = dry_run.counts(), dry_run.rules()
     totals = {severity.value: count for severity, count in counts.items()}
     show(*[{"counts": totals, "rules": rules}] if json else _forecast(totals, rules))

@@ -1,26 +1,36 @@
 """The requests that a run answers, and the check of their arguments.
 
-To add one: a model, its line in `REQUESTS`, and a method `(caller, request)` in a sidecar's `handlers`.
+To add one: a model, its line in `REQUESTS`, and a `Handler` in a service's `handlers`.
 """
 
+from collections.abc import Callable, Coroutine
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, ValidationError
 
 from compsuite.config.values import Amount, Section
+from compsuite.control.callers import Caller
 from compsuite.errors import UsageError
 
 MAX_PATH_CHARACTERS = 4096
 MAX_ERROR_CHARACTERS = 200
+MAX_REASON_CHARACTERS = 1000
 MAX_CLAIMED_READS = 1000
 MAX_WINDOW_ITEMS = 8000
+
+Reply = dict[str, Any]
+Handler = Callable[[Caller, Any], Coroutine[Any, None, Reply]]
+"""An `async` method that takes the checked request, adds its records and returns the reply. The reply is sent
+once they are committed. A CompSuiteError that it raises goes to the caller."""
 
 Number = Annotated[int, Field(ge=0, le=2**53)]
 
 
 class Request(Section):
-    """Takes exact types, no NaN and no extra key. Limits that a person can hit are left to the handler,
-    which names the option at fault."""
+    """The arguments of a request: exact types, no NaN and no extra key.
+
+    Limits that a person can hit are left to the handler, whose message names the option at fault.
+    """
 
 
 class RequestLine(Request):
@@ -49,22 +59,30 @@ ClaimedReads = Annotated[list[ClaimedRead], Field(max_length=MAX_CLAIMED_READS)]
 
 
 class Decision(Request):
+    """`approve` or `reject`. `seen` is the count of Errors that the person has looked at."""
+
     id: str
     reason: str
     seen: Number | None
 
 
 class DrainSwitch(Request):
+    """`drain --pause` or `drain --resume`."""
+
     act: Literal["pause", "resume"]
 
 
 class DrainHand(Request):
+    """A drain is about to hand a finding to its worker program."""
+
     id: str
     program: str
     reads: ClaimedReads
 
 
 class DrainCheck(Request):
+    """A drain asks for a test of these findings' criteria. `remark` says how its worker ended."""
+
     ids: list[str]
     seconds: Amount
     remark: str
@@ -129,3 +147,10 @@ def _first_problem(error: ValidationError) -> str:
 
 def _refusal(problem: str) -> UsageError:
     return UsageError(f"the request is not valid ({problem}). After an upgrade, restart the daemon.")
+
+
+def checked_reason(text: str, max_characters: int = MAX_REASON_CHARACTERS) -> str:
+    """Return the text of a `--reason` option, without white space around it."""
+    if not 0 < len(reason := text.strip()) <= max_characters:
+        raise UsageError(f"--reason must say why, in at most {max_characters} characters.")
+    return reason

@@ -1,1 +1,1 @@
-"""The writer: one loop that wires the watcher, the classifier and the gate to the ledger."""
+"""The wiring of a run: the loop, the list of services, the console, systemd and the metrics."""

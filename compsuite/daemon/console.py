@@ -11,16 +11,21 @@ from compsuite.records.lines import event_line
 from compsuite.records.record import Record
 from compsuite.records.text import as_text, dumps, escape_controls
 
-# A burst belongs in the audit log, not in the journal.
+# A burst of Warnings belongs in the audit log, not in the system's log.
 MAX_LOGGED_PER_COMMIT = 20
+PROGRESS_AFTER_SECONDS = 0.5
 
 
 class Console:
-    """The quiet one, for the Python API: marker lines and nothing else."""
+    """Shows only the Errors, on standard error. The Python API and short runs use it as it is.
+
+    It implements `journal.recorder.Display`, which describes the methods.
+    """
 
     def __init__(self, signals: Signals | None = None) -> None:
         fill_closed_streams()
         self.manager = Notifier()
+        """The way to systemd. The default one sends nothing."""
         self.signals = signals or Signals()
         self._out = BufferedStream(1)
         self._err = BufferedStream(2)
@@ -32,21 +37,25 @@ class Console:
 
     def note(self, event: str, **fields: Any) -> None: ...
 
-    def warn(self, text: str) -> None: ...
+    def warn(self, text: str) -> None:
+        """Show a warning about the set-up."""
 
-    def show(self, warnings: list[Record], ts: str) -> None: ...
+    def show_warnings(self, warnings: list[Record], ts: str) -> None: ...
 
-    def progress(self, done: int, total: int | None) -> None: ...
+    def progress(self, done: int, total: int | None, seconds: float) -> None:
+        """Show how far the first scan has come after so many seconds."""
 
     def end_progress(self) -> None: ...
 
     def close(self) -> None:
         self.end_progress()
-        for outlet in (self._err, self._out):
-            outlet.drain(lambda: self.signals.stop)
+        for stream in (self._err, self._out):
+            stream.drain(lambda: self.signals.stop)
 
 
 class ServiceConsole(Console):
+    """For a service manager: anchors on standard output, and one JSON object a line on standard error."""
+
     @cached_property
     def _log(self) -> Any:
         # Imported late: it takes longer than the whole of a small scan.
@@ -70,7 +79,7 @@ class ServiceConsole(Console):
     def warn(self, text: str) -> None:
         self._log.warning("setup-warning", reason=text)
 
-    def show(self, warnings: list[Record], ts: str) -> None:
+    def show_warnings(self, warnings: list[Record], ts: str) -> None:
         for record in warnings[:MAX_LOGGED_PER_COMMIT]:
             event = record["event"]
             fields = {key: event[key] for key in ("severity", "rule", "path", "reason")}
@@ -80,6 +89,8 @@ class ServiceConsole(Console):
 
 
 class TerminalConsole(Console):
+    """For a person: coloured lines, and a progress bar during the first scan."""
+
     def __init__(self, signals: Signals) -> None:
         from rich.console import Console as Screen
 
@@ -105,11 +116,13 @@ class TerminalConsole(Console):
     def warn(self, text: str) -> None:
         self._screen.out(escape_controls(f"Warning: {text}"), style="yellow")
 
-    def show(self, warnings: list[Record], ts: str) -> None:
+    def show_warnings(self, warnings: list[Record], ts: str) -> None:
         if warnings:
             self._screen.out("".join(event_line(record, ts) for record in warnings), style="yellow", end="")
 
-    def progress(self, done: int, total: int | None) -> None:
+    def progress(self, done: int, total: int | None, seconds: float) -> None:
+        if seconds <= PROGRESS_AFTER_SECONDS:
+            return
         if self._bar is None:
             from rich import progress
 

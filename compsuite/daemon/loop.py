@@ -1,4 +1,4 @@
-"""The daemon's life: start, one step after another, and stop."""
+"""The daemon's loop: start, one step after another, reload, and stop."""
 
 import contextlib
 import gc
@@ -6,8 +6,8 @@ from typing import Self
 
 from compsuite.config.model import Config
 from compsuite.daemon.console import Console
-from compsuite.daemon.metrics import MetricsService
-from compsuite.daemon.session import Session
+from compsuite.daemon.metrics import MetricsServer
+from compsuite.daemon.session import Session, open_writer
 from compsuite.daemon.signals import Signals
 from compsuite.errors import CannotWork, UsageError
 from compsuite.provenance.inputs import read_config
@@ -19,19 +19,22 @@ from compsuite.watcher.watcher import Watcher
 
 MAX_WAIT_SECONDS = 0.25
 BUSY_WAIT_SECONDS = 0.02
-PROGRESS_AFTER_SECONDS = 0.5
-# The index holds no cycles, and the collector's default pace would walk it over and over.
+# The index holds no reference cycles, and by default the garbage collector would walk it over and over.
 GC_THRESHOLD = 100_000
 
 
 class Daemon:
-    """With `once` it is a `scan`: one pass and no events. With `full` that pass hashes every file."""
+    """One `run`, or with `once` one `scan`: a single pass, in which `full` hashes every file.
+
+    Entering it starts the run, and `run` then steps it until it is told to stop.
+    """
 
     def __init__(
         self, file: str, console: Console, signals: Signals, once: bool = False, full: bool = False
     ) -> None:
         self.is_ready = False
-        self.session = Session(file, "scan" if once else "run", console)
+        """Whether the first scan has ended."""
+        self._config_file = file
         self._console = console
         self._signals = signals
         self._once = once
@@ -44,17 +47,19 @@ class Daemon:
             pool = stack.enter_context(contextlib.closing(Pool()))
             if self._once:
                 pool.warm_up()
-            self.writer = writer = stack.enter_context(self.session).writer
-            config, self._clock = writer.config, writer.clock
+            command = "scan" if self._once else "run"
+            writer, transports = stack.enter_context(open_writer(self._config_file, command, self._console))
+            self.writer, self._clock, config = writer, writer.clock, writer.config
             self.watcher = Watcher(
                 config.watch, writer.state, writer.recorder, self._clock, self._once, self._full, pool
             )
             stack.callback(self.watcher.close)
-            self._metrics = MetricsService(writer, self.watcher)
+            self.session = Session(writer, transports, self.watcher)
+            stack.callback(self.session.close)
+            self._metrics = MetricsServer(writer, self.watcher)
             stack.callback(self._metrics.close)
-            self.session.windows.watcher = self.watcher
             self._heartbeat_due = self._clock() + config.seal.heartbeat_seconds
-            self._wants_anchor = True
+            self._is_anchor_due = True
             self._flush()
             self._note("started", roots=config.watch.roots, logs=config.logs.dir)
             self._cleanup = stack.pop_all()
@@ -64,7 +69,7 @@ class Daemon:
         self._cleanup.close()
 
     def run(self) -> dict[Severity, int]:
-        """Returns how many events of each severity were recorded."""
+        """Step until the end, stop, and return how many events of each severity were recorded."""
         while not (self._signals.stop or (self._once and self.is_ready and not self.session.is_busy)):
             self.step(BUSY_WAIT_SECONDS if self._once or self.session.is_busy else MAX_WAIT_SECONDS)
         self.stop()
@@ -74,35 +79,13 @@ class Daemon:
 
     def step(self, timeout: float) -> None:
         """Wait at most `timeout` for something to do, do it, and commit it."""
-        self._work(timeout)
+        if self.writer.outage.is_active:
+            self._step_in_outage(timeout)
+        else:
+            self._watch_and_commit(timeout)
         self._console.manager.pulse(self._status)
         if not self._once:
             self._metrics.step(self.is_ready)
-
-    def _work(self, timeout: float) -> None:
-        writer, watcher = self.writer, self.watcher
-        if writer.outage:
-            for service in self.session.services:
-                service.stalled()
-            watcher.step(timeout, paused=True)
-            if writer.outage.may_retry and self._flush():
-                self._note("recording again")
-            return
-        watcher.step(max(0, min(timeout, self._heartbeat_due - self._clock())))
-        writer.time.step()
-        if self._signals.reload and not self._once:
-            self._signals.reload = False
-            self._reload_with_notice()
-        if self._clock() >= self._heartbeat_due:
-            self._heartbeat_due = self._clock() + writer.config.seal.heartbeat_seconds
-            self._wants_anchor = True
-            watcher.record_heartbeat()
-        if self._flush() and not self.is_ready:
-            self._follow_first_pass()
-        if not writer.outage:
-            self.session.step(self.is_ready)
-        if not writer.outage and (writer.journal.is_empty or self._flush()) and not self._once:
-            writer.checkpoint_if_due(watcher.is_idle, self.is_ready)
 
     def stop(self) -> None:
         self._console.manager.stopping()
@@ -112,17 +95,45 @@ class Daemon:
         self.session.anchors.publish()
         self._note("stopped")
 
+    def _watch_and_commit(self, timeout: float) -> None:
+        writer, watcher = self.writer, self.watcher
+        watcher.step(max(0, min(timeout, self._heartbeat_due - self._clock())))
+        writer.time_monitor.step()
+        if self._signals.reload and not self._once:
+            self._signals.reload = False
+            self._reload_and_notify()
+        if self._clock() >= self._heartbeat_due:
+            self._heartbeat_due = self._clock() + writer.config.seal.heartbeat_seconds
+            self._is_anchor_due = True
+            watcher.record_heartbeat()
+        if self._flush() and not self.is_ready:
+            self._follow_first_scan()
+        if not writer.outage.is_active:
+            self.session.step(self.is_ready)
+        if not writer.outage.is_active and (writer.journal.is_empty or self._flush()) and not self._once:
+            writer.checkpoint_if_due(watcher.is_idle, self.is_ready)
+
+    def _step_in_outage(self, timeout: float) -> None:
+        """While no commit can be made: keep collecting hints and alerting, and try the commit again."""
+        for service in self.session.services:
+            service.step_in_outage()
+        self.watcher.step(timeout, paused=True)
+        if self.writer.outage.retry.is_due and self._flush():
+            self._note("recording again")
+
     def _flush(self) -> bool:
+        """Commit all that waits, and return whether that worked. A `scan` ends if it does not."""
         if self._once:
             self.writer.flush_or_fail()
         elif not self.writer.flush():
             return False
-        if self._wants_anchor:
-            self._wants_anchor = False
+        if self._is_anchor_due:
+            self._is_anchor_due = False
             self.session.anchors.publish()
         return True
 
-    def _follow_first_pass(self) -> None:
+    def _follow_first_scan(self) -> None:
+        """Show the first scan's progress, and at its end record and announce that the run is ready."""
         if self.watcher.first_pass_is_over:
             self._console.end_progress()
             self.writer.journal.add(new_record("RUN", None, "ready"))
@@ -130,10 +141,10 @@ class Daemon:
             self._flush()
             self._note("ready", entries=len(self.writer.state.index))
             self._console.manager.ready(self._status)
-        elif self._clock() > PROGRESS_AFTER_SECONDS:
-            self._console.progress(*self.watcher.progress())
+        else:
+            self._console.progress(*self.watcher.progress(), self._clock())
 
-    def _reload_with_notice(self) -> None:
+    def _reload_and_notify(self) -> None:
         """Reload the config and tell systemd. During the start, tell it nothing: READY=1 would end that."""
         manager = self._console.manager
         if manager.is_ready:
@@ -144,11 +155,12 @@ class Daemon:
             manager.ready(self._status)
 
     def _reload(self) -> None:
+        """Put the config file in force again, or raise `config-invalid` and keep the old one."""
         writer = self.writer
         reads: list[Record] = []
         config = reason = None
         try:
-            config = read_config(writer.file, reads)
+            config = read_config(self._config_file, reads)
             _check_reloadable(writer.config, config)
             transports = load_transports(config, reads)
         except UsageError as error:
@@ -156,19 +168,20 @@ class Daemon:
         for read in writer.with_keyed_hashes(reads):
             writer.journal.add(read)
         if reason or config is None:
-            writer.recorder.system_event("config-invalid", writer.file, reason or "", "scan")
+            writer.recorder.system_event("config-invalid", self._config_file, reason or "", "scan")
             return
         writer.reload(config)
         self.watcher.configure(config.watch)
-        self.session.dispatcher.configure(transports)
+        self.session.sinks.configure(transports)
         for service in self.session.services:
-            service.reloaded()
+            service.on_reload()
         self._heartbeat_due = min(self._heartbeat_due, self._clock() + config.seal.heartbeat_seconds)
         self._note("reloaded", roots=config.watch.roots)
 
     def _status(self) -> str:
+        """The line that `systemctl status` shows."""
         writer = self.writer
-        if writer.outage:
+        if writer.outage.is_active:
             return f"Not recording: {writer.outage.cause}"
         if not self.is_ready:
             return f"First scan: {self.watcher.progress()[0]} entries done"

@@ -18,9 +18,9 @@ START_WAIT_SECONDS = 5.0
 
 
 class Notifier:
-    """Only the loop's thread calls it. A thread of its own would go on vouching for a loop that is stuck.
+    """Tells systemd that the daemon is ready, alive, reloading or stopping. With no address it does nothing.
 
-    Without an address it does nothing.
+    Only the loop's thread calls it. A thread of its own would go on feeding the watchdog for a stuck loop.
     """
 
     def __init__(self, address: str = "", watchdog_seconds: float = 0) -> None:
@@ -30,11 +30,11 @@ class Notifier:
         self._due = 0.0
         self._ready_by: float | None = None
         self.is_ready = False
-        self._owes_ready = False
+        self._ready_is_unsent = False
 
     @classmethod
     def from_environment(cls) -> "Notifier":
-        """The variables are removed, so that no program started later takes them for its own."""
+        """Take systemd's variables out of the environment, so that no child takes them for its own."""
         address, period, pid = (
             os.environ.pop(name, "") for name in ("NOTIFY_SOCKET", "WATCHDOG_USEC", "WATCHDOG_PID")
         )
@@ -53,27 +53,27 @@ class Notifier:
         if self._ready_by is None:
             self._ready_by = now + START_WAIT_SECONDS
         if not self.is_ready and now >= self._ready_by:
-            self.is_ready = self._owes_ready = True
-        phase = ["READY=1"] if self._owes_ready else [] if self.is_ready else [EXTEND_TIMEOUT]
+            self.is_ready = self._ready_is_unsent = True
+        phase = ["READY=1"] if self._ready_is_unsent else [] if self.is_ready else [EXTEND_TIMEOUT]
         text = escape_controls(as_text(status()))[:MAX_STATUS_CHARACTERS]
         if self._send(*phase, *self._watchdog, f"STATUS={text}"):
-            self._owes_ready = False
+            self._ready_is_unsent = False
 
     def ready(self, status: Callable[[], str]) -> None:
         """End the start, or a reload."""
-        self.is_ready = self._owes_ready = True
+        self.is_ready = self._ready_is_unsent = True
         self._due = 0.0
         self.pulse(status)
 
     def reloading(self) -> None:
-        """`ready` ends it."""
+        """Say that a reload begins. `ready` ends it."""
         self._send("RELOADING=1", f"MONOTONIC_USEC={time.monotonic_ns() // 1000}", *self._watchdog)
 
     def stopping(self) -> None:
         self._send("STOPPING=1", EXTEND_TIMEOUT, "STATUS=Stopping")
 
     def _send(self, *lines: str) -> bool:
-        """A manager that is gone or does not read must not hold up the watching."""
+        """Send without waiting, and return whether that worked. systemd must not hold up the watching."""
         if self._address:
             with contextlib.suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as sender:
                 sender.setblocking(False)

@@ -1,97 +1,175 @@
-"""A run without its watcher: the writer, the work beside it, and the requests that it answers."""
+"""The parts that every writing command sets up: the writer on the log folder, and the list of services."""
 
 import contextlib
 import sys
+import time
+from collections.abc import Iterator
 from importlib import import_module
-from typing import Self
+from typing import TYPE_CHECKING
 
 from compsuite.anchors import AnchorService
 from compsuite.config.model import Config
+from compsuite.control.address import is_listening
 from compsuite.control.server import ControlServer
 from compsuite.daemon.console import Console
+from compsuite.errors import CannotWork, describe, is_disk_full
 from compsuite.findings.audit_service import AuditService
 from compsuite.findings.files import FindingFiles
 from compsuite.findings.review import ReviewService
 from compsuite.install.warnings import setup_warnings
+from compsuite.journal import outage
 from compsuite.journal.writer import Writer
 from compsuite.provenance.folder import LogFolder
 from compsuite.provenance.inputs import read_config
+from compsuite.provenance.keys import load_keys
 from compsuite.records.record import Record
+from compsuite.records.text import as_text
 from compsuite.retention.service import RetentionService
 from compsuite.roots import AcceptRootService
-from compsuite.services import Service
+from compsuite.services import Service, ServiceContext
 from compsuite.silence import SilenceService
 from compsuite.sinks.loading import load_transports
 from compsuite.sinks.service import SinkService
+from compsuite.sinks.transport import Transport
+from compsuite.state.load import load_state
+from compsuite.tasks import Task
 from compsuite.timers import Clock
 from compsuite.windows import WindowService
 
+if TYPE_CHECKING:
+    from compsuite.watcher.watcher import Watcher
+
+# A stop waits this long for the replay, so that a short start still ends as a recorded run.
+REPLAY_GRACE_SECONDS = 1.0
+# A request may need several commits, one after the other. So many are made in one step of the loop.
+MAX_REQUEST_COMMITS_PER_STEP = 8
+
+
+class _StoppedAtStart(CannotWork):
+    """The daemon was told to stop before it had written anything. That is no failure."""
+
+    exit_code = 0
+
+
+@contextlib.contextmanager
+def open_writer(file: str, command: str, console: Console) -> Iterator[tuple[Writer, dict[str, Transport]]]:
+    """Read the config at `file`, lock the log folder, rebuild the state and add the run's first records.
+
+    Gives the writer, and the sinks' transports by name. Nothing is committed before the first `flush`.
+    """
+    with contextlib.closing(console):
+        reads: list[Record] = []
+        config = read_config(file, reads)
+        for warning in setup_warnings(config.effective(), file):
+            console.warn(warning)
+        transports = load_transports(config, reads)
+        if command == "run":
+            _import_ahead(config)
+        clock, folder, keys = Clock(), LogFolder(config.logs.dir), load_keys(config.seal, reads)
+
+        def on_replayed_commit() -> None:
+            console.manager.pulse(lambda: "Replaying the ledger")
+            if console.signals.stop and clock() > REPLAY_GRACE_SECONDS:
+                raise (_StoppedAtStart if command == "run" else CannotWork)(
+                    "stopped while the ledger was being replayed. Nothing was written."
+                )
+
+        try:
+            _lock(folder, console, waits_for_room=command == "run")
+            loaded = load_state(folder, keys.trusted, reads, on_replayed_commit)
+            writer = Writer(folder, file, config, keys, loaded.state, console, clock, command)
+            writer.start(loaded, reads)
+            yield writer, transports
+        finally:
+            folder.release()
+
 
 class Session:
-    def __init__(self, file: str, command: str, console: Console) -> None:
-        self._file = file
-        self._command = command
-        self._console = console
+    """The services of one run, and the control socket through which commands reach them."""
 
-    def __enter__(self) -> Self:
-        """The run's first records are added, and the first flush commits them."""
-        with contextlib.ExitStack() as stack:
-            stack.callback(self._console.close)
-            reads: list[Record] = []
-            config = read_config(self._file, reads)
-            for warning in setup_warnings(config.effective(), self._file):
-                self._console.warn(warning)
-            transports = load_transports(config, reads)
-            if self._command == "run":
-                _import_ahead(config)
-            folder = LogFolder(config.logs.dir)
-            stack.callback(folder.release)
-            self.writer = writer = Writer(
-                folder, self._file, config, reads, self._console, Clock(), self._command
-            )
-            writer.start()
-            self.anchors = AnchorService(writer)
-            self.dispatcher = SinkService(writer, transports)
-            self.windows = WindowService(writer)
-            self.services: list[Service] = []
-            pages = FindingFiles(writer)
-            findings = ReviewService(writer, pages), AuditService(writer, pages), pages
-            watching = (
-                self.windows,
-                SilenceService(writer),
-                AcceptRootService(writer, lambda: self.windows.watcher),
-            )
-            for service in (self.anchors, self.dispatcher, RetentionService(writer), *watching, *findings):
-                stack.callback(service.close)
-                self.services.append(service)
-            self.handlers = {
-                name: each for service in self.services for name, each in service.handlers().items()
-            }
-            self.services.append(server := ControlServer(writer, self.handlers))
-            stack.callback(server.close)
-            self._cleanup = stack.pop_all()
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._cleanup.close()
+    def __init__(self, writer: Writer, transports: dict[str, Transport], watcher: "Watcher | None") -> None:
+        """`watcher` is None in a run that only carries out a request."""
+        context = ServiceContext(writer)
+        self.anchors = AnchorService(context)
+        self.sinks = SinkService(context, transports)
+        finding_files = FindingFiles(context)
+        self.services: list[Service] = [
+            self.anchors,
+            self.sinks,
+            RetentionService(context),
+            WindowService(context, watcher),
+            SilenceService(context),
+            AcceptRootService(context, watcher),
+            ReviewService(context, finding_files),
+            AuditService(context, finding_files),
+            finding_files,
+        ]
+        self.handlers = {name: each for service in self.services for name, each in service.handlers().items()}
+        self.control = ControlServer(writer, self.handlers)
+        self._writer = writer
+        for service in self.services:
+            writer.journal.listeners.append(service.on_commit)
+            writer.recorder.uncommitted_error_listeners.append(service.on_uncommitted_error)
 
     @property
     def is_busy(self) -> bool:
-        return any(service.is_busy for service in self.services)
+        return self.control.is_busy or any(service.is_busy for service in self.services)
 
     def step(self, ready: bool) -> None:
+        """Step each service and then the requests, and commit what each of them has recorded."""
+        writer = self._writer
         for service in self.services:
+            if not (writer.is_committed or writer.flush()):
+                return
             service.step(ready)
+        for _ in range(MAX_REQUEST_COMMITS_PER_STEP):
+            if not (writer.is_committed or writer.flush()):
+                return
+            self.control.step()
+            if writer.is_committed:
+                return
 
     def stop(self) -> None:
-        self.writer.flush_or_fail()
+        """Let each service add its last records, and end the run with its RUN `stop`."""
+        self._writer.flush_or_fail()
         for service in self.services:
-            service.stop()
-        self.writer.stop()
+            task = Task(service.stop())
+            while not task.step():
+                self._writer.flush_or_fail()
+        self._writer.stop()
+
+    def close(self) -> None:
+        with contextlib.ExitStack() as stack:
+            for service in self.services:
+                stack.callback(service.close)
+            stack.callback(self.control.close)
+
+
+def _lock(folder: LogFolder, console: Console, waits_for_room: bool) -> None:
+    """Take the log folder's lock. A daemon waits while the disk has no room for the folders or the lock."""
+    has_warned = False
+    while True:
+        try:
+            folder.claim()
+            break
+        except OSError as error:
+            if not (waits_for_room and is_disk_full(error)):
+                raise
+            cause = f"{as_text(folder.path)}: {describe(error)}"
+        if console.signals.stop:
+            raise _StoppedAtStart(f"{cause}. Nothing was written.")
+        if not has_warned:
+            console.warn(f"{cause}. Make room, and the daemon starts by itself.")
+            has_warned = True
+        console.manager.pulse(lambda: "Not recording: the log folder's disk is full")
+        time.sleep(outage.RETRY_SECONDS)
+    # Someone may have deleted another writer's lock file. That writer still answers on its socket.
+    if folder.lock.has_file and is_listening(folder.path):
+        raise folder.locked()
 
 
 def _import_ahead(config: Config) -> None:
-    """Import what a short run would import only on need. A daemon may outlive its installed package."""
+    """Import what a short run imports only on need, since a daemon may outlive its installed package."""
     modules = ["compsuite.findings.audit_report", "compsuite.findings.audit", "tomli_w"]
     if sys.platform == "linux":
         modules.append("compsuite.watcher.inotify")

@@ -1,21 +1,24 @@
 """Carrying out a command's request: by the running daemon, or else by a short run made for that request."""
 
+import contextlib
 import time
 from typing import Any
 
 from compsuite.control.client import ask_daemon, encode_request
-from compsuite.control.requests import Request, parse_request
+from compsuite.control.requests import Reply, Request, parse_request
 from compsuite.errors import Locked, UsageError
 from compsuite.provenance.inputs import read_config
 from compsuite.state.load import ledger_folder
+from compsuite.tasks import Task
 
-# A daemon that is starting or stopping holds the lock and has no socket.
+# A daemon that is starting or stopping holds the lock and has no socket, so both are tried in turn.
 LOCK_TRIES = 100
+STEP_SECONDS = 0.02
 
 
 def request(
     file: str, name: str, arguments: dict[str, Any], work_seconds: float = 0, needs_ledger: bool = True
-) -> dict[str, Any]:
+) -> Reply:
     """Return the reply to a request, once its records are committed.
 
     `file` is the config. `work_seconds` is how much longer than usual the daemon may take to answer.
@@ -28,34 +31,40 @@ def request(
         if (reply := ask_daemon(logs, message, work_seconds)) is not None:
             return reply
         try:
-            return _run_alone(file, name, checked)
+            return _run_without_daemon(file, name, checked)
         except Locked as error:
             locked = error
     raise locked
 
 
-def _run_alone(file: str, name: str, checked: Request) -> dict[str, Any]:
+def _run_without_daemon(file: str, name: str, checked: Request) -> Reply:
+    """Take the lock, and call the same handler that the daemon would."""
     from compsuite.control.callers import this_process
-    from compsuite.control.server import ControlServer
     from compsuite.daemon.console import Console
-    from compsuite.daemon.session import Session
+    from compsuite.daemon.session import Session, open_writer
 
-    def step() -> None:
-        session.step(ready=False)
-        session.writer.flush_or_fail()
-        time.sleep(0.02)
+    with (
+        open_writer(file, name.split()[0], Console()) as (writer, transports),
+        contextlib.closing(Session(writer, transports, watcher=None)) as session,
+    ):
 
-    with Session(file, name.split()[0], Console()) as session:
-        session.writer.flush_or_fail()
+        def step() -> None:
+            if writer.is_committed:
+                session.step(ready=False)
+                time.sleep(STEP_SECONDS)
+            writer.flush_or_fail()
+
+        writer.flush_or_fail()
+        task = Task(session.handlers[name](this_process(), checked))
         try:
-            outcome = session.handlers[name](this_process(), checked)
-            while (reply := outcome() if callable(outcome) else outcome) is None:
+            while not task.step():
                 step()
             # Other commands may have taken this run for the daemon meanwhile.
-            while any(isinstance(each, ControlServer) and each.is_busy for each in session.services):
+            while session.control.is_busy:
                 step()
         except (UsageError, KeyboardInterrupt):
+            task.cancel()
             session.stop()
             raise
         session.stop()
-    return reply
+    return task.result

@@ -4,6 +4,8 @@ import signal
 
 
 class Signals:
+    """Whether a stop or a reload has been asked for."""
+
     stop = False
     reload = False
 

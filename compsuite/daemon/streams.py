@@ -14,14 +14,17 @@ PATIENCE_SECONDS = 1.0
 
 
 def fill_closed_streams() -> None:
-    """Or the next files to be opened would get their numbers, and with them what is written there."""
+    """Open the null device on descriptors 0 to 2 if they are closed.
+
+    Otherwise a log could get one of those numbers, and with it whatever is printed.
+    """
     while (fd := os.open(os.devnull, os.O_RDWR)) <= 2:
         os.set_inheritable(fd, True)
     os.close(fd)
 
 
 class BufferedStream(io.TextIOBase):
-    """What does not fit is dropped, and that is said. The logs still have all of it."""
+    """A stream whose `write` never waits. If its buffer is full, lines are dropped and a note says so."""
 
     encoding = "utf-8"
 
@@ -45,19 +48,19 @@ class BufferedStream(io.TextIOBase):
                 self._dropped = 0
             self._waiting += text.encode(errors="backslashreplace")
             if self._thread is None:
-                self._thread = threading.Thread(target=self._pour, daemon=True)
+                self._thread = threading.Thread(target=self._write_waiting, daemon=True)
                 self._thread.start()
         return len(text)
 
     def drain(self, in_a_hurry: Callable[[], bool]) -> None:
-        """Wait for as long as the reader keeps reading, but in a hurry no longer than for a silent one."""
+        """Wait until all is written, or the reader pauses for a second. In a hurry, a second in all."""
         deadline = time.monotonic() + PATIENCE_SECONDS
         with self._changed:
             while self._waiting and self._changed.wait(deadline - time.monotonic()):
                 if not in_a_hurry():
                     deadline = time.monotonic() + PATIENCE_SECONDS
 
-    def _pour(self) -> None:
+    def _write_waiting(self) -> None:
         while piece := self._next_piece():
             written = len(piece)
             with contextlib.suppress(OSError):
@@ -68,7 +71,7 @@ class BufferedStream(io.TextIOBase):
                 self._changed.notify_all()
 
     def _next_piece(self) -> bytes:
-        """Whole lines where possible, so that two outlets to one pipe or file do not mix theirs."""
+        """Return whole lines where possible, so that two streams to one pipe do not mix theirs."""
         with self._changed:
             if not self._waiting:
                 self._thread = None

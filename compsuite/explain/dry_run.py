@@ -3,16 +3,13 @@
 import contextlib
 import time
 from collections import Counter
+from collections.abc import Callable
 from typing import Any
 
 from compsuite.classifier.classifier import Classifier
 from compsuite.classifier.silence import silences
 from compsuite.config.changes import config_event
 from compsuite.config.model import Config
-from compsuite.daemon.console import Console
-from compsuite.daemon.loop import BUSY_WAIT_SECONDS, PROGRESS_AFTER_SECONDS
-from compsuite.daemon.signals import Signals
-from compsuite.errors import CannotWork
 from compsuite.provenance.inputs import read_config
 from compsuite.records.events import Equivalent, Event, system_event
 from compsuite.records.record import Record, new_record
@@ -24,6 +21,7 @@ from compsuite.timers import Clock
 from compsuite.watcher.pool import Pool
 from compsuite.watcher.watcher import Watcher
 
+STEP_SECONDS = 0.02
 _EXAMPLE_FIELDS = ("event", "path", "path_b64", "reason", "window")
 
 
@@ -69,7 +67,8 @@ class DryRun:
         return {severity: counts[severity] for severity in Severity}
 
 
-def run_dry(file: str, console: Console, signals: Signals, full: bool) -> DryRun:
+def run_dry(file: str, full: bool, on_step: Callable[[int, int | None, float], None]) -> DryRun:
+    """Scan the roots of a config. `on_step` is given the entries done, their total and the seconds so far."""
     config, clock = read_config(file, []), Clock()
     state, effective = recorded_state(config.logs.dir, public_keys(config.seal, []), []), config.effective()
     dry_run = DryRun(config, state, clock)
@@ -78,13 +77,10 @@ def run_dry(file: str, console: Console, signals: Signals, full: bool) -> DryRun
     dry_run.record(new_record("RUN", None, "start") | {"config": effective})
     state.rule_counters.expect(effective, time.time())
     watcher = Watcher(config.watch, state, dry_run, clock, once=True, full=full, pool=Pool())
-    with contextlib.closing(console), contextlib.closing(watcher):
+    with contextlib.closing(watcher):
         while not watcher.first_pass_is_over:
-            if signals.stop:
-                raise CannotWork("the dry run was stopped before its end. Nothing was written.")
-            watcher.step(BUSY_WAIT_SECONDS)
-            if clock() > PROGRESS_AFTER_SECONDS:
-                console.progress(*watcher.progress())
+            watcher.step(STEP_SECONDS)
+            on_step(*watcher.progress(), clock())
     for rule, root, reason in silences(config, state.rule_counters, time.time()):
         dry_run.system_event(rule, root, reason, "scan")
     return dry_run

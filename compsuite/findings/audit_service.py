@@ -7,18 +7,18 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from compsuite.control.callers import Caller, this_process
-from compsuite.control.requests import RunAudit
+from compsuite.control.requests import Handler, Reply, RunAudit
 from compsuite.errors import describe
 from compsuite.findings.files import FindingFiles
 from compsuite.findings.review import act_record, tester_for
 from compsuite.jobs import SubprocessJob
-from compsuite.journal.writer import Writer
 from compsuite.records import layout
 from compsuite.records.record import Record, new_record
 from compsuite.records.text import as_text
 from compsuite.records.times import now
-from compsuite.services import Handler, Pending, Reply, Service
+from compsuite.services import Service, ServiceContext
 from compsuite.state.findings import MAX_CITATIONS, finding_id
+from compsuite.tasks import Task, wait_until
 
 if TYPE_CHECKING:
     from compsuite.findings.audit import Outcome
@@ -31,73 +31,67 @@ _SAME_AS = {"verify-failed": "ledger-damaged", "self-check-failed": "log-altered
 
 
 class AuditService(Service):
-    def __init__(self, writer: Writer, pages: FindingFiles) -> None:
-        super().__init__(writer)
-        self._pages = pages
-        self._board = writer.state.findings
+    """Runs one audit at a time: by itself after each daily summary, and on request."""
+
+    def __init__(self, context: ServiceContext, files: FindingFiles) -> None:
+        super().__init__(context)
+        self._files = files
+        self._board = context.state.findings
         self._job: SubprocessJob[Outcome] | None = None
-        self._daily: Iterator[Reply | None] | None = None
+        self._daily: Task[Reply] | None = None
 
     def handlers(self) -> dict[str, Handler]:
-        return {"audit": self._run}
+        return {"audit": self._audit}
 
     def step(self, ready: bool) -> None:
-        if self._daily is None and ready and self.writer.state.awaits_audit and self._job is None:
-            self._daily = self._audit(this_process())
-        if self._daily is not None and (reply := next(self._daily)) is not None:
-            self._daily = None
-            self.writer.console.note("audited", file=reply["file"], problem=reply["problem"])
+        if self._daily is None and ready and self.context.state.awaits_audit and self._job is None:
+            self._daily = Task(self._audit(this_process(), RunAudit()))
+        if self._daily is not None and self._daily.step():
+            reply, self._daily = self._daily.result, None
+            self.context.display.note("audited", file=reply["file"], problem=reply["problem"])
 
     def close(self) -> None:
         if self._job is not None:
             self._job.kill()
 
-    def _run(self, caller: Caller, request: RunAudit) -> Pending:
-        return self._audit(caller, request.max_groups, request.max_queries).__next__
-
-    def _audit(
-        self, caller: Caller, max_groups: int | None = None, max_queries: int | None = None
-    ) -> Iterator[Reply | None]:
-        writer, limits = self.writer, self.writer.config.audit
-        while self._job is not None or not writer.flush():
-            yield None
-        number, head, ts = self._board.audit.get("number", 0) + 1, writer.state.position, now()
+    async def _audit(self, caller: Caller, request: RunAudit) -> Reply:
+        context, limits = self.context, self.context.config.audit
+        await wait_until(lambda: self._job is None and context.is_committed)
+        number, head, ts = self._board.audit.get("number", 0) + 1, context.state.position, now()
         name, text, problem = layout.advice_name(number, ts), "", None
         record: Record = {"number": number}
         try:
             self._job = job = self._start(
-                limits.max_groups if max_groups is None else max_groups,
-                limits.max_queries if max_queries is None else max_queries,
+                limits.max_groups if request.max_groups is None else request.max_groups,
+                limits.max_queries if request.max_queries is None else request.max_queries,
             )
-            deadline = writer.clock() + AUDIT_SECONDS
-            while not (job.is_done or writer.clock() > deadline) or not writer.flush():
-                yield None
+            has_ended = await job.wait(context.clock, AUDIT_SECONDS)
+            await context.wait_for_commit()
             if (outcome := job.result) is None:
-                raise OSError(job.error if job.is_done else f"it was stopped after {AUDIT_SECONDS} seconds")
+                raise OSError(job.error if has_ended else f"it was stopped after {AUDIT_SECONDS} seconds")
             text = self._conclude(caller, number, head.commit, outcome)
             name = layout.advice_name(number, now())
-            writer.journal.add(writer.journal.stage_file(name, "advice", [text.encode()]))
+            context.record(context.stage_file(name, "advice", [text.encode()]))
             # Only a report that is kept moves the next audit's start.
             record |= {"through": head._asdict(), "deferred": [g.deferred() for g in outcome.deferred]}
             if not any(group.cause.startswith("verify-") for group in outcome.deferred):
                 record["verified_ts"] = ts
         except OSError as error:
             problem = as_text(describe(error))
-            writer.journal.add(new_record("WRITE", name, "advice") | {"error": problem})
+            context.record(new_record("WRITE", name, "advice") | {"error": problem})
         finally:
             # Also when the request is dropped, or no later audit could start.
-            self.close()
             self._job = None
-        writer.journal.add(new_record("REVIEW", name, "audit") | record | caller.fields())
-        self._pages.write()
-        yield {"file": None if problem else name, "problem": problem, "report": text}
+        context.record(new_record("REVIEW", name, "audit") | record | caller.fields())
+        await self._files.write_all()
+        return {"file": None if problem else name, "problem": problem, "report": text}
 
     def _start(self, max_groups: int, max_queries: int) -> "SubprocessJob[Outcome]":
         from compsuite.findings.audit import StandingAudit
         from compsuite.findings.triage import Triage
 
-        writer, seal = self.writer, self.writer.config.seal
-        triage = Triage(tester_for(writer, 0), set(writer.state.index.unreadable), max_queries)
+        context, seal = self.context, self.context.config.seal
+        triage = Triage(tester_for(context, 0), set(context.state.index.unreadable), max_queries)
         keys, last = [*seal.previous_keys, seal.public_key], copy.deepcopy(self._board.audit)
         return SubprocessJob(StandingAudit(triage, last, keys, list(self._page_leads()), max_groups).run)
 
@@ -106,7 +100,7 @@ class AuditService(Service):
         from compsuite.findings.failures import LoggedFailure
 
         for finding in self._board:
-            if finding.written and (other := self._pages.look_at(finding)):
+            if finding.written and (other := self._files.read_if_altered(finding)):
                 is_missing = other[1].errno == errno.ENOENT
                 cause, what = (
                     ("page-missing", "missing") if is_missing else ("page-altered", "not as written")
@@ -118,7 +112,7 @@ class AuditService(Service):
         from compsuite.findings.audit_report import advice_page
 
         for read in outcome.reads:
-            self.writer.journal.add(read)
+            self.context.record(read)
         filed = [
             self._mend(caller, result)
             if result.verdict == "mend"
@@ -134,9 +128,9 @@ class AuditService(Service):
         """Only a file that is missing: writing over one that is there would destroy evidence."""
         mended = []
         for finding in filter(None, (self._board.get(lead.subjects[0]) for lead in result.leads)):
-            if not os.path.lexists(self.writer.folder / layout.finding_name(finding.id)):
+            if not os.path.lexists(self.context.folder / layout.finding_name(finding.id)):
                 reason = "its file was missing, and is written anew"
-                self.writer.journal.add(act_record("mend", finding, caller, finding.status, reason))
+                self.context.record(act_record("mend", finding, caller, finding.status, reason))
                 mended.append(finding.id)
         return f"Mended {', '.join(mended)}" if mended else ""
 
@@ -159,7 +153,7 @@ class AuditService(Service):
         id = joined.id if joined else finding_id(now(), record["action_id"])
         record |= {"target": layout.finding_name(id), "finding": id, "rule": rule, "root": board.logs}
         record |= {"title": result.text, "priority": "high" if result.criteria else "critical"}
-        self.writer.journal.add(
+        self.context.record(
             record | {"citations": citations, "criteria": list(result.criteria)} | caller.fields()
         )
         return f"Added to {id}, which is already open" if joined else f"Opened {id}"

@@ -5,12 +5,12 @@ import os
 
 from compsuite.errors import describe
 from compsuite.findings.page import finding_page
-from compsuite.journal.writer import Writer
 from compsuite.provenance import ReadResult, read_bytes
 from compsuite.records import layout
 from compsuite.records.record import new_record, read_record
-from compsuite.services import Service
+from compsuite.services import Service, ServiceContext
 from compsuite.state.findings import Finding
+from compsuite.timers import Backoff
 
 PAUSE_SECONDS = 2.0
 MAX_PAUSE_SECONDS = 300.0
@@ -19,58 +19,66 @@ MAX_FILE_BYTES = 4 << 20
 
 
 class FindingFiles(Service):
-    def __init__(self, writer: Writer) -> None:
-        super().__init__(writer)
-        self._not_before = 0.0
-        self._pause = PAUSE_SECONDS
+    def __init__(self, context: ServiceContext) -> None:
+        super().__init__(context)
+        self._backoff = Backoff(context.clock, PAUSE_SECONDS, MAX_PAUSE_SECONDS)
 
     def step(self, ready: bool) -> None:
-        is_behind = not all(finding.is_written for finding in self.writer.state.findings)
-        if is_behind and self.writer.clock() >= self._not_before:
-            self.write(FILES_PER_STEP)
+        if self._backoff.is_due and (outdated := self._outdated()):
+            self._stage_files(outdated, FILES_PER_STEP)
 
-    def stop(self) -> None:
-        self.write()
+    async def stop(self) -> None:
+        await self.write_all()
 
-    def write(self, most: int | None = None) -> None:
-        """Commit what waits, and then the files that are behind. So no file is ever staged twice."""
-        writer, board = self.writer, self.writer.state.findings
-        if not writer.journal.is_empty and not writer.flush():
-            return
-        behind = [finding for finding in board if not finding.is_written]
-        if not behind or writer.outage:
-            return
-        staged = [self._stage(finding) for finding in behind[:most]]
-        self._pause = PAUSE_SECONDS if all(staged) else min(2 * self._pause, MAX_PAUSE_SECONDS)
-        if not all(staged) or len(staged) == len(behind):
-            self._not_before = writer.clock() + self._pause
-        # The report of an edited file is itself an Error, whose finding needs a file.
-        if writer.flush() and most is None and all(staged):
-            self.write()
+    async def write_all(self) -> None:
+        """Bring every file up to date, and wait until that is committed."""
+        await self.context.wait_for_commit()
+        # More than one round, since the report of an edited file is an Error, whose finding needs a file.
+        while outdated := self._outdated():
+            has_worked = self._stage_files(outdated, len(outdated))
+            await self.context.wait_for_commit()
+            if not has_worked:
+                return
 
-    def look_at(self, finding: Finding) -> tuple[bytes, ReadResult] | None:
-        """What is in the file's place, if that is not what was written."""
+    def read_if_altered(self, finding: Finding) -> tuple[bytes, ReadResult] | None:
+        """Read a finding's file. Returns what is there, or None if it is as it was written."""
         name = layout.finding_name(finding.id)
-        data, reading = read_bytes(self.writer.folder / name, limit=MAX_FILE_BYTES)
+        data, reading = read_bytes(self.context.folder / name, limit=MAX_FILE_BYTES)
         read = read_record(name, "finding", *reading[:3])
         if reading.errno != errno.ENOENT:
-            self.writer.journal.add(read)
+            self.context.record(read)
         return None if read["sha256"] == finding.written["sha256"] else (data, reading)
 
+    def _outdated(self) -> list[Finding]:
+        return [finding for finding in self.context.state.findings if not finding.is_written]
+
+    def _stage_files(self, outdated: list[Finding], limit: int) -> bool:
+        """Stage the files of the first findings, and return whether all of that worked.
+
+        Call it only when all records are committed, so that no file is ever staged twice.
+        """
+        outcomes = [self._stage(finding) for finding in outdated[:limit]]
+        has_worked = all(outcomes)
+        if not has_worked:
+            self._backoff.failed(PAUSE_SECONDS)
+        elif len(outdated) <= limit:
+            self._backoff.pause()
+        return has_worked
+
     def _stage(self, finding: Finding) -> bool:
-        writer, name = self.writer, layout.finding_name(finding.id)
-        journal, about = writer.journal, {"finding": finding.id, "revision": finding.revision}
-        other = self.look_at(finding) if finding.written else None
+        context, name = self.context, layout.finding_name(finding.id)
+        about = {"finding": finding.id, "revision": finding.revision}
+        altered = self.read_if_altered(finding) if finding.written else None
         try:
             # The rename comes after the commit, where its failure would hold up all the others.
-            if os.path.isdir(writer.folder / name) and not os.path.islink(writer.folder / name):
+            if os.path.isdir(context.folder / name) and not os.path.islink(context.folder / name):
                 raise OSError(errno.EISDIR, os.strerror(errno.EISDIR))
-            if other and (digest := other[1].sha256):
-                journal.add(journal.stage_file(f"{name}.altered-{digest.hex()}", "altered", [other[0]]))
-            journal.add(journal.stage_file(name, "finding", [finding_page(finding)]) | about)
+            if altered and (digest := altered[1].sha256):
+                context.record(context.stage_file(f"{name}.altered-{digest.hex()}", "altered", [altered[0]]))
+            context.record(context.stage_file(name, "finding", [finding_page(finding)]) | about)
         except OSError as error:
-            journal.add(new_record("WRITE", name, "finding") | about | {"error": describe(error)})
+            context.record(new_record("WRITE", name, "finding") | about | {"error": describe(error)})
             return False
-        if other:
-            writer.tamper_monitor.report_content(name)
+        if altered:
+            context.report_altered(name)
         return True

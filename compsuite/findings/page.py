@@ -68,7 +68,7 @@ def finding_page(finding: Finding) -> bytes:
         "CompSuite writes this file from the ledger. Do not edit it: use `compsuite approve` or `reject`.",
         "## Evidence",
         f"{counted}: {finding.count}. With no criterion that a program can test: {finding.unchecked}.",
-        table(["QueuePosition", "Says"], [(place, code(text)) for place, text in finding.citations]),
+        table(["Place", "Says"], [(place, code(text)) for place, text in finding.citations]),
         "## History",
         table(
             ["Time", "Act", "Who", "Reason"],

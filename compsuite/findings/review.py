@@ -1,21 +1,28 @@
 """The acts on a finding: a person's decision, and a drain's steps."""
 
 import copy
-from collections.abc import Generator, Iterator
-from typing import Any
+from functools import partial
 
 from compsuite.control.callers import Caller
-from compsuite.control.requests import ClaimedRead, Decision, DrainCheck, DrainHand, DrainSwitch
-from compsuite.errors import CannotWork, UsageError
+from compsuite.control.requests import (
+    ClaimedRead,
+    Decision,
+    DrainCheck,
+    DrainHand,
+    DrainSwitch,
+    Handler,
+    Reply,
+    checked_reason,
+)
+from compsuite.errors import UsageError
 from compsuite.findings.criteria import Tester
 from compsuite.findings.files import FindingFiles
 from compsuite.findings.ledger import LedgerView
 from compsuite.findings.page import front_matter
 from compsuite.jobs import SubprocessJob
-from compsuite.journal.writer import Writer
 from compsuite.records import layout
 from compsuite.records.record import Record, new_record
-from compsuite.services import Handler, Pending, Reply, Service
+from compsuite.services import Service, ServiceContext
 from compsuite.state.findings import Finding
 
 MAX_REASON_CHARACTERS = 2000
@@ -40,10 +47,10 @@ def _claimed(reads: list[ClaimedRead], caller: Caller) -> list[Record]:
     ]
 
 
-def tester_for(writer: Writer, seconds: float) -> Tester:
+def tester_for(context: ServiceContext, seconds: float) -> Tester:
     """Call it only with an empty journal, when the state is that of the last commit."""
-    state = writer.state
-    ledger = LedgerView(writer.folder.path, writer.inspector.trusted, state.position)
+    state = context.state
+    ledger = LedgerView(context.folder.path, context.trusted_keys, state.position)
     backlogs = {name: sink.backlog for name, sink in state.sinks.queues.items()}
     return Tester(ledger, state.findings.roots, copy.deepcopy(state.coverage), backlogs, seconds)
 
@@ -56,45 +63,26 @@ def _what_holds(finding: Finding) -> str:
 
 
 class ReviewService(Service):
-    def __init__(self, writer: Writer, pages: FindingFiles) -> None:
-        super().__init__(writer)
-        self._pages = pages
-        self._board = writer.state.findings
-        self._jobs: list[SubprocessJob[Any]] = []
+    """The findings know only committed Errors. So each act first waits for the commit of all that is waiting,
+    and cannot overtake an Error."""
+
+    def __init__(self, context: ServiceContext, files: FindingFiles) -> None:
+        super().__init__(context)
+        self._files = files
+        self._board = context.state.findings
 
     def handlers(self) -> dict[str, Handler]:
         return {
-            "approve": self._approve,
-            "reject": self._reject,
-            "drain switch": self._switch,
-            "drain hand": self._hand,
-            "drain check": self._check,
+            "approve": partial(self._decide, "approve", "done"),
+            "reject": partial(self._decide, "reject", "ready"),
+            "drain switch": self._pause_or_resume,
+            "drain hand": self._hand_to_worker,
+            "drain check": self._check_criteria,
         }
 
-    def close(self) -> None:
-        for job in self._jobs:
-            job.kill()
-
-    def _catch_up(self, reads: list[Record] | None = None) -> None:
-        """The board knows only committed Errors, and an act must not overtake one."""
-        for read in reads or ():
-            self.writer.journal.add(read)
-        if not self.writer.flush():
-            raise CannotWork(f"{self.writer.outage.cause}. Make the log folder writable, and try again.")
-
-    def _record(self, record: Record) -> None:
-        self.writer.journal.add(record)
-        self._pages.write()
-
-    def _approve(self, caller: Caller, request: Decision) -> Reply:
-        return self._decide("approve", "done", caller, request)
-
-    def _reject(self, caller: Caller, request: Decision) -> Reply:
-        return self._decide("reject", "ready", caller, request)
-
-    def _decide(self, act: str, status: str, caller: Caller, request: Decision) -> Reply:
+    async def _decide(self, act: str, status: str, caller: Caller, request: Decision) -> Reply:
         id, reason, seen = request.id, request.reason, request.seen
-        self._catch_up()
+        await self.context.wait_for_commit()
         finding = self._board.get(id)
         if finding is None:
             raise UsageError(f"there is no open finding {id:.100}. `compsuite findings` lists them.")
@@ -102,55 +90,58 @@ class ReviewService(Service):
             raise UsageError(f"{id} is done already, and stays so. A new Error opens a new finding.")
         if seen not in (None, finding.count):
             raise UsageError(f"{id} has a count of {finding.count}, not {seen}. Look at it again first.")
-        if not reason.strip() or len(reason) > MAX_REASON_CHARACTERS:
-            raise UsageError(f"--reason must say why, in at most {MAX_REASON_CHARACTERS} characters.")
+        checked_reason(reason, MAX_REASON_CHARACTERS)
         record = act_record(act, finding, caller, status, reason)
         if act == "approve":
             record["accepted_risk"] = finding.status != "review"
-        self._record(record)
+        await self._record_act(record)
         return record
 
-    def _switch(self, caller: Caller, request: DrainSwitch) -> Reply:
-        self.writer.journal.add(new_record("REVIEW", None, request.act) | caller.fields())
+    async def _pause_or_resume(self, caller: Caller, request: DrainSwitch) -> Reply:
+        self.context.record(new_record("REVIEW", None, request.act) | caller.fields())
         return {}
 
-    def _ready(self, id: str) -> Finding | None:
+    async def _hand_to_worker(self, caller: Caller, request: DrainHand) -> Reply:
+        """Record that a worker is about to start. The reply says where in the ledger to look for a pause."""
+        self.context.record_reads(_claimed(request.reads, caller))
+        await self.context.wait_for_commit()
+        if not (finding := self._if_ready(request.id)):
+            return {}
+        await self._record_act(act_record("hand", finding, caller, "ready", f"handed to {request.program}"))
+        return {"finding": front_matter(finding), "after": list(self.context.state.position)}
+
+    async def _check_criteria(self, caller: Caller, request: DrainCheck) -> Reply:
+        """Test each finding in turn while there is time, and move those whose criteria hold to review."""
+        clock, results = self.context.clock, []
+        deadline = clock() + request.seconds
+        self.context.record_reads(_claimed(request.reads, caller))
+        await self.context.wait_for_commit()
+        for id in request.ids:
+            if (finding := self._if_ready(id)) and clock() < deadline:
+                problem = await self._test(finding, deadline - clock())
+                if self._if_ready(id):
+                    status, reason = ("ready", problem) if problem else ("review", _what_holds(finding))
+                    record = act_record("check", finding, caller, status, request.remark + reason)
+                    await self._record_act(record)
+                    results.append({"id": id, "status": status, "reason": record["reason"]})
+        return {"results": results, "paused": self._board.paused}
+
+    async def _test(self, finding: Finding, seconds: float) -> str | None:
+        """Test a finding's criteria in another process. Returns why they do not hold, if they do not."""
+        context, count = self.context, finding.count
+        job = SubprocessJob(tester_for(context, seconds).test_finding, copy.deepcopy(finding))
+        has_ended = await job.wait(context.clock, seconds + GRACE_SECONDS, lambda: self._board.paused)
+        error = job.error if has_ended else "the time was up"
+        problem, reads = job.result or (f"it could not be tested: {error}", [])
+        context.record(*reads)
+        await context.wait_for_commit()
+        return problem or (None if finding.count == count else "more evidence joined it during the test")
+
+    async def _record_act(self, record: Record) -> None:
+        self.context.record(record)
+        await self._files.write_all()
+
+    def _if_ready(self, id: str) -> Finding | None:
+        """Return the finding, if a drain may take it up now."""
         finding = self._board.get(id)
         return finding if finding and finding.status == "ready" and not self._board.paused else None
-
-    def _hand(self, caller: Caller, request: DrainHand) -> Reply:
-        """Recorded before the worker starts. The reply says where to look for a pause from then on."""
-        self._catch_up(self.writer.with_keyed_hashes(_claimed(request.reads, caller)))
-        if not (finding := self._ready(request.id)):
-            return {}
-        self._record(act_record("hand", finding, caller, "ready", f"handed to {request.program}"))
-        return {"finding": front_matter(finding), "after": list(self.writer.state.position)}
-
-    def _check(self, caller: Caller, request: DrainCheck) -> Pending:
-        return self._check_each(caller, request).__next__
-
-    def _check_each(self, caller: Caller, request: DrainCheck) -> Iterator[Reply | None]:
-        deadline, remark, results = self.writer.clock() + request.seconds, request.remark, []
-        self._catch_up(self.writer.with_keyed_hashes(_claimed(request.reads, caller)))
-        for id in request.ids:
-            if (finding := self._ready(id)) and self.writer.clock() < deadline:
-                problem = yield from self._test(finding, deadline)
-                if self._ready(id):
-                    status, reason = ("ready", problem) if problem else ("review", _what_holds(finding))
-                    self._record(record := act_record("check", finding, caller, status, remark + reason))
-                    results.append({"id": id, "status": status, "reason": record["reason"]})
-                    self._catch_up()
-        yield {"results": results, "paused": self._board.paused}
-
-    def _test(self, finding: Finding, deadline: float) -> Generator[None, None, str | None]:
-        clock, count = self.writer.clock, finding.count
-        job = SubprocessJob(tester_for(self.writer, deadline - clock()).test_finding, copy.deepcopy(finding))
-        self._jobs.append(job)
-        while not job.is_done and clock() < deadline + GRACE_SECONDS and not self._board.paused:
-            yield None
-        self._jobs.remove(job)
-        error = job.error if job.is_done else "the time was up"
-        job.kill()
-        problem, reads = job.result or (f"it could not be tested: {error}", [])
-        self._catch_up(reads)
-        return problem or (None if finding.count == count else "more evidence joined it during the test")

@@ -1,4 +1,4 @@
-"""When a checkpoint is worth its writing."""
+"""When the checkpoint, `.state.json`, is written. It saves the next start the replay of the whole ledger."""
 
 import errno
 import os
@@ -12,11 +12,12 @@ from compsuite.records import layout
 from compsuite.records.record import Commit, new_record
 from compsuite.state.snapshot import snapshot_lines
 from compsuite.state.state import State
+from compsuite.timers import Backoff
 
 MIN_REPLAY_BYTES = 4 << 20
-# A busy daemon puts it off for this much longer, since the loop stands still while it is written.
+# A busy daemon waits for this many times as much to replay, since the loop stands still while it is written.
 BUSY_FACTOR = 8
-# At a stop with an unchanged index, it has only the next start's time to save.
+# At a stop nothing waits for the loop, so a checkpoint is written for this many times less.
 STOP_DIVISOR = 16
 RETRY_SECONDS = 300
 _REASONS_TO_WRITE = {
@@ -40,25 +41,25 @@ class CheckpointScheduler:
         self._state = state
         self._journal = journal
         self._post_commit = post_commit
-        self._clock = clock
         self._is_urgent = state.logs.checkpoint_reported
-        self._not_before = 0.0
-        journal.listeners.append(self._committed)
+        self._retry = Backoff(clock, RETRY_SECONDS)
+        journal.listeners.append(self._on_commit)
 
     def is_due(self, idle: bool, ready: bool) -> bool:
-        if self._clock() < self._not_before:
+        """`idle` is whether no change is waiting, and `ready` whether the first scan has ended."""
+        if not self._retry.is_due:
             return False
         first = idle and self._state.logs.checkpoint is None
-        return self._is_urgent or (ready and (first or self._outweighs(1 if idle else BUSY_FACTOR)))
+        return self._is_urgent or (ready and (first or self._saves_enough(1 if idle else BUSY_FACTOR)))
 
     def is_due_at_stop(self) -> bool:
         unsaved = self._state.unsaved or self._state.logs.checkpoint is None
-        return self._is_urgent or unsaved or self._outweighs(1 / STOP_DIVISOR)
+        return self._is_urgent or unsaved or self._saves_enough(1 / STOP_DIVISOR)
 
     def write(self) -> None:
-        """Call it only with an empty journal, when the state is exactly that of the last commit."""
+        """Stage the checkpoint. Call it only with an empty journal, when the state is the last commit's."""
         try:
-            # Once committed, the rename is owed, and nothing else is recorded until it works.
+            # Checked now, since a rename that fails after its commit would stop all recording.
             if os.path.isdir(self._path):
                 raise OSError(errno.EISDIR, os.strerror(errno.EISDIR))
             self._post_commit.sync()
@@ -67,14 +68,15 @@ class CheckpointScheduler:
         except OSError as error:
             # The ledger can do without it, so the recording goes on.
             record = new_record("WRITE", layout.CHECKPOINT, "checkpoint") | {"error": describe(error)}
-            self._not_before = self._clock() + RETRY_SECONDS
+            self._retry.failed()
         self._journal.add(record)
 
-    def _outweighs(self, factor: float) -> bool:
+    def _saves_enough(self, factor: float) -> bool:
+        """Whether the replay that a checkpoint saves is `factor` times the usual threshold."""
         return self._state.replay_bytes > factor * max(
             MIN_REPLAY_BYTES, 2 * self._state.logs.checkpoint_bytes
         )
 
-    def _committed(self, commit: Commit) -> None:
+    def _on_commit(self, commit: Commit) -> None:
         # A damaged or pruned ledger may no longer lead from the old checkpoint to the state in memory.
         self._is_urgent |= any((r["verb"], r["detail"]) in _REASONS_TO_WRITE for r in commit.notable.values())

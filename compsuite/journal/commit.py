@@ -1,4 +1,4 @@
-"""The records that wait for a commit, and the commit itself."""
+"""The `Journal`: the records that wait for a commit, and the commit itself."""
 
 import hashlib
 from collections.abc import Callable, Iterable
@@ -14,38 +14,45 @@ from compsuite.records.severity import Severity
 from compsuite.records.shapes import is_well_formed, reject_malformed
 from compsuite.state.state import State
 
-# With the chain's fields and the SEAL, this stays well below the 16 MiB of the format.
+# With the chain's fields and the SEAL, this stays well below the format's limit of 16 MiB.
 COMMIT_BYTES = 4 << 20
-# Any other record belongs with the one before it.
+# A record with any other verb must share a commit with the record before it.
 _MAY_BEGIN_A_COMMIT = ("CLASSIFY", "READ", "SCAN")
 
 
-def file_record(name: str, detail: str, written: WriteResult) -> Record:
-    """The WRITE record of a whole file that is staged."""
+def staged_file_record(name: str, detail: str, written: WriteResult) -> Record:
+    """Return the WRITE record of a whole file that was written under its temporary name."""
     return new_record("WRITE", name, detail, None, written.sha256, written.size)
 
 
 class Journal:
-    """A record changes the state as it is added, and is never dropped: a failed commit is tried again."""
+    """Collects records, and commits them in order.
+
+    A record changes the state as it is added, since the next decision must see it. That is sound because
+    no record is ever dropped: a failed commit is tried again, or the process ends.
+    """
 
     def __init__(
         self, folder: LogFolder, ledger: Ledger, state: State, post_commit: PostCommitWrites
     ) -> None:
         self.listeners: list[Callable[[Commit], None]] = []
+        """They are called after each commit."""
         self.last_seal = b""
-        self.open_lines: set[str] = set()
-        """Logs in which someone else has left a line without its end."""
+        self.unterminated_logs: set[str] = set()
+        """The logs in which someone else has left a last line without its newline."""
         self.day_for = ledger.day_for
         self._folder = folder
         self._ledger = ledger
         self._state = state
         self._post_commit = post_commit
-        self._lead: list[Record] = []
-        self._batch: list[Record] = []
+        self._urgent: list[Record] = []
+        """The records that the very next commit must hold."""
+        self._backlog: list[Record] = []
+        """The other records, of which a commit takes as many as fit."""
 
     @property
     def is_empty(self) -> bool:
-        return not (self._lead or self._batch)
+        return not (self._urgent or self._backlog)
 
     @property
     def has_started(self) -> bool:
@@ -53,78 +60,89 @@ class Journal:
         return self._ledger.seq > 0
 
     def add(self, record: Record) -> None:
-        self._stage(record)
-        self._batch.append(record)
+        self._apply(record)
+        self._backlog.append(record)
 
     def add_ahead(self, record: Record) -> None:
-        """For what the very next commit must hold, however many records are waiting."""
-        self._stage(record)
-        self._lead.append(record)
+        """Add a record that the very next commit must hold, however many others are waiting."""
+        self._apply(record)
+        self._urgent.append(record)
 
     def add_first(self, records: list[Record]) -> None:
-        """For a reflection: every record after it counts towards the next one."""
+        """Put a reflection's records at the very start of the next commit, as they do not cover the rest."""
         for record in records:
-            self._stage(record)
-        self._lead[:0] = records
+            self._apply(record)
+        self._urgent[:0] = records
 
     def stage_file(self, name: str, detail: str, chunks: Iterable[bytes]) -> Record:
-        """The file gets its name once the record that this returns is added and committed."""
-        return file_record(name, detail, write_file(self._folder / name, chunks))
+        """Write a file under a temporary name. It gets its own once the returned record is committed."""
+        return staged_file_record(name, detail, write_file(self._folder / name, chunks))
 
     def commit(self, ts: str) -> None:
-        """Commit the oldest records, and then write what follows from them. May raise OSError at either."""
+        """Commit the oldest records, and then write what follows from them. Raises OSError if either fails.
+
+        The order of the steps is what makes a crash safe: nothing is shown anywhere before it is sealed.
+        """
+        # 1. Sync the logs if that is due, so that this commit's SEAL can say so.
         before = self._ledger.head
         day = self.day_for(ts)
-        if day != before.day or self._post_commit.wants_sync:
+        if day != before.day or self._post_commit.is_sync_due:
             self._post_commit.sync()
-        bodies, taken = self._take()
-        records = [*self._lead, *self._batch[:taken]]
-        appends = self._appends(records, ts, layout.audit_name(day))
+
+        # 2. Take the records, and add a WRITE with the hash of the lines that they will give each log.
+        bodies, taken = self._encode_next()
+        records = [*self._urgent, *self._backlog[:taken]]
+        appends = self._log_appends(records, ts, layout.audit_name(day))
         bodies += (body_of(record) for record, _ in appends)
         records += (record for record, _ in appends)
+
+        # 3. Chain, sign, append and sync. From here on, the commit counts.
         synced = self._post_commit.is_synced
         self.last_seal = self._ledger.append(bodies, ts, synced)
-
-        self._lead.clear()
-        del self._batch[:taken]
-        self.open_lines.clear()
+        self._urgent.clear()
+        del self._backlog[:taken]
+        self.unterminated_logs.clear()
         end = self._ledger.head
-        size = max(0, end.offset - before.offset * (day == before.day))
+        size = max(0, end.offset - (before.offset if day == before.day else 0))
         commit = Commit(reject_malformed(records), ts, end, size, synced)
         self._state.advance(commit)
-        self._post_commit.follow(commit, appends)
+
+        # 4. Write the audit log and `escalations.log`, rename staged files, and tell the listeners.
+        self._post_commit.enqueue_for(commit, appends)
         try:
             self._post_commit.finish()
         finally:
             for listener in self.listeners:
                 listener(commit)
 
-    def _stage(self, record: Record) -> None:
-        """Apply the record unless a replay would reject it. A READ or an event is not checked twice, to keep
-        the per-file path short."""
+    def _apply(self, record: Record) -> None:
+        """Apply the record to the state, unless a replay would reject it."""
+        # A READ or an event is checked at its commit alone, to keep the per-file path short.
         if record["verb"] in ("READ", "CLASSIFY") or is_well_formed(record):
             self._state.stage(record)
 
-    def _take(self) -> tuple[list[bytes], int]:
-        bodies = [body_of(record) for record in self._lead]
+    def _encode_next(self) -> tuple[list[bytes], int]:
+        """Return the next commit's records as bytes, and how many of them come from the backlog."""
+        bodies = [body_of(record) for record in self._urgent]
         size = 0
-        for record in self._batch:
+        for record in self._backlog:
             if size > COMMIT_BYTES and record["verb"] in _MAY_BEGIN_A_COMMIT:
                 break
             bodies.append(body := body_of(record))
             size += len(body)
-        return bodies, len(bodies) - len(self._lead)
+        return bodies, len(bodies) - len(self._urgent)
 
-    def _appends(self, records: list[Record], ts: str, audit: str) -> list[tuple[Record, bytes]]:
-        """The WRITE records for the commit's lines, each with its bytes."""
+    def _log_appends(self, records: list[Record], ts: str, audit_log: str) -> list[tuple[Record, bytes]]:
+        """Return the appends to the audit log and to `escalations.log`: each WRITE record, with its bytes."""
         lengths = self._state.logs.lengths
         severities = {record["severity"] for record in records if record["verb"] == "CLASSIFY"}
         highest = next((severity.value for severity in reversed(Severity) if severity in severities), None)
         appends = []
-        for log, kind in ((audit, "audit"), (layout.ESCALATIONS, "escalations")):
+        for log, kind in ((audit_log, "audit"), (layout.ESCALATIONS, "escalations")):
             offset = lengths.get(log, 0)
-            for detail in ("newline", kind) if log in self.open_lines else (kind,):
+            for detail in ("newline", kind) if log in self.unterminated_logs else (kind,):
                 data = appended_bytes(detail, records, ts)
+                # A new log is created even if it gets no line.
                 if data or log not in lengths:
                     severity = highest if data and detail == kind else None
                     digest = hashlib.sha256(data).hexdigest()

@@ -7,7 +7,7 @@ import zlib
 from dataclasses import dataclass, field
 from functools import partial
 
-from compsuite.journal.commit import Journal, file_record
+from compsuite.journal.commit import Journal, staged_file_record
 from compsuite.journal.post_commit import PostCommitWrites
 from compsuite.journal.recorder import Recorder
 from compsuite.journal.torn_tail import Tail, find_tails, set_aside
@@ -25,13 +25,20 @@ MAX_CAUSES_SHOWN = 3
 
 @dataclass
 class Damage:
+    """What one `ledger-damaged` event reports."""
+
     causes: list[str] = field(default_factory=list)
+    """What is wrong, in words."""
     breaks: list[str] = field(default_factory=list)
+    """The places, as `DAY:OFFSET`. The state remembers them, so that they are not reported again."""
     days: dict[str, int] = field(default_factory=dict)
+    """The length with which each changed ledger file was found."""
 
 
 @dataclass
 class LedgerInspector:
+    """Compares the ledger's files with the state, sets foreign bytes aside, and raises `ledger-damaged`."""
+
     folder: LogFolder
     trusted: list[str]
     state: State
@@ -40,7 +47,7 @@ class LedgerInspector:
     recorder: Recorder
 
     def inspect_again(self, ts: str) -> None:
-        """The newest file has changed under the running daemon, or a later one has turned up."""
+        """Check the ledger's end, after its newest file has changed under the daemon or a later one came."""
         head = self.state.position
         reader = CommitReader(self.folder, self.trusted, head, LOOK_BACK_BYTES)
         for _ in reader:
@@ -53,12 +60,13 @@ class LedgerInspector:
         self.post_commit.finish()
 
     def inspect_closed_days(self) -> None:
+        """Check that the files of earlier days are there, with their recorded lengths."""
         damage = Damage()
         self._examine_closed_days(damage)
         self.report(damage)
 
     def examine(self, reader: CommitReader, ts: str) -> Damage:
-        """The damage up to the last authentic SEAL, given a reader that has come to its end."""
+        """Return the damage up to the last authentic SEAL. `reader` must have been read to its end."""
         head, damage = self.state.position, Damage()
         for place in reader.all_breaks():
             if place < (head.day, head.offset) and str(place) not in self.state.logs.known_breaks:
@@ -72,7 +80,7 @@ class LedgerInspector:
             name = layout.ledger_name(head.day)
             size = self.folder.size(name)
             damage.causes.append(f"commit {head.commit} is no longer where it was written in day {head.day}")
-            # The next commit starts at one of these, as it ends an open line first.
+            # The next commit will start at one of these: a byte later if it first has to end a cut line.
             damage.breaks += (str(ChainBreak(head.day, offset)) for offset in (size, size + 1))
             damage.breaks.append(str(ChainBreak(self.journal.day_for(ts), 0)))
             damage.days[head.day] = size
@@ -80,23 +88,26 @@ class LedgerInspector:
         return damage
 
     def set_aside(self, tail: Tail) -> str:
-        """Returns what was done, in words."""
+        """Record a tail's move to a torn file, and queue that move. Returns what is done, in words."""
         self.post_commit.enqueue(partial(set_aside, self.folder, tail))
         if not tail.content.size:
             return f"{tail.name} was empty"
-        self.journal.add_ahead(file_record(tail.torn_name, "torn", tail.content))
+        self.journal.add_ahead(staged_file_record(tail.torn_name, "torn", tail.content))
         return f"the {tail.content.size} bytes after the last authentic SEAL are now in {tail.torn_name}"
 
     def report(self, damage: Damage) -> None:
+        """Raise `ledger-damaged`, if there is any damage."""
         if not damage.causes:
             return
         shown, more = damage.causes[:MAX_CAUSES_SHOWN], len(damage.causes) - MAX_CAUSES_SHOWN
         reason = "; ".join(shown + [f"and {more} more"] * (more > 0)) + ". Run `compsuite verify`"
-        source = "scan" if self.journal.has_started else "startup"
         state = {"breaks": damage.breaks, "days": damage.days}
-        self.recorder.add_ahead(
-            self.recorder.draft("ledger-damaged", self.folder.path, reason, source, state=state)
-        )
+        self.recorder.urgent_event("ledger-damaged", self.folder.path, reason, state=state)
+
+    def report_chain_breaks(self, breaks: list[ChainBreak]) -> None:
+        """Raise `ledger-damaged` for breaks that a job has found in earlier days."""
+        causes = [f"the chain breaks in day {day}" for day in sorted({place.day for place in breaks})]
+        self.report(Damage(causes, [str(place) for place in breaks]))
 
     def _examine_closed_days(self, damage: Damage) -> None:
         for (day, length), (following, _) in itertools.pairwise(
@@ -113,6 +124,7 @@ class LedgerInspector:
                 damage.days[day] = size
 
     def _head_is_in_place(self, ts: str) -> bool:
+        """Whether the last commit's SEAL is still where it was written."""
         head = self.state.position
         name = layout.ledger_name(head.day)
         # A day that was gzipped by hand can be read, but not added to.

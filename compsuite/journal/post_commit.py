@@ -1,4 +1,4 @@
-"""The writes that a commit, or a recovery, leaves owed. All are done before the next commit is made."""
+"""The writes that follow a commit. This is where the audit log and `escalations.log` are written."""
 
 import contextlib
 import os
@@ -13,67 +13,81 @@ from compsuite.records import layout
 from compsuite.records.record import Commit, Record
 from compsuite.state.logs import is_whole_file
 
-# These bound what a start has to compare and repair after a crash.
+# These bound how much a start has to compare and write again after a crash.
 MAX_UNSYNCED_BYTES = 16 << 20
 MAX_UNSYNCED_COMMITS = 256
 
 
 class PostCommitWrites:
+    """A queue of the writes that the ledger promises. All are done before the next commit is made.
+
+    A write that fails, as on a full disk, stays at the head of the queue and is tried again. Recovery uses
+    the same queue for the writes that a crash left undone.
+    """
+
     def __init__(self, folder: LogFolder) -> None:
         self._folder = folder
-        self._owed: deque[Callable[[], object]] = deque()
+        self._queue: deque[Callable[[], object]] = deque()
         self._unsynced: set[str] = set()
         self._unsynced_bytes = 0
         self._unsynced_commits = 0
-        self._begun_at: int | None = None
+        self._append_offset: int | None = None
+        """Where the append at the head of the queue began, so that a retry does not repeat a part of it."""
 
     @property
     def is_synced(self) -> bool:
         return not self._unsynced
 
     @property
-    def wants_sync(self) -> bool:
+    def is_sync_due(self) -> bool:
         return self._unsynced_bytes > MAX_UNSYNCED_BYTES or self._unsynced_commits > MAX_UNSYNCED_COMMITS
 
-    def enqueue(self, step: Callable[[], object]) -> None:
-        """The step may raise OSError, and is then tried again."""
-        self._owed.append(step)
+    def enqueue(self, write: Callable[[], object]) -> None:
+        """Add a write to the queue. If it raises OSError, it is called again later."""
+        self._queue.append(write)
 
-    def follow(self, commit: Commit, appends: list[tuple[Record, bytes]]) -> None:
-        for record, data in appends:
-            self.enqueue(partial(self._append, record["target"], data))
-            self._unsynced_bytes += len(data)
+    def enqueue_for(self, commit: Commit, appends: list[tuple[Record, bytes]]) -> None:
+        """Queue what a commit promises: its log lines, then its staged files' names, then its removals."""
+        for record, lines in appends:
+            if record["target"] == layout.ESCALATIONS:
+                self.enqueue(partial(self._append_to_escalations_log, lines))
+            else:
+                self.enqueue(partial(self._append_to_log, record["target"], lines))
+            self._unsynced_bytes += len(lines)
         for record in commit.notable.values():
             if record["verb"] == "WRITE" and is_whole_file(record):
                 self.enqueue(partial(self.publish, record["target"]))
         for record in commit.notable.values():
             if record["verb"] == "RETAIN":
-                self.enqueue(partial(self.retire, record))
+                self.enqueue(partial(self.remove_replaced_files, record))
         self._unsynced_commits += 1
 
     def finish(self) -> None:
-        while self._owed:
-            self._owed[0]()
-            self._owed.popleft()
+        """Do all queued writes. Raises OSError at the first that fails."""
+        while self._queue:
+            self._queue[0]()
+            self._queue.popleft()
 
-    def touch(self, name: str) -> None:
+    def mark_unsynced(self, name: str) -> None:
         """Note that a file's bytes and name may not be on disk yet."""
         self._unsynced |= {name, os.path.dirname(name)}
 
     def sync(self) -> None:
+        """Sync every file and folder that was written since the last call."""
         for name in sorted(self._unsynced, reverse=True):
-            # A log that has been taken away meanwhile is the guard's concern.
+            # A log that has been taken away meanwhile is reported by the `TamperMonitor`.
             if self._folder.stat(name) or os.path.isdir(self._folder / name):
                 sync_path(self._folder / name)
         self._unsynced.clear()
         self._unsynced_bytes = self._unsynced_commits = 0
 
     def publish(self, name: str) -> None:
+        """Give a staged file its own name."""
         with contextlib.suppress(FileNotFoundError):
             publish(self._folder / name)
         self._unsynced.add(os.path.dirname(name))
 
-    def retire(self, retain: Record) -> None:
+    def remove_replaced_files(self, retain: Record) -> None:
         """Remove what a RETAIN record replaces, but only once the replacement has its name on disk."""
         folder, day = self._folder, retain["day"]
         self.sync()
@@ -88,14 +102,19 @@ class PostCommitWrites:
             discard(folder / name)
             self._unsynced.add(os.path.dirname(name))
 
-    def _append(self, log: str, data: bytes) -> None:
-        """At the log's real end: if that is not where the ledger says, the guard reports it."""
+    def _append_to_escalations_log(self, lines: bytes) -> None:
+        """Write a commit's Errors to `escalations.log`. `records/lines.py` has the form of a line."""
+        self._append_to_log(layout.ESCALATIONS, lines)
+
+    def _append_to_log(self, log: str, lines: bytes) -> None:
+        """Write at the log's real end. If the ledger has another length, the `TamperMonitor` reports that."""
         found = self._folder.stat(log)
         if found is None:
+            # Something that is no regular file, such as a link, may have taken the name.
             discard(self._folder / log)
         size = found.st_size if found else 0
-        if self._begun_at is None or not self._begun_at <= size <= self._begun_at + len(data):
-            self._begun_at = size
-        self.touch(log)
-        write_file(self._folder / log, [data], offset=self._begun_at)
-        self._begun_at = None
+        if self._append_offset is None or not self._append_offset <= size <= self._append_offset + len(lines):
+            self._append_offset = size
+        self.mark_unsynced(log)
+        write_file(self._folder / log, [lines], offset=self._append_offset)
+        self._append_offset = None

@@ -1,12 +1,11 @@
-"""The events with which a run begins, for what was found in the log folder."""
+"""What a start does with what it finds in the log folder: the recovery table of docs/guarantees.md."""
 
 from functools import partial
 
 from compsuite.errors import CannotWork
 from compsuite.journal.ledger_damage import Damage, LedgerInspector
-from compsuite.journal.redo import Repair
-from compsuite.journal.torn_tail import Tail, find_tails, is_crash, staged_tail
-from compsuite.provenance.folder import LogFolder
+from compsuite.journal.redo import Redo
+from compsuite.journal.torn_tail import Tail, find_tails, is_torn_commit, staged_tail
 from compsuite.provenance.keys import fingerprint
 from compsuite.provenance.writing import discard
 from compsuite.records import layout
@@ -14,81 +13,117 @@ from compsuite.records.record import Record
 from compsuite.state.load import LoadedState
 
 
-def recover(history: LoadedState, inspector: LedgerInspector, ts: str) -> None:
-    """Add the records and leave the writes owed. Nothing is written here, so a refusal changes nothing."""
-    folder, state, recorder = inspector.folder, history.state, inspector.recorder
-    head, stopped = state.position, state.activity.stopped
-    reads: list[Record] = []
-    repair = Repair(folder, inspector.post_commit, reads)
-    repair.plan(history, inspector.trusted)
-    tails = _tails(inspector, repair, reads)
-    for read in reads:
-        inspector.journal.add_ahead(read)
+class Recovery:
+    """Adds the records and events with which a run begins, and queues the writes that repair a crash.
 
-    crashes = [tail for tail in tails if is_crash(folder, tail, head, stopped)]
-    if head.commit == 0 and len(crashes) < len(tails):
-        raise _no_authentic_seal(folder, history.reader.foreign_key)
-    damage = inspector.examine(history.reader, ts)
-    unfinished = [] if stopped else [f"the last run made its last commit at {state.activity.last_ts}"]
-    # No crash takes away commits whose lines are in the logs.
-    wiped = head.commit == 0 and folder.audit_days()
-    for tail in tails:
-        (unfinished if tail in crashes and not wiped else damage.causes).append(inspector.set_aside(tail))
-    claim = history.checkpoint_claim
-    # A checkpoint whose own record went with a part of the ledger is no second fault.
-    explained = _add_lost_end(history, folder, tails, damage) or (
-        damage.causes and claim and claim.day not in folder.ledger_days()
-    )
-    inspector.report(damage)
+    It writes nothing itself. So a start that is refused changes nothing, and a full disk only delays it.
+    """
 
-    def report(rule: str, path: str, reason: str) -> None:
-        recorder.add_ahead(recorder.draft(rule, path, reason, "startup"))
+    def __init__(self, loaded: LoadedState, inspector: LedgerInspector) -> None:
+        self._loaded = loaded
+        self._inspector = inspector
+        self._folder = inspector.folder
+        self._state = loaded.state
+        self._head = loaded.state.position
 
-    if unfinished:
-        report("unclean-stop", folder.path, "it did not stop cleanly; " + "; ".join(unfinished))
-    if head.key not in ("", inspector.trusted[-1]):
-        keys = fingerprint(head.key), fingerprint(inspector.trusted[-1])
-        report("key-changed", folder.path, "the signing key was {} and is now {}".format(*keys))
-    found = repair.published.get(layout.CHECKPOINT, history.checkpoint_hash)
-    if found != state.logs.checkpoint and not (state.logs.checkpoint_reported or explained):
-        rule, what = (
-            ("checkpoint-missing", "gone") if found is None else ("checkpoint-damaged", "not as written")
+    def run(self, ts: str) -> None:
+        reads: list[Record] = []
+        redo = Redo(self._folder, self._inspector.post_commit, reads)
+        redo.plan(self._loaded, self._inspector.trusted)
+        tails = self._find_tails(redo.staged_tails, reads)
+        for read in reads:
+            self._inspector.journal.add_ahead(read)
+        stopped = self._state.activity.stopped
+        torn = [tail for tail in tails if is_torn_commit(self._folder, tail, self._head, stopped)]
+        if self._head.commit == 0 and len(torn) < len(tails):
+            raise self._no_authentic_seal()
+        if self._head.commit == 0 and self._folder.audit_days():
+            # No crash takes away commits whose lines are in the logs.
+            torn = []
+
+        damage = self._inspector.examine(self._loaded.reader, ts)
+        unfinished = self._missing_stop()
+        for tail in tails:
+            # A torn commit is the mark of a crash. Any other bytes after the last SEAL are damage.
+            (unfinished if tail in torn else damage.causes).append(self._inspector.set_aside(tail))
+        is_checkpoint_explained = self._missing_ledger(damage) or self._missing_end(damage, tails)
+        self._inspector.report(damage)
+        if unfinished:
+            self._report(
+                "unclean-stop", self._folder.path, "it did not stop cleanly; " + "; ".join(unfinished)
+            )
+        self._changed_key()
+        if not (is_checkpoint_explained or self._checkpoint_day_is_gone(damage)):
+            self._wrong_checkpoint(redo.published.get(layout.CHECKPOINT, self._loaded.checkpoint_hash))
+
+    def _find_tails(self, staged_tails: list[str], reads: list[Record]) -> list[Tail]:
+        """Return what follows the last authentic SEAL, and what an interrupted start had set aside."""
+        tails = find_tails(self._folder, self._head)
+        for name in staged_tails:
+            tail = staged_tail(self._folder, name, reads)
+            if tail is None:
+                self._inspector.post_commit.enqueue(partial(discard, self._folder / name))
+            elif all(tail.content != other.content for other in tails):
+                tails.append(tail)
+        return tails
+
+    def _missing_stop(self) -> list[str]:
+        """No RUN `stop` at the ledger's end. Returns the cause for `unclean-stop`, if that is so."""
+        activity = self._state.activity
+        return [] if activity.stopped else [f"the last run made its last commit at {activity.last_ts}"]
+
+    def _missing_ledger(self, damage: Damage) -> bool:
+        """Logs or a checkpoint, but no ledger. Returns whether that is so."""
+        is_missing = self._head.commit == 0 and bool(
+            self._loaded.checkpoint_claim or self._folder.audit_days()
         )
-        report(rule, folder / layout.CHECKPOINT, f"it is {what}; the state was rebuilt from the ledger")
+        if is_missing:
+            damage.causes.append("the ledger is gone although its logs are there, so a new one begins")
+        return is_missing
 
+    def _missing_end(self, damage: Damage, tails: list[Tail]) -> bool:
+        """A checkpoint that is ahead of the ledger. Returns whether that is so.
 
-def _tails(inspector: LedgerInspector, repair: Repair, reads: list[Record]) -> list[Tail]:
-    folder = inspector.folder
-    tails = find_tails(folder, inspector.state.position)
-    for name in repair.staged_tails:
-        tail = staged_tail(folder, name, reads)
-        if tail is None:
-            inspector.post_commit.enqueue(partial(discard, folder / name))
-        elif all(tail.content != other.content for other in tails):
-            tails.append(tail)
-    return tails
-
-
-def _add_lost_end(history: LoadedState, folder: LogFolder, tails: list[Tail], damage: Damage) -> bool:
-    """The chain cannot show that its own end is missing, but the files beside it can."""
-    head, claim = history.state.position, history.checkpoint_claim
-    if head.commit == 0 and (claim or folder.audit_days()):
-        damage.causes.append("the ledger is gone although its logs are there, so a new one begins")
-        return True
-    if claim and claim.commit > head.commit and (claim.day, claim.offset) > (head.day, head.offset):
+        The chain cannot show that its own end was cut off, but the checkpoint can.
+        """
+        head, claim = self._head, self._loaded.checkpoint_claim
+        if not (claim and claim.commit > head.commit and (claim.day, claim.offset) > (head.day, head.offset)):
+            return False
         if not tails:
             damage.causes.append(f"it ends at commit {head.commit}, but the checkpoint saw {claim.commit}")
         return bool(damage.causes)
-    return False
 
+    def _checkpoint_day_is_gone(self, damage: Damage) -> bool:
+        """Whether the checkpoint's own record went with a ledger file, which makes it no second fault."""
+        claim = self._loaded.checkpoint_claim
+        return bool(damage.causes and claim and claim.day not in self._folder.ledger_days())
 
-def _no_authentic_seal(folder: LogFolder, foreign_key: str | None) -> CannotWork:
-    ledger = folder / layout.LEDGER_FOLDER
-    if foreign_key is None:
+    def _changed_key(self) -> None:
+        """The last SEAL was signed by another of the trusted keys."""
+        current = self._inspector.trusted[-1]
+        if self._head.key not in ("", current):
+            reason = f"the signing key was {fingerprint(self._head.key)} and is now {fingerprint(current)}"
+            self._report("key-changed", self._folder.path, reason)
+
+    def _wrong_checkpoint(self, found_hash: str | None) -> None:
+        """The checkpoint is missing, or does not have the hash that the ledger records."""
+        if found_hash != self._state.logs.checkpoint and not self._state.logs.checkpoint_reported:
+            rule = "checkpoint-missing" if found_hash is None else "checkpoint-damaged"
+            what = "gone" if found_hash is None else "not as written"
+            reason = f"it is {what}; the state was rebuilt from the ledger"
+            self._report(rule, self._folder / layout.CHECKPOINT, reason)
+
+    def _no_authentic_seal(self) -> CannotWork:
+        """A ledger that no trusted key has signed. Returns the error with which the start is refused."""
+        ledger, key = self._folder / layout.LEDGER_FOLDER, self._loaded.reader.foreign_key
+        if key is None:
+            return CannotWork(
+                f"{ledger}: no SEAL in it is authentic under any key. Restore it, or set another logs.dir."
+            )
         return CannotWork(
-            f"{ledger}: no SEAL in it is authentic under any key. Restore it, or set another logs.dir."
+            f"{ledger}: it is signed by the key {key} (fingerprint {fingerprint(key)}), which is not"
+            " configured. Restore that key as seal.key, or add its .pub file to seal.previous_keys."
         )
-    return CannotWork(
-        f"{ledger}: it is signed by the key {foreign_key} (fingerprint {fingerprint(foreign_key)}), which is"
-        " not configured. Restore that key as seal.key, or add its .pub file to seal.previous_keys."
-    )
+
+    def _report(self, rule: str, path: str, reason: str) -> None:
+        self._inspector.recorder.urgent_event(rule, path, reason)

@@ -1,4 +1,4 @@
-"""Finishing what the last commits left owed: log lines that are missing or zeroed, and staged files."""
+"""Redoing the writes that a crash left undone after the last commits: log lines, renames and removals."""
 
 import contextlib
 import re
@@ -17,46 +17,52 @@ from compsuite.state.load import LoadedState
 from compsuite.state.logs import append_of, is_whole_file
 
 
-class Repair:
-    """It only reads. The writes are left owed, so that a full disk delays them like any other."""
+class Redo:
+    """Compares the log folder with the commits since the last sync, and queues what is missing.
+
+    It only reads. The writes go through `PostCommitWrites`, so that a full disk delays them like any other.
+    """
 
     def __init__(self, folder: LogFolder, post_commit: PostCommitWrites, reads: list[Record]) -> None:
         self.published: dict[str, str] = {}
         """The staged files that get their names now, with their hashes."""
         self.staged_tails: list[str] = []
+        """The torn files that an earlier start staged and did not get to commit."""
         self._folder = folder
         self._post_commit = post_commit
         self._reads = reads
-        self._ends: dict[str, tuple[int, bytearray]] = {}
+        self._log_ends: dict[str, tuple[int, bytearray]] = {}
+        """By log: an offset, and the bytes that should follow it."""
         self._files: dict[str, str] = {}
+        """The hash of each whole file that these commits record."""
         self._retains: list[Record] = []
 
-    def plan(self, history: LoadedState, trusted: list[str]) -> None:
-        for commit in CommitReader(self._folder, trusted, history.synced):
+    def plan(self, loaded: LoadedState, trusted: list[str]) -> None:
+        for commit in CommitReader(self._folder, trusted, loaded.synced):
             for record in commit.records:
                 self._collect(record, commit.records, commit.ts)
-        if not history.state.activity.stopped:
+        if not loaded.state.activity.stopped:
             # A killed writer may have left its last commit in the cache alone.
-            self._post_commit.touch(layout.ledger_name(history.state.position.day))
+            self._post_commit.mark_unsynced(layout.ledger_name(loaded.state.position.day))
             self._post_commit.enqueue(self._post_commit.sync)
-        for log, (offset, data) in self._ends.items():
-            self._complete(log, offset, data)
+        for log, (offset, data) in self._log_ends.items():
+            self._redo_appends(log, offset, data)
         # Listing years of reflections would slow every start, and a clean stop leaves none staged.
-        skipped = layout.REFLECTIONS_FOLDER if history.state.activity.stopped else None
+        skipped = layout.REFLECTIONS_FOLDER if loaded.state.activity.stopped else None
         for subfolder in ("", *(name for name in layout.SUBFOLDERS if name != skipped)):
             for name in self._folder.names(subfolder):
                 if name.endswith(layout.STAGED_SUFFIX):
-                    self._settle(name)
+                    self._publish_or_discard(name)
         for retain in self._retains:
-            self._post_commit.enqueue(partial(self._post_commit.retire, retain))
+            self._post_commit.enqueue(partial(self._post_commit.remove_replaced_files, retain))
         self._post_commit.enqueue(self._post_commit.sync)
 
     def _collect(self, record: Record, records: list[Record], ts: str) -> None:
         if append := append_of(record):
-            offset, data = self._ends.get(append.log, (-1, bytearray()))
+            offset, data = self._log_ends.get(append.log, (-1, bytearray()))
             if offset + len(data) != append.offset:
-                offset, data = self._ends[append.log] = append.offset, bytearray()
-            # A rejected event has its lines too. Where they cannot be made, the guard reports the log.
+                offset, data = self._log_ends[append.log] = append.offset, bytearray()
+            # A rejected event has its lines too. If they cannot be made, the log is reported as altered.
             with contextlib.suppress(*MALFORMED):
                 data += appended_bytes(record["detail"], original_records(records), ts)
         elif is_whole_file(record):
@@ -64,10 +70,13 @@ class Repair:
         elif record["verb"] == "RETAIN":
             self._retains.append(record)
         elif record["verb"] == "CLASSIFY" and record["detail"] == "log-altered":
-            self._ends.pop(record["event"]["state"]["log"], None)
+            self._log_ends.pop(record["event"]["state"]["log"], None)
 
-    def _complete(self, log: str, offset: int, data: bytearray) -> None:
-        """Any other difference is no crash, and is left for the guard to report."""
+    def _redo_appends(self, log: str, offset: int, data: bytearray) -> None:
+        """Write the log's end again, if it is missing or zeroed there.
+
+        No crash explains any other difference, so that is left for the `TamperMonitor` to report.
+        """
         found = self._folder.stat(log)
         if (found.st_size if found else 0) < offset or (not found and self._folder.stat(f"{log}.gz")):
             return
@@ -75,7 +84,7 @@ class Repair:
         if found and data:
             there, reading = read_bytes(self._folder / log, offset=offset, limit=len(data))
             self._reads.append(read_record(log, "recovery", *reading[:3], offset))
-        self._post_commit.enqueue(partial(self._post_commit.touch, log))
+        self._post_commit.enqueue(partial(self._post_commit.mark_unsynced, log))
         if found and there == data:
             return
         if all(data.startswith(run[0], run.start()) for run in re.finditer(b"[^\0]+", there)):
@@ -83,7 +92,8 @@ class Repair:
                 self._post_commit.enqueue(partial(discard, self._folder / log))
             self._post_commit.enqueue(partial(write_file, self._folder / log, [bytes(data)], offset=offset))
 
-    def _settle(self, staged: str) -> None:
+    def _publish_or_discard(self, staged: str) -> None:
+        """Give a staged file its name if a commit records it, and else discard it."""
         name = staged.removesuffix(layout.STAGED_SUFFIX)
         if name in self._files:
             reading = read_file(self._folder / staged)

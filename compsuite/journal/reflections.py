@@ -12,31 +12,32 @@ from compsuite.state.state import State
 
 
 class ReflectionScheduler:
-    def __init__(self, folder: LogFolder, state: State, journal: Journal, cadence: Reflection) -> None:
-        self.cadence = cadence
-        self.is_wanted = False
-        """Set for a reflection in the next commit, due or not."""
+    def __init__(self, folder: LogFolder, state: State, journal: Journal, settings: Reflection) -> None:
+        self.settings = settings
+        self.is_forced = False
+        """Whether the next commit gets a reflection, due or not."""
         self._folder = folder
         self._state = state
         self._journal = journal
-        # The commits that the staged pages describe, so that a failed commit does not stage them twice.
+        # The last commit that each staged page covers, so that a failed commit does not stage it twice.
         self._reflected = self._summarised = -1
 
-    def lead_next_commit(self, ts: str) -> None:
+    def add_if_due(self, ts: str) -> None:
+        """Put a past day's summary and a reflection, if they are due, at the start of the next commit."""
         through = self._state.position.commit
         ended = [day for day in self._state.activity.days if day < self._journal.day_for(ts)]
         if ended and self._summarised != through:
             self._summarise(min(ended), through)
-        if self._reflected != through and (self.is_wanted or self._is_due(ts)):
+        if self._reflected != through and (self.is_forced or self._is_due(ts)):
             self._reflect(ts, through)
 
     def _is_due(self, ts: str) -> bool:
         activity = self._state.activity
-        if activity.period.actions < self.cadence.every_n_actions:
+        if activity.period.actions < self.settings.every_n_actions:
             return False
         started = activity.period.started
         return ts < started or seconds_of(max(ts, activity.last_ts)) - seconds_of(started) >= (
-            self.cadence.min_seconds - 1e-3
+            self.settings.min_seconds - 1e-3
         )
 
     def _reflect(self, ts: str, through: int) -> None:
@@ -50,7 +51,7 @@ class ReflectionScheduler:
         self._journal.add_first(
             [record | {"self_check": "pass" if check.passed else "fail"}, check.read, write]
         )
-        self._reflected, self.is_wanted = through, False
+        self._reflected, self.is_forced = through, False
 
     def _summarise(self, day: str, through: int) -> None:
         name = layout.summary_name(day)

@@ -16,11 +16,15 @@ from compsuite.state.state import State
 MAX_COMPARED_BYTES = 4 << 20
 CLOSED_DAYS_SECONDS = 60
 
-Stamp = tuple[int, int, int] | None
+FileStat = tuple[int, int, int] | None
+"""A file's inode, size and ctime, or None if it is missing."""
 
 
 class TamperMonitor:
-    """It sees any change of length, and edits near a file's end. Finding all others takes `verify`."""
+    """Raises `log-altered`, and has the `LedgerInspector` look when a ledger file changes.
+
+    It notices any change of a file's length, and edits near a file's end. Only `verify` finds all others.
+    """
 
     def __init__(
         self,
@@ -37,13 +41,13 @@ class TamperMonitor:
         self._recorder = recorder
         self._inspector = inspector
         self._clock = clock
-        self._stamps: dict[str, Stamp] = {}
+        self._stats: dict[str, FileStat] = {}
         self._folder_times: list[int] = []
         self._closed_days_due = 0.0
-        journal.listeners.append(self._committed)
+        journal.listeners.append(self._on_commit)
 
     def check(self, ts: str) -> None:
-        """Call it only when no write is owed."""
+        """Look for changes before a commit. Call it only when the last commit's writes are done."""
         self._folder.claim()
         head = self._state.position
         times = [os.stat(self._folder / name).st_mtime_ns for name in ("", layout.LEDGER_FOLDER)]
@@ -61,51 +65,56 @@ class TamperMonitor:
                 self._check_closed(log)
 
     def report_content(self, name: str) -> None:
-        """A check of the whole file has found an edit."""
+        """Raise `log-altered` for a file in which a check of its whole content has found an edit."""
         self._report(name, None, "its content is not what the ledger says")
 
-    def _committed(self, commit: Commit) -> None:
+    def _on_commit(self, commit: Commit) -> None:
         live = layout.ESCALATIONS, layout.audit_name(commit.end.day), layout.ledger_name(commit.end.day)
-        self._stamps = {name: self._stamp(name) for name in live}
+        self._stats = {name: self._stat(name) for name in live}
 
-    def _stamp(self, name: str) -> Stamp:
+    def _stat(self, name: str) -> FileStat:
         found = self._folder.stat(name)
         return found and (found.st_ino, found.st_size, found.st_ctime_ns)
 
     def _has_changed(self, name: str) -> bool:
-        before, self._stamps[name] = self._stamps.get(name, ()), self._stamp(name)
-        return self._stamps[name] != before
+        before, self._stats[name] = self._stats.get(name, ()), self._stat(name)
+        return self._stats[name] != before
 
     def _has_later_day(self) -> bool:
-        """Left in place, it would have that day's commits put behind its bytes. An empty one does no harm."""
+        """Whether someone has put a ledger file of a later day here, with anything in it.
+
+        Left in place, that day's commits would be appended to the foreign bytes.
+        """
         later = (layout.ledger_name(d) for d in self._folder.ledger_days() if d > self._state.position.day)
         return any(self._folder.size(name) or self._folder.size(f"{name}.gz") for name in later)
 
     def _check_live(self, log: str) -> None:
-        changed, stamp = self._has_changed(log), self._stamps[log]
+        """Check a log that is still being appended to."""
+        changed, found_stat = self._has_changed(log), self._stats[log]
         length = self._state.logs.lengths.get(log)
-        size = stamp[1] if stamp else 0
-        if stamp is None and length is not None and (changed or length):
+        size = found_stat[1] if found_stat else 0
+        if found_stat is None and length is not None and (changed or length):
             self._report(log, 0, "it is gone")
         elif size != (length or 0):
             self._report(log, size, f"it has {size} bytes where the ledger says {length or 0}")
-        elif changed and size and self._ends_otherwise(log):
+        elif changed and size and self._end_is_edited(log):
             self._report(log, size, "its last lines are not those that were written")
         else:
             return
-        self._journal.open_lines.discard(log)
+        self._journal.unterminated_logs.discard(log)
         if size and self._read(log, size - 1, 1) not in (b"\n", None):
-            self._journal.open_lines.add(log)
+            self._journal.unterminated_logs.add(log)
 
     def _check_closed(self, log: str) -> None:
+        """Check the length of an earlier day's audit log."""
         found, length = self._folder.stat(log), self._state.logs.lengths[log]
         if found is None and length and not self._folder.stat(f"{log}.gz"):
             self._report(log, 0, "it is gone")
         elif found and found.st_size != length:
             self._report(log, found.st_size, f"it has {found.st_size} bytes where the ledger says {length}")
 
-    def _ends_otherwise(self, log: str) -> bool:
-        """A log that cannot be read has not been altered."""
+    def _end_is_edited(self, log: str) -> bool:
+        """Whether the log's last appends lack their recorded hashes. An unreadable log counts as intact."""
         end = self._state.logs.lengths[log]
         recent = self._state.logs.recent
         appends = [a for a in recent if a.log == log and end - a.offset <= MAX_COMPARED_BYTES]
@@ -123,8 +132,5 @@ class TamperMonitor:
 
     def _report(self, log: str, size: int | None, what: str) -> None:
         reason = f"{what}. Run `compsuite verify`, and keep logrotate and editors away from the logs"
-        source = "scan" if self._journal.has_started else "startup"
         state = {"log": log} if size is None else {"log": log, "length": size}
-        self._recorder.add_ahead(
-            self._recorder.draft("log-altered", self._folder / log, reason, source, state=state)
-        )
+        self._recorder.urgent_event("log-altered", self._folder / log, reason, state=state)

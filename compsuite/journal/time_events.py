@@ -13,6 +13,8 @@ STEP_SECONDS = 5
 
 
 class TimeMonitor:
+    """Raises `coverage-gap` and `clock-stepped`."""
+
     def __init__(self, logs: str, state: State, recorder: Recorder, clock: Clock) -> None:
         self._logs = logs
         self._state = state
@@ -20,7 +22,10 @@ class TimeMonitor:
         self._clock = clock
 
     def start(self, command: str) -> None:
-        """Call it before the run's first commit. A gap between two `scan`s is what was asked for."""
+        """Report the time since the last run. Call it before this run's first commit.
+
+        The gap between two `scan`s is not reported, since whoever runs them has chosen it.
+        """
         activity = self._state.activity
         if activity.watched_ts and command in WATCHING_COMMANDS and "run" in (command, activity.watcher):
             down = time.time() - seconds_of(activity.watched_ts)
@@ -30,6 +35,7 @@ class TimeMonitor:
             self._check_step(min(0.0, time.time() - seconds_of(activity.last_ts)), "startup")
 
     def step(self) -> None:
+        """Report a suspension, or a step of the clock, since the last call."""
         passed, stepped = self._clock.lap()
         if passed > GAP_SECONDS:
             start = timestamp(time.time_ns() - int(passed * SECOND_NS))

@@ -1,4 +1,9 @@
-"""What follows the last authentic SEAL: whether a crash explains it, and setting it aside."""
+"""Torn commits, and any other bytes that follow the ledger's last authentic SEAL.
+
+A crash in the middle of an append leaves a commit without its SEAL. Nothing of it was ever shown, so it does
+not count. The next start copies such a tail to `provenance/torn-HASH`, cuts it off the ledger, and finds the
+changes again by scanning. `recovery.py` decides which event says so.
+"""
 
 import contextlib
 import hashlib
@@ -17,6 +22,8 @@ from compsuite.records.record import MAX_COMMIT_BYTES, MAX_LINE_BYTES, Position,
 
 
 class Tail(NamedTuple):
+    """The bytes of one file that follow the last authentic SEAL."""
+
     name: str
     """A ledger file, or a torn file that an earlier start staged and did not get to commit."""
     offset: int
@@ -28,6 +35,7 @@ class Tail(NamedTuple):
 
 
 def find_tails(folder: LogFolder, head: Position) -> list[Tail]:
+    """Return what follows `head` in its day's file, and every file of a later day."""
     tails = []
     for day in folder.ledger_days():
         name, offset = layout.ledger_name(day), head.offset if day == head.day else 0
@@ -43,15 +51,21 @@ def find_tails(folder: LogFolder, head: Position) -> list[Tail]:
 
 
 def staged_tail(folder: LogFolder, name: str, reads: list[Record]) -> Tail | None:
-    """A staged torn file, if it is whole. The ledger may have been cut already, so it is the only copy."""
+    """Return a torn file that an interrupted start has staged, if it is whole.
+
+    That start may have cut the ledger already, and then this is the only copy.
+    """
     reading = read_file(folder / name)
     reads.append(read_record(name, "recovery", *reading[:3]))
     tail = Tail(name, 0, WriteResult((reading.sha256 or b"").hex(), reading.size))
     return tail if tail.torn_name + layout.STAGED_SUFFIX == name else None
 
 
-def is_crash(folder: LogFolder, tail: Tail, head: Position, stopped: bool) -> bool:
-    """Whether it is the start of one commit. After a power loss, anything may follow a zeroed block."""
+def is_torn_commit(folder: LogFolder, tail: Tail, head: Position, stopped: bool) -> bool:
+    """Whether the tail is the start of one commit, as a crash leaves it. `stopped` is for a clean last stop.
+
+    After a power loss, a block may be zeroed, and anything may follow that block.
+    """
     if tail.content.size > MAX_COMMIT_BYTES:
         return False
     expected = first = line_start(head.hash)
@@ -70,7 +84,7 @@ def is_crash(folder: LogFolder, tail: Tail, head: Position, stopped: bool) -> bo
 
 
 def set_aside(folder: LogFolder, tail: Tail) -> None:
-    """Stage the torn file, and only then cut the ledger."""
+    """Copy the tail to its torn file, and only then cut it off the ledger."""
     if tail.name.endswith(layout.STAGED_SUFFIX) or not folder.stat(tail.name):
         return
     path = folder / tail.name

@@ -5,7 +5,7 @@ import zlib
 from collections.abc import Iterator
 from functools import partial
 
-from compsuite.journal.commit import file_record
+from compsuite.journal.commit import staged_file_record
 from compsuite.provenance import write_file
 from compsuite.provenance.folder import LogFolder
 from compsuite.provenance.reader import CommitReader
@@ -30,7 +30,7 @@ def stage_compression(logs: str, trusted: list[str], days: list[str]) -> Staged:
             raise OSError(f"day {day} changed while it was being compressed")
         staged.records.append(new_record("RETAIN", None, "compress") | {"day": day})
         for name, result in zip(names, written, strict=True):
-            staged.records.append(file_record(f"{name}.gz", "compressed", result))
+            staged.records.append(staged_file_record(f"{name}.gz", "compressed", result))
     return staged
 
 

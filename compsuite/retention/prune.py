@@ -3,7 +3,7 @@
 import hashlib
 from typing import Any
 
-from compsuite.journal.commit import file_record
+from compsuite.journal.commit import staged_file_record
 from compsuite.provenance import write_file
 from compsuite.provenance.folder import LogFolder
 from compsuite.provenance.reader import CommitReader
@@ -58,7 +58,7 @@ def stage_prune(logs: str, trusted: list[str], day: str, base: list[str], excuse
         "last_commit": cut.commit,
         "last_hash": cut.hash,
     }
-    staged.records.extend([record, file_record(name, "base", written)])
+    staged.records.extend([record, staged_file_record(name, "base", written)])
     return staged
 
 

@@ -1,19 +1,19 @@
-"""The sidecar that keeps a courier for each sink, and answers `test-alert`."""
+"""The service that keeps a `SinkSender` for each sink, and answers `test-alert`."""
 
 import math
 import time
 from collections.abc import Callable
-from typing import Any
 
 from compsuite.control.callers import Caller
-from compsuite.journal.writer import Writer
+from compsuite.control.requests import Handler, Reply, Request
 from compsuite.records.lines import audit_fields
 from compsuite.records.record import Commit, Record
 from compsuite.records.times import now
-from compsuite.services import Handler, Reply, Service
+from compsuite.services import Service, ServiceContext
 from compsuite.sinks.backlog import errors_in
 from compsuite.sinks.sender import SinkSender
 from compsuite.sinks.transport import Answer, Transport
+from compsuite.tasks import wait_until
 
 SCAN_SECONDS = 60
 """How long a scan goes on delivering after its pass."""
@@ -25,112 +25,110 @@ POLL_SECONDS = 0.01
 
 
 class SinkService(Service):
-    def __init__(self, writer: Writer, transports: dict[str, Transport]) -> None:
-        super().__init__(writer)
-        self._senders: dict[str, SinkSender] = {}
+    def __init__(self, context: ServiceContext, transports: dict[str, Transport]) -> None:
+        super().__init__(context)
+        self.senders: dict[str, SinkSender] = {}
         self._scan_end = math.inf
+        """When a `scan` stops delivering. It is set once the scan's pass has ended."""
         self.configure(transports)
-        writer.journal.listeners.append(self._committed)
-        writer.recorder.announcers.append(self._announce)
 
     @property
     def is_busy(self) -> bool:
-        time_now = self.writer.clock()
-        horizon = self._scan_end if self.writer.command == "scan" else time_now
-        return time_now < self._scan_end and self._has_work(horizon)
+        time_now = self.context.clock()
+        until = self._scan_end if self.context.command == "scan" else time_now
+        return time_now < self._scan_end and self._has_work(until)
 
     def handlers(self) -> dict[str, Handler]:
         return {"test-alert": self._test}
 
     def configure(self, transports: dict[str, Transport]) -> None:
-        """For the sinks of the config in force. One that keeps its name keeps its backlog."""
-        before, self._senders = self._senders, {}
-        for sink in self.writer.config.sinks:
-            sender = before.pop(sink.name, None) or SinkSender(self.writer, sink, transports[sink.name])
+        """Set up a sender for each sink of the config in force. One that keeps its name keeps its backlog."""
+        before, self.senders = self.senders, {}
+        for sink in self.context.config.sinks:
+            sender = before.pop(sink.name, None) or SinkSender(self.context, sink, transports[sink.name])
             sender.sink, sender.transport = sink, transports[sink.name]
-            sender.backoff.reset()
-            self._senders[sink.name] = sender
+            sender.allow_at_once()
+            self.senders[sink.name] = sender
             if sender.transport.warning:
-                self.writer.console.note("warning", sink=sink.name, advice=sender.transport.warning)
+                self.context.display.note("warning", sink=sink.name, advice=sender.transport.warning)
         for sender in before.values():
             sender.cancel()
             sender.finish()
 
     def step(self, ready: bool) -> None:
-        if ready and self.writer.command == "scan":
-            self._scan_end = min(self._scan_end, self.writer.clock() + SCAN_SECONDS)
-        self._advance(gathers=self._scan_end == math.inf)
+        if ready and self.context.command == "scan":
+            self._scan_end = min(self._scan_end, self.context.clock() + SCAN_SECONDS)
+        self._step_senders(batches=self._scan_end == math.inf)
 
-    def stalled(self) -> None:
-        self._advance(gathers=False)
+    def step_in_outage(self) -> None:
+        self._step_senders(batches=False)
 
-    def stop(self) -> None:
-        self._work_while(lambda: self._has_work(self.writer.clock()), STOP_SECONDS)
+    def on_commit(self, commit: Commit) -> None:
+        errors = errors_in(commit) if self.senders else []
+        for name, sender in self.senders.items():
+            # A new sink starts with the commit that holds its config.
+            if name in self.context.state.sinks.queues:
+                sender.on_commit(errors)
+
+    def on_uncommitted_error(self, record: Record) -> None:
+        for sender in self.senders.values():
+            sender.announcement = audit_fields(record, now())
+            sender.allow_at_once()
+
+    async def stop(self) -> None:
+        self._work_while(lambda: self._has_work(self.context.clock()), STOP_SECONDS)
         self._cancel()
-        for sender in self._senders.values():
+        for sender in self.senders.values():
             sender.finish()
 
     def close(self) -> None:
         # A run that ends because it cannot write has no other way left to say so.
-        senders = self._senders.values()
+        senders = self.senders.values()
         self._work_while(
-            lambda: any(c.announcement and not c.backoff.failures for c in senders), ANNOUNCE_SECONDS
+            lambda: any(each.announcement and not each.backoff.failures for each in senders), ANNOUNCE_SECONDS
         )
         self._cancel()
 
-    def _has_work(self, horizon: float) -> bool:
-        return any(sender.is_working or sender.is_due_by(horizon) for sender in self._senders.values())
+    def _has_work(self, until: float) -> bool:
+        return any(sender.is_working or sender.is_due_by(until) for sender in self.senders.values())
 
-    def _advance(self, gathers: bool) -> None:
-        for sender in self._senders.values():
-            sender.step(gathers)
+    def _step_senders(self, batches: bool) -> None:
+        for sender in self.senders.values():
+            sender.step(batches)
 
     def _work_while(self, condition: Callable[[], bool], seconds: float) -> None:
-        end = self.writer.clock() + seconds
-        while condition() and self.writer.clock() < end:
-            self._advance(gathers=False)
+        end = self.context.clock() + seconds
+        while condition() and self.context.clock() < end:
+            self._step_senders(batches=False)
             time.sleep(POLL_SECONDS)
 
     def _cancel(self) -> None:
-        for sender in self._senders.values():
+        for sender in self.senders.values():
             sender.cancel()
-        end = self.writer.clock() + CANCEL_SECONDS
-        for sender in self._senders.values():
+        end = self.context.clock() + CANCEL_SECONDS
+        for sender in self.senders.values():
             if sender.attempt is not None:
-                sender.attempt.wait(end - self.writer.clock())
+                sender.attempt.wait(end - self.context.clock())
 
-    def _committed(self, commit: Commit) -> None:
-        errors = errors_in(commit) if self._senders else []
-        for name, sender in self._senders.items():
-            # A new sink starts with the commit that holds its config.
-            if name in self.writer.state.sinks.queues:
-                sender.committed(errors)
-
-    def _announce(self, draft: Record) -> None:
-        for sender in self._senders.values():
-            sender.announcement = audit_fields(draft, now())
-            sender.backoff.reset()
-
-    def _test(self, caller: Caller, _: dict[str, Any]) -> Callable[[], Reply | None]:
-        writer, senders = self.writer, dict(self._senders)
+    async def _test(self, caller: Caller, _: Request) -> Reply:
+        """Raise a `test-alert`, and wait for each sink's first answer to it."""
+        context, senders = self.context, list(self.senders.values())
         reason = f"a test, asked for by {caller.fields()['who']}; nothing is wrong"
-        draft = writer.recorder.draft("test-alert", writer.folder.path, reason, "scan")
-        writer.recorder.add_ahead(draft)
-        event, end = draft["action_id"], writer.clock() + TEST_SECONDS
-        for sender in senders.values():
-            sender.awaited[event] = None
-            sender.backoff.reset()
+        id = context.recorder.urgent_event("test-alert", context.folder.path, reason)["action_id"]
+        deadline = context.clock() + TEST_SECONDS
+        for sender in senders:
+            sender.test_answers[id] = None
+            sender.allow_at_once()
 
-        def reply() -> Reply | None:
-            remaining = (sender for sender in senders.values() if sender in self._senders.values())
-            if writer.clock() < end and not all(sender.awaited[event] for sender in remaining):
-                return None
-            return {"id": event, "sinks": [_result(c, c.awaited.pop(event)) for c in senders.values()]}
+        def have_all_answered() -> bool:
+            # A reload may remove a sink meanwhile.
+            return all(sender.test_answers[id] for sender in senders if sender in self.senders.values())
 
-        return reply
+        await wait_until(lambda: have_all_answered() or context.clock() >= deadline)
+        return {"id": id, "sinks": [_test_result(sender, sender.test_answers.pop(id)) for sender in senders]}
 
 
-def _result(sender: SinkSender, answer: Answer | None) -> Reply:
+def _test_result(sender: SinkSender, answer: Answer | None) -> Reply:
     answer = answer or Answer(False, "no answer yet")
     about = {"name": sender.sink.name, "type": sender.sink.type}
     return about | {"delivered": answer.delivered, "answer": answer.text, "backlog": len(sender.backlog)}

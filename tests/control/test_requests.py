@@ -134,7 +134,7 @@ def test_idle_connections_delay_neither_the_next_command_nor_the_end_of_a_run(si
         daemon.step()
         assert is_answered(connection)
         assert json.loads(connection.recv(100)) == {"reply": {}}
-        assert not daemon.daemon.session.services[-1].is_busy
+        assert not daemon.daemon.session.control.is_busy
 
 
 def test_no_umask_lets_the_readers_connect(site):

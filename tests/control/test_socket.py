@@ -10,7 +10,11 @@ from tests.support.waiting import wait_for
 
 def test_a_long_answer_reaches_a_slow_reader_whole_while_the_daemon_goes_on(site):
     daemon, report, received = site.start(), "x" * (1 << 20), bytearray()
-    daemon.daemon.session.handlers["audit"] = lambda *_: {"report": report}
+
+    async def audit(*_):
+        return {"report": report}
+
+    daemon.daemon.session.handlers["audit"] = audit
     with socket.socket(socket.AF_UNIX) as connection, address(str(site.logs)) as name:
         connection.connect(name)
         connection.sendall(b'{"name":"audit","arguments":{},"sudo_user":null}\n')
@@ -24,7 +28,7 @@ def test_a_long_answer_reaches_a_slow_reader_whole_while_the_daemon_goes_on(site
 
 def test_a_request_that_a_stopping_daemon_never_read_is_made_again(site):
     daemon = site.start()
-    listener = daemon.daemon.session.services[-1]._listener
+    listener = daemon.daemon.session.control.listener
     with ThreadPoolExecutor(1) as pool:
         asking = pool.submit(request, str(site.config), "drain switch", {"act": "pause"})
         assert select.select([listener], [], [], 30)[0]

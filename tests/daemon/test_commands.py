@@ -7,10 +7,10 @@ import subprocess
 import pytest
 
 from compsuite import CannotWork
+from compsuite.daemon import session
 from compsuite.daemon.console import Console
 from compsuite.daemon.loop import Daemon
 from compsuite.daemon.signals import Signals
-from compsuite.journal import writer
 from tests.support.daemons import COMMAND
 from tests.support.waiting import wait_for
 
@@ -122,7 +122,7 @@ def test_it_works_with_its_standard_streams_closed(site):
 def test_a_stop_ends_a_long_replay_with_nothing_written(site, monkeypatch, once, code):
     site.scan()
     before = site.ledger()
-    monkeypatch.setattr(writer, "REPLAY_GRACE_SECONDS", 0)
+    monkeypatch.setattr(session, "REPLAY_GRACE_SECONDS", 0)
     signals = Signals()
     signals.stop = True
     with pytest.raises(CannotWork, match="replayed") as stopped:

@@ -6,8 +6,7 @@ import pytest
 
 from compsuite.provenance.folder import LogFolder
 from compsuite.provenance.inputs import read_config
-from compsuite.provenance.keys import load_keys
-from compsuite.provenance.ledger import Ledger, body_of
+from compsuite.provenance.ledger import body_of
 from compsuite.query.status import read_status
 from compsuite.records.record import new_record
 from compsuite.records.times import now
@@ -62,11 +61,7 @@ def seal_after_a_crash(site, records):
     daemon = site.start()
     daemon.idle()
     daemon.kill()
-    state, keys = daemon.daemon.writer.state, load_keys(daemon.daemon.writer.config.seal, [])
-    ledger = Ledger(LogFolder(str(site.logs)), keys, state.position)
-    last = site.ledger()[-1]
-    ledger._run_id, ledger.seq = last["parent_run_id"], last["seq"]
-    ledger.append([body_of(record) for record in records], now(), False)
+    daemon.daemon.writer.ledger.append([body_of(record) for record in records], now(), False)
 
 
 def assert_replay_agrees(site, daemon):

@@ -2,6 +2,7 @@
 
 import json
 import sys
+import time
 
 from freezegun import freeze_time
 
@@ -56,9 +57,15 @@ def test_the_gap_of_a_lost_root_ends_when_it_leaves_the_config(site):
     assert ["voice_logs was lost" in page.read_text() for page in summaries] == [True, False]
 
 
+def suspend(monkeypatch, seconds):
+    """Make the system's steady clock jump ahead, as it does when the machine sleeps."""
+    read = time.clock_gettime
+    monkeypatch.setattr(time, "clock_gettime", lambda clock: read(clock) + seconds)
+
+
 def test_a_daemon_that_stood_still_reports_the_gap(site, monkeypatch):
     daemon = site.start()
-    daemon.daemon.writer.clock._raw -= 2 * time_events.GAP_SECONDS
+    suspend(monkeypatch, 2 * time_events.GAP_SECONDS)
     daemon.step()
     assert "coverage-gap" in site.news()
 
@@ -71,7 +78,7 @@ def test_a_long_wait_for_room_is_not_taken_for_standing_still(site, monkeypatch)
         site.write("a.txt")
         daemon.until(lambda: daemon.console.alerts)
         for _ in range(4):
-            daemon.daemon.writer.clock._raw -= time_events.GAP_SECONDS / 2
+            suspend(monkeypatch, time_events.GAP_SECONDS / 2)
             daemon.step()
     daemon.settle()
     daemon.idle()

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import pytest
 
-from compsuite.sinks import backoff
+from compsuite.sinks import sender
 
 
 class Request(NamedTuple):
@@ -149,4 +149,4 @@ def hook(site, receivers):
 
 @pytest.fixture
 def quick_retries(monkeypatch):
-    monkeypatch.setattr(backoff, "MAX_BACKOFF_SECONDS", 0.05)
+    monkeypatch.setattr(sender, "MAX_RETRY_SECONDS", 0.05)

@@ -24,7 +24,7 @@ def test_a_burst_becomes_full_messages_from_bounded_memory(site, hook, monkeypat
     write_scripts(site, 2300)
     hook.answer = 500
     daemon = site.start()
-    (sender,) = daemon.daemon.session.dispatcher._senders.values()
+    (sender,) = daemon.daemon.session.sinks.senders.values()
     daemon.until(lambda: sender.backoff.failures)
     assert (len(sender.backlog), len(sender.backlog.held)) == (2300, 200)
     hook.answer = 200

@@ -14,8 +14,9 @@ from typer.testing import CliRunner
 
 from compsuite.cli import app
 from compsuite.config.sinks import WebhookSink
-from compsuite.sinks.backoff import Backoff
+from compsuite.sinks.sender import MAX_RETRY_SECONDS, MIN_RETRY_SECONDS
 from compsuite.sinks.webhook import Webhook
+from compsuite.timers import Backoff
 
 SECRET = "whsec_" + base64.b64encode(b"a secret of 24 bytes....").decode()
 
@@ -131,14 +132,22 @@ def test_retry_after_holds_the_next_attempt_back(site, hook, receivers, quick_re
 
 
 def test_the_back_off_grows_from_a_second_to_five_minutes_with_jitter():
-    backoff, pauses = Backoff(), []
+    backoff, pauses = Backoff(lambda: 0, MIN_RETRY_SECONDS, MAX_RETRY_SECONDS), []
     for _ in range(2000):
-        backoff.failed(0, 0)
-        pauses.append(backoff.due(0, False))
+        backoff.failed()
+        pauses.append(backoff.due_at)
     assert 1 <= pauses[0] <= 2 and pauses[:8] == sorted(pauses[:8])
     assert all(150 <= pause <= 300 for pause in pauses[8:]) and len(set(pauses)) > 1000
-    backoff.failed(0, float("inf"))
-    assert backoff.due(0, False) == 3600
+
+
+def test_a_retry_after_header_pauses_a_sink_for_an_hour_at_most(site, hook):
+    hook.answer, hook.headers = 429, {"Retry-After": "999999"}
+    site.configure(sinks=[hook.sink()])
+    site.write("run.sh")
+    daemon = site.start()
+    (sender,) = daemon.daemon.session.sinks.senders.values()
+    daemon.until(lambda: sender.backoff.failures)
+    assert 3000 < sender.backoff.due_at - daemon.daemon.writer.clock() <= 3600
 
 
 def test_no_secret_reaches_a_log_or_a_screen(site, hook, caplog, capfd, quick_retries):
