@@ -2,7 +2,7 @@
 
 import time
 
-from compsuite.classifier.silence import silences
+from compsuite.classifier.rates import silences
 from compsuite.services import Service
 
 

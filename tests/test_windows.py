@@ -6,8 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from compsuite import UsageError
-from compsuite.classifier.matcher import Matcher
 from compsuite.daemon.short_run import request
+from tests.classifier.failing import record_unclassifiable_event
 from tests.support.rules import ELF, at, command, errors, objects, rule, scan_at
 
 
@@ -76,7 +76,7 @@ def test_a_window_for_one_rule_leaves_the_others_alone(site):
     assert [event["path"] for event in site.events(window=name)] == [str(site.root / "tools/a.sh")]
 
 
-def test_no_window_covers_a_system_event_or_a_failed_classifier(site, monkeypatch):
+def test_no_window_covers_a_system_event_or_a_failed_classifier(site):
     site.configure(rules=[rule("quiet", silent_seconds=0.001, paths=["*.wav"])])
     site.write("../voice_logs/a.txt")
     site.scan()
@@ -84,9 +84,7 @@ def test_no_window_covers_a_system_event_or_a_failed_classifier(site, monkeypatc
     shutil.rmtree(site.other_root)
     site.write("a.wav")
     site.scan()
-    site.write("b.sh")
-    monkeypatch.setattr(Matcher, "fits", lambda *_: 1 / 0)
-    site.scan()
+    record_unclassifiable_event(site.start(), site.root / "b.sh")
     assert {error.split()[2] for error in errors(site)} == {"root-lost", "quiet", "classifier-failed"}
     assert not any("window" in event for event in site.events(severity="Error"))
 

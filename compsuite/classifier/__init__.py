@@ -1,1 +1,4 @@
-"""Rules and facts in, one severity out. No IO."""
+"""The classifier: it applies the rules to an event and gives it one severity. It does no IO.
+
+Start at `classifier.py`. The conditions that a rule can have are in `config/conditions.py`.
+"""

@@ -1,16 +1,18 @@
-"""Giving each event its one severity, and its CLASSIFY record."""
+"""Giving each event its one severity, and making its CLASSIFY record."""
 
 import time
 from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
 
-from compsuite.classifier.matcher import Matcher
-from compsuite.classifier.rates import PathRate, RootRates
-from compsuite.classifier.shortlist import Shortlist, subject_of
+from compsuite.classifier.compiled_rule import CompiledRule, by_precedence
+from compsuite.classifier.rates import PathRates, RootRates
+from compsuite.classifier.rule_index import RuleIndex
 from compsuite.classifier.windows import WindowMatcher, decide, window_for
+from compsuite.config.base_condition import Facts, Subject
+from compsuite.config.conditions import RateCondition
 from compsuite.config.model import Config
-from compsuite.config.rules import CLASSIFIER_FAILED, DEFAULT_RULE, Rule
+from compsuite.config.rules import CLASSIFIER_FAILED, DEFAULT_RULE
 from compsuite.paths.tree import nearest
 from compsuite.records.events import Equivalent, Event
 from compsuite.records.record import Record, new_record
@@ -19,176 +21,199 @@ from compsuite.records.text import as_text, get_name
 from compsuite.state.state import State
 from compsuite.state.windows import ChangeWindow
 
-_NO_RULE = "Normal", DEFAULT_RULE, "no rule matched"
-_SAVED = "Normal", DEFAULT_RULE, "it was the temporary name of a save"
+Verdict = tuple[str, str, str]
+"""An event's `severity`, `rule` and `reason`."""
 
-Marks = dict[str, list[Any]]
-"""Fields of the record, beside its event, from which the state learns of rates and feeds."""
+CounterFields = dict[str, list[Any]]
+"""A record's `counted` and `feeds` fields, from which the state keeps the counters of rates and silences."""
 
-
-def by_precedence(rules: list[Rule]) -> list[Rule]:
-    # The sort is stable, so among equals the first listed wins.
-    return sorted(rules, key=lambda rule: -rule.severity.rank)
+_NO_RULE: Verdict = "Normal", DEFAULT_RULE, "no rule matched"
+_TEMPORARY_NAME: Verdict = "Normal", DEFAULT_RULE, "it was the temporary name of a save"
 
 
 class Classifier:
+    """Applies the config's rules and the open windows to events. It reads the state and never changes it."""
+
     def __init__(self, config: Config, state: State, clock: Callable[[], float]) -> None:
-        """It only reads the state. `clock` gives steady seconds."""
+        """`clock` gives monotonic seconds."""
         self._windows = state.windows
         self._clock = clock
         self._root_rates = RootRates(state.rule_counters)
-        self._path_rates: defaultdict[str, PathRate] = defaultdict(PathRate)
+        self._path_rates: defaultdict[str, PathRates] = defaultdict(PathRates)
         self.configure(config)
 
     def configure(self, config: Config) -> None:
-        """A rule that stays keeps its counts."""
+        """Put a config's rules in force. A rule whose name stays keeps its counts."""
         self._roots = roots = config.watch.roots
-        rules = by_precedence([rule for rule in config.rules if rule.enabled and not rule.is_fixed])
-        self._matchers = {rule.name: Matcher(rule, roots) for rule in rules}
-        self._numbered = list(self._matchers.values())
-        self._last_to_count = max((n for n, it in enumerate(self._numbered) if it.keeps_count), default=0)
-        self._shortlist = Shortlist(self._numbered, roots)
-        self._cover = WindowMatcher(self._windows, roots)
-        self._system = {rule.name: rule.severity for rule in config.rules if not rule.judges_files}
-        for name in self._path_rates.keys() - self._matchers.keys():
+        rules = by_precedence(rule for rule in config.rules if rule.enabled and not rule.is_system_rule)
+        self._rules = [CompiledRule(rule, roots) for rule in rules]
+        self._last_counting = max((n for n, rule in enumerate(self._rules) if rule.keeps_count), default=0)
+        self._index = RuleIndex(self._rules, roots)
+        self._window_matcher = WindowMatcher(self._windows, roots)
+        self._system_severities = {rule.name: rule.severity for rule in config.rules if not rule.judges_files}
+        for name in self._path_rates.keys() - {rule.name for rule in rules}:
             del self._path_rates[name]
 
     def file_record(
-        self, event: Event, path: str, facts: tuple[str, ...], age: int, equivalent: Equivalent | None = None
+        self, event: Event, path: str, facts: Facts, age: int, equivalent: Equivalent | None = None
     ) -> Record:
-        """Fill in the event's `severity`, `rule` and `reason`, and its `window` if one covers it."""
-        marks: Marks = {}
+        """Classify a file event, and return its CLASSIFY record.
+
+        This fills in the event's `severity`, `rule` and `reason`, and its `window` if one covers it. If
+        classifying raises, the event is kept, as an Error by the rule `classifier-failed`.
+        """
+        counters: CounterFields = {}
         try:
-            verdict = self._judge(event, path, facts, age if age > 0 else 0, equivalent, marks)
+            verdict = self._classify(event, path, facts, age if age > 0 else 0, equivalent, counters)
         except Exception as error:
             verdict = "Error", CLASSIFIER_FAILED, as_text(f"the classifier raised {error!r:.500}")
         event["severity"], event["rule"], event["reason"] = verdict
         record = new_record("CLASSIFY", path, verdict[1], verdict[0])
-        if marks:
-            record |= marks
+        if counters:
+            record |= counters
         record["event"] = event
         return record
 
-    def is_error(self, event: Event, path: str, facts: tuple[str, ...]) -> bool:
-        """Whether an Error rule that keeps no count matches the event of a new file."""
-        matchers = (self._numbered[number] for number in self._shortlist.of(event, path, facts, 0))
-        errors = (it for it in matchers if it.rule.severity is Severity.ERROR and not it.keeps_count)
-        return any(matcher.covers(path, event["type"] == "dir") for matcher in errors)
+    def is_error(self, event: Event, path: str, facts: Facts) -> bool:
+        """Whether an Error rule matches the event of a new file. Rules that keep a count are left out."""
+        rules = (self._rules[position] for position in self._index.candidates(event, path, facts, 0))
+        errors = (rule for rule in rules if rule.severity is Severity.ERROR and not rule.keeps_count)
+        return any(rule.matches_path(path, event["type"] == "dir") for rule in errors)
 
     def system_record(self, event: Event, path: str) -> Record:
-        """A rule with a system event's name may raise its severity. No window lowers it."""
-        severities = (Severity(event["severity"]), self._system.get(event["rule"], Severity.NORMAL))
-        event["severity"] = max(severities, key=lambda severity: severity.rank).value
+        """Return a system event's CLASSIFY record.
+
+        A rule with the event's name may raise its severity. No window lowers it.
+        """
+        configured = self._system_severities.get(event["rule"], Severity.NORMAL)
+        event["severity"] = max(Severity(event["severity"]), configured, key=lambda it: it.rank).value
         return new_record("CLASSIFY", path, event["rule"], event["severity"]) | {"event": event}
 
-    def _judge(
+    def _classify(
         self,
         event: Event,
         path: str,
-        facts: tuple[str, ...],
+        facts: Facts,
         age: int,
         equivalent: Equivalent | None,
-        marks: Marks,
-    ) -> tuple[str, str, str]:
+        counters: CounterFields,
+    ) -> Verdict:
+        """Find the rules that match, pick the winner, and note in the event the window that covers it."""
         if "saved_as" in event:
-            # Nothing was lost, and the rules judge the event of the final name.
-            return _SAVED
-        numbers = self._shortlist.of(event, path, facts, age)
-        windows = self._cover.over(path, event["type"] == "dir", time.time()) if self._windows.open else []
-        matched = self._matching(numbers, event, path, windows, marks) if numbers else []
-        if event["event"] == "moved" and (left := self._left(event, path, facts, age)):
-            matched += self._matching(left, event, get_name(event, "previous_path"), windows, marks)
-        own = len(matched)
+            # Nothing was lost, and the rules are applied to the event of the final name.
+            return _TEMPORARY_NAME
+        candidates = self._index.candidates(event, path, facts, age)
+        is_move = event["event"] == "moved"
+        if not (candidates or is_move or equivalent or self._windows.open):
+            return _NO_RULE
+        is_dir = event["type"] == "dir"
+        windows = self._window_matcher.covering(path, is_dir, time.time()) if self._windows.open else []
+        matched = self._matching(candidates, event, path, windows, counters)
+        if is_move and (moved_out := self._candidates_moved_out_of(event, path, facts, age)):
+            matched += self._matching(moved_out, event, get_name(event, "previous_path"), windows, counters)
+        by_equivalent: list[CompiledRule] = []
         if equivalent is not None:
-            others = self._only_for(equivalent, path, numbers)
-            matched += self._matching(others, equivalent.event, path, windows, marks)
-        borrowed = matched[own:]
-        if len(matched) > 1 and event["event"] == "moved":
-            matched.sort(key=lambda rule: self._numbered.index(self._matchers[rule.name]))
+            others = self._candidates_for_equivalent(equivalent, path, candidates)
+            by_equivalent = self._matching(others, equivalent.event, path, windows, counters)
+            matched += by_equivalent
         if not (matched or windows):
             return _NO_RULE
-        severity, rule, window = decide(matched, windows)
+        if is_move:
+            matched.sort(key=self._rules.index)
+        severity, winner, window = decide(matched, windows)
         verdict = _NO_RULE
-        if rule is not None:
-            matcher = self._matchers[rule.name]
-            if matcher.follows_moves_out and not matcher.covers(path, event["type"] == "dir"):
+        if winner is not None:
+            if winner.matches_moves_out and not winner.matches_path(path, is_dir):
                 path = get_name(event, "previous_path")
-            subject = subject_of(event, path, facts, age)
-            if equivalent is not None and rule in borrowed:
-                subject = subject_of(equivalent.event, path, equivalent.facts, max(0, equivalent.age))
-            reason = matcher.reason(subject, event.get("error"))
-            verdict = severity.value, rule.name, reason
-            # An episode begins only once it is told: until then, another rule has won each event.
-            for counted in marks.get("counted", ()):
-                if counted["rule"] == rule.name:
+            subject = Subject(event, path, facts, age)
+            if equivalent is not None and winner in by_equivalent:
+                same_error = equivalent.event | {"error": event.get("error")}
+                subject = Subject(same_error, path, equivalent.facts, max(0, equivalent.age))
+            verdict = severity.value, winner.name, winner.reason(subject)
+            # An episode begins only when its rule wins an event. Otherwise it would pass without an alert.
+            for counted in counters.get("counted", ()):
+                if counted["rule"] == winner.name:
                     counted["episode"] = True
         if window is not None:
-            event["window"] = window
-            if rule is not None and rule.severity is not severity:
-                event["lowered_from"] = rule.severity.value
-            if "state" in event:
-                # The format has it last.
-                event["state"] = event.pop("state")
+            _note_window(event, window, winner, severity)
         return verdict
 
-    def _only_for(self, equivalent: Equivalent, path: str, tried: list[int]) -> list[int]:
-        """The rules that fit the event that a move amounts to, and have not had their say on the file yet."""
-        event, facts, age, judged_as = equivalent
-        numbers = set(self._shortlist.of(event, path, facts, max(0, age))).difference(tried)
-        for number in self._shortlist.of(event, judged_as, facts, max(0, age)) if judged_as else ():
-            if self._numbered[number].covers(judged_as or "", event["type"] == "dir"):
-                numbers.discard(number)
-        return sorted(numbers)
+    def _candidates_for_equivalent(self, equivalent: Equivalent, path: str, tried: list[int]) -> list[int]:
+        """The candidates for the event that a move amounts to, without rules that have judged the file."""
+        event, facts, age, earlier_name = equivalent
+        age, is_dir = max(0, age), event["type"] == "dir"
+        positions = set(self._index.candidates(event, path, facts, age)).difference(tried)
+        if earlier_name:
+            earlier = self._index.candidates(event, earlier_name, facts, age)
+            positions -= {n for n in earlier if self._rules[n].matches_path(earlier_name, is_dir)}
+        return sorted(positions)
 
-    def _left(self, event: Event, path: str, facts: tuple[str, ...], age: int) -> list[int]:
-        """The rules whose paths this move may have left."""
+    def _candidates_moved_out_of(self, event: Event, path: str, facts: Facts, age: int) -> list[int]:
+        """The candidates for a move's old path that match moves out, and do not match its new path."""
         return [
-            number
-            for number in self._shortlist.of(event, get_name(event, "previous_path"), facts, age)
-            if (matcher := self._numbered[number]).follows_moves_out
-            and not matcher.covers(path, event["type"] == "dir")
+            position
+            for position in self._index.candidates(event, get_name(event, "previous_path"), facts, age)
+            if (rule := self._rules[position]).matches_moves_out
+            and not rule.matches_path(path, event["type"] == "dir")
         ]
 
     def _matching(
-        self, numbers: list[int], event: Event, path: str, windows: list[ChangeWindow], marks: Marks
-    ) -> list[Rule]:
-        matched: list[Rule] = []
-        is_dir, places = event["type"] == "dir", {}
-        for number in numbers:
-            matcher = self._numbered[number]
-            # The first match wins, unless a window lowers it; but a rate must count all its events.
-            if matched and not (matcher.keeps_count or windows):
-                if number > self._last_to_count:
+        self,
+        candidates: list[int],
+        event: Event,
+        path: str,
+        windows: list[ChangeWindow],
+        counters: CounterFields,
+    ) -> list[CompiledRule]:
+        """The candidates that match the path and could win. Counts the event for those that keep a count."""
+        matched: list[CompiledRule] = []
+        is_dir, path_results = event["type"] == "dir", {}
+        for position in candidates:
+            rule = self._rules[position]
+            # The first match wins unless a window lowers it, so later rules matter only if they keep a count.
+            if matched and not (rule.keeps_count or windows):
+                if position > self._last_counting:
                     break
                 continue
-            if matcher.place not in places:
-                places[matcher.place] = matcher.covers(path, is_dir)
-            if not places[matcher.place]:
+            if rule.path_key not in path_results:
+                path_results[rule.path_key] = rule.matches_path(path, is_dir)
+            if not path_results[rule.path_key]:
                 continue
-            rule = matcher.rule
-            if rule.silent_seconds is not None:
-                if _is_arrival(event, matcher):
-                    marks.setdefault("feeds", []).append(rule.name)
-            elif rule.more_than is None or self._is_too_many(rule, event, path, windows, marks):
+            if rule.watches_feed:
+                if not _is_rename_within_feed(event, rule):
+                    counters.setdefault("feeds", []).append(rule.name)
+            elif rule.rate is None or self._count(rule.name, rule.rate, event, path, windows, counters):
                 matched.append(rule)
         return matched
 
-    def _is_too_many(
-        self, rule: Rule, event: Event, path: str, windows: list[ChangeWindow], marks: Marks
+    def _count(
+        self,
+        rule: str,
+        rate: RateCondition,
+        event: Event,
+        path: str,
+        windows: list[ChangeWindow],
+        counters: CounterFields,
     ) -> bool:
-        if rule.per != "root":
-            return self._path_rates[rule.name].exceeded(rule, path, self._clock())
-        root, window = nearest(path, self._roots) or "", window_for(rule.name, windows)
-        counted, begins = self._root_rates.count(rule, root, window, event["source"] == "startup")
-        marks.setdefault("counted", []).append(counted)
-        return begins
+        """Count the event towards a rule's rate, and return whether the rule fires."""
+        if rate.per == "path":
+            return self._path_rates[rule].count(rate, path, self._clock())
+        root, window = nearest(path, self._roots) or "", window_for(rule, windows)
+        counted, begins_episode = self._root_rates.count(rate, root, window, event["source"] == "startup")
+        counters.setdefault("counted", []).append(counted)
+        return begins_episode
 
 
-def _is_arrival(event: Event, feed: Matcher) -> bool:
-    """A folder is none, since a job may go on making one a day. A file renamed into the feed is."""
-    if event["type"] == "dir" or event["event"] in ("baseline", "deleted"):
-        return False
-    if event["event"] != "moved":
-        return True
-    before = get_name(event, "previous_path")
-    return not (feed.covers(before, False) and feed.fits(subject_of(event, before, (), 0)))
+def _is_rename_within_feed(event: Event, rule: CompiledRule) -> bool:
+    """Whether the file was renamed among the files that the rule waits for, which ends no silence."""
+    return event["event"] == "moved" and rule.matches(Subject(event, get_name(event, "previous_path"), (), 0))
+
+
+def _note_window(event: Event, window: str, winner: CompiledRule | None, severity: Severity) -> None:
+    """Add the window's id to the event, and the rule's own severity if the window lowered it."""
+    event["window"] = window
+    if winner is not None and winner.severity is not severity:
+        event["lowered_from"] = winner.severity.value
+    if "state" in event:
+        # The ledger's format has `state` as the last field.
+        event["state"] = event.pop("state")

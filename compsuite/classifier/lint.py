@@ -1,34 +1,23 @@
-"""Rules that are valid, but that cannot do what their author wants."""
+"""Warnings about rules and patterns that are valid, but cannot do what their author wants.
+
+Each condition finds its own contradictions. This module adds the checks that need the rest of the config:
+the roots, `watch.ignore` and the other rules.
+"""
 
 import re
 from collections.abc import Iterator, Sequence
-from typing import get_args
 
-from compsuite.classifier.classifier import by_precedence
-from compsuite.config.compare import covers
+from compsuite.classifier.compiled_rule import by_precedence
+from compsuite.config.base_condition import FILE_TYPES, PossibleEvents, RuleData
+from compsuite.config.compare import rule_covers
+from compsuite.config.conditions import LINT_ORDER, conditions_of
 from compsuite.config.model import Config
-from compsuite.config.rules import BUILT_IN, EventKind, FileType, Rule
-from compsuite.paths.patterns import Patterns, named_roots
+from compsuite.config.rules import BUILT_IN
+from compsuite.paths.patterns import Patterns, named_roots, positive_patterns
+from compsuite.records.events import FILE_EVENTS
 
-_KINDS, _TYPES = set(get_args(EventKind)), set(get_args(FileType))
-_PRESENT = _KINDS - {"deleted"}
-_WHERE_FACTS_HOLD = {
-    "outside-root": (_PRESENT, {"symlink"}),
-    "unreadable": (_PRESENT, _TYPES),
-    "unhashed": (_PRESENT, {"file"}),
-    "transient": ({"created", "deleted"}, {"file", "dir"}),
-    "growing": (_PRESENT, {"file"}),
-    "rewritten": ({"modified"}, {"file"}),
-    "executable-content": (_KINDS, {"file"}),
-    "script": (_KINDS, {"file"}),
-    "world-writable": (_KINDS, _TYPES - {"symlink"}),
-    "setuid": (_KINDS, {"file"}),
-    "backdated": ({"modified"}, {"file"}),
-}
-_LISTS = ("events", "types", "paths", "extensions", "changed", "when")
-_NEED_BYTES = {"executable-content", "script", "unhashed"}
-# Valid in a gitignore pattern, where they do not mean what they do in a shell or on Windows.
-_SLIPS = {
+# These are valid in a gitignore pattern, but do not mean there what they do in a shell or on Windows.
+_PATTERN_MISTAKES = {
     r"^(?>.*?(?<!\\)\{)[^,]*,.*\}": "has braces, which stand for themselves; give a pattern for each choice",
     r"\\\w": "has a backslash, which only escapes; separate folders with /",
     r"//.": "has two slashes in a row, as no path does",
@@ -36,96 +25,91 @@ _SLIPS = {
 
 
 def lint_rules(config: Config) -> Iterator[str]:
+    """The warnings about the config's rules and its ignore patterns."""
     roots = config.watch.roots
-    ranked = by_precedence([rule for rule in config.rules if rule.judges_files])
-    plain = {rule.name: rule.model_dump(mode="json", exclude_none=True) for rule in ranked}
-    yield from (
-        f"watch.ignore: {slip}" for line in config.watch.ignore if (slip := pattern_mistake(line, roots))
-    )
+    ranked = [rule.as_data() for rule in by_precedence(config.rules) if rule.judges_files]
+    for line in config.watch.ignore:
+        if mistake := pattern_mistake(line, roots):
+            yield f"watch.ignore: {mistake}"
     for rule in config.rules:
-        if not rule.enabled or rule.is_fixed:
+        if not rule.enabled or rule.is_system_rule:
             continue
-        if cause := next(_contradictions(rule), None) or next(_unreachable(rule, config), None):
+        data = rule.as_data()
+        if cause := next(_contradictions(data), None) or next(_unreachable_paths(data, config), None):
             outcome = "can never match" if rule.judges_files else "waits for files that can never come"
             yield f'rule "{rule.name}" {outcome}: {cause}'
             continue
-        for line in (*(rule.paths or ()), *(rule.except_paths or ())):
-            if slip := pattern_mistake(line, roots):
-                yield f'rule "{rule.name}": {slip}'
-        if rule.judges_files and rule.name not in BUILT_IN:
-            ahead = (other.name for other in ranked[: ranked.index(rule)] if other.more_than is None)
-            if winner := next((name for name in ahead if covers(plain[name], plain[rule.name])), None):
-                yield (
-                    f'rule "{rule.name}" can never win: "{winner}" matches all that it does, and goes first.'
-                    f' Narrow "{winner}", or raise this one\'s severity'
-                )
+        for line in (*data.get("paths", ()), *data.get("except_paths", ())):
+            if mistake := pattern_mistake(line, roots):
+                yield f'rule "{rule.name}": {mistake}'
+        if rule.judges_files and rule.name not in BUILT_IN and (winner := _shadowed_by(data, ranked)):
+            yield (
+                f'rule "{rule.name}" can never win: "{winner}" matches all that it does, and goes first.'
+                f' Narrow "{winner}", or raise this one\'s severity'
+            )
 
 
 def pattern_mistake(line: str, roots: Sequence[str]) -> str | None:
-    """Why the pattern does not match what it seems to."""
+    """Why the pattern does not match what it seems to, or None if it looks right."""
     if not named_roots(line, roots):
-        return f"the pattern {_misplaced(line, roots)}, so it can never match"
-    return next(
-        (f"the pattern {line} {says}" for sign, says in _SLIPS.items() if re.search(sign, line)), None
-    )
+        return f"the pattern {_names_no_root(line, roots)}, so it can never match"
+    for regex, mistake in _PATTERN_MISTAKES.items():
+        if re.search(regex, line):
+            return f"the pattern {line} {mistake}"
+    return None
 
 
-def _misplaced(line: str, roots: Sequence[str]) -> str:
+def _names_no_root(line: str, roots: Sequence[str]) -> str:
     names = ", ".join(f"{root.rpartition('/')[2]}/" for root in roots)
     return f"{line} does not start with the name of a root ({names:.200}) or with **/"
 
 
-def _contradictions(rule: Rule) -> Iterator[str]:
-    yield from (f"{key} is an empty list" for key in _LISTS if getattr(rule, key) == [])
-    kinds, types = set(rule.events or _KINDS), set(rule.types or _TYPES)
-    if rule.changed and not (kinds := kinds & {"modified"}):
-        yield "only a modified event has anything changed, and events leaves it out"
-    if rule.more_than and rule.per != "root" and not (kinds := kinds - {"baseline"}):
-        yield 'a rate per path leaves out baseline events; add per = "root"'
-    if rule.min_age and not (kinds := kinds - {"created"}):
-        yield "a file that is created has no age yet, so min_age cannot hold"
-    if (rule.min_size, rule.max_size) != (None, None) and not (types := types - {"dir"}):
-        yield "a folder has no size"
-    if rule.extensions and all(e.endswith(tuple(rule.except_extensions or ())) for e in rule.extensions):
-        yield "each of its extensions is also in except_extensions"
-    if rule.when:
-        facts = [fact for fact in rule.when if fact not in (rule.except_when or ())]
-        if not facts:
-            yield "each fact in when is also in except_when"
-        if not any(kinds & _WHERE_FACTS_HOLD[f][0] and types & _WHERE_FACTS_HOLD[f][1] for f in facts):
-            yield f"{' or '.join(facts)} never holds for the events and types that its other conditions leave"
-        if rule.max_size == 0 and _NEED_BYTES.issuperset(facts):
-            yield f"{' or '.join(facts)} never holds for an empty file"
-        if facts == ["transient"] and ((rule.min_size, rule.max_size) != (None, None) or rule.min_age):
-            yield "a transient file has no size and no age"
+def _shadowed_by(rule: RuleData, ranked: list[RuleData]) -> str | None:
+    """The name of a rule that goes before this one and matches all that it does."""
+    ahead = (other for other in ranked[: ranked.index(rule)] if "more_than" not in other)
+    return next((other["name"] for other in ahead if rule_covers(other, rule)), None)
 
 
-def _unreachable(rule: Rule, config: Config) -> Iterator[str]:
+def _contradictions(rule: RuleData) -> Iterator[str]:
+    """Why the rule's conditions cannot all hold. Only the first reason is reliable."""
+    for condition in conditions_of(rule):
+        if condition.value == [] and not condition.negated:
+            yield f"{condition.key} is an empty list"
+    possible = PossibleEvents(set(FILE_EVENTS), set(FILE_TYPES))
+    for condition in conditions_of(rule, order=LINT_ORDER):
+        yield from condition.contradictions(possible)
+
+
+def _unreachable_paths(rule: RuleData, config: Config) -> Iterator[str]:
+    """Why no watched path can match the rule. Only the first reason is reliable."""
     roots = config.watch.roots
-    lines = [line for line in rule.paths or ["*"] if line[0] != "!"]
+    lines = positive_patterns(rule.get("paths") or ["*"])
     if not lines:
         yield "each of its paths is negated; use except_paths for that"
     if not any(named_roots(line, roots) for line in lines):
-        yield _misplaced(lines[0], roots)
+        yield _names_no_root(lines[0], roots)
     if all(_has_the_wrong_extension(line, rule) for line in lines):
         yield "its paths all end in an extension that its other conditions rule out"
-    for key, others in (("except_paths", rule.except_paths or []), ("watch.ignore", config.watch.ignore)):
-        if others and all(_is_hidden(line, others, roots) for line in lines):
+    for key, others in (("except_paths", rule.get("except_paths")), ("watch.ignore", config.watch.ignore)):
+        if others and all(_is_covered_by(line, others, roots) for line in lines):
             yield f"all of its paths are also in {key}"
 
 
-def _has_the_wrong_extension(line: str, rule: Rule) -> bool:
-    """A pattern such as `*.wav` is taken to mean files, although a folder could have such a name."""
+def _has_the_wrong_extension(line: str, rule: RuleData) -> bool:
+    """Whether the pattern ends in an extension that the rule's extension conditions exclude.
+
+    A pattern such as `*.wav` is taken to mean files, although a folder could have such a name.
+    """
     if not (found := re.search(r"\*((\.\w+)+)$", line.lower())):
         return False
     ending = found[1]
-    fits = (ending.endswith(listed) or listed.endswith(ending) for listed in rule.extensions or [ending])
-    return not any(fits) or ending.endswith(tuple(rule.except_extensions or ()))
+    fits = (ending.endswith(it) or it.endswith(ending) for it in rule.get("extensions") or [ending])
+    return not any(fits) or ending.endswith(tuple(rule.get("except_extensions", ())))
 
 
-def _is_hidden(line: str, others: list[str], roots: Sequence[str]) -> bool:
-    """Whether `others` surely match all that the pattern does."""
-    if any(other[0] == "!" for other in others):
+def _is_covered_by(line: str, others: list[str], roots: Sequence[str]) -> bool:
+    """Whether the patterns `others` surely match every path that the pattern `line` does."""
+    if positive_patterns(others) != others:
         return False
     if line in others:
         return True

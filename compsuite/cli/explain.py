@@ -1,7 +1,7 @@
-"""`explain` and `scan --dry-run`: trying rules out."""
+"""The commands that try rules out: `explain` and `scan --dry-run`."""
 
-from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Annotated, Any, get_args
+from collections.abc import Callable, Collection, Iterator
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -13,8 +13,13 @@ if TYPE_CHECKING:
     from compsuite.daemon.signals import Signals
     from compsuite.records.severity import Severity
 
-_MARKS = {True: "holds", False: "FAILS", None: "maybe"}
-_RESULTS = {"matches": "matches", "fails": "does not match", "counts": "counts the event", "off": "is off"}
+_CONDITION_LABELS = {True: "holds", False: "FAILS", None: "maybe"}
+_RULE_LABELS = {
+    "matches": "matches",
+    "fails": "does not match",
+    "counts": "counts the event",
+    "off": "is off",
+}
 
 
 def explain(
@@ -41,37 +46,42 @@ def explain(
 
     Example: compsuite explain voice_logs/2026/call.wav --event deleted --age 91d
     """
-    from compsuite.config.rules import Change, EventKind, Fact
+    from compsuite.config.conditions import CHANGES
+    from compsuite.config.facts import FACTS, MODIFICATION_FACTS
     from compsuite.config.values import age_in_seconds, size_in_bytes
     from compsuite.explain.path import Assumptions, explain_path
+    from compsuite.records.events import FILE_EVENTS
 
-    changes, facts = _choices("--changed", changed, Change), _choices("--fact", fact, Fact)
-    implied = "modified" if changes or {"rewritten", "backdated"} & set(facts) else "created"
-    (kind,) = _choices("--event", [event or implied], EventKind)
-    amounts = _amount("--size", size, size_in_bytes), _amount("--age", age, age_in_seconds)
+    changes, facts = _parse_choices("--changed", changed, CHANGES), _parse_choices("--fact", fact, FACTS)
+    implied = "modified" if changes or MODIFICATION_FACTS & set(facts) else "created"
+    (kind,) = _parse_choices("--event", [event or implied], FILE_EVENTS)
+    amounts = _parse_amount("--size", size, size_in_bytes), _parse_amount("--age", age, age_in_seconds)
     answer = explain_path(config_from(config), path, Assumptions(kind, changes, facts, *amounts))
-    show(*[answer] if json else _explanation(answer))
+    show(*[answer] if json else _explanation_lines(answer))
 
 
 def dry_scan(file: str, signals: "Signals", full: bool, json: bool) -> "dict[Severity, int]":
+    """Print what a scan would record, and return the number of events of each severity."""
     from compsuite.daemon.console import choose_console
     from compsuite.explain.dry_run import run_dry
 
     dry_run = run_dry(file, choose_console(signals), signals, full)
     counts, rules = dry_run.counts(), dry_run.rules()
     totals = {severity.value: count for severity, count in counts.items()}
-    show(*[{"counts": totals, "rules": rules}] if json else _forecast(totals, rules))
+    show(*[{"counts": totals, "rules": rules}] if json else _dry_run_lines(totals, rules))
     return counts
 
 
-def _choices(option: str, given: list[str] | None, kind: Any) -> tuple[str, ...]:
+def _parse_choices(option: str, given: list[str] | None, allowed: Collection[str]) -> tuple[str, ...]:
+    """Return an option's words in lower case. Raises UsageError for one that is not allowed."""
     for word in given or ():
-        if word.lower() not in get_args(kind):
-            raise UsageError(f"{option} must be one of {', '.join(get_args(kind))}; found {word!r}")
+        if word.lower() not in allowed:
+            raise UsageError(f"{option} must be one of {', '.join(allowed)}; found {word!r}")
     return tuple(word.lower() for word in given or ())
 
 
-def _amount(option: str, typed: str | None, parse: Callable[[str], int]) -> int | None:
+def _parse_amount(option: str, typed: str | None, parse: Callable[[str], int]) -> int | None:
+    """Parse a size or an age as the config does. Raises UsageError if it is not one."""
     from compsuite.config.values import MAX_NUMBER
 
     try:
@@ -80,7 +90,7 @@ def _amount(option: str, typed: str | None, parse: Callable[[str], int]) -> int 
         raise UsageError(f"{option} {error}; found {typed!r}") from None
 
 
-def _explanation(answer: dict[str, Any]) -> Iterator[str]:
+def _explanation_lines(answer: dict[str, Any]) -> Iterator[str]:
     from compsuite.records.text import quote
 
     name = quote(answer["path"]) + ("" if answer["exists"] else ", which does not exist,")
@@ -88,23 +98,24 @@ def _explanation(answer: dict[str, Any]) -> Iterator[str]:
         yield f"{name} is ignored by watch.ignore: it has no events, and no rule applies."
         return
     yield f"{name} as a {answer['type']} that is {answer['event'].replace('baseline', 'found at baseline')}:"
-    yield _verdict(answer)
+    yield _format_verdict(answer)
     yield ""
     for rule in answer["rules"]:
-        result = "matches, and wins" if rule["name"] == answer["rule"] else _RESULTS[rule["result"]]
+        result = "matches, and wins" if rule["name"] == answer["rule"] else _RULE_LABELS[rule["result"]]
         yield f"{rule['name']} ({rule['severity']}) {result}"
         for it in rule["conditions"]:
-            # Of a rule that does not match, only what stands in its way.
+            # For a rule that does not match, only the conditions that fail are shown.
             if rule["result"] != "off" and (rule["result"] != "fails" or it["holds"] is False):
-                condition = f"{it['key']} = {_value(it['key'], it['value'])}"
-                yield f"    {_MARKS[it['holds']]}  {condition}: {it['found']}"
+                condition = f"{it['key']} = {_format_value(it['key'], it['value'])}"
+                yield f"    {_CONDITION_LABELS[it['holds']]}  {condition}: {it['found']}"
     yield ""
     yield "By event:"
     for kind, verdict in answer["by_event"].items():
-        yield f"    {kind:<9} {_verdict(verdict)}"
+        yield f"    {kind:<9} {_format_verdict(verdict)}"
 
 
-def _value(key: str, value: Any) -> str:
+def _format_value(key: str, value: Any) -> str:
+    """A condition's value for a person to read. A long list is cut short."""
     from compsuite.records.times import duration
 
     if not isinstance(value, list):
@@ -113,12 +124,12 @@ def _value(key: str, value: Any) -> str:
     return ", ".join(map(str, value[:10])) + more
 
 
-def _verdict(verdict: dict[str, Any]) -> str:
+def _format_verdict(verdict: dict[str, Any]) -> str:
     window = f", inside the window {verdict['window']}" if verdict["window"] else ""
     return f"{verdict['severity']} by rule {verdict['rule']}{window}: {verdict['reason']}"
 
 
-def _forecast(totals: dict[str, int], rules: list[dict[str, Any]]) -> Iterator[str]:
+def _dry_run_lines(totals: dict[str, int], rules: list[dict[str, Any]]) -> Iterator[str]:
     from compsuite.records.text import quote
 
     for group in rules:

@@ -1,1 +1,5 @@
-"""The config: its models, its built-in rules, and loading it from TOML."""
+"""The config: its models, the rule language, and loading it from TOML.
+
+`loading.py` turns a file into the `Config` of `model.py`. Rules are in `rules.py`, and their conditions in
+`conditions.py`.
+"""

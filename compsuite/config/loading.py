@@ -1,4 +1,4 @@
-"""Finding the config, and turning its bytes into a `Config`."""
+"""Finding the config file, and turning its bytes into a `Config`."""
 
 import os
 import pwd
@@ -10,8 +10,8 @@ from collections.abc import Iterable
 from pydantic import ValidationError
 
 from compsuite.config.model import Config
-from compsuite.config.placement import misplacements
-from compsuite.config.problems import explain
+from compsuite.config.placement import placement_problems
+from compsuite.config.problems import describe_errors
 from compsuite.errors import UsageError
 from compsuite.records.text import as_text, dumps
 
@@ -24,7 +24,10 @@ MAX_EFFECTIVE_BYTES = 1_040_000
 
 
 def locate(given: str | None) -> str:
-    """The config's absolute path. It need not exist: with no config anywhere, `init` puts one there."""
+    """Return the config's absolute path: the one given, else $COMPSUITE_CONFIG, else a default place.
+
+    The file need not exist. With no config anywhere, `init` creates one at this path.
+    """
     path = given or os.environ.get("COMPSUITE_CONFIG")
     if not path:
         path = next(filter(os.path.lexists, (LOCAL_CONFIG, SYSTEM_CONFIG)), LOCAL_CONFIG)
@@ -56,7 +59,7 @@ def _check_owners(local: str) -> None:
 
 
 def parse(data: bytes, file: str) -> Config:
-    """Check the bytes of the config at the absolute path `file`."""
+    """Parse and validate the bytes of the config at the absolute path `file`, or raise UsageError."""
     if len(data) > MAX_CONFIG_BYTES:
         raise _refusal(file, ["it is larger than the limit of 1 MiB"])
     if as_text(file) != file:
@@ -67,22 +70,26 @@ def parse(data: bytes, file: str) -> Config:
         line = data.count(b"\n", 0, error.start) + 1
         raise _refusal(file, [f"line {line} is not UTF-8; save the file with the UTF-8 encoding"]) from None
     except (ValueError, RecursionError) as error:
-        raise _refusal(file, [f"it is not valid TOML: {error}{_look_alike(data, str(error))}"]) from None
+        raise _refusal(file, [f"it is not valid TOML: {error}{_non_ascii_hint(data, str(error))}"]) from None
     try:
         config = Config.model_validate(document, context={"folder": os.path.dirname(file)})
     except ValidationError as error:
-        raise _refusal(file, explain(error, document)) from None
+        raise _refusal(file, describe_errors(error, document)) from None
     if len(config.watch.roots) > MAX_ROOTS:
         raise _refusal(file, [f"watch.roots: at most {MAX_ROOTS} are allowed; list their parent folders"])
     if len(dumps(config.effective())) > MAX_EFFECTIVE_BYTES:
         raise _refusal(file, ["with its defaults filled in it is too large for a ledger line of 1 MiB"])
-    if problem := next(misplacements(config, file), None):
+    if problem := next(placement_problems(config, file), None):
         raise _refusal(file, [problem])
     return config
 
 
-def _look_alike(data: bytes, problem: str) -> str:
-    """Pasted text has curly quotes and no-break spaces, which look right. The line may hold a secret."""
+def _non_ascii_hint(data: bytes, problem: str) -> str:
+    """Name the character at a TOML error's position, if it is not ASCII.
+
+    Pasted text has curly quotes and no-break spaces, which look right. The line itself is not shown, because
+    it may hold a secret.
+    """
     if not (place := re.search(r"at line (\d+), column (\d+)\)$", problem)):
         return ""
     found = data.decode("utf-8-sig").split("\n")[int(place[1]) - 1][int(place[2]) - 1 :][:1]

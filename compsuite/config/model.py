@@ -1,4 +1,4 @@
-"""The config's sections and their defaults."""
+"""The config's sections and their defaults. docs/configuration.md describes each key."""
 
 import ipaddress
 import os
@@ -14,6 +14,8 @@ from compsuite.config.values import AbsolutePath, Amount, Command, Count, Interv
 
 
 class Watch(Section):
+    """The `[watch]` section: which folders are watched, and how."""
+
     roots: list[AbsolutePath] = Field(["../voice_logs", "../outputs"], min_length=1, validate_default=True)
     ignore: list[Pattern] = []
     backend: Annotated[Literal["auto", "watchdog", "poll"], BeforeValidator(folded)] = "auto"
@@ -26,12 +28,16 @@ class Watch(Section):
 
 
 class Logs(Section):
+    """The `[logs]` section: where the log folder is, and when old days are compressed and deleted."""
+
     dir: AbsolutePath = Field("../logs", validate_default=True)
     compress_after_days: Count = 30
     keep_days: Count = 0
 
 
 class Seal(Section):
+    """The `[seal]` section: the key that signs the ledger, and the command that publishes seals."""
+
     key: AbsolutePath = Field("seal.key", validate_default=True)
     previous_keys: list[AbsolutePath] = []
     heartbeat_seconds: Interval = 600.0
@@ -46,15 +52,20 @@ class Seal(Section):
 
     @property
     def public_key(self) -> str:
+        """The path of the public key, which lies beside the private one."""
         return os.path.splitext(self.key)[0] + ".pub"
 
 
 class Reflection(Section):
+    """The `[reflection]` section: how often a reflection is written."""
+
     every_n_actions: Annotated[Count, Field(ge=1)] = 50
     min_seconds: Amount = 1.0
 
 
 class Metrics(Section):
+    """The `[metrics]` section: where Prometheus metrics are served. An empty `listen` turns them off."""
+
     listen: str = ""
 
     @field_validator("listen")
@@ -62,7 +73,7 @@ class Metrics(Section):
     def _check_listen(cls, listen: str) -> str:
         try:
             if listen:
-                _address(listen)
+                _parse_address(listen)
         except ValueError:
             raise ValueError(
                 'must be an IP address and a port, as "127.0.0.1:9464" or "[::1]:9464"'
@@ -71,11 +82,14 @@ class Metrics(Section):
 
     @property
     def address(self) -> tuple[str, int]:
-        return _address(self.listen)
+        return _parse_address(self.listen)
 
 
-def _address(listen: str) -> tuple[str, int]:
-    """No name but `localhost` is taken, since looking one up could hold up the loop."""
+def _parse_address(listen: str) -> tuple[str, int]:
+    """Split `listen` into an IP address and a port, or raise ValueError.
+
+    The only host name allowed is `localhost`, because looking up a name could block the daemon's loop.
+    """
     match = re.fullmatch(r"(?:\[([^%]+)\]|([^:]+)):([0-9]{1,5})", listen)
     if not match or not 0 < int(match[3]) < 2**16:
         raise ValueError(listen)
@@ -84,22 +98,28 @@ def _address(listen: str) -> tuple[str, int]:
 
 
 class Findings(Section):
+    """The `[findings]` section: who owns a finding whose rule names no owner."""
+
     owner: Annotated[str, Field(min_length=1, max_length=200)] = "operator"
 
 
 class Audit(Section):
+    """The `[audit]` section: the limits on one run of the audit."""
+
     max_groups: Count = 3
     max_queries: Count = 30
 
 
 class Drain(Section):
+    """The `[drain]` section: the program that `drain` hands findings to, and the limits on one run."""
+
     worker: Command = []
     max_findings: Count = 100
     max_seconds: Amount = 600.0
 
 
 class Config(Section):
-    """A checked config, with every default filled in and every path absolute."""
+    """A validated config, with every default filled in and every path absolute."""
 
     watch: Watch = Field(default_factory=dict, validate_default=True)
     logs: Logs = Field(default_factory=dict, validate_default=True)
@@ -125,7 +145,7 @@ class Config(Section):
         return any(sink.type == "webhook" and "@" in urlsplit(sink.url).netloc for sink in self.sinks)
 
     def effective(self) -> dict[str, Any]:
-        """The config as plain data that is safe to print and to record."""
+        """Return the config as plain data with secrets hidden, so that it is safe to print and to record."""
         data = self.model_dump(mode="json", exclude_none=True)
         # A command's arguments often hold a token.
         data["seal"]["publish"][1:] = [HIDDEN] * len(self.seal.publish[1:])

@@ -1,4 +1,4 @@
-"""Where the roots, the log folder, the key and the config may lie in relation to each other."""
+"""Checks on where the roots, the log folder, the keys and the config lie in relation to each other."""
 
 import contextlib
 import itertools
@@ -27,7 +27,7 @@ def real_root(root: str) -> str:
 
 
 def under_its_root(typed: str, roots: list[str]) -> str:
-    """A typed path as events spell it. It may have been typed with a root's links resolved."""
+    """Return a typed path as events spell it, even if it was typed with its root's symlinks resolved."""
     path = os.path.abspath(typed)
     if not any(is_within(path, root) for root in roots):
         real = real_root(path)
@@ -38,7 +38,11 @@ def under_its_root(typed: str, roots: list[str]) -> str:
 
 
 class OwnFiles:
-    """The log folder, the key and the sinks' secrets, for a root that comes to lead elsewhere."""
+    """CompSuite's own files, which no root may contain: the log folder, the key and the sinks' secrets.
+
+    The config is checked for that when it is loaded, but a symlink or a mount can later make a root lead
+    elsewhere. The watcher then checks it again with this class.
+    """
 
     def __init__(self, effective: dict[str, Any]) -> None:
         secrets = (sink.get("secret_file") or sink.get("url_file") for sink in effective["sinks"])
@@ -47,7 +51,10 @@ class OwnFiles:
         self._paths |= {real_root(secret): "a sink's secret" for secret in secrets if secret}
 
     def conflict(self, real: str, device_and_inode: tuple[int, int]) -> str | None:
-        """Why the folder with this real path must not be watched. A bind mount shows only by its inode."""
+        """Why the folder with this real path must not be watched, or None if it may be.
+
+        The device and inode are needed because a bind mount does not show in the path.
+        """
         if is_within(real, self._logs):
             return "it now leads into the log folder"
         for path, what in self._paths.items():
@@ -65,7 +72,8 @@ def _folders_above(path: str) -> Iterator[tuple[int, int]]:
                 yield device, found.st_ino
 
 
-def misplacements(config: Config, file: str) -> Iterator[str]:
+def placement_problems(config: Config, file: str) -> Iterator[str]:
+    """The reasons to refuse the config at the path `file` because one of its paths lies inside another."""
     roots = [(root, real_root(root)) for root in config.watch.roots]
     logs = os.path.realpath(config.logs.dir)
     key = os.path.realpath(config.seal.key)

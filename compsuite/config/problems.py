@@ -1,4 +1,4 @@
-"""Validation errors in an operator's words: the key, what was found, and what is allowed."""
+"""Rewording pydantic's validation errors for an operator: the key, what is allowed, and what was found."""
 
 import difflib
 from typing import Any
@@ -11,15 +11,15 @@ from compsuite.config.rules import BUILT_IN, Rule, with_built_in
 from compsuite.config.sinks import SINK_TYPES
 from compsuite.config.values import Section
 
-MAX_SHOWN = 10
+MAX_ERRORS_SHOWN = 10
 _SECTIONS: dict[str, type[Section]] = {
     name: kind
     for name, field in Config.model_fields.items()
     if isinstance(kind := field.annotation, type) and issubclass(kind, Section)
 } | {"rules": Rule}
-# They hold command lines or URLs, and so perhaps a secret.
-_NEVER_REPEATED = {"publish", "worker", "sinks"}
-_WANTED = {
+# No message repeats the value of these keys. They hold command lines or URLs, and so perhaps a secret.
+_SECRET_KEYS = {"publish", "worker", "sinks"}
+_REQUIREMENTS = {
     "list_type": 'must be a list, as in ["a", "b"]',
     "string_type": "must be a string in quotes",
     "int_type": "must be a whole number, without quotes",
@@ -31,18 +31,19 @@ _WANTED = {
 }
 
 
-def explain(error: ValidationError, document: dict[str, Any]) -> list[str]:
+def describe_errors(error: ValidationError, document: dict[str, Any]) -> list[str]:
+    """Return one line for each error. `document` is the parsed TOML, which has the rules' and sinks' names."""
     details = error.errors(include_url=False)
-    lines = [_explain(detail, document) for detail in details[:MAX_SHOWN]]
-    if len(details) > MAX_SHOWN:
-        lines.append(f"and {len(details) - MAX_SHOWN} more")
+    lines = [_describe_error(detail, document) for detail in details[:MAX_ERRORS_SHOWN]]
+    if len(details) > MAX_ERRORS_SHOWN:
+        lines.append(f"and {len(details) - MAX_ERRORS_SHOWN} more")
     return lines
 
 
-def _explain(detail: ErrorDetails, document: dict[str, Any]) -> str:
+def _describe_error(detail: ErrorDetails, document: dict[str, Any]) -> str:
     place = detail["loc"]
     if place[0] == "sinks" and len(place) > 3:
-        return _explain_sink(detail, document["sinks"][place[1]]["name"])
+        return _describe_sink_error(detail, document["sinks"][place[1]]["name"])
     keys = [part for part in place if isinstance(part, str)]
     where, name = ".".join(keys), ""
     if place[0] == "rules" and len(place) > 1:
@@ -54,19 +55,20 @@ def _explain(detail: ErrorDetails, document: dict[str, Any]) -> str:
         near = difflib.get_close_matches(name, BUILT_IN, n=1, cutoff=0.8)
         hint = f' (or did you mean the built-in rule "{near[0]}"?)' if near else ""
         return f'{where}: is missing; give "Normal", "Warning" or "Error"{hint}'
-    wanted = _wanted(detail)
-    if isinstance(detail["input"], dict | list) or _NEVER_REPEATED.intersection(keys):
-        return f"{where}: {wanted}"
-    return f"{where}: {wanted}; found {detail['input']!r:.80}"
+    requirement = _requirement(detail)
+    if isinstance(detail["input"], dict | list) or _SECRET_KEYS.intersection(keys):
+        return f"{where}: {requirement}"
+    return f"{where}: {requirement}; found {detail['input']!r:.80}"
 
 
-def _wanted(detail: ErrorDetails) -> str:
-    wanted = _WANTED.get(detail["type"]) or detail["msg"].replace("Input should", "must")
-    return wanted.removeprefix("Value error, ")
+def _requirement(detail: ErrorDetails) -> str:
+    """What the value must be, as in "must not be empty"."""
+    requirement = _REQUIREMENTS.get(detail["type"]) or detail["msg"].replace("Input should", "must")
+    return requirement.removeprefix("Value error, ")
 
 
-def _explain_sink(detail: ErrorDetails, name: str) -> str:
-    """What was found is never repeated: a URL or an argument may hold a secret."""
+def _describe_sink_error(detail: ErrorDetails, name: str) -> str:
+    """Describe an error in a sink without repeating the value: a URL or an argument may hold a secret."""
     kind, key = map(str, detail["loc"][2:4])
     where = f'sink "{name:.64}": {key:.100}'
     if detail["type"] == "extra_forbidden":
@@ -75,10 +77,11 @@ def _explain_sink(detail: ErrorDetails, name: str) -> str:
         return f"{where}: unknown key; the nearest known one is {near}. Allowed here: {', '.join(allowed)}"
     if detail["type"] == "missing":
         return f"{where}: is missing; a sink of type {kind} needs it"
-    return f"{where}: {_wanted(detail)}"
+    return f"{where}: {_requirement(detail)}"
 
 
 def _unknown_key(keys: list[str]) -> str:
+    """Say in which section an unknown key belongs, or else which known key is most like it."""
     key = keys[-1][:100].lower()
     allowed = list((_SECTIONS[keys[0]] if len(keys) > 1 else Config).model_fields)
     homes = [name for name, section in _SECTIONS.items() if key in section.model_fields]

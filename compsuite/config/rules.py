@@ -1,69 +1,29 @@
-"""The rule language, the built-in rules, and how a user's rules combine with them."""
+"""The model of a `[[rules]]` table, the built-in rules, and how a user's rules combine with them."""
 
 import re
 from collections.abc import Iterator
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, Self
 
-from pydantic import BeforeValidator, Field, field_validator, model_validator
+from pydantic import Field, create_model, field_validator, model_validator
 
-from compsuite.config.values import Age, AnySeverity, Extension, Interval, Pattern, Section, Size, Uid, folded
+from compsuite.config.base_condition import RuleData
+from compsuite.config.conditions import CONDITION_FIELDS, ERROR_ORDER
+from compsuite.config.values import AnySeverity, Section
 from compsuite.records.events import SYSTEM_EVENTS
 from compsuite.records.severity import Severity
 
 CLASSIFIER_FAILED = "classifier-failed"
 DEFAULT_RULE = "default"
 
-EventKind = Literal["baseline", "created", "modified", "moved", "deleted"]
-FileType = Literal["file", "dir", "symlink", "fifo", "socket", "device"]
-Fact = Literal[
-    "outside-root",
-    "unreadable",
-    "unhashed",
-    "transient",
-    "growing",
-    "rewritten",
-    "executable-content",
-    "script",
-    "world-writable",
-    "setuid",
-    "backdated",
-]
-Change = Literal["content", "mode", "owner", "xattrs", "mtime", "access", "written"]
 
-NOT_CONDITIONS = {"name", "severity", "enabled", "owner"}
-# With `silent_seconds` there is no event to test, and these say which files are waited for.
-FEED_KEYS = ("paths", "except_paths", "extensions", "except_extensions")
-
-T = TypeVar("T")
-Keywords = list[Annotated[T, BeforeValidator(folded)]]
-
-
-class Rule(Section):
-    """It matches when all the conditions given hold; a list holds when any of its items does."""
+class RuleSettings(Section):
+    """The keys of a rule that are not conditions, and so do not change which events it matches."""
 
     name: str
     severity: AnySeverity
     enabled: bool = True
     owner: Annotated[str, Field(min_length=1, max_length=200)] | None = None
     """Who follows up on what the rule finds."""
-    events: Keywords[EventKind] | None = None
-    types: Keywords[FileType] | None = None
-    paths: list[Pattern] | None = None
-    except_paths: list[Pattern] | None = None
-    extensions: list[Extension] | None = None
-    except_extensions: list[Extension] | None = None
-    min_size: Size | None = None
-    max_size: Size | None = None
-    changed: Keywords[Change] | None = None
-    except_owners: list[Uid] | None = None
-    min_age: Age | None = None
-    max_age: Age | None = None
-    when: Keywords[Fact] | None = None
-    except_when: Keywords[Fact] | None = None
-    more_than: Annotated[int, Field(ge=0, le=1_000_000)] | None = None
-    within_seconds: Interval | None = None
-    per: Annotated[Literal["path", "root"], BeforeValidator(folded)] | None = None
-    silent_seconds: Interval | None = None
 
     @field_validator("name")
     @classmethod
@@ -73,41 +33,56 @@ class Rule(Section):
             raise ValueError('must be 1 to 64 letters, digits, "-", "_" or ".", and not "default"')
         return name
 
+
+if TYPE_CHECKING:
+    # mypy cannot see fields that are made at run time. Our code reads conditions through `Rule.as_data`.
+    _RuleFields = RuleSettings
+else:
+    _RuleFields = create_model(
+        "_RuleFields",
+        __base__=RuleSettings,
+        **{key: (value_type | None, None) for key, value_type in CONDITION_FIELDS.items()},
+    )
+
+
+class Rule(_RuleFields):
+    """A rule: its settings, and an optional field for each key in `conditions.py`.
+
+    It matches an event when all the conditions that it sets hold.
+    """
+
     @model_validator(mode="after")
-    def _check_together(self) -> Self:
-        if problem := next(self._problems(), None):
-            raise ValueError(problem)
+    def _check_keys_together(self) -> Self:
+        if error := next(self._config_errors(), None):
+            raise ValueError(error)
         return self
 
     @property
-    def is_fixed(self) -> bool:
-        """Whether CompSuite itself decides when the rule applies, so that only its severity can be set."""
+    def is_system_rule(self) -> bool:
+        """Whether CompSuite itself decides when the rule applies, so that it takes no conditions."""
         return self.name in SYSTEM_EVENTS or self.name == CLASSIFIER_FAILED
 
     @property
     def judges_files(self) -> bool:
-        return self.enabled and not self.is_fixed and self.silent_seconds is None
+        """Whether the rule can win a file event. A rule on silence raises a system event instead."""
+        return self.enabled and not self.is_system_rule and "silent_seconds" not in self.as_data()
 
-    def _problems(self) -> Iterator[str]:
-        conditions = self.model_fields_set - NOT_CONDITIONS
-        if self.is_fixed:
+    def as_data(self) -> RuleData:
+        """The keys that have a value, as a plain dict."""
+        return {key: value for key, value in vars(self).items() if value is not None}
+
+    def _config_errors(self) -> Iterator[str]:
+        data = self.as_data()
+        if self.is_system_rule:
             least = SYSTEM_EVENTS.get(self.name, Severity.ERROR)
             if not self.enabled:
                 yield "cannot be turned off"
             if self.severity.rank < least.rank:
                 yield f"its severity can be raised, but not set below {least}"
-            if conditions:
+            if conditions := data.keys() & CONDITION_FIELDS.keys():
                 yield f"takes only a severity, not {', '.join(sorted(conditions))}"
-        if self.silent_seconds is not None and (others := conditions - {"silent_seconds", *FEED_KEYS}):
-            yield f"silent_seconds goes only with {', '.join(FEED_KEYS)}; remove {', '.join(sorted(others))}"
-        if self.per is not None and self.more_than is None:
-            yield "per needs more_than and within_seconds; give both, or remove it"
-        if (self.more_than is None) != (self.within_seconds is None):
-            yield "more_than and within_seconds go together; give both"
-        if self.min_size is not None and self.max_size is not None and self.min_size > self.max_size:
-            yield "min_size must not be larger than max_size"
-        if self.min_age is not None and self.max_age is not None and self.min_age > self.max_age:
-            yield "min_age must not be larger than max_age"
+        for condition in ERROR_ORDER:
+            yield from condition.config_errors(data)
 
 
 _PRESENT = ["baseline", "created", "modified", "moved"]
@@ -158,7 +133,11 @@ BUILT_IN: dict[str, dict[str, Any]] = {
 
 
 def with_built_in(given: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """The built-in rules, each with the keys that the user replaced, and then the user's own."""
+    """Merge the user's rule tables with the built-in rules, which come first.
+
+    A table with a built-in rule's name replaces only the keys that it gives. Raises ValueError if a table has
+    no name, or two have the same.
+    """
     rules = {name: {"name": name, **keys} for name, keys in BUILT_IN.items()}
     seen = set()
     for number, rule in enumerate(given, 1):

@@ -1,4 +1,7 @@
-"""The `[[sinks]]` tables. No message about them repeats a URL or an argument, since those hold tokens."""
+"""The models of the `[[sinks]]` tables.
+
+No message about a sink repeats a URL or an argument, because those often hold tokens.
+"""
 
 import re
 from typing import Annotated, Any, Literal
@@ -15,6 +18,7 @@ Timeout = Annotated[float, Field(gt=0, le=3600)]
 
 
 def _file_name(value: Any) -> Any:
+    """Refuse a secret that was pasted where the path of its file belongs."""
     if isinstance(value, str) and ("://" in value or re.fullmatch(r"\s*whsec_[A-Za-z0-9+/=]{16,}\s*", value)):
         raise ValueError("must be the path of a file; put the secret itself in that file")
     return value
@@ -24,6 +28,7 @@ SecretFile = Annotated[AbsolutePath, BeforeValidator(_file_name)]
 
 
 def _split(url: str, schemes: tuple[str, ...], wanted: str) -> SplitResult:
+    """Parse a URL with one of these schemes, or raise a ValueError that says what is `wanted`."""
     try:
         parts = urlsplit(url)
         host = (parts.hostname or "").encode("idna")
@@ -44,6 +49,8 @@ def syslog_endpoint(address: str) -> tuple[str, str, int]:
 
 
 class Sink(Section):
+    """The keys that every type of sink has."""
+
     name: str
     type: str
     timeout_seconds: Timeout = 10.0
@@ -58,14 +65,17 @@ class Sink(Section):
 
     @property
     def secret_path(self) -> str | None:
+        """The file that holds the sink's secret, if it has one."""
         return None
 
     def effective(self) -> dict[str, Any]:
-        """As plain data that is safe to print and to record."""
+        """Return the sink as plain data with secrets hidden, so that it is safe to print and to record."""
         return self.model_dump(mode="json", exclude_none=True)
 
 
 class WebhookSink(Sink):
+    """A sink that sends alerts to a URL by HTTP POST."""
+
     type: Literal["webhook"]
     url: str = Field(repr=False)
     secret_file: SecretFile | None = None
@@ -96,6 +106,8 @@ class WebhookSink(Sink):
 
 
 class CommandSink(Sink):
+    """A sink that runs a program to deliver alerts."""
+
     type: Literal["command"]
     argv: Command = Field(min_length=1, repr=False)
 
@@ -104,6 +116,8 @@ class CommandSink(Sink):
 
 
 class SyslogSink(Sink):
+    """A sink that sends alerts to syslog, over a local socket or the network."""
+
     type: Literal["syslog"]
     address: str = "/dev/log"
     ca_file: AbsolutePath | None = None
@@ -124,6 +138,8 @@ class SyslogSink(Sink):
 
 
 class AppriseSink(Sink):
+    """A sink that sends alerts through the Apprise library, to the services listed in `url_file`."""
+
     type: Literal["apprise"]
     url_file: SecretFile
     ca_file: AbsolutePath | None = None
@@ -145,7 +161,10 @@ SINK_TYPES: dict[str, type[Sink]] = {
 
 
 def checked_tables(given: Any) -> list[dict[str, Any]]:
-    """The tables, once each is known to have a name of its own and a type."""
+    """Check that each sink's table has a unique name and a known type, and return the tables.
+
+    This runs before pydantic, which picks a model by the type and whose errors are reported by the name.
+    """
     if not isinstance(given, list) or not all(isinstance(sink, dict) for sink in given):
         raise ValueError("each sink must start with a [[sinks]] line, with two pairs of brackets")
     if len(given) > MAX_SINKS:

@@ -1,10 +1,12 @@
-"""The kinds of value in a config, taken as people type them."""
+"""The pydantic types of config values. They accept the forms that people type, such as `10 MB` or `*.SH`."""
 
 import os
 import pwd
 import re
+from collections.abc import Iterable
 from decimal import Decimal
-from typing import Annotated, Any
+from types import GenericAlias
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo
 
@@ -25,6 +27,8 @@ _SECONDS_PER_UNIT = {
 
 
 class Section(BaseModel):
+    """The base of every config model. It is strict and frozen, and refuses unknown keys."""
+
     model_config = ConfigDict(extra="forbid", strict=True, frozen=True, allow_inf_nan=False, defer_build=True)
 
 
@@ -36,6 +40,7 @@ def _severity(value: Any) -> Severity:
 
 
 def _extension(value: str) -> str:
+    """Normalise `sh`, `.SH` or `*.sh` to `.sh`."""
     bare = value.strip().lower().removeprefix("*").removeprefix(".")
     if not re.fullmatch(r"[^\s/*?,;.]+(\.[^\s/*?,;.]+)*", bare):
         raise ValueError('must be one extension, such as ".sh" or "sh"')
@@ -56,14 +61,17 @@ def _path(value: str) -> str:
     return value
 
 
-def absolute(path: str, info: ValidationInfo) -> str:
-    """A relative path starts at the config's folder."""
+def _absolute(path: str, info: ValidationInfo) -> str:
+    """Make a path absolute. A relative path starts at the config's folder."""
     folder = (info.context or {}).get("folder", "")
     return "/" + os.path.abspath(os.path.join(folder, os.path.expanduser(path))).lstrip("/")
 
 
 def _command(argv: list[str], info: ValidationInfo) -> list[str]:
-    """A program with a slash is a path like any other; one without is looked for in PATH."""
+    """Validate a program and its arguments.
+
+    A program with a slash is made absolute like any other path. One without is looked for in PATH.
+    """
     if not argv:
         return argv
     program = argv[0]
@@ -71,10 +79,11 @@ def _command(argv: list[str], info: ValidationInfo) -> list[str]:
         raise ValueError("must start with a program, and hold no NUL character")
     if re.search(r"\s-|://", program):
         raise ValueError('there is no shell; give each argument its own string, as in ["curl", "-d", "@-"]')
-    return [absolute(program, info) if "/" in program else program, *argv[1:]]
+    return [_absolute(program, info) if "/" in program else program, *argv[1:]]
 
 
 def _quantity(value: Any, units: dict[str, int], example: str) -> Any:
+    """Convert a number with one of these units to a whole number of the base unit."""
     if type(value) is int:
         return value
     typed = value.lower() if isinstance(value, str) else ""
@@ -85,6 +94,7 @@ def _quantity(value: Any, units: dict[str, int], example: str) -> Any:
 
 
 def _uid(value: Any) -> Any:
+    """Convert a user name, or a uid in quotes, to a uid."""
     if not isinstance(value, str):
         return value
     try:
@@ -94,25 +104,37 @@ def _uid(value: Any) -> Any:
 
 
 def size_in_bytes(value: Any) -> Any:
+    """Convert a size such as `10 MB` to bytes, or raise ValueError."""
     example = 'a number of bytes, or a size such as "10 MB" (kB to TB, KiB to TiB)'
     return _quantity(value, _BYTES_PER_UNIT, example)
 
 
 def age_in_seconds(value: Any) -> Any:
+    """Convert an age such as `90d` to seconds, or raise ValueError."""
     if isinstance(value, str) and value.rstrip().endswith("M"):
         raise ValueError('"M" could be minutes or months; write "m" for minutes, or give days, as in "180d"')
     return _quantity(value, _SECONDS_PER_UNIT, 'an age with its unit, such as "90d" (s, m, h, d or w)')
 
 
 def folded(value: Any) -> Any:
-    """A keyword in any letter case."""
+    """Trim a keyword and put it in lower case. Any other type of value is left for pydantic to refuse."""
     return value.strip().lower() if isinstance(value, str) else value
+
+
+def keyword(choices: Iterable[str]) -> Any:
+    """The pydantic type of one of `choices`, typed in any letter case."""
+    return Annotated[Literal[tuple(choices)], BeforeValidator(folded)]
+
+
+def keywords(choices: Iterable[str]) -> Any:
+    """The pydantic type of a list of `choices`."""
+    return GenericAlias(list, keyword(choices))
 
 
 AnySeverity = Annotated[Severity, BeforeValidator(_severity)]
 Extension = Annotated[str, AfterValidator(_extension)]
 Pattern = Annotated[str, AfterValidator(_pattern)]
-AbsolutePath = Annotated[str, AfterValidator(_path), AfterValidator(absolute)]
+AbsolutePath = Annotated[str, AfterValidator(_path), AfterValidator(_absolute)]
 Command = Annotated[list[str], AfterValidator(_command)]
 Count = Annotated[int, Field(ge=0, le=1_000_000_000)]
 Amount = Annotated[float, Field(ge=0, le=1_000_000_000)]

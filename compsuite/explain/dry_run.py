@@ -6,8 +6,8 @@ from collections import Counter
 from typing import Any
 
 from compsuite.classifier.classifier import Classifier
-from compsuite.classifier.silence import silences
-from compsuite.config.changes import config_event
+from compsuite.classifier.rates import silences
+from compsuite.config.compare import config_event
 from compsuite.config.model import Config
 from compsuite.daemon.console import Console
 from compsuite.daemon.loop import BUSY_WAIT_SECONDS, PROGRESS_AFTER_SECONDS

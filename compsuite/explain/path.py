@@ -1,13 +1,14 @@
-"""`explain`: what is known of a path, from the disk and the ledger, and what the rules make of it."""
+"""`compsuite explain`: gather what the disk and the ledger know of a path, and apply the rules to it."""
 
 import os
 import stat
 import time
 from typing import Any, NamedTuple
 
-from compsuite.classifier.conditions import Subject
 from compsuite.classifier.explanation import Explainer
 from compsuite.classifier.windows import WindowMatcher
+from compsuite.config.base_condition import Facts, Subject
+from compsuite.config.facts import MODIFICATION_FACTS
 from compsuite.config.model import Config
 from compsuite.config.placement import real_root
 from compsuite.errors import UsageError
@@ -23,12 +24,12 @@ from compsuite.state.state import State
 from compsuite.watcher.facts import standing_facts
 from compsuite.watcher.worker.sniffing import Sniffer
 
-# A program's headers lie well within this, and a look at one file need not take long.
+# Only this much of the file is read. A program's headers lie well within it, and it is quick to read.
 SNIFFED_BYTES = 16 << 20
 
 
 class Assumptions(NamedTuple):
-    """What the user asks to be assumed. The rest is taken from the file."""
+    """What the command's options say to assume about the event. The rest is taken from the file."""
 
     kind: str
     changed: tuple[str, ...]
@@ -38,52 +39,57 @@ class Assumptions(NamedTuple):
 
 
 def explain_path(config: Config, typed: str, assumptions: Assumptions) -> dict[str, Any]:
+    """Return what `explain --json` prints for the path as the user typed it."""
     roots, now = config.watch.roots, time.time()
-    path = _under_a_root(typed, roots)
+    path = _resolve(typed, roots)
     try:
         state = recorded_state(config.logs.dir, public_keys(config.seal, []), [])
     except PermissionError:
-        # Rules can be tried by someone who may not read the logs, at the price of ages and windows.
+        # Someone who may not read the logs can still try rules out, but without recorded ages and windows.
         state = State()
-    recorded, (entry, facts) = state.index.entry(path), _look(path, config)
-    known = entry or recorded
-    born = recorded.since if recorded else entry.mtime_ns // SECOND_NS if entry else int(now)
-    subject = Subject(
-        assumptions.kind,
-        known.type if known else "dir" if typed.endswith("/") else "file",
-        path,
-        known.size if known and assumptions.size is None else assumptions.size,
-        known.uid if known else None,
-        max(0, int(now) - born) if assumptions.age is None else assumptions.age,
-        assumptions.changed or ("content", "mtime"),
-        tuple(dict.fromkeys((*facts, *(standing_facts(known) if known else ()), *assumptions.facts))),
-    )
-    is_dir = subject.type == "dir"
-    explainer = Explainer(config, WindowMatcher(state.windows, roots).over(path, is_dir, now))
-    asked = _as_event(subject, assumptions.kind)
+    recorded, (on_disk, facts) = state.index.entry(path), _probe(path, config)
+    known = on_disk or recorded
+    first_seen = recorded.since if recorded else on_disk.mtime_ns // SECOND_NS if on_disk else int(now)
+    event = {
+        "type": known.type if known else "dir" if typed.endswith("/") else "file",
+        "size": known.size if known and assumptions.size is None else assumptions.size,
+        "uid": known.uid if known else None,
+        "changed": assumptions.changed or ("content", "mtime"),
+    }
+    facts = tuple(dict.fromkeys((*facts, *(standing_facts(known) if known else ()), *assumptions.facts)))
+    age = max(0, int(now) - first_seen) if assumptions.age is None else assumptions.age
+    subjects = {kind: _as_kind(Subject(event, path, facts, age), kind) for kind in FILE_EVENTS}
+    is_dir = event["type"] == "dir"
     answer: dict[str, Any] = {}
     put_name(answer, "path", path)
     answer |= {
-        "exists": entry is not None,
+        "exists": on_disk is not None,
         "ignored": Patterns(config.watch.ignore, roots).match(path, is_dir),
     }
     if answer["ignored"]:
         return answer
-    answer |= {"event": asked.kind, "type": asked.type, "size": asked.size, "uid": asked.uid}
-    answer |= {"age_seconds": asked.age, "changed": asked.changed, "facts": asked.facts}
-    by_event = {kind: explainer.verdict(_as_event(subject, kind)) for kind in FILE_EVENTS}
-    return answer | by_event[asked.kind] | {"rules": explainer.rules(asked), "by_event": by_event}
+    explainer = Explainer(config, WindowMatcher(state.windows, roots).covering(path, is_dir, now))
+    asked = subjects[assumptions.kind]
+    answer |= {key: asked.event[key] for key in ("event", "type", "size", "uid")}
+    answer |= {"age_seconds": asked.age, "changed": asked.event["changed"], "facts": asked.facts}
+    by_event = {kind: explainer.verdict(subject) for kind, subject in subjects.items()}
+    return answer | by_event[assumptions.kind] | {"rules": explainer.rules(asked), "by_event": by_event}
 
 
-def _as_event(subject: Subject, kind: str) -> Subject:
+def _as_kind(subject: Subject, kind: str) -> Subject:
+    """The subject as an event of this kind, without what such an event cannot have."""
+    event = subject.event | {"event": kind}
     if kind == "modified":
-        return subject._replace(kind=kind)
-    facts = tuple(fact for fact in subject.facts if fact not in ("rewritten", "backdated"))
-    return subject._replace(kind=kind, changed=(), facts=facts, age=0 if kind == "created" else subject.age)
+        return subject._replace(event=event)
+    facts = tuple(fact for fact in subject.facts if fact not in MODIFICATION_FACTS)
+    return Subject(event | {"changed": ()}, subject.path, facts, 0 if kind == "created" else subject.age)
 
 
-def _under_a_root(typed: str, roots: list[str]) -> str:
-    """The path as events name it. It may be typed through a link to its folder, or from its root's name."""
+def _resolve(typed: str, roots: list[str]) -> str:
+    """Return the path as events spell it.
+
+    It may be typed through a symlink to its folder, or starting with its root's name.
+    """
     path = os.path.abspath(typed)
     real = os.path.join(os.path.realpath(os.path.dirname(path)), os.path.basename(path))
     spellings = [path]
@@ -97,7 +103,8 @@ def _under_a_root(typed: str, roots: list[str]) -> str:
     raise UsageError(f"{path} is not below a root, so no rule applies. The roots: {', '.join(roots):.2000}")
 
 
-def _look(path: str, config: Config) -> tuple[Entry | None, tuple[str, ...]]:
+def _probe(path: str, config: Config) -> tuple[Entry | None, Facts]:
+    """Return the path's entry as it is on disk, if it exists, and the facts that examining it shows."""
     try:
         entry = Entry(*entry_fields(os.lstat(path)))
     except (FileNotFoundError, NotADirectoryError):

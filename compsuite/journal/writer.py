@@ -6,7 +6,7 @@ import socket
 
 from compsuite import __version__
 from compsuite.classifier.classifier import Classifier
-from compsuite.config.changes import config_event
+from compsuite.config.compare import config_event
 from compsuite.config.model import Config
 from compsuite.control.address import is_listening
 from compsuite.daemon.console import Console

@@ -1,1 +1,1 @@
-"""Containers and patterns for absolute paths. No IO."""
+"""Gitignore patterns and containers for absolute paths. Nothing here does IO."""

@@ -1,4 +1,4 @@
-"""Gitignore patterns, matched against a path from its root's own name on."""
+"""Gitignore patterns. They are matched against the part of a path that starts with its root's own name."""
 
 import contextlib
 import re
@@ -11,31 +11,33 @@ from compsuite.paths.wildcards import is_double_star, path_regex
 MAX_CACHED_FOLDERS = 4096
 
 
-class _Pattern(NamedTuple):
+class CompiledPattern(NamedTuple):
+    """One pattern. It is `positive` unless it starts with `!`, and `folders_only` if it ends with `/`."""
+
     regex: re.Pattern[str]
-    includes: bool
+    positive: bool
     folders_only: bool
 
 
-def compile_pattern(line: str) -> _Pattern:
-    """Raises ValueError for a line that could match nothing."""
-    names = _names(line)
+def compile_pattern(line: str) -> CompiledPattern:
+    """Compile one pattern. Raises ValueError for one that could match nothing."""
+    names = _components(line)
     if not any(names) or line.startswith("#"):
         raise ValueError(r"it is empty or a comment; write \# for a name that starts with #")
     if {".", ".."} & set(names):
         raise ValueError("it has a . or .. part; start it with the root's own name, as in outputs/tmp/")
-    return _Pattern(path_regex(names), not line.startswith("!"), _trimmed(line).endswith("/"))
+    return CompiledPattern(path_regex(names), not line.startswith("!"), _trimmed(line).endswith("/"))
 
 
 def _trimmed(line: str) -> str:
-    """The line without the white space at its end, but for a character that a backslash escapes."""
+    """The line without its trailing white space, except for a character that a backslash escapes."""
     text = line.rstrip()
     backslashes = len(text) - len(text.rstrip("\\"))
     return line[: len(text) + backslashes % 2]
 
 
-def _names(line: str) -> list[str]:
-    """The pattern's parts from a root's name on. The last is never `**`."""
+def _components(line: str) -> list[str]:
+    """Split a pattern at its slashes. The first part matches a root's name, and the last is never `**`."""
     body = _trimmed(line).removeprefix("!").rstrip("/")
     names = body.removeprefix("/").split("/")
     if is_double_star(names[-1]):
@@ -43,27 +45,38 @@ def _names(line: str) -> list[str]:
     return ["**", *names] if body and "/" not in body else names
 
 
-def fixed_parts(line: str) -> list[str]:
-    """Texts that are in every absolute path that the pattern matches."""
+def positive_patterns(lines: Iterable[str]) -> list[str]:
+    """The patterns that do not start with `!`. Only these can make a path match."""
+    return [line for line in lines if not line.startswith("!")]
+
+
+def literal_parts(line: str) -> list[str]:
+    """The literal texts that occur in every absolute path that the pattern matches."""
     return [part.strip() for part in re.split(r"(?s)\\.|\[.*|[*?]|//+", _trimmed(line).rstrip("/"))]
 
 
 def named_roots(line: str, roots: Iterable[str]) -> list[str]:
-    """The roots under which the pattern can match. One with a slash before its end starts at their names."""
+    """The roots under which the pattern can match.
+
+    A pattern with a slash before its end is anchored, so its first part must match a root's name.
+    """
     try:
-        regex = path_regex(_names(line)[:1])
+        regex = path_regex(_components(line)[:1])
     except ValueError:
         return []
     return [root for root in roots if regex.fullmatch(root.rpartition("/")[2] + "/")]
 
 
 class Patterns:
-    """As in git, the last pattern that matches decides, and all under a matched folder is matched."""
+    """A list of patterns, matched as git does.
+
+    The last pattern that matches decides, and everything under a matched folder is matched too.
+    """
 
     def __init__(self, lines: Sequence[str], roots: Iterable[str]) -> None:
-        self._patterns: list[_Pattern] = []
+        self._patterns: list[CompiledPattern] = []
         for line in reversed(lines):
-            # A ledger may hold a line that no config may. It matches nothing, as in git.
+            # A recorded config may have a pattern that is refused today. It matches nothing, as in git.
             with contextlib.suppress(ValueError):
                 self._patterns.append(compile_pattern(line))
         self._roots = frozenset(roots)
@@ -73,15 +86,19 @@ class Patterns:
         return bool(self._patterns)
 
     def match(self, path: str, is_dir: bool) -> bool:
+        """Whether the patterns match this absolute path."""
         if not self._patterns:
             return False
         if path in self._roots:
-            return self._folder(path)[1]
-        start, matched = self._folder(parent_of(path))
+            return self._match_folder(path)[1]
+        start, matched = self._match_folder(parent_of(path))
         return matched or self._match_itself(path[start:], is_dir)
 
-    def _folder(self, folder: str) -> tuple[int, bool]:
-        """Where the root's name starts in this folder's path, and whether the folder is matched."""
+    def _match_folder(self, folder: str) -> tuple[int, bool]:
+        """Return where the root's name starts in the folder's path, and whether the folder is matched.
+
+        The answer is cached, as are those for the folders between this one and its root.
+        """
         if known := self._folders.get(folder):
             return known
         if len(self._folders) > MAX_CACHED_FOLDERS:
@@ -99,8 +116,9 @@ class Patterns:
         return start, matched
 
     def _match_itself(self, relative: str, is_dir: bool) -> bool:
+        """Whether the patterns match this path, leaving aside the folders above it."""
         subject = relative + "/"
-        for regex, includes, folders_only in self._patterns:
+        for regex, positive, folders_only in self._patterns:
             if (is_dir or not folders_only) and regex.fullmatch(subject):
-                return includes
+                return positive
         return False

@@ -1,4 +1,4 @@
-"""A map from absolute paths to values that can list a subtree without visiting the rest."""
+"""Helpers for absolute paths, and `PathTree`, a map that is keyed by them."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Generic, TypeVar
@@ -12,6 +12,7 @@ def is_within(path: str, folder: str) -> bool:
 
 
 def parent_of(path: str) -> str:
+    """The path without its last name. Directly below `/`, that is the empty string."""
     return path.rpartition("/")[0]
 
 
@@ -21,11 +22,16 @@ def nearest(path: str, folders: Iterable[str]) -> str | None:
 
 
 class PathTree(Generic[V]):
-    """A path may have a value while its parent has none, as it does halfway through a folder's move."""
+    """A map from absolute paths to values that can list a subtree without visiting the rest.
+
+    A path may have a value while its parent has none, as happens halfway through a folder's move.
+    """
 
     def __init__(self) -> None:
         self.folders: dict[str, dict[str, V]] = {}
+        """The values by folder and name. Callers only read it."""
         self._branches: dict[str, set[str]] = {}
+        """For each folder, the subfolders that have values somewhere below them."""
         self._count = 0
 
     def __len__(self) -> int:
@@ -38,12 +44,13 @@ class PathTree(Generic[V]):
 
     def put(self, path: str, value: V) -> None:
         folder, _, name = path.rpartition("/")
-        names = self.folders.get(folder) or self._open(folder)
+        names = self.folders.get(folder) or self._add_folder(folder)
         self._count += name not in names
         names[name] = value
 
     def put_all(self, folder: str, values: Iterable[tuple[str, V]]) -> None:
-        names = self.folders.get(folder) or self._open(folder)
+        """Put many values directly in one folder. Each is given with its name."""
+        names = self.folders.get(folder) or self._add_folder(folder)
         self._count -= len(names)
         names.update(values)
         self._count += len(names)
@@ -56,10 +63,11 @@ class PathTree(Generic[V]):
         value = names.pop(name)
         self._count -= 1
         if not names:
-            self._close(folder)
+            self._remove_folder(folder)
         return value
 
     def names(self, folder: str) -> Mapping[str, V]:
+        """The values directly in `folder`, by name."""
         return self.folders.get(folder, {})
 
     def branches(self, folder: str) -> list[str]:
@@ -67,6 +75,7 @@ class PathTree(Generic[V]):
         return list(self._branches.get(folder, ()))
 
     def holds_below(self, folder: str) -> bool:
+        """Whether any path below `folder` has a value."""
         return folder in self.folders or folder in self._branches
 
     def below(self, folder: str) -> Iterator[tuple[str, V]]:
@@ -79,7 +88,8 @@ class PathTree(Generic[V]):
                 if (value := self.names(current).get(name)) is not None:
                     yield f"{current}/{name}", value
 
-    def _open(self, folder: str) -> dict[str, V]:
+    def _add_folder(self, folder: str) -> dict[str, V]:
+        """Add a folder for its first value, and link it to the folders above it."""
         names = self.folders[folder] = {}
         while folder:
             siblings = self._branches.setdefault(parent_of(folder), set())
@@ -89,7 +99,8 @@ class PathTree(Generic[V]):
             folder = parent_of(folder)
         return names
 
-    def _close(self, folder: str) -> None:
+    def _remove_folder(self, folder: str) -> None:
+        """Remove a folder that has lost its last value, and unlink the folders that this leaves empty."""
         del self.folders[folder]
         while folder and not self.holds_below(folder):
             parent = parent_of(folder)

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 
 _ANY_CHARACTERS = "[^/]*"
 _ANY_NAMES = "(?:[^/]*/)*"
-# As in git, they are ASCII whatever the locale.
+# As in git, the character classes are ASCII whatever the locale.
 _CLASSES = {
     "alnum": "0-9A-Za-z",
     "alpha": "A-Za-z",
@@ -28,27 +28,35 @@ _CLASSES = {
 # What a bracket lists: a class, or a character that may start a range.
 _MEMBER = r"(\[:[^\]]*:\])|(\\.|[^\\])(?:-(\\.|[^\]\\]))?"
 _TOKEN = rf"(?s)\[(?>(?P<negated>[!^]?))(?P<members>(?>{_MEMBER})(?:(?!\])(?>{_MEMBER}))*)\]|\\.|."
-_BROKEN = "it has a broken [range] or ends in a backslash"
+_BAD_SYNTAX = "it has a broken [range] or ends in a backslash"
 
 
 def is_double_star(name: str) -> bool:
+    """Whether this part of a pattern is `**`. Git treats more than two stars the same."""
     return len(name) > 1 and not name.strip("*")
 
 
 def path_regex(names: Iterable[str]) -> re.Pattern[str]:
-    """The regex to match in full against a path with a slash at its end. Raises ValueError for a bad name."""
+    """Compile a pattern, given as the parts between its slashes. Raises ValueError for bad syntax.
+
+    The regex is for `fullmatch`, against a path with a slash added at its end.
+    """
     return re.compile(
-        _joined((None if is_double_star(name) else _name(name) + "/" for name in names), _ANY_NAMES)
+        _join_with_gaps(
+            (None if is_double_star(name) else _name_regex(name) + "/" for name in names), _ANY_NAMES
+        )
     )
 
 
-def _name(name: str) -> str:
+def _name_regex(name: str) -> str:
     tokens = re.finditer(_TOKEN, name)
-    return _joined((None if token[0] == "*" else _character(token) for token in tokens), _ANY_CHARACTERS)
+    return _join_with_gaps(
+        (None if token[0] == "*" else _token_regex(token) for token in tokens), _ANY_CHARACTERS
+    )
 
 
-def _joined(parts: Iterable[str | None], gap: str) -> str:
-    """The parts in a row, with `gap` for each None."""
+def _join_with_gaps(parts: Iterable[str | None], gap: str) -> str:
+    """Concatenate the regexes, with the regex `gap` for each None, in a way that cannot backtrack."""
     runs = [""]
     for part in parts:
         if part is None:
@@ -61,21 +69,23 @@ def _joined(parts: Iterable[str | None], gap: str) -> str:
     return first + "".join(f"(?>{gap}?{run})" for run in middle if run) + gap + last
 
 
-def _character(token: re.Match[str]) -> str:
+def _token_regex(token: re.Match[str]) -> str:
+    """The regex for a token that matches one character: a bracket, a `?` or a literal."""
     if token["members"]:
-        members = "".join(_member(*each) for each in re.findall(_MEMBER, token["members"], re.DOTALL))
+        members = "".join(_member_regex(*each) for each in re.findall(_MEMBER, token["members"], re.DOTALL))
         return f"(?!/)[{'^' if token['negated'] else ''}{members}]"
     if token[0] in ("[", "\\"):
-        raise ValueError(_BROKEN)
+        raise ValueError(_BAD_SYNTAX)
     return "[^/]" if token[0] == "?" else re.escape(token[0][-1])
 
 
-def _member(named: str, first: str, last: str) -> str:
+def _member_regex(named: str, first: str, last: str) -> str:
+    """The regex for one member of a bracket: a named class, a range or a single character."""
     if named:
         if named[2:-2] not in _CLASSES:
             raise ValueError(f"{named:.40} is not a character class; choose from {', '.join(_CLASSES)}")
         return _CLASSES[named[2:-2]]
     low, high = first[-1], (last or first)[-1]
     if low > high:
-        raise ValueError(_BROKEN)
+        raise ValueError(_BAD_SYNTAX)
     return f"{re.escape(low)}-{re.escape(high)}"

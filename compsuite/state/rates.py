@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from compsuite.config.rules import FEED_KEYS
+from compsuite.config.conditions import FEED_KEYS
 from compsuite.records.record import Commit
 from compsuite.records.times import seconds_of
 

@@ -1,18 +1,20 @@
+"""The built-in rules, and how a user's rules combine with them."""
+
 import pytest
 
 from compsuite import Severity, should_escalate
-from compsuite.classifier.matcher import Matcher
+from tests.classifier.failing import record_unclassifiable_event
 
 
 def verdicts(site):
     return {e["path"].removeprefix(f"{site.root}/"): (e["severity"], e["rule"]) for e in site.events()}
 
 
-def test_the_gate_opens_for_errors_alone():
+def test_should_escalate_is_true_only_for_errors():
     assert [should_escalate(severity) for severity in Severity] == [False, False, True]
 
 
-def test_each_built_in_rule_and_only_errors_escalate(site):
+def test_built_in_rules_give_their_severities_and_only_errors_escalate(site):
     site.configure(watch={"max_hash_gib": 1e-6})
     expected = {
         "call.WAV": ("Normal", "default"),
@@ -76,10 +78,8 @@ def test_a_users_rules_join_and_change_the_built_in_ones(site):
     }
 
 
-def test_a_failing_classifier_is_an_error_and_the_event_is_kept(site, monkeypatch):
-    monkeypatch.setattr(Matcher, "fits", lambda *_: 1 / 0)
-    site.write("a.txt")
-    site.scan()
+def test_a_failing_classifier_is_an_error_and_the_event_is_kept(site):
+    record_unclassifiable_event(site.start(), site.root / "a.txt")
     assert verdicts(site) == {"a.txt": ("Error", "classifier-failed")}
     assert len(site.escalations()) == 1
 

@@ -1,3 +1,5 @@
+"""The facts that `when` can name, found on real files."""
+
 import os
 import struct
 import sys
@@ -8,13 +10,25 @@ from compsuite.provenance.reading import CHUNK_BYTES
 from tests.support.rules import ELF, RECIPES, append, errors, rule, told
 
 
-def pe(offset):
+def pe_program(offset):
     return (b"MZ".ljust(0x3C, b"\0") + struct.pack("<I", offset)).ljust(offset, b"\0") + b"PE\0\0\x64\x86"
 
 
 def test_programs_are_known_by_their_content_from_a_single_read(site):
-    programs = [ELF, pe(0x80), pe(CHUNK_BYTES - 2), b"\xcf\xfa\xed\xfe\7\0\0\1", b"\xca\xfe\xba\xbe\0\0\0\2"]
-    others = [b"MZ", b"MZ is for Mozambique. " * 20, pe(0x80)[:-3], b"\xca\xfe\xba\xbe\0\0\0\x41", b" " + ELF]
+    programs = [
+        ELF,
+        pe_program(0x80),
+        pe_program(CHUNK_BYTES - 2),
+        b"\xcf\xfa\xed\xfe\7\0\0\1",
+        b"\xca\xfe\xba\xbe\0\0\0\2",
+    ]
+    others = [
+        b"MZ",
+        b"MZ is for Mozambique. " * 20,
+        pe_program(0x80)[:-3],
+        b"\xca\xfe\xba\xbe\0\0\0\x41",
+        b" " + ELF,
+    ]
     for number, content in enumerate(programs + others):
         site.write(f"{number}.wav", content)
     site.write("real.txt", open(sys.executable, "rb").read(8192))  # noqa: SIM115
@@ -52,7 +66,7 @@ def test_content_facts_follow_a_file_that_is_moved_without_a_read(site, lose_che
     assert len(errors(site)) == 2
 
 
-def test_mode_bits(site):
+def test_setuid_and_world_writable_follow_the_mode_bits(site):
     for name, mode in {"open.txt": 0o666, "uid.txt": 0o4755, "gid.txt": 0o2755, "plain.txt": 0o775}.items():
         site.write(name).chmod(mode)
     for name, mode in {"shared": 0o2775, "drop": 0o777}.items():
@@ -85,7 +99,7 @@ def test_backdated_needs_new_content_and_an_mtime_that_did_not_advance(site):
     ]
 
 
-def live_through_a_logs_life(site, settle):
+def append_rotate_and_rewrite(site, settle):
     log = site.root / "app.log"
     append(log, "two\n")
     settle()
@@ -106,17 +120,17 @@ def live_through_a_logs_life(site, settle):
 def test_an_append_only_log_live(site, backend):
     site.configure(rules=RECIPES["Append-only logs"])
     site.write("app.log", "one\n")
-    live_through_a_logs_life(site, site.start().settle)
+    append_rotate_and_rewrite(site, site.start().settle)
 
 
 def test_an_append_only_log_across_restarts(site):
     site.configure(rules=RECIPES["Append-only logs"])
     site.write("app.log", "one\n")
     site.scan()
-    live_through_a_logs_life(site, site.scan)
+    append_rotate_and_rewrite(site, site.scan)
 
 
-def test_the_old_bytes_may_end_anywhere(site):
+def test_rewritten_is_exact_wherever_the_old_content_ends_in_a_chunk(site):
     site.configure(rules=RECIPES["Append-only logs"])
     sizes = [0, 1, CHUNK_BYTES - 1, CHUNK_BYTES, CHUNK_BYTES + 1]
     for size in sizes:
@@ -166,13 +180,13 @@ def test_acls_and_extended_attributes_are_seen(site, backend):
     assert errors(site)[:3] == ["modified d/a.txt mine"] * 2 + ["modified d mine"]
 
 
-def test_a_busy_log_that_is_rotated_between_a_pass_and_its_overdue_look_is_not_rewritten(site):
+def test_a_busy_log_that_is_rotated_between_a_poll_and_its_overdue_probe_is_not_rewritten(site):
     watch = {"backend": "poll", "poll_seconds": 1, "max_wait_seconds": 0.3}
     site.configure(rules=RECIPES["Append-only logs"], watch=watch)
     log = site.write("app.log", "one\n")
     daemon = site.start()
     append(log, "two\n")
-    daemon.until(lambda: len(daemon.daemon.watcher._pending), "a pass to see the append")
+    daemon.until(lambda: daemon.daemon.watcher.waiting, "a pass to see the append")
     log.rename(site.root / "app.log.1")
     site.write("app.log", "a new start\n")
     daemon.settle()

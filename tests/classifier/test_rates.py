@@ -1,9 +1,11 @@
+"""Rules that depend on earlier events: rates and silences."""
+
 import shutil
 
 import pytest
 
-from compsuite.classifier.rates import MAX_REMEMBERED_EVENTS, PathRate
-from compsuite.config.rules import Rule
+from compsuite.classifier.rates import MAX_REMEMBERED_EVENTS, PathRates
+from compsuite.config.conditions import RateCondition
 from compsuite.state.rates import RuleCounters
 from tests.support.rules import RECIPES, at, errors, rule, scan_at
 
@@ -69,7 +71,7 @@ def test_only_matching_events_within_the_time_count_and_a_restart_forgets_none(s
         assert len(errors(site)) == fired
 
 
-def test_a_slow_first_pass_is_one_moment(site):
+def test_all_that_a_slow_first_scan_finds_counts_as_one_moment(site):
     site.configure(rules=[MASS | {"within_seconds": 1e-6}])
     fill(site, "a", count=50)
     site.scan()
@@ -109,15 +111,16 @@ def test_a_rate_per_path_outlasts_a_reload(site):
 
 
 def test_counters_stay_small():
-    rule_counters, rate, often = RuleCounters(), PathRate(), Rule(**rule(more_than=9, within_seconds=60))
+    rule_counters, path_rates = RuleCounters(), PathRates()
+    rate = RateCondition("more_than", rule(more_than=9, within_seconds=60))
     for number in range(30_000):
         counted = {"rule": "r", "root": "/r", "window": str(number // 10_000)}
         rule_counters.apply_counted([counted | {"since": number / 50 - 60, "at": number / 50}])
-        rate.exceeded(often, f"/r/{number}", number / 50)
+        path_rates.count(rate, f"/r/{number}", number / 50)
     _, burst = rule_counters.bursts.values()
     assert len(burst["slots"]) <= 201
     assert burst["total"] == pytest.approx(3000, rel=0.01)
-    assert len(rate._times) == MAX_REMEMBERED_EVENTS // 10
+    assert len(path_rates) == MAX_REMEMBERED_EVENTS // 10
 
 
 def test_a_silence_fires_once_outlasts_restarts_and_is_armed_by_the_next_file(site):

@@ -1,3 +1,5 @@
+"""The recipes in docs/rules.md, and the conditions that they rely on."""
+
 import os
 import re
 import tomllib
@@ -31,7 +33,7 @@ def test_the_examples_in_the_shipped_config_load_and_are_the_recipes(site):
     assert [example for example in examples if example not in recipes] == []
 
 
-def test_a_call_centre(site):
+def test_the_retention_recipe_in_a_call_centre(site):
     site.configure(rules=RECIPES["Final recordings with a retention period"], watch={"max_wait_seconds": 0.1})
     calls = site.other_root
 
@@ -91,7 +93,7 @@ def test_a_date_cannot_make_a_new_file_old_or_keep_one_young(site):
     assert errors(site) == ["deleted future.txt mine"]
 
 
-def test_what_changed_and_whose_it_is(site):
+def test_changed_and_except_owners_select_by_attribute_and_owner(site):
     me = os.getuid()
     site.configure(
         rules=[

@@ -1,3 +1,5 @@
+"""Finding and loading the config, and the messages for a wrong one."""
+
 import os
 import re
 import tomllib
@@ -63,7 +65,7 @@ def test_severities_and_extensions_are_taken_as_typed(site, extension):
 
 
 @pytest.mark.parametrize(
-    ("text", "said"),
+    ("text", "expected"),
     [
         ("[watch]\nsetle_seconds = 1", ["watch.setle_seconds", "nearest known one is settle_seconds"]),
         ("[drain]\nworkers = []", ["drain.workers", "nearest known one is worker"]),
@@ -97,11 +99,11 @@ def test_severities_and_extensions_are_taken_as_typed(site, extension):
     ],
     ids=lambda value: repr(value)[:40],
 )
-def test_a_wrong_config_is_refused_with_its_place_and_what_is_allowed(site, text, said):
+def test_a_wrong_config_is_refused_with_its_place_and_what_is_allowed(site, text, expected):
     (site.home / "link").symlink_to(site.root)
     with pytest.raises(UsageError) as refusal:
         load(site, text)
-    for words in (str(site.config), *said):
+    for words in (str(site.config), *expected):
         assert words in str(refusal.value)
 
 
@@ -122,7 +124,7 @@ def test_a_wrong_config_exits_2_and_nothing_is_written(site, command):
     assert sorted(site.home.rglob("*")) == before
 
 
-def test_the_flag_goes_before_the_variable_and_that_before_the_folder(site, monkeypatch):
+def test_the_flag_overrides_the_variable_which_overrides_the_working_folder(site, monkeypatch):
     for name in ("flag", "variable"):
         (site.home / "config" / name).write_text(f'[logs]\ndir = "../{name}"')
     assert load_config().logs.dir == str(site.logs)
@@ -131,7 +133,7 @@ def test_the_flag_goes_before_the_variable_and_that_before_the_folder(site, monk
     assert load_config("config/flag").logs.dir == str(site.home / "flag")
 
 
-def test_a_message_with_text_that_the_locale_lacks_is_still_a_message(site):
+def test_an_error_is_printed_even_if_the_locale_cannot_encode_it(site):
     site.config.write_text('[[rules]]\nname = "Deë x"\nseverity = "Error"\n', encoding="utf-8")
     ascii_only = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
     assert "name" in site.cli("config", code=2, env=ascii_only).stderr

@@ -1,17 +1,19 @@
+"""Rules in the config: validation, lint warnings, and comparing an old rule with a new one."""
+
 import tomllib
 
 import pytest
 
 from compsuite import UsageError, load_config
 from compsuite.classifier.lint import lint_rules
-from compsuite.config.changes import config_event
+from compsuite.config.compare import config_event
 from tests.support.rules import command, rule
 
 RATE = {"more_than": 5, "within_seconds": 60}
 FEED = {"silent_seconds": 60, "paths": ["a/", "b/"]}
 
 
-def loaded(site, *rules):
+def load_with(site, *rules):
     site.configure(rules=list(rules))
     return load_config(site.config)
 
@@ -40,13 +42,13 @@ def loaded(site, *rules):
 )
 def test_a_wrong_rule_is_refused_by_name(site, conditions, words):
     with pytest.raises(UsageError, match='rule "mine"') as refusal:
-        loaded(site, rule(**conditions))
+        load_with(site, rule(**conditions))
     assert words in str(refusal.value)
 
 
 def test_values_are_taken_as_typed_and_what_config_prints_loads_again(site):
     typed = {"min_size": "1.5 MB", "min_age": "36h", "max_age": "90 Days", "except_owners": ["root", "7"]}
-    config = loaded(site, rule(**typed, owner="ops"), {"name": "root-lost", "owner": "storage"})
+    config = load_with(site, rule(**typed, owner="ops"), {"name": "root-lost", "owner": "storage"})
     printed = command("config").stdout
     assert tomllib.loads(printed)["rules"][-2] == rule(
         enabled=True,
@@ -97,15 +99,15 @@ def test_values_are_taken_as_typed_and_what_config_prints_loads_again(site):
 )
 def test_config_warns_of_a_rule_that_cannot_work(site, conditions, words):
     site.configure(watch={"ignore": ["*.tmp"]})
-    found = list(lint_rules(loaded(site, rule(**conditions))))
-    assert [words in doubt and 'rule "mine"' in doubt for doubt in found] == ([True] if words else [])
-    assert command("config").stderr == "".join(f"compsuite: warning: {doubt}\n" for doubt in found)
+    found = list(lint_rules(load_with(site, rule(**conditions))))
+    assert [words in warning and 'rule "mine"' in warning for warning in found] == ([True] if words else [])
+    assert command("config").stderr == "".join(f"compsuite: warning: {warning}\n" for warning in found)
 
 
 def test_config_warns_of_an_ignore_pattern_that_ignores_nothing(site):
     site.configure(watch={"ignore": ["*.tmp", f"{site.root}/cache/"]})
-    (doubt,) = lint_rules(loaded(site))
-    assert doubt.startswith("watch.ignore") and "cache/ does not start with the name of a root" in doubt
+    (warning,) = lint_rules(load_with(site))
+    assert warning.startswith("watch.ignore") and "cache/ does not start with the name of a root" in warning
 
 
 @pytest.mark.parametrize(
@@ -124,7 +126,7 @@ def test_config_warns_of_an_ignore_pattern_that_ignores_nothing(site):
     ],
 )
 def test_narrowing_an_error_rule_reduces_coverage(site, wide, narrow):
-    wide, narrow = (loaded(site, rule(**keys)).effective() for keys in (wide, narrow))
+    wide, narrow = (load_with(site, rule(**keys)).effective() for keys in (wide, narrow))
     assert config_event(wide, narrow)[0] == "coverage-reduced"
     if "except_paths" not in wide["rules"][-1]:
         assert config_event(narrow, wide)[0] == "config-changed"
@@ -139,5 +141,5 @@ def test_narrowing_an_error_rule_reduces_coverage(site, wide, narrow):
         ({"owner": "ops"}, {"owner": "security"}, "config-changed"),
     ],
 )
-def test_another_kind_of_rule_is_a_loss_and_another_spelling_is_not(site, old, new, event):
-    assert config_event(*(loaded(site, rule(**keys)).effective() for keys in (old, new)))[0] == event
+def test_another_kind_of_rule_reduces_coverage_and_another_spelling_does_not(site, old, new, event):
+    assert config_event(*(load_with(site, rule(**keys)).effective() for keys in (old, new)))[0] == event

@@ -90,7 +90,7 @@ def test_each_file_that_is_open_to_others_gives_one_warning(site, name, mode):
 
 
 @needs_root
-def test_the_key_of_the_log_folders_owner_is_as_it_should_be(site):
+def test_a_key_that_belongs_to_the_log_folders_owner_gives_no_warning(site):
     site.scan()
     for path in (site.logs, site.home / "config/seal.key"):
         os.chown(path, OTHER, OTHER)

@@ -1,3 +1,5 @@
+"""`explain` and `scan --dry-run` agree with the daemon, and write nothing."""
+
 import json
 import os
 import shutil
@@ -9,29 +11,31 @@ from compsuite import UsageError
 from tests.support.rules import ELF, RECIPES, command, objects, rule
 
 
-def everything_in(folder):
+def snapshot_of(folder):
     return {path: (path.lstat().st_mtime_ns, path.lstat().st_size) for path in folder.rglob("*")}
 
 
 def dry_run(site, *more, code=0):
-    before = everything_in(site.home)
+    before = snapshot_of(site.home)
     output = site.cli("scan", "--dry-run", *more, code=code).stdout
-    assert everything_in(site.home) == before
+    assert snapshot_of(site.home) == before
     return output
 
 
-def test_a_dry_run_needs_no_key_and_foretells_the_first_scan(site):
+def test_a_dry_run_needs_no_key_and_predicts_the_first_scan(site):
     site.configure(rules=[rule("many", more_than=5, within_seconds=60, per="root", extensions=["txt"])])
     for name in ["a.sh", "\x1b[2J\udcff.doc", *(f"d/{number}.txt" for number in range(9))]:
         site.write(name)
     keys = [path.rename(site.outside / path.name) for path in site.config.parent.glob("seal.*")]
     text = dry_run(site, "--fail-on", "error", code=1)
     assert "Error forbidden-extension: 1\n" in text and "and 4 more" in text and "\x1b" not in text
-    forecast = json.loads(dry_run(site, "--json"))
+    prediction = json.loads(dry_run(site, "--json"))
     for key in keys:
         key.rename(site.config.parent / key.name)
-    assert site.scan() == forecast["counts"]
-    assert Counter(e["rule"] for e in site.events()) == {it["rule"]: it["count"] for it in forecast["rules"]}
+    assert site.scan() == prediction["counts"]
+    assert Counter(e["rule"] for e in site.events()) == {
+        it["rule"]: it["count"] for it in prediction["rules"]
+    }
 
 
 def test_a_dry_run_beside_the_daemon_shows_the_differences(site):
@@ -40,8 +44,8 @@ def test_a_dry_run_beside_the_daemon_shows_the_differences(site):
     site.write("new.sh")
     (site.root / "gone.txt").unlink()
     shutil.rmtree(site.other_root)
-    forecast = json.loads(dry_run(site, "--json"))
-    assert [(it["rule"], it["count"]) for it in forecast["rules"]] == [
+    prediction = json.loads(dry_run(site, "--json"))
+    assert [(it["rule"], it["count"]) for it in prediction["rules"]] == [
         ("forbidden-extension", 1),
         ("root-lost", 1),
         ("deletion", 1),
@@ -66,9 +70,9 @@ def test_explain_agrees_with_the_daemon(site):
     )
 
 
-def test_explain_names_the_condition_that_held_or_failed_for_a_path_to_come(site):
+def test_explain_names_the_condition_that_held_or_failed_for_a_path_that_does_not_exist(site):
     site.configure(rules=RECIPES["Final recordings with a retention period"])
-    before = everything_in(site.home)
+    before = snapshot_of(site.home)
     text = command("explain", "voice_logs/2030/call.wav", "--event", "deleted", "--age", "89d").stdout
     assert "does not exist" in text and "Error by rule recordings-are-kept" in text
     assert "holds  max_age = 90.0 days: it is 89.0 days old" in text
@@ -77,7 +81,7 @@ def test_explain_names_the_condition_that_held_or_failed_for_a_path_to_come(site
     assert {kind: it["severity"] for kind, it in answer["by_event"].items() if it["rule"] != "default"} == {
         "modified": "Error"
     }
-    assert everything_in(site.home) == before
+    assert snapshot_of(site.home) == before
 
 
 def test_explain_takes_the_age_from_the_ledger_and_knows_of_windows(site):

@@ -8,9 +8,11 @@ import subprocess
 import pytest
 from typer.testing import CliRunner
 
-from compsuite.classifier.clues import Clues
+from compsuite import load_config
 from compsuite.classifier.lint import pattern_mistake
+from compsuite.classifier.rule_index import LiteralPrefilter
 from compsuite.cli import app
+from compsuite.config.model import Config
 from compsuite.errors import UsageError
 from compsuite.paths.patterns import Patterns, compile_pattern, named_roots
 from compsuite.query.globs import Globs
@@ -45,7 +47,7 @@ def git_ignores(tmp_path):
     return ask
 
 
-def by_the_writer(lines, paths):
+def by_the_daemon(lines, paths):
     patterns = Patterns(lines, [ROOT])
     return {path for path in paths if patterns.match(f"{ROOT}/{path}", False)}
 
@@ -60,37 +62,37 @@ def by_a_query(lines, paths):
     return {path for path in paths if globs.match({"event": "created", "path": f"{ROOT}/{path}"})}
 
 
-def random_name(chance):
-    if chance.random() < 0.3:
-        return chance.choice(["**", "**", "*", "***"])
-    name = "".join(chance.choices(PIECES, k=chance.randint(1, 3)))
+def random_name(rng):
+    if rng.random() < 0.3:
+        return rng.choice(["**", "**", "*", "***"])
+    name = "".join(rng.choices(PIECES, k=rng.randint(1, 3)))
     # Some versions of git let the `**` of `a**/b` cross folders, against their own manual.
-    return random_name(chance) if "**" in name or name.isspace() else name
+    return random_name(rng) if "**" in name or name.isspace() else name
 
 
-def random_pattern(chance):
-    names = "/".join(random_name(chance) for _ in range(chance.choice([1, 1, 2, 3, 5])))
-    return chance.choice(["", "r/", "/r/", "**/"]) + names + chance.choice(["", "", "", "/", " "])
+def random_pattern(rng):
+    names = "/".join(random_name(rng) for _ in range(rng.choice([1, 1, 2, 3, 5])))
+    return rng.choice(["", "r/", "/r/", "**/"]) + names + rng.choice(["", "", "", "/", " "])
 
 
 def test_random_patterns_match_what_git_ignores(git_ignores):
-    chance = random.Random(1)
-    paths = {"/".join(chance.choices(NAMES, k=chance.randint(1, 5))) for _ in range(120)}
-    lists = [[random_pattern(chance)] for _ in range(400)]
-    lists += [[random_pattern(chance), "!" + random_pattern(chance)] for _ in range(100)]
+    rng = random.Random(1)
+    paths = {"/".join(rng.choices(NAMES, k=rng.randint(1, 5))) for _ in range(120)}
+    lists = [[random_pattern(rng)] for _ in range(400)]
+    lists += [[random_pattern(rng), "!" + random_pattern(rng)] for _ in range(100)]
     answers = git_ignores(lists, paths)
     assert sum(0 < len(ignored) < len(paths) for ignored in answers) > 100
     for lines, ignored in zip(lists, answers, strict=True):
-        assert by_the_writer(lines, paths) == ignored, lines
+        assert by_the_daemon(lines, paths) == ignored, lines
         assert by_the_verifier(lines, paths) == ignored, lines
         if len(lines) == 1 and ignored:
             assert by_a_query(lines, paths) >= ignored, lines
             assert named_roots(lines[0], [ROOT]), lines
-            clue = Clues(set(lines), [ROOT]).of_pattern[lines[0]]
-            assert all(clue in f"{ROOT}/{path}" for path in ignored), lines
+            literal = LiteralPrefilter(set(lines), [ROOT]).literal_of[lines[0]]
+            assert all(literal in f"{ROOT}/{path}" for path in ignored), lines
 
 
-@pytest.mark.parametrize("matched", [by_the_writer, by_the_verifier, by_a_query])
+@pytest.mark.parametrize("matched", [by_the_daemon, by_the_verifier, by_a_query])
 def test_each_bracket_holds_the_characters_that_it_does_in_git(git_ignores, matched):
     paths = [f"x{chr(code)}y" for code in range(1, 128)]
     brackets = [*BRACKETS, *(f"[{no}[:{name}:]]" for name in CLASSES for no in ("", "!"))]
@@ -107,7 +109,7 @@ def test_what_git_cannot_match_is_refused_and_matches_nothing_where_it_is_on_rec
             compile_pattern(line)
         with pytest.raises(UsageError):
             by_a_query([line], paths)
-        assert by_the_writer([line, "1.wav"], paths) == by_the_verifier([line, "1.wav"], paths) == {"1.wav"}
+        assert by_the_daemon([line, "1.wav"], paths) == by_the_verifier([line, "1.wav"], paths) == {"1.wav"}
 
 
 def test_a_log_folder_opens_whose_recorded_config_has_a_pattern_that_is_refused(site, monkeypatch):
@@ -116,11 +118,15 @@ def test_a_log_folder_opens_whose_recorded_config_has_a_pattern_that_is_refused(
     site.configure(watch={"ignore": UNMATCHABLE})
     with pytest.raises(UsageError, match=r"\[:digits:\] is not a character class"):
         site.scan()
-    with monkeypatch.context() as patch:
-        patch.setattr("compsuite.config.values.compile_pattern", str)
-        site.scan()
-    (site.logs / ".state.json").unlink()
     site.configure(watch={"ignore": []})
+    as_recorded = load_config(site.config).effective()
+    as_recorded["watch"]["ignore"] = UNMATCHABLE
+    with monkeypatch.context() as patch:
+        # Record the config as a version that accepted these patterns did.
+        patch.setattr(Config, "effective", lambda _: as_recorded)
+        site.scan()
+    assert as_recorded in [record.get("config") for record in site.ledger(verb="RUN")]
+    (site.logs / ".state.json").unlink()
     site.write("b.txt")
     site.scan()
     assert site.replayed() == site.on_disk()
@@ -128,7 +134,7 @@ def test_a_log_folder_opens_whose_recorded_config_has_a_pattern_that_is_refused(
 
 
 # A matcher that backtracks needs years for each of these, so only the suite's own timeout is a bound.
-@pytest.mark.parametrize("matched", [by_the_writer, by_the_verifier, by_a_query])
+@pytest.mark.parametrize("matched", [by_the_daemon, by_the_verifier, by_a_query])
 @pytest.mark.parametrize(
     ("line", "start"),
     [
@@ -164,7 +170,7 @@ def test_ignore_rules_windows_and_queries_take_classes_and_many_stars(site):
     assert CliRunner().invoke(app, ["verify", "--files"]).exit_code == 0
 
 
-def test_a_recorded_file_that_an_unchanged_pattern_now_ignores_is_not_told_as_deleted(site, monkeypatch):
+def test_a_recorded_file_that_an_unchanged_pattern_now_ignores_is_not_recorded_as_deleted(site, monkeypatch):
     site.configure(watch={"ignore": ["[[:digit:]].wav"]})
     site.write("1.wav")
     with monkeypatch.context() as patch:

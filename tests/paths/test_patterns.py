@@ -1,3 +1,5 @@
+"""Typical lists of ignore patterns match the same real files as they do in git."""
+
 import subprocess
 
 import pytest

@@ -1,3 +1,5 @@
+"""Changing the config: which events follow, and which changes reduce coverage."""
+
 import signal
 
 import pytest
