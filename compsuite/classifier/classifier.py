@@ -127,8 +127,9 @@ class Classifier:
                 path = get_name(event, "previous_path")
             subject = Subject(event, path, facts, age)
             if equivalent is not None and winner in by_equivalent:
-                same_error = equivalent.event | {"error": event.get("error")}
-                subject = Subject(same_error, path, equivalent.facts, max(0, equivalent.age))
+                # The reason describes the equivalent event, but quotes the read error of the recorded one.
+                described = equivalent.event | {"error": event.get("error")}
+                subject = Subject(described, path, equivalent.facts, max(0, equivalent.age))
             verdict = severity.value, winner.name, winner.reason(subject)
             # An episode begins only when its rule wins an event. Otherwise it would pass without an alert.
             for counted in counters.get("counted", ()):

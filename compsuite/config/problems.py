@@ -32,7 +32,7 @@ _REQUIREMENTS = {
 
 
 def describe_errors(error: ValidationError, document: dict[str, Any]) -> list[str]:
-    """Return one line for each error. `document` is the parsed TOML, which has the rules' and sinks' names."""
+    """Return one line for each error. `document` is the parsed TOML, for the names of rules and sinks."""
     details = error.errors(include_url=False)
     lines = [_describe_error(detail, document) for detail in details[:MAX_ERRORS_SHOWN]]
     if len(details) > MAX_ERRORS_SHOWN:

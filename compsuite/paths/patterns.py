@@ -12,10 +12,10 @@ MAX_CACHED_FOLDERS = 4096
 
 
 class CompiledPattern(NamedTuple):
-    """One pattern. It is `positive` unless it starts with `!`, and `folders_only` if it ends with `/`."""
+    """One pattern. `includes` is false if it starts with `!`, and `folders_only` true if it ends with `/`."""
 
     regex: re.Pattern[str]
-    positive: bool
+    includes: bool
     folders_only: bool
 
 
@@ -118,7 +118,7 @@ class Patterns:
     def _match_itself(self, relative: str, is_dir: bool) -> bool:
         """Whether the patterns match this path, leaving aside the folders above it."""
         subject = relative + "/"
-        for regex, positive, folders_only in self._patterns:
+        for regex, includes, folders_only in self._patterns:
             if (is_dir or not folders_only) and regex.fullmatch(subject):
-                return positive
+                return includes
         return False
