@@ -82,7 +82,11 @@ class Condition(ABC):
     @staticmethod
     @abstractmethod
     def read(event: Event, path: str, facts: Facts, age: int) -> Any:
-        """Return the hashable value that `holds` judges."""
+        """Return the hashable value that `holds` judges.
+
+        Every event has `event`, `type`, `size` and `uid`. Any other field may be missing, as it is from the
+        event that `explain` makes up.
+        """
 
     @classmethod
     def cache_reader(cls, values: list[Any]) -> Reader:

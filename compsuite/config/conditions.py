@@ -1,8 +1,11 @@
-"""Every condition that a rule can have. One class holds all that there is to know about a condition.
+"""The conditions that a rule can have. One class holds all that there is to know about a condition.
 
-To add one, subclass `ListCondition`, `RangeCondition` or `Condition`, list the class in `CONDITIONS` below,
-and add its keys to docs/rules.md. The config model, the classifier and its cache, `explain`, lint and the
-check for reduced coverage all follow from that. `FactCondition` is in `facts.py`, beside the list of facts.
+To add one, subclass `ListCondition`, `RangeCondition` or `Condition` here, and list the class in `CONDITIONS`
+below. The config model, the classifier and its cache, `explain`, lint and the check for reduced coverage all
+follow from that. Tests fail until docs/rules.md has the new keys and tests/config/test_conditions.py has an
+example of each.
+
+`FactCondition` is in `facts.py`, beside the list of facts.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
