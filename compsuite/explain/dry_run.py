@@ -7,8 +7,8 @@ from collections.abc import Callable
 from typing import Any
 
 from compsuite.classifier.classifier import Classifier
-from compsuite.classifier.silence import silences
-from compsuite.config.changes import config_event
+from compsuite.classifier.rates import silences
+from compsuite.config.compare import config_event
 from compsuite.config.model import Config
 from compsuite.provenance.inputs import read_config
 from compsuite.records.events import Equivalent, Event, system_event

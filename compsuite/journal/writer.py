@@ -5,7 +5,7 @@ import socket
 
 from compsuite import __version__
 from compsuite.classifier.classifier import Classifier
-from compsuite.config.changes import config_event
+from compsuite.config.compare import config_event
 from compsuite.config.model import Config
 from compsuite.errors import CannotWork, is_disk_full
 from compsuite.journal.checkpoint import CheckpointScheduler

@@ -141,7 +141,7 @@ def test_the_back_off_grows_from_a_second_to_five_minutes_with_jitter():
 
 
 def test_a_retry_after_header_pauses_a_sink_for_an_hour_at_most(site, hook):
-    hook.answer, hook.headers = 429, {"Retry-After": "999999"}
+    hook.answer, hook.answer_headers = 429, {"Retry-After": "999999"}
     site.configure(sinks=[hook.sink()])
     site.write("run.sh")
     daemon = site.start()
