@@ -6,7 +6,9 @@ BIN := .venv/bin
 run: .venv/runtime.stamp
 	exec $(BIN)/compsuite run --init
 
+# Collecting once caches the tests' rewritten bytecode. Otherwise each worker would compile them all.
 test: compiled
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --collect-only -qq >/dev/null || true
 	$(BIN)/pytest -q -n 4
 
 test-lowest:

@@ -1,8 +1,17 @@
 import pytest
 
-from tests.support.powers import OwnMounts, private_mounts
+from tests.support.forking import forked_processes
+from tests.support.powers import OwnMounts, private_mounts, may_mount, _leave_the_hosts_mounts
 from tests.support.service import Manager
 from tests.support.site import Site
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _fork_servers():
+    if may_mount():
+        _leave_the_hosts_mounts()
+    with forked_processes():
+        yield
 
 
 @pytest.fixture

@@ -177,7 +177,6 @@ def test_the_verifier_goes_back_a_week_from_the_last_audit(site, edited, found):
         assert causes(parts(beside(daemon, "audit"))["Found"])[:1] == found
 
 
-@pytest.mark.usefixtures("real_jobs")
 def test_the_daemon_audits_after_each_summary_and_before_it_prunes(site):
     site.configure(logs={"keep_days": 1})
     with on(1):
@@ -191,7 +190,6 @@ def test_the_daemon_audits_after_each_summary_and_before_it_prunes(site):
     assert_sound(site)
 
 
-@pytest.mark.usefixtures("real_jobs")
 def test_its_own_failure_changes_no_exit_code_and_drops_nothing(site):
     crash_and_lose_the_checkpoint(site)
     daemon = site.start()

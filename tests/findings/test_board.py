@@ -97,7 +97,6 @@ def test_a_decision_that_makes_no_sense_is_refused_and_not_recorded(site):
         run("reject", id, "--reason", "x")
 
 
-@pytest.mark.usefixtures("real_jobs")
 def test_with_the_daemon_running_an_error_sends_a_finding_back_from_review(site):
     site.write("a.sh")
     daemon = site.start()
