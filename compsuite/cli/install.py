@@ -35,7 +35,7 @@ def init(
     if system:
         installed = install_system(locate(config or SYSTEM_CONFIG), root or [], logs)
     else:
-        installed = install(locate(config), root or [], logs)
+        installed = install(locate(config, to_create=True), root or [], logs)
     show(*(f"Created {path}" for path in installed.created))
     show(f"Key fingerprint (SHA-256): {installed.fingerprint}")
 

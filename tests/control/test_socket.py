@@ -3,8 +3,6 @@ import select
 import socket
 from concurrent.futures import ThreadPoolExecutor
 
-import pytest
-
 from compsuite.control.address import address
 from compsuite.daemon.short_run import request
 from tests.support.waiting import wait_for
