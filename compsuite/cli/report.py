@@ -14,7 +14,7 @@ from compsuite.cli.options import (
     period,
 )
 from compsuite.cli.printing import show
-from compsuite.cli.verify import AnchorOption, KeyOption, verified
+from compsuite.cli.verify import AnchorOption, KeyOption, run_verifier
 
 
 def report(
@@ -37,7 +37,7 @@ def report(
     from compsuite.report.output import check_output, write_whole
     from compsuite.report.page import render
     from compsuite.report.reading import Reading
-    from compsuite.verify.keys import load_key
+    from compsuite.verify import load_key
 
     start, end = period(since, until)
     keys, anchors, folder = key or [], anchor or [], logs or ""
@@ -50,7 +50,9 @@ def report(
         folder, roots, keys = logs or loaded.logs.dir, loaded.watch.roots, keys or own_keys
         inputs += [locate(config), loaded.seal.key, *own_keys]
     check_output(output, folder, roots, inputs)
-    verdict = verified(folder, logs is not None, keys=keys, anchors=anchors, since=start, until=end)
+    verdict = run_verifier(
+        folder, named_by_logs=logs is not None, keys=keys, anchors=anchors, since=start, until=end
+    )
     trusted = [base64.b64encode(load_key(path)).decode() for path in keys]
     reading = Reading(verdict, trusted or None, start, end)
     write_whole(check_output(output, folder, reading.newest_roots, ()), render(reading))

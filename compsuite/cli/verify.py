@@ -1,4 +1,4 @@
-"""`verify` and `export`."""
+"""The commands `verify` and `export`."""
 
 import contextlib
 import sys
@@ -52,7 +52,7 @@ def verify(
     """
     import json
 
-    from compsuite.verify.text import render
+    from compsuite.verify import render_report
 
     start, end = period(since, until)
     keys, folder = key or [], logs
@@ -60,9 +60,9 @@ def verify(
         loaded = config_from(config)
         folder = loaded.logs.dir if folder is None else folder
         keys = keys or [*loaded.seal.previous_keys, loaded.seal.public_key]
-    report = verified(
+    report = run_verifier(
         folder,
-        logs is not None,
+        named_by_logs=logs is not None,
         keys=keys,
         anchors=anchor or [],
         since=start,
@@ -71,7 +71,7 @@ def verify(
         ledger_only=ledger_only,
     )
     with standard_output() as write:
-        write(f"{json.dumps(report.as_data()) if as_json else render(report)}\n".encode())
+        write(f"{json.dumps(report.as_data()) if as_json else render_report(report)}\n".encode())
     raise typer.Exit(0 if report.ok else 1)
 
 
@@ -90,14 +90,14 @@ def export(
     import json
     import shlex
 
-    from compsuite.query.export import export as copy_days
+    from compsuite.query.export import export as write_export
 
     start, end = period(since, until)
     folder, roots = logs, []
     if folder is None or config is not None:
         loaded = config_from(config)
         folder, roots = loaded.logs.dir if folder is None else folder, list(loaded.watch.roots)
-    copied = copy_days(folder, output, start, end, roots)
+    copied = write_export(folder, output, start, end, roots)
     fields = {"since": copied.since, "until": copied.until, "days": copied.days, "keys": [*copied.keys]}
     lines = [
         f"Exported {copied.since} to {copied.until} into {output}",
@@ -107,14 +107,17 @@ def export(
     show(*[json.dumps({"output": output, **fields})] if as_json else lines)
 
 
-def verified(folder: str, is_named: bool, **options: Any) -> "Report":
-    """Only a folder that `is_named` by --logs may be an export. Or else an export.json dropped into the
-    daemon's own folder would excuse missing days."""
+def run_verifier(folder: str, *, named_by_logs: bool, **options: Any) -> "Report":
+    """Verify a folder with a progress bar, and turn the verifier's errors into those of a command.
+
+    Only a folder that was named by --logs may be an export. Otherwise an export.json dropped into the
+    daemon's own folder would excuse missing days.
+    """
     from compsuite import verify
 
     try:
         with _progress_bar() as progress:
-            return verify.verify(folder, accept_export=is_named, progress=progress, **options)
+            return verify.verify(folder, accept_export=named_by_logs, progress=progress, **options)
     except verify.BadRequest as error:
         raise UsageError(str(error)) from None
     except verify.CannotCheck as error:
@@ -123,13 +126,14 @@ def verified(folder: str, is_named: bool, **options: Any) -> "Report":
 
 @contextlib.contextmanager
 def _progress_bar() -> Iterator[Callable[[int, int], None] | None]:
+    """A callback that draws a bar on standard error, or None if that is not a terminal."""
     if not sys.stderr.isatty():
         yield None
         return
     from rich.console import Console
     from rich.progress import Progress
 
-    # Redrawn from here, because with a thread of the bar's own the verifier would keep to one core.
+    # The bar has no thread of its own, because with a second thread the verifier keeps to one core.
     with Progress(console=Console(stderr=True), transient=True, auto_refresh=False) as bar:
         task, drawn = bar.add_task("Verifying", total=None), 0.0
 

@@ -5,9 +5,9 @@ from typing import NamedTuple
 from compsuite.records.events import Event
 from compsuite.records.record import Commit
 from compsuite.records.times import now, seconds_of
+from compsuite.report.fields import is_timestamp
 from compsuite.state.state import State
 from compsuite.verify import Report
-from compsuite.verify.records import seconds
 
 MAX_ADDED_GAPS = 1000
 
@@ -27,7 +27,7 @@ class Gap(NamedTuple):
 def period_of(verdict: Report, since: str | None, until: str | None) -> tuple[str, str]:
     """What was asked for, even where the ledger does not reach that far; but not the future."""
     present = now()
-    recorded = sorted(ts for ts in (verdict.first_ts, verdict.last_ts) if ts and seconds(ts) is not None)
+    recorded = sorted(ts for ts in (verdict.first_ts, verdict.last_ts) if ts and is_timestamp(ts))
     first, last = (recorded[0], recorded[-1]) if recorded else (present, present)
     end = min(until or verdict.until or last, max(present, last))
     return min(since or verdict.since or first, end), end
@@ -80,7 +80,7 @@ class Coverage:
             gaps.append(Gap(self._clock, end, "after the last record at hand"))
         gaps += [Gap(start, end, f"{path} was lost", is_known=True) for path in self._lost_earlier]
         cut = (gap._replace(start=max(gap.start, start), end=min(gap.end, end)) for gap in gaps + self._added)
-        return sorted(it for it in cut if it.start < it.end and None not in map(seconds, (it.start, it.end)))
+        return sorted(it for it in cut if it.start < it.end and all(map(is_timestamp, (it.start, it.end))))
 
     def _add(self, gap: Gap) -> None:
         if gap.end > self._start and len(self._added) < MAX_ADDED_GAPS:

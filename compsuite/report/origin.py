@@ -9,9 +9,9 @@ from compsuite.query.lines import Lines
 from compsuite.query.notices import Notices
 from compsuite.records import layout
 from compsuite.records.record import MALFORMED
+from compsuite.report.fields import dig, strings
 from compsuite.state.snapshot import load_head
 from compsuite.state.state import State
-from compsuite.verify.records import dig, strings
 
 
 def base_state(folder: LogFolder, first_day: str) -> State | None:

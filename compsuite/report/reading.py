@@ -15,11 +15,11 @@ from compsuite.records.shapes import Rejected
 from compsuite.report.busiest import Busiest
 from compsuite.report.cases import Case, Cases
 from compsuite.report.coverage import Coverage, period_of
+from compsuite.report.fields import dig, is_timestamp, strings
 from compsuite.report.origin import base_state, inferred_state
 from compsuite.report.timeline import Timeline
 from compsuite.report.windows import PeriodWindows
 from compsuite.verify import Report
-from compsuite.verify.records import dig, seconds, strings
 
 
 class Reading:
@@ -62,7 +62,7 @@ class Reading:
 
     def _read(self, commits: CommitReader) -> None:
         for commit in commits:
-            if seconds(commit.ts) is not None:
+            if is_timestamp(commit.ts):
                 self._take(commit)
         # Where the verifier found nothing, a break is only a live writer's unfinished line.
         if not self.verdict.ok or self.verdict.outside:

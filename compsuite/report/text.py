@@ -3,7 +3,6 @@
 from markupsafe import Markup
 
 from compsuite.records.text import escape_controls
-from compsuite.verify.report import as_text
 
 MAX_CHARACTERS = 4096
 _KEPT_AT_EACH_END = 2000
@@ -11,7 +10,11 @@ _KEPT_AT_EACH_END = 2000
 
 def shown(value: object) -> object:
     """Every value passes through here before it is escaped, so no template can forget it."""
-    return value if isinstance(value, Markup) else escape_controls(as_text(shortened(str(value))))
+    if isinstance(value, Markup):
+        return value
+    # The page is UTF-8 in every locale, so only bytes that were not decoded are spelled as \xNN.
+    text = shortened(str(value)).encode(errors="surrogateescape").decode(errors="backslashreplace")
+    return escape_controls(text)
 
 
 def shortened(text: str) -> str:

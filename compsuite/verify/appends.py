@@ -1,4 +1,8 @@
-"""The appended logs: each byte against its WRITE record, and each line against its event."""
+"""Checks the appended logs: each byte against its WRITE record, and each line against its event.
+
+An *offset* is where a WRITE record says that its bytes are. A *position* is where they are in the file at
+hand. The two differ in an export, and after lines were removed from a log or inserted.
+"""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -6,71 +10,85 @@ from functools import partial
 from hashlib import sha256
 from typing import BinaryIO, NamedTuple
 
-from compsuite.verify import names
-from compsuite.verify.commits import COMMIT_BYTES, Commit
-from compsuite.verify.events import Difference, audit_differences, escalation_differences
+from compsuite.verify import layout
+from compsuite.verify.commits import MAX_COMMIT_BYTES, ParsedCommit
+from compsuite.verify.events import LineDifference, audit_differences, escalation_differences
 from compsuite.verify.folder import (
     CHUNK_BYTES,
     GZIP_ERRORS,
-    Absent,
+    READ_ERRORS,
     Digest,
-    Folder,
-    Unusable,
+    MissingFile,
+    UntrustedFolder,
+    UnusableFile,
     describe,
     digest,
 )
-from compsuite.verify.records import Entry, Record, dig
+from compsuite.verify.records import LedgerLine, Record, dig
 from compsuite.verify.report import Criterion, Report, quote
 
-SEARCHES_PER_LOG = 20
+MAX_REALIGNMENTS_PER_LOG = 20
 
 
-class _Lines(NamedTuple):
-    """What a WRITE's lines must tell. `compare` takes their bytes and the hash of those."""
+class _ExpectedLines(NamedTuple):
+    """The events that one append must have a line for."""
 
     criterion: Criterion
-    compare: Callable[[bytes, str], Iterator[Difference]]
-    events: Callable[[], list[Entry]]
+    compare: Callable[[bytes, str], Iterator[LineDifference]]
+    """Takes the appended bytes and their hash."""
+    events: Callable[[], list[LedgerLine]]
 
 
-class _Append(NamedTuple):
-    place: str
+class _RecordedAppend(NamedTuple):
+    """A WRITE record with an offset. `location` is its `file:line` in the ledger."""
+
+    location: str
     write: Record
-    lines: _Lines | None
+    lines: _ExpectedLines | None
 
 
 @dataclass
-class _Log:
+class _LogCursor:
+    """How far one log has been checked."""
+
     file: str
+    """The name on disk, which ends in .gz if the log is compressed."""
     stream: BinaryIO | None = None
-    origin: int = 0
-    """The offset of the file's first byte: an export holds a slice of escalations.log."""
+    first_offset: int = 0
+    """The offset of the file's first byte. It is not 0 in an export, which holds part of escalations.log."""
     end: int = 0
-    """Where the WRITE records so far end."""
-    loose: bool = False
-    """Some may have been lost in damage before the period."""
-    astray: bool = False
-    """The latest append did not match, so the next may have been moved with it."""
+    """The offset at which the WRITE records so far end."""
+    end_unknown: bool = False
+    """WRITE records may have been lost in damage before the period, so `end` may be too small."""
+    mismatched: bool = False
+    """The latest append did not match, so the next one may not be at its offset either."""
     shift: int = 0
-    """How far the appends have been moved by lines taken out or put in."""
-    searches: int = 0
+    """How many bytes the appends have moved because lines were removed or inserted."""
+    realignments: int = 0
     counted_bytes: int = 0
     counted_lines: int = 0
+    """The number of lines in the first `counted_bytes`, from which a failure gets its line number."""
 
     def position(self, offset: int) -> int:
-        return offset - self.origin + self.shift
+        return offset - self.first_offset + self.shift
 
 
-class Appends:
-    def __init__(self, folder: Folder, report: Report) -> None:
+class AppendCheck:
+    """Reads each log in step with the ledger's WRITE records.
+
+    A writer appends after it commits. So an append of the newest commit that is not all there is only
+    *pending*, and is compared again when another commit follows or the ledger ends.
+    """
+
+    def __init__(self, folder: UntrustedFolder, report: Report) -> None:
         self._folder, self._report = folder, report
-        self._logs: dict[str, _Log] = {}
-        self._owed: list[_Append] = []
+        self._logs: dict[str, _LogCursor] = {}
+        self._pending: list[_RecordedAppend] = []
         self._lengths: dict[str, int] = {}
         self._day = ""
-        self.known: set[str] = set()
+        self.recorded_logs: set[str] = set()
         """The logs that have a WRITE record."""
-        self.lacks_bytes = False
+        self.may_have_lost_power = False
         """An append is short or has zeros, which a power loss could explain."""
 
     def close(self) -> None:
@@ -78,106 +96,107 @@ class Appends:
             if log.stream:
                 log.stream.close()
 
-    def begin_slice(self, name: str, origin: int) -> None:
-        self._logs[name] = _Log(name, origin=origin, end=origin)
-        self.known.add(name)
+    def start_at_offset(self, name: str, offset: int) -> None:
+        """Expect a file that holds its log only from this offset on, as in an export."""
+        self._logs[name] = _LogCursor(name, first_offset=offset, end=offset)
+        self.recorded_logs.add(name)
 
-    def begin_pruned(self, name: str, wanted: Digest, place: str) -> None:
-        """Checks the first bytes of a log, whose WRITE records were pruned."""
-        log = self._log(name)
-        log.end = wanted.size
+    def check_pruned_start(self, name: str, expected: Digest, location: str) -> None:
+        """Check the first bytes of a log against the base file, because their WRITE records were pruned."""
+        log = self._cursor(name)
+        log.end = expected.size
         try:
-            found: object = digest(self._seek(name, log, 0), wanted.size)
-        except Unusable as error:
+            found: object = digest(self._seek(name, log, 0), expected.size)
+        except UnusableFile as error:
             found = error
-        if found != wanted:
-            log.astray = True
-            self._report.fail(Criterion.BYTES, name, 1, f"at first {wanted} ({place})", str(found))
+        if found != expected:
+            log.mismatched = True
+            self._report.fail(Criterion.BYTES, name, 1, f"at first {expected} ({location})", str(found))
 
-    def loosen(self) -> None:
-        """Damage before the period may have cost WRITE records, so the next are taken as they come."""
-        self._log(names.ESCALATIONS)
+    def resync(self) -> None:
+        """Accept any offset for each log's next append: damage before the period may have cost records."""
+        self._cursor(layout.ESCALATIONS)
         for log in self._logs.values():
-            log.loose = True
+            log.end_unknown = True
 
-    def settle(self, day: str) -> None:
-        """Another commit was begun, so the earlier ones' appends must be there, and earlier days complete."""
-        owed, self._owed = self._owed, []
-        for append in owed:
-            self._compare(append, may_lag=False)
+    def complete_earlier_commits(self, day: str) -> None:
+        """Require the pending appends, and the end of an earlier day's log, as a commit of `day` follows."""
+        self._compare_pending(allow_pending=False)
         if day != self._day:
-            name, self._day = names.audit_name(self._day), day
+            name, self._day = layout.audit_name(self._day), day
             if log := self._logs.pop(name, None):
                 self._check_end(name, log)
                 if log.stream:
                     log.stream.close()
 
-    def check(self, commit: Commit, errors: list[Entry]) -> None:
-        audit = names.audit_name(commit.day)
+    def check(self, commit: ParsedCommit, errors: list[LedgerLine]) -> None:
+        """Check a commit's appends, and that they have a line for each event and for each of its `errors`."""
+        audit = layout.audit_name(commit.day)
         due = {
-            audit: _Lines(Criterion.AUDIT, partial(audit_differences, commit), commit.events),
-            names.ESCALATIONS: _Lines(
+            audit: _ExpectedLines(Criterion.AUDIT, partial(audit_differences, commit), commit.events),
+            layout.ESCALATIONS: _ExpectedLines(
                 Criterion.ESCALATIONS, partial(escalation_differences, errors), errors.copy
             ),
         }
-        told = set()
+        written = set()
         for line, _, record in errors:
             if record.get("detail") == "log-altered":
-                self._resume(commit, line, dig(record, "event", "state"))
+                self._adopt_altered_length(commit, line, dig(record, "event", "state"))
         for line, _, write in commit.writes():
             name = write["target"]
-            if write.get("offset") is None or not names.stays_inside(name):
+            if write.get("offset") is None or not layout.stays_inside(name):
                 continue
-            log = self._log(name)
-            if write["offset"] != log.end and not log.loose:
+            log = self._cursor(name)
+            if write["offset"] != log.end and not log.end_unknown:
                 expected = f"an append to {quote(name)} at offset {log.end}"
                 self._report.fail(Criterion.BYTES, commit.file, line, expected, f"one at {write['offset']}")
-            log.end, log.loose = write["offset"] + write["bytes"], False
+            log.end, log.end_unknown = write["offset"] + write["bytes"], False
             lines = None
             if name in due and not (write.get("detail") == "newline" and write["bytes"] == 1):
                 # One WRITE covers all of a commit's lines, so a second must have none.
                 lines, due[name] = due[name], due[name]._replace(compare=partial(escalation_differences, []))
-                told.add(name)
-            self._compare(_Append(f"{commit.file}:{line}", write, lines), may_lag=True)
-        for name in sorted(due.keys() - told):
+                written.add(name)
+            self._compare(_RecordedAppend(f"{commit.file}:{line}", write, lines), allow_pending=True)
+        for name in sorted(due.keys() - written):
             if commit.event_count and (events := due[name].events()):
                 expected = f"a WRITE of its line to {name}"
                 self._report.fail(due[name].criterion, commit.file, events[0][0], expected, "none")
 
-    def measure(self) -> None:
-        """Notes the logs' lengths. The ledger as read after this must cover them, live or not."""
+    def note_lengths(self) -> None:
+        """Note how long each log is now. The ledger as read afterwards must cover that much, live or not."""
         for name in self._logs:
             if status := self._folder.stat(name):
                 self._lengths[name] = status.st_size
 
-    def finish(self, *, may_lag: bool, covers: Callable[[str], bool]) -> None:
-        owed, self._owed = self._owed, []
-        for append in owed:
-            self._compare(append, may_lag=may_lag)
+    def finish(self, *, allow_pending: bool, ends_in_period: Callable[[str], bool]) -> None:
+        """Report the appends that are still pending, and check that no log goes on after its last record."""
+        self._compare_pending(allow_pending=allow_pending)
         self._report.pending += [
-            f"{quote(append.write['target'])}: the append of {append.place}" for append in self._owed
+            f"{quote(append.write['target'])}: the append of {append.location}" for append in self._pending
         ]
         for name, log in self._logs.items():
             longer = self._lengths.get(name, 0) > log.position(log.end)
-            if (longer or log.file != name or not self._folder.stat(name)) and covers(name):
-                self._check_end(name, log, may_lack=may_lag)
+            if (longer or log.file != name or not self._folder.stat(name)) and ends_in_period(name):
+                self._check_end(name, log, allow_pending=allow_pending)
 
-    def _log(self, name: str) -> _Log:
-        self.known.add(name)
-        return self._logs.setdefault(name, _Log(name))
+    def _cursor(self, name: str) -> _LogCursor:
+        self.recorded_logs.add(name)
+        return self._logs.setdefault(name, _LogCursor(name))
 
-    def _resume(self, commit: Commit, line: int, state: object) -> None:
+    def _adopt_altered_length(self, commit: ParsedCommit, line: int, state: object) -> None:
+        """Go on from the length that a `log-altered` event gives, as the writer did."""
         name, length = dig(state, "log"), dig(state, "length")
         log = self._logs.get(name) if isinstance(name, str) else None
         if log and type(length) is int and length >= 0:
             # If it was shorter, the WRITE records of the lost bytes fail, each in its own period.
-            if length > log.end and not log.loose:
+            if length > log.end and not log.end_unknown:
                 expected = f"{name} to be {log.end} bytes long"
                 found = f"the writer's word that it had {length}"
                 self._report.fail(Criterion.BYTES, commit.file, line, expected, found)
-            log.end, log.loose, log.shift = length, False, 0
+            log.end, log.end_unknown, log.shift = length, False, 0
 
-    def _seek(self, name: str, log: _Log, position: int) -> BinaryIO:
+    def _seek(self, name: str, log: _LogCursor, position: int) -> BinaryIO:
+        """The log's stream at a position. Raises one of READ_ERRORS."""
         if log.stream is None:
             log.file, log.stream = self._folder.open_log(name)
         try:
@@ -185,77 +204,83 @@ class Appends:
         except (OSError, ValueError) as error:
             if isinstance(error, GZIP_ERRORS):
                 raise
-            raise Unusable(f"no offset {position}") from None
+            raise UnusableFile(f"no offset {position}") from None
         return log.stream
 
-    def _compare(self, append: _Append, *, may_lag: bool) -> None:
+    def _compare_pending(self, *, allow_pending: bool) -> None:
+        pending, self._pending = self._pending, []
+        for append in pending:
+            self._compare(append, allow_pending=allow_pending)
+
+    def _compare(self, append: _RecordedAppend, *, allow_pending: bool) -> None:
+        """Compare one append with the log: it matches, fails, or becomes pending."""
         name, offset, size = append.write["target"], append.write["offset"], append.write["bytes"]
-        wanted, log = Digest(append.write["sha256"], size), self._log(name)
+        recorded, log = Digest(append.write["sha256"], size), self._cursor(name)
         try:
-            if log.astray and append.lines and log.searches < SEARCHES_PER_LOG:
-                self._search(name, log, offset, append.lines.events())
-            data = self._seek(name, log, log.position(offset)).read(min(size, COMMIT_BYTES))
-        except (Unusable, *GZIP_ERRORS) as error:
-            if may_lag and isinstance(error, Absent):
-                self._owed.append(append)
+            if log.mismatched and append.lines and log.realignments < MAX_REALIGNMENTS_PER_LOG:
+                self._realign(name, log, offset, append.lines.events())
+            data = self._seek(name, log, log.position(offset)).read(min(size, MAX_COMMIT_BYTES))
+        except READ_ERRORS as error:
+            if allow_pending and isinstance(error, MissingFile):
+                self._pending.append(append)
             else:
-                line = log.counted_lines + 1
-                self._report.fail(
-                    Criterion.BYTES, log.file, line, f"{wanted} ({append.place})", describe(error)
-                )
+                expected = f"{recorded} ({append.location})"
+                self._report.fail(Criterion.BYTES, log.file, log.counted_lines + 1, expected, describe(error))
             return
         lines, found = append.lines, Digest(sha256(data).hexdigest(), len(data))
         differences = list(lines.compare(data, found.sha256)) if lines else []
-        # A write in progress is right as far as its last complete line.
-        if may_lag and len(data) < size and (not differences or differences[0][0] >= data.count(b"\n")):
-            self._owed.append(append)
+        # An append that is in progress is short, and correct as far as its last complete line.
+        if allow_pending and len(data) < size and (not differences or differences[0][0] >= data.count(b"\n")):
+            self._pending.append(append)
             return
-        self.lacks_bytes |= len(data) < size or (found != wanted and 0 in data)
-        log.astray = found != wanted
-        if found != wanted or differences:
+        self.may_have_lost_power |= len(data) < size or (found != recorded and 0 in data)
+        log.mismatched = found != recorded
+        if found != recorded or differences:
             first = self._line_at(name, log, log.position(offset))
-            if found != wanted:
+            if found != recorded:
                 line = first + (differences[0][0] if differences else 0)
-                expected = f"{wanted} at offset {offset} ({append.place})"
+                expected = f"{recorded} at offset {offset} ({append.location})"
                 self._report.fail(Criterion.BYTES, log.file, line, expected, str(found))
             if lines:
-                for index, expected, told in differences:
-                    self._report.fail(lines.criterion, log.file, first + index, expected, told)
-        # In a gzip file, going back to count the lines for a failure would start from its first byte.
+                for index, expected, found_in_line in differences:
+                    self._report.fail(lines.criterion, log.file, first + index, expected, found_in_line)
+        # A gzip file's lines are counted as they pass, since seeking back would unpack it from its start.
         if log.file != name and log.position(offset) == log.counted_bytes:
             log.counted_bytes += len(data)
             log.counted_lines += data.count(b"\n")
 
-    def _search(self, name: str, log: _Log, offset: int, events: list[Entry]) -> None:
-        """Looks for an append's first line nearby, so that one line removed does not fail all after it."""
-        log.searches += 1
+    def _realign(self, name: str, log: _LogCursor, offset: int, events: list[LedgerLine]) -> None:
+        """Search nearby for an append's first line, so that one removed line does not fail all later ones."""
+        log.realignments += 1
         start = max(0, log.position(offset) - CHUNK_BYTES)
         nearby = self._seek(name, log, start).read(2 * CHUNK_BYTES)
         if events and (at := nearby.find(str(events[0][2].get("action_id")).encode())) >= 0:
             log.shift += start + nearby.rfind(b"\n", 0, at) + 1 - log.position(offset)
             log.counted_bytes = log.counted_lines = 0
 
-    def _line_at(self, name: str, log: _Log, position: int) -> int:
-        """The number of the line at a position, counting on from the last one asked for."""
+    def _line_at(self, name: str, log: _LogCursor, position: int) -> int:
+        """The number of the line at a position, counting on from the last position asked for."""
         try:
             stream = self._seek(name, log, log.counted_bytes)
             while chunk := stream.read(max(0, min(CHUNK_BYTES, position - log.counted_bytes))):
                 log.counted_bytes += len(chunk)
                 log.counted_lines += chunk.count(b"\n")
-        except (Unusable, *GZIP_ERRORS):
+        except READ_ERRORS:
             pass  # The failure that is being located says what is wrong with the file.
         return log.counted_lines + 1
 
-    def _check_end(self, name: str, log: _Log, *, may_lack: bool = False) -> None:
+    def _check_end(self, name: str, log: _LogCursor, *, allow_pending: bool = False) -> None:
+        """Check that the log exists, and has no bytes after those of its last WRITE record."""
         try:
             if not (extra := self._seek(name, log, log.position(log.end)).readline(CHUNK_BYTES)):
                 return
-            if log.loose:
+            if log.end_unknown:
                 self._report.note(f"the records of {name} after offset {log.end} may be before the period")
                 return
             found = f"bytes without a WRITE record: {quote(extra)}"
-        except (Unusable, *GZIP_ERRORS) as error:
-            if may_lack and isinstance(error, Absent) and any(a.write["target"] == name for a in self._owed):
+        except READ_ERRORS as error:
+            is_pending = any(append.write["target"] == name for append in self._pending)
+            if allow_pending and is_pending and isinstance(error, MissingFile):
                 return
             found = describe(error)
         line, expected = self._line_at(name, log, log.position(log.end)), f"the log's end at offset {log.end}"

@@ -1,53 +1,59 @@
-"""Reflections: numbered in order, true in their count of actions, and made when due."""
+"""Checks the reflections: they are numbered in order, count their actions correctly, and came when due."""
 
 from collections import deque
 
-from compsuite.verify.commits import Commit
-from compsuite.verify.records import Record, dig, number
+from compsuite.verify.commits import ParsedCommit
+from compsuite.verify.records import Record, as_number, dig
 from compsuite.verify.report import Criterion, Report, quote
 
-COMMITS_REMEMBERED = 1024
+MAX_COMMITS_REMEMBERED = 1024
 ROUNDING_SECONDS = 0.001
 COMMITS_IN_A_STOP = 3
-_NOT_ACTIONS = {
+"""A clean stop commits a reflection, the checkpoint and RUN stop, so the reflection is in the last three."""
+_DETAILS_THAT_ARE_NO_ACTION = {
     "SCAN": ("heartbeat", "rehash"),
     "READ": ("rehash", "self-check"),
     "WRITE": ("reflection", "summary"),
 }
 
 
-def count_actions(commit: Commit) -> int:
-    count = commit.routine_actions + len(commit.entries)
+def count_actions(commit: ParsedCommit) -> int:
+    """The number of the commit's records that count towards the next reflection."""
+    count = commit.routine_actions + len(commit.lines)
     count -= len(commit.by_verb["SEAL"]) + len(commit.by_verb["REFLECT"])
-    for verb, details in _NOT_ACTIONS.items():
+    for verb, details in _DETAILS_THAT_ARE_NO_ACTION.items():
         count -= sum([record.get("detail") in details for _, _, record in commit.by_verb[verb]])
     return count
 
 
-class Cadence:
+class CadenceCheck:
+    """Counts the actions from commit to commit, and compares each reflection with that count."""
+
     def __init__(self, report: Report) -> None:
         self._report = report
         self._actions = 0
-        self._totals = deque([(0, 0)], COMMITS_REMEMBERED)
-        """The actions so far, at each of the latest commits."""
-        self._covered: int | None = 0
-        self._number: int | None = 0
-        self._reflected_at: float | None = None
-        self._last_at = 0.0
-        self._commits_since = 0
-        self._due = False
+        self._totals = deque([(0, 0)], MAX_COMMITS_REMEMBERED)
+        """The number of each recent commit, with the total of actions at its end."""
+        self._covered_actions: int | None = 0
+        """How many actions the reflections so far cover, or None if that is not known."""
+        self._reflection_number: int | None = 0
+        self._reflection_time: float | None = None
+        self._commit_time = 0.0
+        self._commits_since_reflection = 0
+        self._was_due = False
 
-    def loosen(self) -> None:
-        """Records are missing or damaged, so nothing can be said before the next reflection."""
-        self._covered = self._number = None
+    def resync(self) -> None:
+        """Check no count before the next reflection, because records are missing or damaged."""
+        self._covered_actions = self._reflection_number = None
         self._totals.clear()
-        self._commits_since, self._due = 0, False
+        self._commits_since_reflection, self._was_due = 0, False
 
-    def check(self, commit: Commit, commit_number: int, at: float, config: object) -> None:
-        reflections = [entry for entry in commit.by_verb["REFLECT"] if entry[2].get("detail") == "reflection"]
+    def check(self, commit: ParsedCommit, commit_number: int, time: float, config: object) -> None:
+        """Check the next sealed commit, which was made at the Unix time `time`."""
+        reflections = [line for line in commit.by_verb["REFLECT"] if line[2].get("detail") == "reflection"]
         # A reload in this commit may have eased the rule, so it must be due under both configs.
-        if self._due and not reflections and not commit.has("RUN", "start") and self._is_due(config):
-            uncovered = self._actions - (self._covered or 0)
+        if self._was_due and not reflections and not commit.has("RUN", "start") and self._is_due(config):
+            uncovered = self._actions - (self._covered_actions or 0)
             self._fail(commit, commit.first_line, f"a reflection, due after {uncovered} actions", "none")
         written = {write["target"] for _, _, write in commit.writes()} if commit.by_verb["REFLECT"] else ()
         for line, _, record in commit.by_verb["REFLECT"]:
@@ -55,42 +61,44 @@ class Cadence:
                 self._fail(commit, line, f"a WRITE of {quote(record['target'])} in this commit", "none")
         for line, _, record in reflections:
             self._check_reflection(commit, line, record, commit_number)
-        if reflections or self._reflected_at is None:
-            self._reflected_at = at
+        if reflections or self._reflection_time is None:
+            self._reflection_time = time
+        # An earlier run's reflection does not count for this run's stop.
         if commit.has("RUN", "start"):
-            self._commits_since = COMMITS_IN_A_STOP
-        self._commits_since = 0 if reflections else self._commits_since + 1
-        if self._commits_since >= COMMITS_IN_A_STOP and commit.has("RUN", "stop"):
+            self._commits_since_reflection = COMMITS_IN_A_STOP
+        self._commits_since_reflection = 0 if reflections else self._commits_since_reflection + 1
+        if self._commits_since_reflection >= COMMITS_IN_A_STOP and commit.has("RUN", "stop"):
             self._fail(commit, commit.first_line, "a reflection before a clean stop", "none")
         self._actions += count_actions(commit)
         self._totals.append((commit_number, self._actions))
-        self._last_at = at
-        self._due = self._is_due(config)
+        self._commit_time = time
+        self._was_due = self._is_due(config)
 
     def _is_due(self, config: object) -> bool:
-        every = number(dig(config, "reflection", "every_n_actions"))
-        pause = number(dig(config, "reflection", "min_seconds"))
-        if every is None or pause is None or self._covered is None or self._reflected_at is None:
+        """Whether, under this config, the commits so far call for a reflection in the next."""
+        every = as_number(dig(config, "reflection", "every_n_actions"))
+        pause = as_number(dig(config, "reflection", "min_seconds"))
+        if every is None or pause is None or self._covered_actions is None or self._reflection_time is None:
             return False
-        waited = self._last_at - self._reflected_at
-        return self._actions - self._covered >= every and waited >= (pause and pause + ROUNDING_SECONDS)
+        uncovered, waited = self._actions - self._covered_actions, self._commit_time - self._reflection_time
+        return uncovered >= every and waited >= (pause and pause + ROUNDING_SECONDS)
 
-    def _check_reflection(self, commit: Commit, line: int, record: Record, commit_number: int) -> None:
-        found, through = record.get("number"), record.get("through")
-        if self._number is not None and found != self._number + 1:
-            self._fail(commit, line, f"reflection number {self._number + 1}", quote(found))
-        self._number = found if type(found) is int else None
+    def _check_reflection(self, commit: ParsedCommit, line: int, record: Record, commit_number: int) -> None:
+        number, through = record.get("number"), record.get("through")
+        if self._reflection_number is not None and number != self._reflection_number + 1:
+            self._fail(commit, line, f"reflection number {self._reflection_number + 1}", quote(number))
+        self._reflection_number = number if type(number) is int else None
         if type(through) is not int or through >= commit_number:
             self._fail(
                 commit, line, "a reflection through an earlier commit", f"one through {quote(through)}"
             )
         total = next((total for each, total in reversed(self._totals) if each == through), None)
-        if total is not None and self._covered is not None and record.get("actions") != total - self._covered:
-            expected = f"a reflection on {total - self._covered} actions"
+        covered, self._covered_actions = self._covered_actions, total
+        if total is not None and covered is not None and record.get("actions") != total - covered:
+            expected = f"a reflection on {total - covered} actions"
             self._fail(commit, line, expected, f"one on {quote(record.get('actions'))}")
-        self._covered = total
         if record.get("self_check") == "fail":
             self._report.note(f"the self-check of {quote(record['target'])} failed")
 
-    def _fail(self, commit: Commit, line: int, expected: str, found: str) -> None:
+    def _fail(self, commit: ParsedCommit, line: int, expected: str, found: str) -> None:
         self._report.fail(Criterion.CADENCE, commit.file, line, expected, found)

@@ -1,7 +1,7 @@
-"""When nothing was watching, and the oddities that are worth a note but change no verdict."""
+"""Finds the times in which nothing was watching, and other things worth a note. None changes the verdict."""
 
-from compsuite.verify.commits import Commit
-from compsuite.verify.records import dig, number, seconds
+from compsuite.verify.commits import ParsedCommit
+from compsuite.verify.records import as_number, dig, unix_time
 from compsuite.verify.report import Report, quote
 from compsuite.verify.sequence import starts_run
 
@@ -22,26 +22,31 @@ _NOTED_RULES = (
 )
 
 
-class Coverage:
+class CoverageCheck:
+    """Reports a gap for each stop, each long silence between commits, and each time that a root was lost."""
+
     def __init__(self, report: Report) -> None:
         self._report = report
-        self._ts, self._at = "", 0.0
+        self._ts, self._time = "", 0.0
+        """When a run that watches last committed, as a timestamp and as Unix time."""
         self._stopped = False
         self._watching = True
-        self._heartbeat: float | None = None
-        self._lost: dict[str, str] = {}
+        self._heartbeat_seconds: float | None = None
+        self._lost_roots: dict[str, str] = {}
+        """The time at which each root was lost, until it is restored."""
         self._failed_reads = 0
 
-    def check(self, commit: Commit, ts: str, at: float, config: object, *, in_period: bool) -> None:
+    def check(self, commit: ParsedCommit, ts: str, time: float, config: object, *, in_period: bool) -> None:
+        """Check the next sealed commit, which was made at the timestamp `ts`, or the Unix time `time`."""
         for _, _, record in commit.by_verb["RUN"]:
             if starts_run(record):
                 self._watching = record.get("command") in _WATCHING_COMMANDS
         # The run of a command that only records something does not interrupt the gap that it falls in.
         if self._watching:
             if self._ts:
-                self._check_pause(commit, ts, at - self._at)
-            self._ts, self._at, self._stopped = ts, at, commit.has("RUN", "stop")
-        self._heartbeat = number(dig(config, "seal", "heartbeat_seconds"))
+                self._check_pause(commit, ts, time - self._time)
+            self._ts, self._time, self._stopped = ts, time, commit.has("RUN", "stop")
+        self._heartbeat_seconds = as_number(dig(config, "seal", "heartbeat_seconds"))
         if in_period:
             self._failed_reads += sum(["error" in record for _, _, record in commit.by_verb["READ"]])
         for line, _, record in commit.by_verb["CLASSIFY"]:
@@ -49,7 +54,8 @@ class Coverage:
                 self._check_system_event(f"{commit.file}:{line}", record["event"], ts)
 
     def finish(self) -> None:
-        for root, start in self._lost.items():
+        """Report the gaps that last beyond the ledger's end."""
+        for root, start in self._lost_roots.items():
             self._report.gap(start, None, f"{root} was lost")
         if self._ts and (self._stopped or not self._watching) and not self._report.export:
             self._report.gap(self._ts, None, self._why_down)
@@ -60,14 +66,18 @@ class Coverage:
     def _why_down(self) -> str:
         return "stopped" if self._stopped else "down without a clean stop"
 
-    def _check_pause(self, commit: Commit, ts: str, pause: float) -> None:
+    def _check_pause(self, commit: ParsedCommit, ts: str, pause: float) -> None:
+        """Report the `pause` seconds before a commit as a gap if the daemon restarted or was silent."""
         if pause < 0:
             self._report.note(
                 f"{commit.file}:{commit.first_line}: the clock stepped back from {self._ts} to {ts}"
             )
         if commit.has("RUN", "start"):
             reason = self._why_down
-        elif self._heartbeat and pause > SILENT_HEARTBEATS * self._heartbeat + SILENT_EXTRA_SECONDS:
+        elif (
+            self._heartbeat_seconds
+            and pause > SILENT_HEARTBEATS * self._heartbeat_seconds + SILENT_EXTRA_SECONDS
+        ):
             reason = "no heartbeat: the host slept, the daemon stood still or the clock stepped"
         else:
             return
@@ -75,13 +85,13 @@ class Coverage:
         if pause > LONG_GAP_SECONDS:
             self._report.note(f"a long gap, of {pause / 3600:.1f} hours, ended at {ts}")
 
-    def _check_system_event(self, place: str, event: dict[str, object], ts: str) -> None:
+    def _check_system_event(self, location: str, event: dict[str, object], ts: str) -> None:
         rule, path, start = event.get("rule"), quote(event.get("path")), event.get("gap_start")
         if rule == "root-lost":
-            self._lost.setdefault(path, ts)
-        elif rule == "root-restored" and path in self._lost:
-            self._report.gap(self._lost.pop(path), ts, f"{path} was lost")
-        elif rule == "log-unwritable" and seconds(start) is not None:
+            self._lost_roots.setdefault(path, ts)
+        elif rule == "root-restored" and path in self._lost_roots:
+            self._report.gap(self._lost_roots.pop(path), ts, f"{path} was lost")
+        elif rule == "log-unwritable" and unix_time(start) is not None:
             self._report.gap(str(start), ts, "the log folder could not be written")
         elif rule in _NOTED_RULES:
-            self._report.note(f"{place}: the writer recorded {rule}: {quote(event.get('reason'))}")
+            self._report.note(f"{location}: the writer recorded {rule}: {quote(event.get('reason'))}")

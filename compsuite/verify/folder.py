@@ -1,4 +1,4 @@
-"""Reading a folder that nobody vouches for: no link is followed, and only regular files are opened."""
+"""Reads files in a folder that may be hostile: no link is followed, and only regular files are opened."""
 
 import errno
 import gzip
@@ -11,31 +11,37 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import BinaryIO, NamedTuple, Self, cast
 
-from compsuite.verify import names
+from compsuite.verify import layout
 from compsuite.verify.report import CannotCheck
 
 CHUNK_BYTES = 1 << 20
-LINE_BYTES = 1 << 20
+MAX_LINE_BYTES = 1 << 20
 BUFFER_BYTES = 1 << 16
-FOLDER_DEPTH = 8
+MAX_FOLDER_DEPTH = 8
 GZIP_ERRORS = (gzip.BadGzipFile, EOFError, zlib.error)
 _NOT_THERE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ENAMETOOLONG)
 
 
-class Unusable(Exception):
-    """The name is not that of a regular file. The message says what was found."""
+class UnusableFile(Exception):
+    """A name is not that of a regular file that can be checked. The message says what was found instead."""
 
 
-class Absent(Unusable):
-    pass
+class MissingFile(UnusableFile):
+    """There is no file of that name."""
+
+
+READ_ERRORS = (UnusableFile, *GZIP_ERRORS)
+"""What opening or reading a damaged log may raise."""
 
 
 def describe(error: Exception) -> str:
-    """What was found, given an Unusable or one of GZIP_ERRORS."""
-    return str(error) if isinstance(error, Unusable) else f"a broken gzip file ({error})"
+    """One of READ_ERRORS in words, to follow `found` in a message."""
+    return str(error) if isinstance(error, UnusableFile) else f"a broken gzip file ({error})"
 
 
 class Digest(NamedTuple):
+    """The hash and the length of some bytes."""
+
     sha256: str
     size: int
 
@@ -44,7 +50,7 @@ class Digest(NamedTuple):
 
 
 def digest(stream: BinaryIO, limit: int = 1 << 62) -> Digest:
-    """Of the next `limit` bytes, or of as many as there are."""
+    """The digest of the next `limit` bytes, or of as many as there are."""
     hasher, size = hashlib.sha256(), 0
     while chunk := stream.read(min(BUFFER_BYTES, limit - size)):
         hasher.update(chunk)
@@ -52,16 +58,18 @@ def digest(stream: BinaryIO, limit: int = 1 << 62) -> Digest:
     return Digest(hasher.hexdigest(), size)
 
 
-def pieces(stream: BinaryIO) -> Iterator[bytes]:
-    """The stream's lines; one that is too long for the format comes in several pieces."""
-    while piece := stream.readline(LINE_BYTES + 1):
+def bounded_lines(stream: BinaryIO) -> Iterator[bytes]:
+    """The stream's lines. One that is too long for the format comes in several pieces, to bound memory."""
+    while piece := stream.readline(MAX_LINE_BYTES + 1):
         yield piece
         # This was the end. Reading on would give what a live writer has added since as a line of its own.
-        if len(piece) <= LINE_BYTES and not piece.endswith(b"\n"):
+        if len(piece) <= MAX_LINE_BYTES and not piece.endswith(b"\n"):
             return
 
 
-class _Unzipped(gzip.GzipFile):
+class _ClosingGzipFile(gzip.GzipFile):
+    """A gzip reader that also closes the file that it was given, which GzipFile does not."""
+
     def __init__(self, file: BinaryIO) -> None:
         super().__init__(fileobj=file, mode="rb")
         self._file = file
@@ -71,7 +79,13 @@ class _Unzipped(gzip.GzipFile):
         self._file.close()
 
 
-class Folder:
+class UntrustedFolder:
+    """An open log folder. Every name is relative to it, and none can lead out of it.
+
+    Damage raises UnusableFile. An error that says nothing about the content, such as a lack of permission,
+    raises CannotCheck.
+    """
+
     def __init__(self, path: str) -> None:
         self.path = path
         try:
@@ -88,9 +102,10 @@ class Folder:
         os.close(self._fd)
 
     def stat(self, name: str) -> os.stat_result | None:
+        """The status of the name itself, even if it is a link, or None if there is no such name."""
         *parents, last = name.split("/")
         try:
-            with self._descend(parents) as parent:
+            with self._open_subfolder(parents) as parent:
                 return os.stat(last, dir_fd=parent, follow_symlinks=False)
         except OSError as error:
             if error.errno in _NOT_THERE:
@@ -98,48 +113,52 @@ class Folder:
             raise self._cannot_read(name, error) from None
 
     def open(self, name: str) -> BinaryIO:
-        if not names.stays_inside(name):
-            raise Unusable("a name that leads out of the log folder")
+        """Open a regular file for reading, or raise UnusableFile."""
+        if not layout.stays_inside(name):
+            raise UnusableFile("a name that leads out of the log folder")
         *parents, last = name.split("/")
         try:
-            with self._descend(parents) as parent:
+            with self._open_subfolder(parents) as parent:
                 _require_regular(os.stat(last, dir_fd=parent, follow_symlinks=False))
                 fd = os.open(last, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=parent)
         except OSError as error:
             if error.errno in _NOT_THERE:
-                raise Absent("no such file") from None
+                raise MissingFile("no such file") from None
             raise self._cannot_read(name, error) from None
-        # It may have been swapped between the look and the open.
+        # It may have been swapped between the stat and the open.
         if not stat.S_ISREG(os.fstat(fd).st_mode):
             os.close(fd)
-            raise Unusable("a special file")
+            raise UnusableFile("a special file")
         return open(fd, "rb", BUFFER_BYTES)
 
-    def unzip(self, name: str) -> BinaryIO:
-        """A gzip file's content. Reading it may raise one of GZIP_ERRORS."""
-        return io.BufferedReader(cast(io.RawIOBase, _Unzipped(self.open(name))), BUFFER_BYTES)
+    def open_gzip(self, name: str) -> BinaryIO:
+        """Open a gzip file's unpacked content. Reading it may raise one of GZIP_ERRORS."""
+        return io.BufferedReader(cast(io.RawIOBase, _ClosingGzipFile(self.open(name))), BUFFER_BYTES)
 
     def open_log(self, name: str) -> tuple[str, BinaryIO]:
-        """A log's real name and its plain bytes. Plain first: a compression removes it last."""
+        """Open a log that may have been compressed, and return its name on disk and its unpacked content.
+
+        The plain file is tried first, because a writer removes it only when the gzip file is in place.
+        """
         try:
             return name, self.open(name)
-        except Absent:
-            if not names.is_daily_log(name):
+        except MissingFile:
+            if not layout.is_daily_log(name):
                 raise
-        return f"{name}.gz", self.unzip(f"{name}.gz")
+        return f"{name}.gz", self.open_gzip(f"{name}.gz")
 
     def digest(self, name: str, limit: int = 1 << 62) -> Digest:
         with self.open(name) as stream:
             return digest(stream, limit)
 
     def walk(self, folder: str = "") -> Iterator[str]:
-        """The name of all in a folder and below it that is not a folder, or lies too deep to enter."""
+        """The names in a folder and below it. A subfolder is named only if it is too deep to enter."""
         parents = folder.split("/") if folder else []
         try:
-            with self._descend(parents or ["."]) as fd, os.scandir(fd) as entries:
+            with self._open_subfolder(parents or ["."]) as fd, os.scandir(fd) as entries:
                 for entry in entries:
                     name = f"{folder}/{entry.name}" if folder else entry.name
-                    if len(parents) < FOLDER_DEPTH and entry.is_dir(follow_symlinks=False):
+                    if len(parents) < MAX_FOLDER_DEPTH and entry.is_dir(follow_symlinks=False):
                         yield from self.walk(name)
                     else:
                         yield name
@@ -149,12 +168,14 @@ class Folder:
                 raise self._cannot_read(folder, error) from None
 
     def ledger_days(self) -> list[str]:
+        """The days that have a ledger file, oldest first."""
         # Listed twice, because one listing can miss both names of a day that is being compressed.
         listed = [*self.walk("provenance"), *self.walk("provenance")]
-        return sorted({match["day"] for name in listed if (match := names.LEDGER.fullmatch(name))})
+        return sorted({match["day"] for name in listed if (match := layout.LEDGER.fullmatch(name))})
 
     @contextmanager
-    def _descend(self, parts: list[str]) -> Iterator[int]:
+    def _open_subfolder(self, parts: list[str]) -> Iterator[int]:
+        """The descriptor of a subfolder, opened one name at a time so that no link is followed."""
         fd = self._fd
         try:
             for part in parts:
@@ -176,4 +197,4 @@ class Folder:
 def _require_regular(status: os.stat_result) -> None:
     if not stat.S_ISREG(status.st_mode):
         kinds = {stat.S_IFLNK: "a symbolic link", stat.S_IFDIR: "a folder", stat.S_IFIFO: "a FIFO"}
-        raise Unusable(kinds.get(stat.S_IFMT(status.st_mode), "a special file"))
+        raise UnusableFile(kinds.get(stat.S_IFMT(status.st_mode), "a special file"))

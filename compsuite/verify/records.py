@@ -1,5 +1,11 @@
-"""Ledger records as the checks see them: parsed, and of a known shape."""
+"""Parses ledger records, and reads their fields without trusting their types.
 
+Only the fields in `_SHAPES` are checked when a commit is parsed. Any other may be missing or hold any JSON
+value, and is read with `dig`, `strings`, `as_number` and the like.
+"""
+
+import base64
+import os
 import re
 from datetime import UTC, datetime
 from typing import Any
@@ -9,8 +15,9 @@ import orjson
 from compsuite.verify.report import quote
 
 NO_HASH = "0" * 64
+"""The `prev` field of the first line ever."""
 Record = dict[str, Any]
-Entry = tuple[int, bytes, Record]
+LedgerLine = tuple[int, bytes, Record]
 """A line's number, its bytes and its record."""
 
 _TIME = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}\.[0-9]{6}Z")
@@ -24,10 +31,12 @@ SHAPED_VERBS = frozenset(_SHAPES)
 
 
 def wrote_file(write: Record) -> bool:
+    """Whether a WRITE record is of a file that was written, rather than of a failure or a delivery."""
     return write.get("error") is None and not write["target"].startswith("sink:")
 
 
 def parse(line: bytes) -> Record | None:
+    """The JSON object on a line, or None if it holds anything else."""
     try:
         record = orjson.loads(line)
     except orjson.JSONDecodeError:
@@ -44,8 +53,8 @@ def is_too_deep(record: Record) -> bool:
     return False
 
 
-def misshapen(verb: str, record: Record) -> str | None:
-    """The field, of those that the checks compute with, that is missing or of the wrong kind."""
+def shape_error(verb: str, record: Record) -> str | None:
+    """The first field of `_SHAPES` that is missing or invalid, in words such as `bytes is -1`."""
     shape = _SHAPES[verb]
     if verb == "WRITE":
         if type(record.get("target")) is str and not wrote_file(record):
@@ -58,13 +67,13 @@ def misshapen(verb: str, record: Record) -> str | None:
         value = record.get(name)
         if type(value) is not kind or (type(value) is int and not 0 <= value <= 1 << 53):
             return f"{name} is {quote(value)}"
-    if verb == "SEAL" and seconds(record["ts"]) is None:
+    if verb == "SEAL" and unix_time(record["ts"]) is None:
         return f"ts is {quote(record['ts'])}"
     return None
 
 
-def seconds(ts: object) -> float | None:
-    """A timestamp as Unix time, if it is one."""
+def unix_time(ts: object) -> float | None:
+    """A timestamp as Unix time, or None for any other value."""
     if not isinstance(ts, str) or not _TIME.fullmatch(ts):
         return None
     try:
@@ -74,14 +83,24 @@ def seconds(ts: object) -> float | None:
 
 
 def dig(value: object, *keys: str) -> Any:
+    """The value under these nested keys, or None if there is none."""
     for key in keys:
         value = value.get(key) if isinstance(value, dict) else None
     return value
 
 
 def strings(value: object) -> list[str]:
+    """The strings in a list. Any other value has none."""
     return [item for item in value if isinstance(item, str)] if isinstance(value, list) else []
 
 
-def number(value: object) -> float | None:
+def as_number(value: object) -> float | None:
     return value if isinstance(value, int | float) else None
+
+
+def exact_name(fields: Record, key: str) -> str:
+    """The file name under a key. One that is not UTF-8 has its exact bytes in base64 under `KEY_b64`."""
+    try:
+        return os.fsdecode(base64.b64decode(fields[f"{key}_b64"]))
+    except (KeyError, TypeError, ValueError):
+        return os.fsdecode(str(fields.get(key)).encode())

@@ -1,14 +1,14 @@
-"""What a verification found."""
+"""The result of a verification, and the errors that are raised when there is none."""
 
 from collections import Counter
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, NamedTuple
 
-FAILURES_KEPT_PER_CRITERION = 20
-NOTES_KEPT = 50
-GAPS_KEPT = 1000
-QUOTED_CHARACTERS = 200
+MAX_FAILURES_PER_CRITERION = 20
+MAX_NOTES = 50
+MAX_GAPS = 1000
+MAX_QUOTED_CHARACTERS = 200
 
 
 class CannotCheck(Exception):
@@ -20,6 +20,8 @@ class BadRequest(Exception):
 
 
 class Criterion(StrEnum):
+    """One of the things that a verification passes, fails or skips. `_MEANINGS` describes each."""
+
     CHAIN = "chain"
     SIGNATURES = "signatures"
     SEQUENCE = "sequence"
@@ -54,6 +56,8 @@ _MEANINGS = {
 
 
 class Failure(NamedTuple):
+    """One place at which a criterion does not hold. A failure of a file as a whole is on its line 1."""
+
     criterion: Criterion
     file: str
     line: int
@@ -61,7 +65,7 @@ class Failure(NamedTuple):
     found: str
 
 
-class Gap(NamedTuple):
+class CoverageGap(NamedTuple):
     """A time in which nothing was watching. Without an `end` it lasts beyond the ledger."""
 
     start: str
@@ -70,26 +74,32 @@ class Gap(NamedTuple):
 
 
 def as_text(name: str) -> str:
-    r"""With `\xNN` for each byte of a file name that is not UTF-8, as in the logs."""
+    r"""A file name with `\xNN` for each byte that is not UTF-8, as in the logs."""
     return name.encode(errors="surrogateescape").decode(errors="backslashreplace")
 
 
 def quote(value: object) -> str:
-    """A value from the folder, short enough for a message."""
+    """An untrusted value as text that is short enough for a message."""
     if isinstance(value, dict | list):
         return "an object" if isinstance(value, dict) else "a list"
     if isinstance(value, bytes):
-        value = value[: QUOTED_CHARACTERS + 1].decode(errors="backslashreplace").removesuffix("\n")
+        value = value[: MAX_QUOTED_CHARACTERS + 1].decode(errors="backslashreplace").removesuffix("\n")
     text = "nothing" if value is None or value == "" else str(value)
-    return text if len(text) <= QUOTED_CHARACTERS else text[:QUOTED_CHARACTERS] + "..."
+    return text if len(text) <= MAX_QUOTED_CHARACTERS else text[:MAX_QUOTED_CHARACTERS] + "..."
 
 
 @dataclass
 class Report:
+    """What a verification found. `ok` is the verdict, and docs/verification.md describes `as_data`.
+
+    The checks fill it in as they go. It keeps only the first failures, notes and gaps, and counts the rest.
+    """
+
     folder: str
     since: str | None = None
     until: str | None = None
     export: bool = False
+    """Whether the folder is an export."""
     commits: int = 0
     records: int = 0
     events: int = 0
@@ -97,21 +107,27 @@ class Report:
     last_ts: str | None = None
     last_commit: int | None = None
     stopped: bool = False
+    """Whether the ledger ends in a clean stop."""
     keys: list[str] = field(default_factory=list)
+    """The fingerprints of the keys that signed, oldest first."""
     skipped: set[Criterion] = field(default_factory=set)
     failures: list[Failure] = field(default_factory=list)
     counts: Counter[Criterion] = field(default_factory=Counter)
+    """How many failures each criterion has, including those left out of `failures`."""
     unfinished: str | None = None
+    """Where a last commit without its SEAL starts."""
     pending: list[str] = field(default_factory=list)
-    gaps: list[Gap] = field(default_factory=list)
+    """The writes that a running or killed writer has yet to finish."""
+    gaps: list[CoverageGap] = field(default_factory=list)
     gaps_omitted: int = 0
     notes: list[str] = field(default_factory=list)
     notes_omitted: int = 0
     unproven: list[str] = field(default_factory=list)
+    """What this verification cannot show, even if it passes."""
     outside: int = 0
-    """Failures that lie outside the period, and so do not count."""
+    """How many failures lie outside the period, and so do not count."""
     muted: bool = False
-    """Set while the ledger after the period is read."""
+    """While this is set, failures count only as `outside`, and notes are dropped."""
 
     @property
     def ok(self) -> bool:
@@ -121,32 +137,35 @@ class Report:
         self.add(Failure(criterion, file, line, expected, found))
 
     def add(self, failure: Failure) -> None:
+        """Count a failure, and keep it if it is among the first of its criterion."""
         if self.muted:
             self.outside += 1
             return
         self.counts[failure.criterion] += 1
-        if self.counts[failure.criterion] <= FAILURES_KEPT_PER_CRITERION:
+        if self.counts[failure.criterion] <= MAX_FAILURES_PER_CRITERION:
             criterion, file, line, expected, found = failure
             self.failures.append(Failure(criterion, as_text(file), line, as_text(expected), as_text(found)))
 
     def note(self, text: str) -> None:
+        """Add a remark that does not change the verdict, unless it is there already."""
         if self.muted or as_text(text) in self.notes:
             return
-        if len(self.notes) < NOTES_KEPT:
+        if len(self.notes) < MAX_NOTES:
             self.notes.append(as_text(text))
         else:
             self.notes_omitted += 1
 
     def gap(self, start: str, end: str | None, reason: str) -> None:
+        """Add a time in which nothing was watching, if it touches the period."""
         if (self.until and start > self.until) or (self.since and end and end < self.since):
             return
-        if len(self.gaps) < GAPS_KEPT:
-            self.gaps.append(Gap(start, end, reason))
+        if len(self.gaps) < MAX_GAPS:
+            self.gaps.append(CoverageGap(start, end, reason))
         else:
             self.gaps_omitted += 1
 
     def forget(self) -> None:
-        """All that was found so far lies before the period."""
+        """Count the failures so far as `outside`, and drop the notes: they lie before the period."""
         self.outside += self.counts.total()
         self.counts.clear()
         self.failures.clear()
@@ -154,11 +173,13 @@ class Report:
         self.notes_omitted = 0
 
     def status(self, criterion: Criterion) -> str:
+        """One of `pass`, `fail` and `skipped`."""
         if self.counts[criterion]:
             return "fail"
         return "skipped" if criterion in self.skipped else "pass"
 
     def as_data(self) -> dict[str, Any]:
+        """The object that `compsuite verify --json` prints."""
         partial = self.since or self.until or self.export
         return {
             "ok": self.ok,

@@ -1,26 +1,25 @@
-"""One verification from start to end, of a folder that a writer may be changing meanwhile."""
+"""The entry point: one verification from start to end, of a folder that a writer may be changing."""
 
 import os
 import time
 from collections.abc import Sequence
 from contextlib import closing
 
-from compsuite.verify import ends, names
-from compsuite.verify.anchors import Anchors, read_anchors
-from compsuite.verify.base import Base, read_base
-from compsuite.verify.folder import Folder
-from compsuite.verify.history import History
-from compsuite.verify.keys import fingerprint, load_key
-from compsuite.verify.ledger import Ledger, Progress
+from compsuite.verify import ends, layout
+from compsuite.verify.anchors import AnchorCheck, read_anchors
+from compsuite.verify.base import BaseFile, read_base
+from compsuite.verify.commit_checks import CommitChecks
+from compsuite.verify.folder import UntrustedFolder
+from compsuite.verify.folder_check import FolderCheck
+from compsuite.verify.keys import TrustedKeys, fingerprint, load_key
+from compsuite.verify.ledger import LedgerStream, ProgressCallback
 from compsuite.verify.period import Period, read_export
 from compsuite.verify.report import BadRequest, CannotCheck, Criterion, Failure, Report
-from compsuite.verify.signers import Signers
-from compsuite.verify.survey import Survey
 
-ATTEMPTS = 5
-CATCH_UPS = 10
-SUSPECTS_KEPT = 10_000
-STARTING_WRITER_SECONDS = 0.5
+MAX_ATTEMPTS = 5
+MAX_RECHECK_ROUNDS = 10
+MAX_FAILURES_TO_RECHECK = 10_000
+WRITER_START_SECONDS = 0.5
 
 AnyPath = str | os.PathLike[str]
 
@@ -36,11 +35,18 @@ def verify(
     ledger_only: bool = False,
     accept_export: bool = True,
     skip_through: str = "",
-    progress: Progress | None = None,
+    progress: ProgressCallback | None = None,
 ) -> Report:
-    """Checks a log folder. `keys` are PEM files, oldest first; `since` and `until` are full timestamps.
+    """Check a log folder, and return what was found.
 
-    `skip_through` is a day before `since`. The ledger up to it is not read, so it needs `ledger_only`.
+    keys           the trusted public keys as PEM files, oldest first; without any, the ledger's own are used
+    anchors        files with SEAL lines that were copied elsewhere earlier
+    since, until   full timestamps that limit the verdict to a period
+    files          also compare the watched files with the ledger
+    ledger_only    check the ledger, and none of the files that it records
+    accept_export  let an export.json in the folder limit the verdict to the exported period
+    skip_through   a day before `since`; the ledger up to it is not read, so this needs `ledger_only`
+    progress       called after each commit with the ledger bytes read so far, and their total
 
     Raises BadRequest for a key or an anchor file that cannot be used, and CannotCheck if there is no verdict.
     """
@@ -48,163 +54,180 @@ def verify(
         raise BadRequest("--files compares the watched files as they are now; leave out --until.")
     if skip_through and (files or anchors or not ledger_only or skip_through >= (since or "")[:10]):
         raise BadRequest("skip_through is a day before `since`, and only for a check of the ledger alone.")
-    trusted = [load_key(os.fspath(path)) for path in keys]
+    given_keys = [load_key(os.fspath(path)) for path in keys]
     anchor_files = [os.fspath(path) for path in anchors]
-    # Read before the ledger, so that none is newer than it.
-    captured = [anchor for path in anchor_files for anchor in read_anchors(path)]
+    # The anchors are read before the ledger, so that none is newer than the ledger as read.
+    given_anchors = [anchor for path in anchor_files for anchor in read_anchors(path)]
     skipped = {Criterion.BYTES, Criterion.AUDIT} if ledger_only else set()
     skipped |= set() if anchors else {Criterion.ANCHORS}
     skipped |= set() if files else {Criterion.FILES}
-    with Folder(os.path.abspath(folder)) as opened:
-        for _ in range(ATTEMPTS):
-            landmarks = _landmarks(opened)
+    with UntrustedFolder(os.path.abspath(folder)) as opened:
+        for _ in range(MAX_ATTEMPTS):
+            markers = _removal_markers(opened)
             report = Report(opened.path, since, until, skipped=skipped)
             period = Period(since, until, read_export(opened, report) if accept_export else None)
-            wanted = Anchors(anchor_files, captured, report)
-            _Pass(opened, report, period, Signers(trusted), wanted, progress, skip_through).run()
-            if report.ok or _landmarks(opened) == landmarks:
+            trusted, anchor_check = TrustedKeys(given_keys), AnchorCheck(anchor_files, given_anchors, report)
+            _Verification(opened, report, period, trusted, anchor_check, progress, skip_through).run()
+            if report.ok or _removal_markers(opened) == markers:
                 break
     return report
 
 
-def _landmarks(folder: Folder) -> set[str]:
-    """These change when a writer prunes days or cuts off a torn end: the two things a pass cannot follow."""
+def _removal_markers(folder: UntrustedFolder) -> set[str]:
+    """The oldest ledger day, and the names of the base files and torn ends beside the ledger.
+
+    These change when a live writer prunes days or cuts off a torn commit. A verification can follow anything
+    else that a writer does meanwhile, but if it fails after one of these two, it must start again.
+    """
     return {
         name.removesuffix(".gz")
         for name in folder.walk("provenance")
-        if not names.LEDGER.fullmatch(name.removesuffix(names.STAGED))
+        if not layout.LEDGER.fullmatch(name.removesuffix(layout.STAGED))
     } | set(folder.ledger_days()[:1])
 
 
-class _Pass:
+class _Verification:
+    """One attempt to verify a folder. `run` lists its steps."""
+
     def __init__(
         self,
-        folder: Folder,
+        folder: UntrustedFolder,
         report: Report,
         period: Period,
-        signers: Signers,
-        anchors: Anchors,
-        progress: Progress | None,
+        keys: TrustedKeys,
+        anchors: AnchorCheck,
+        progress: ProgressCallback | None,
         skip_through: str,
     ) -> None:
         self._folder, self._report, self._period = folder, report, period
-        self._signers, self._anchors = signers, anchors
-        self._base = Base() if period.export else read_base(folder)
-        self._skips = skip_through > self._base.day
-        if self._skips:
-            self._base = Base(day=skip_through)
+        self._keys, self._anchors = keys, anchors
+        self._base = BaseFile() if period.export else read_base(folder)
+        self._skips_days = skip_through > self._base.day
+        if self._skips_days:
+            self._base = BaseFile(day=skip_through)
             report.unproven.append(f"The ledger up to {skip_through} was not read.")
-        self._tree = None
+        self._watched_files = None
         if Criterion.FILES not in report.skipped:
-            from compsuite.verify.tree import Tree
+            from compsuite.verify.watched_files import WatchedFileCheck
 
-            self._tree = Tree(folder, self._base, report)
+            self._watched_files = WatchedFileCheck(folder, self._base, report)
         report.export = period.export is not None
-        self._ledger = Ledger(
-            folder, signers, after=self._base.day, loose_day=period.first_whole_day, progress=progress
+        self._ledger = LedgerStream(
+            folder, keys, after_day=self._base.day, resync_day=period.first_whole_day, progress=progress
         )
-        self._history = History(folder, report, period, anchors, self._tree, self._base)
+        self._checks = CommitChecks(folder, report, period, anchors, self._watched_files, self._base)
 
     def run(self) -> None:
-        report, history = self._report, self._history
-        with closing(history.appends):
-            self._read()
+        """Fill in the report, or raise CannotCheck."""
+        report, checks = self._report, self._checks
+        with closing(checks.appends):
+            self._check_new_commits()
             if not self._ledger.days:
                 self._check_without_ledger()
-            self._check_origin()
-            suspects = [] if Criterion.BYTES in report.skipped else self._survey()
+            self._check_ledger_start()
+            folder_failures = [] if Criterion.BYTES in report.skipped else self._check_folder()
             self._check_ends()
-            for failure in suspects:
+            for failure in folder_failures:
                 report.add(failure)
         if Criterion.ANCHORS not in report.skipped:
-            prune = history.wholes.prunes[-1] if history.wholes.prunes else None
-            self._anchors.finish(self._signers.trusted, prune, self._period, history.head_number)
-        history.coverage.finish()
-        if self._tree:
-            self._tree.compare(complete=not report.export)
-        self._conclude()
+            last_prune = checks.whole_files.prunes[-1] if checks.whole_files.prunes else None
+            self._anchors.finish(self._keys.trusted, last_prune, self._period, checks.last_commit_number)
+        checks.coverage.finish()
+        if self._watched_files:
+            self._watched_files.compare(has_all_events=not report.export)
+        self._summarize()
+        self._list_unproven()
 
-    def _read(self) -> bool:
-        """Reads on to the ledger's present end, and returns whether there was more."""
-        head = self._history.head
+    def _check_new_commits(self) -> bool:
+        """Check the commits up to the ledger's present end, and return whether there were any new ones."""
+        last = self._checks.last_commit
         for commit in self._ledger.commits():
-            self._history.take(commit)
-        return self._history.head is not head
+            self._checks.check(commit)
+        return self._checks.last_commit is not last
 
     @property
-    def _may_lag(self) -> bool:
-        """Whether a writer may be, or have died, in the middle of its work."""
-        return not self._report.export and (not self._history.sequence.stopped or bool(self._ledger.tail))
+    def _allow_pending(self) -> bool:
+        """Whether the newest commit's writes may be incomplete: its writer is still running, or died."""
+        return not self._report.export and (not self._checks.sequence.stopped or bool(self._ledger.tail))
 
     def _check_without_ledger(self) -> None:
+        """Fail a folder that has logs but no ledger. One that has neither gets no verdict."""
         for name in self._folder.walk():
-            if name in (names.CHECKPOINT, names.ESCALATIONS) or names.day_of(name) or names.BASE.match(name):
+            is_recorded = name in (layout.CHECKPOINT, layout.ESCALATIONS) or layout.day_of(name)
+            if is_recorded or layout.BASE.match(name):
                 self._report.fail(Criterion.CHAIN, name, 1, "the ledger that records this file", "no ledger")
                 return
         if self._report.ok and not self._report.export:
             raise CannotCheck(f"no ledger in {self._folder.path}. Name the log folder with --logs.")
 
-    def _check_origin(self) -> None:
-        report, history, period = self._report, self._history, self._period
-        if history.origin and not (period.export or self._skips):
+    def _check_ledger_start(self) -> None:
+        report, checks, period = self._report, self._checks, self._period
+        first = checks.first_commit
+        if first and not (period.export or self._skips_days):
             muted = report.muted
-            report.muted = not history.origin_counts or history.origin.day == period.first_whole_day
-            ends.check_origin(history.origin, history.wholes.prunes, report)
+            report.muted = checks.starts_before_period or first.day == period.first_whole_day
+            ends.check_first_link(first, checks.whole_files.prunes, report)
             report.muted = muted
 
-    def _survey(self) -> list[Failure]:
-        """What is wrong with the folder even after the ledger has been read on.
+    def _check_folder(self) -> list[Failure]:
+        """Compare each file with the ledger, and return the failures that remain after a recheck.
 
-        A writer commits before it changes a file. So whatever it did before a look at the folder is in the
-        ledger as read after that look, and no leniency is needed for a live folder's newer files.
+        A writer commits before it changes a file. So whatever it did before a file was checked is in the
+        ledger as read after that check, and no leniency is needed for a live folder's newer files.
         """
-        history = self._history
-        survey = Survey(
-            self._folder, self._report, self._period, self._ledger, history.appends, history.wholes
+        checks = self._checks
+        folder_check = FolderCheck(
+            self._folder, self._report, self._period, self._ledger, checks.appends, checks.whole_files
         )
         muted, self._report.muted = self._report.muted, False
-        suspects: list[Failure] = []
-        for name in survey.candidates():
-            failure = survey.judge(name, may_lag=self._may_lag)
-            if failure and len(suspects) < SUSPECTS_KEPT:
-                suspects.append(failure)
+        failures: list[Failure] = []
+        for name in folder_check.names_to_check():
+            failure = folder_check.check(name, allow_pending=self._allow_pending)
+            if failure and len(failures) < MAX_FAILURES_TO_RECHECK:
+                failures.append(failure)
             elif failure:
                 self._report.add(failure)
         self._report.muted = muted
-        history.appends.measure()
-        history.wholes.keep_all = True
-        # The exception is a staged file, which comes before its commit: a new run's first may be on its way.
-        if any(failure.file.endswith(names.STAGED) for failure in suspects):
-            time.sleep(STARTING_WRITER_SECONDS)
-        for _ in range(CATCH_UPS):
-            grew = self._read()
-            verdicts = (survey.judge(failure.file, may_lag=self._may_lag) for failure in suspects)
-            earlier, suspects = suspects, [failure for failure in verdicts if failure]
-            if not suspects or (not grew and suspects == earlier):
+        checks.appends.note_lengths()
+        checks.whole_files.keep_reflections = True
+        return self._recheck(folder_check, failures)
+
+    def _recheck(self, folder_check: FolderCheck, failures: list[Failure]) -> list[Failure]:
+        """Read what a live writer has added to the ledger, and drop the failures that this explains."""
+        # Only a staged file is written before its commit, and a new run's first commit may be on its way.
+        if any(failure.file.endswith(layout.STAGED) for failure in failures):
+            time.sleep(WRITER_START_SECONDS)
+        for _ in range(MAX_RECHECK_ROUNDS):
+            ledger_grew = self._check_new_commits()
+            results = (folder_check.check(each.file, allow_pending=self._allow_pending) for each in failures)
+            earlier, failures = failures, [failure for failure in results if failure]
+            if not failures or (not ledger_grew and failures == earlier):
                 break
-        return suspects
+        return failures
 
     def _check_ends(self) -> None:
-        report, history, period, tail = self._report, self._history, self._period, self._ledger.tail
+        """Check the end of the ledger and of each log, and both ends of an export."""
+        report, checks, period, tail = self._report, self._checks, self._period, self._ledger.tail
         after_period = report.muted
         if tail:
             report.muted = after_period or not period.has_day(tail.day)
-            ends.check_tail(tail, report, after_stop=history.sequence.stopped)
+            ends.check_tail(tail, report, after_stop=checks.sequence.stopped)
             report.muted = after_period
 
-        def covers(name: str) -> bool:
-            day = names.day_of(name)
+        def ends_in_period(log: str) -> bool:
+            day = layout.day_of(log)
             return period.has_day(day) if day else not after_period
 
-        history.appends.finish(may_lag=self._may_lag, covers=covers)
+        checks.appends.finish(allow_pending=self._allow_pending, ends_in_period=ends_in_period)
         report.muted = False
         if period.export:
-            origin = history.origin if history.origin_counts else None
-            ends.check_export(period.export, self._ledger.days, origin, history.head, report)
-        if history.head:
-            ends.check_last_signer(history.head, self._signers, report)
+            first = None if checks.starts_before_period else checks.first_commit
+            ends.check_export(period.export, self._ledger.days, first, checks.last_commit, report)
+        if checks.last_commit:
+            ends.check_last_signer(checks.last_commit, self._keys, report)
 
-    def _conclude(self) -> None:
+    def _summarize(self) -> None:
+        """Complete the report's period, keys and notes. Raises CannotCheck if there was nothing to check."""
         report, export = self._report, self._period.export
         if report.ok and not report.commits:
             where = "in that period" if report.since or report.until else "yet"
@@ -213,19 +236,24 @@ class _Pass:
                 " Check the folder, --since and --until."
             )
         if export:
+            # Timestamps compare as text, in which "9" is later than any and "" is earlier.
             if (report.since or "9") < export.since or (report.until or "") > export.until:
                 report.unproven.append("The export holds only a part of the period that was asked for.")
             report.since = max(report.since or "", export.since)
             report.until = min(report.until or export.until, export.until)
-        report.stopped = self._history.sequence.stopped and not self._ledger.tail
-        report.keys = [fingerprint(key) for key in self._signers.used]
+        report.stopped = self._checks.sequence.stopped and not self._ledger.tail
+        report.keys = [fingerprint(key) for key in self._keys.used]
         if report.outside:
             report.note(f"{report.outside} failures lie outside the period; verify all of it to see them")
-        if not report.ok and self._may_lag and self._history.appends.lacks_bytes:
+        if not report.ok and self._allow_pending and self._checks.appends.may_have_lost_power:
             report.note(
                 "if the host lost power, start CompSuite, which restores lost lines, and verify again"
             )
-        if not self._signers.given:
+
+    def _list_unproven(self) -> None:
+        """Say what even a pass does not show, given the keys, anchors and options that were used."""
+        report = self._report
+        if not self._keys.were_given:
             report.unproven.append(
                 "No key was given, so the ledger's own were used: anyone could have written all of it."
                 " Give the public key with --key."
@@ -242,7 +270,7 @@ class _Pass:
             f" {self._base.day} may be changed or missing."
             for name in self._base.altered
         ]
-        if self._history.unconfigured:
+        if self._checks.lacked_config:
             report.unproven.append(
                 "The config in force at the start is not at hand: until the first one recorded, the roots"
                 " and when a reflection was due are not known."

@@ -1,25 +1,52 @@
-"""Which paths a recorded config has watched: those under its roots that `watch.ignore` leaves."""
+"""Which paths a recorded config watches: those under its roots that no `watch.ignore` pattern excludes.
+
+The patterns have gitignore's syntax. The writer's matcher is not used, so that its bugs would show.
+"""
 
 import os
+import re
+import string
 
-from compsuite.verify.gitignore import Pattern
+from compsuite.verify.layout import is_within
 from compsuite.verify.records import dig, strings
-from compsuite.verify.roots import is_within
+
+_GRAPH = string.ascii_letters + string.digits + string.punctuation
+_CLASSES = {
+    "alnum": string.ascii_letters + string.digits,
+    "alpha": string.ascii_letters,
+    "blank": " \t",
+    "cntrl": "".join(map(chr, [*range(32), 127])),
+    "digit": string.digits,
+    "graph": _GRAPH,
+    "lower": string.ascii_lowercase,
+    "print": _GRAPH + " ",
+    "punct": string.punctuation,
+    "space": " \t\n\r",
+    "upper": string.ascii_uppercase,
+    "xdigit": string.hexdigits,
+}
+# One item in a bracket: a named class, a character, or a range.
+_MEMBER = re.compile(r"\[:([^\]]*):\]|(\\.|[^\\])(?:-(\\.|[^\]\\]))?", re.DOTALL)
 
 
-class Scope:
+class WatchScope:
+    """The roots and the ignore patterns of one config."""
+
     def __init__(self, config: object) -> None:
         self.roots = [root for root in strings(dig(config, "watch", "roots")) if "\0" not in root]
-        self.unusable: list[str] = []
-        self._patterns: list[Pattern] = []
+        self.invalid_patterns: list[str] = []
+        self._patterns: list[_IgnorePattern] = []
         for line in strings(dig(config, "watch", "ignore")):
             try:
-                self._patterns.append(Pattern(line))
+                self._patterns.append(_IgnorePattern(line))
             except ValueError:
-                self.unusable.append(line)
+                self.invalid_patterns.append(line)
 
     def has(self, path: str, is_folder: bool) -> bool:
-        """As in git, the last pattern that matches decides, and nothing in an ignored folder comes back."""
+        """Whether a path is watched.
+
+        As in git, the last pattern that matches decides, and nothing in an ignored folder is watched.
+        """
         root = next((root for root in self.roots if is_within(path, root)), None)
         if root is None:
             return False
@@ -30,3 +57,77 @@ class Scope:
                 if is_folder or depth < len(names) or not pattern.folders_only:
                     ignored[depth] = pattern.ignores
         return not any(ignored.values())
+
+
+class _IgnorePattern:
+    """One gitignore pattern, matched one name at a time, in time linear in the path's length."""
+
+    def __init__(self, line: str) -> None:
+        """Raises ValueError for a line that cannot match."""
+        text = line.rstrip()
+        # A trailing space is kept if a backslash escapes it.
+        if (len(text) - len(text.rstrip("\\"))) % 2:
+            text = line[: len(text) + 1]
+        self.ignores, self.folders_only = not text.startswith("!"), text.endswith("/")
+        body = text.removeprefix("!").rstrip("/")
+        if not body or text.startswith("#"):
+            raise ValueError(line)
+        parts = body.removeprefix("/").split("/") if "/" in body else ["**", body]
+        self._parts = [None if re.fullmatch(r"\*\*+", part) else _name_regex(part) for part in parts]
+        """A regex for one name, or None for any number of names."""
+        if self._parts[-1] is None:
+            self._parts.append(_name_regex("*"))
+
+    def depths(self, names: list[str]) -> list[int]:
+        """Each number of leading names that the pattern matches, in rising order."""
+        depths = [0]
+        for part in self._parts:
+            if part is None:
+                depths = list(range(depths[0], len(names)))
+            else:
+                depths = [at + 1 for at in depths if at < len(names) and part.fullmatch(names[at])]
+            if not depths:
+                break
+        return depths
+
+
+def _name_regex(part: str) -> re.Pattern[str]:
+    """The regex for the part of a pattern between two slashes."""
+    runs, at = [""], 0
+    while at < len(part):
+        character, at = part[at], at + 1
+        if character == "*":
+            runs.append("")
+        elif character == "?":
+            runs[-1] += "."
+        elif character == "[":
+            bracket, at = _bracket(part, at)
+            runs[-1] += bracket
+        elif character != "\\":
+            runs[-1] += re.escape(character)
+        elif at < len(part):
+            runs[-1] += re.escape(part[at])
+            at += 1
+        else:
+            raise ValueError(part)
+    # What lies between two stars keeps the first place where it fits, so no star is tried twice.
+    middle = "".join(f"(?>.*?{run})" for run in runs[1:-1])
+    return re.compile(f"{runs[0]}{middle}.*{runs[-1]}" if runs[1:] else runs[0], re.DOTALL)
+
+
+def _bracket(part: str, at: int) -> tuple[str, int]:
+    """The regex for the bracket whose content starts at `at`, and the index after it."""
+    is_negated = part.startswith(("!", "^"), at)
+    members, at = "", at + is_negated
+    while not (members and part.startswith("]", at)):
+        if (member := _MEMBER.match(part, at)) is None:
+            raise ValueError(part)
+        name, first, last = member.groups()
+        if name in _CLASSES:
+            members += re.escape(_CLASSES[name])
+        elif first and first[-1] <= (last or first)[-1]:
+            members += f"{re.escape(first[-1])}-{re.escape((last or first)[-1])}"
+        else:
+            raise ValueError(part)
+        at = member.end()
+    return f"[{'^' * is_negated}{members}]", at + 1

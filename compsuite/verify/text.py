@@ -1,25 +1,26 @@
-"""A report in words, safe to show on a terminal."""
+"""Renders a report as text that is safe to show on a terminal."""
 
 from collections.abc import Iterator
 
 from compsuite.verify.report import Criterion, Report, as_text
 
-GAPS_SHOWN = 20
+MAX_GAPS_SHOWN = 20
 
 
-def render(report: Report) -> str:
-    return "\n".join(map(escape_controls, _lines(report)))
+def render_report(report: Report) -> str:
+    """The text that `compsuite verify` prints."""
+    return "\n".join(map(_escape_controls, _lines(report)))
 
 
-def escape_controls(text: str) -> str:
+def _escape_controls(text: str) -> str:
     """The text with control, bidirectional and undecodable characters spelt out."""
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in as_text(text))
 
 
 def _lines(report: Report) -> Iterator[str]:
     yield f"Log folder: {report.folder}"
-    if scope := _scope(report):
-        yield f"PERIOD ONLY: {scope}. Nothing outside it is vouched for."
+    if period := _period_text(report):
+        yield f"PERIOD ONLY: {period}. Nothing outside it is vouched for."
     if report.commits:
         yield (
             f"Checked {report.commits:,} commits, {report.records:,} records and {report.events:,} events,"
@@ -36,7 +37,7 @@ def _lines(report: Report) -> Iterator[str]:
             yield f"    {failure.file}:{failure.line}: expected {failure.expected}; found {failure.found}"
         if rest := report.counts[criterion] - len(kept):
             yield f"    and {rest:,} more"
-    gaps = [f"{gap.start} to {gap.end or 'now'}: {gap.reason}" for gap in report.gaps[:GAPS_SHOWN]]
+    gaps = [f"{gap.start} to {gap.end or 'now'}: {gap.reason}" for gap in report.gaps[:MAX_GAPS_SHOWN]]
     yield from _section("Unfinished, and not taken as evidence", list(filter(None, [report.unfinished])))
     yield from _section("Pending, until the writer goes on or restarts", report.pending)
     yield from _section("Nothing was watching", gaps, len(report.gaps) + report.gaps_omitted - len(gaps))
@@ -44,7 +45,7 @@ def _lines(report: Report) -> Iterator[str]:
     yield from _section("Unproven", report.unproven)
     yield ""
     if report.ok:
-        verdict = f"PASS, for this period only: {scope}" if scope else "PASS"
+        verdict = f"PASS, for this period only: {period}" if period else "PASS"
         yield f"{verdict}, up to the last finished commit" if report.unfinished else verdict
     elif set(report.counts) == {Criterion.FILES}:
         yield "FAIL: the watched files are not as recorded. `compsuite scan --full` records the changes."
@@ -53,7 +54,8 @@ def _lines(report: Report) -> Iterator[str]:
         yield "Keep a copy of it as it is, and start from the first failure of each criterion."
 
 
-def _scope(report: Report) -> str | None:
+def _period_text(report: Report) -> str | None:
+    """The period that the verdict covers, in words, or None if it covers the whole history."""
     if not (report.since or report.until or report.export):
         return None
     span = f"{report.since or 'the start'} to {report.until or 'the newest commit'}"

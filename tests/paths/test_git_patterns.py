@@ -14,7 +14,7 @@ from compsuite.cli import app
 from compsuite.errors import UsageError
 from compsuite.paths.patterns import Patterns, compile_pattern, named_roots
 from compsuite.query.globs import Globs
-from compsuite.verify.scope import Scope
+from compsuite.verify.scope import WatchScope
 
 ROOT = "/srv/r"
 CLASSES = ["alnum", "alpha", "blank", "cntrl", "digit", "graph"]
@@ -51,7 +51,7 @@ def by_the_writer(lines, paths):
 
 
 def by_the_verifier(lines, paths):
-    scope = Scope({"watch": {"roots": [ROOT], "ignore": lines}})
+    scope = WatchScope({"watch": {"roots": [ROOT], "ignore": lines}})
     return {path for path in paths if not scope.has(f"{ROOT}/{path}", False)}
 
 

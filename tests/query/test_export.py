@@ -7,8 +7,7 @@ import pytest
 
 from compsuite.errors import CannotWork, UsageError
 from compsuite.query.export import export
-from compsuite.verify import verify
-from compsuite.verify.period import Export
+from compsuite.verify import ExportDescription, verify
 from tests.query.asking import ask_inside
 from tests.verify.checks import append, command, contents, failed, files, replace, whole_days
 from tests.verify.forger import DAYS, Forger, Key, classify, error, ledger_of, record
@@ -26,7 +25,7 @@ def output(tmp_path):
     return tmp_path / "output"
 
 
-def exported(source, output, first=DAYS[1], last=DAYS[2]) -> Export:
+def exported(source, output, first=DAYS[1], last=DAYS[2]) -> ExportDescription:
     return export(str(source.logs), str(output), roots=[], **whole_days(first, last))
 
 

@@ -8,8 +8,7 @@ import tracemalloc
 
 import pytest
 
-from compsuite.verify import CannotCheck, cadence, commits, ledger, verify, workers
-from compsuite.verify.text import render
+from compsuite.verify import CannotCheck, cadence, commits, ledger, parallel, render_report, verify
 from tests.verify.checks import append, check, contents, failed, files, lines_of, places
 from tests.verify.forger import DAYS, Forger, classify, dumps, error, ledger_of, rechain, record, write
 
@@ -82,8 +81,8 @@ def test_junk_at_the_start_or_the_end(stopped, name, junk):
 @pytest.mark.parametrize("name", LOGS[1:])
 def test_a_huge_line_is_not_held_in_memory(stopped, name, monkeypatch):
     for module in (commits, ledger):
-        monkeypatch.setattr(module, "COMMIT_BYTES", 1 << 20)
-    monkeypatch.setattr(workers, "JOB_BYTES", 1)
+        monkeypatch.setattr(module, "MAX_COMMIT_BYTES", 1 << 20)
+    monkeypatch.setattr(parallel, "JOB_BYTES", 1)
     append(stopped.logs / name, b"x")
     os.truncate(stopped.logs / name, 32 << 20)
     tracemalloc.start()
@@ -132,7 +131,9 @@ def test_any_value_in_any_field_gives_a_report(tmp_path, value):
         rechain(forger.logs, lambda fields, path=path: _put(fields, path, value), forger.key)
         file.write_bytes(file.read_bytes().replace(b'"DEEP"', DEEP))
         report = check(forger, files="watch" not in path)
-        assert render(report).splitlines()[-1].startswith(("PASS", "Keep a copy", "FAIL: the watched")), path
+        assert (
+            render_report(report).splitlines()[-1].startswith(("PASS", "Keep a copy", "FAIL: the watched"))
+        ), path
         assert json.loads(dumps(report.as_data()))["ok"] is report.ok
 
 
@@ -183,7 +184,7 @@ def test_logs_beside_an_emptied_ledger_fail(forger):
 def test_names_stay_inert_text(stopped):
     (stopped.logs / os.fsdecode(b"a\x1b[2J\nPASS\xe2\x80\xae\xff")).touch()
     report = check(stopped)
-    assert "    a\\x1b[2J\\nPASS\\u202e\\xff:1: expected no such file" in render(report)
+    assert "    a\\x1b[2J\\nPASS\\u202e\\xff:1: expected no such file" in render_report(report)
     assert report.as_data()["failures"][0]["file"] == "a\x1b[2J\nPASS\u202e\\xff"
 
 
@@ -192,14 +193,14 @@ def test_failures_beyond_the_first_twenty_are_counted(stopped):
         (stopped.logs / str(number)).touch()
     report = check(stopped)
     assert (len(report.failures), report.as_data()["failures_omitted"]) == (20, 5)
-    assert "and 5 more" in render(report)
+    assert "and 5 more" in render_report(report)
 
 
 def test_memory_does_not_grow_with_the_ledger(forger, monkeypatch):
-    monkeypatch.setattr(cadence, "COMMITS_REMEMBERED", 8)
+    monkeypatch.setattr(cadence, "MAX_COMMITS_REMEMBERED", 8)
     monkeypatch.setattr(ledger, "CHUNK_BYTES", 4096)
-    monkeypatch.setattr(workers, "JOB_BYTES", 4096)
-    monkeypatch.setattr(workers, "MAX_CHILDREN", 0)
+    monkeypatch.setattr(parallel, "JOB_BYTES", 4096)
+    monkeypatch.setattr(parallel, "MAX_CHILDREN", 0)
     peaks = []
     for rounds in (20, 100):
         for _ in range(rounds):

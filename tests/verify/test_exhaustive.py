@@ -9,12 +9,11 @@ import os
 
 import pytest
 
-from compsuite.verify import Report, verify, workers
-from compsuite.verify.folder import Folder
-from compsuite.verify.keys import load_key
-from compsuite.verify.ledger import Ledger
-from compsuite.verify.signers import Signers
-from compsuite.verify.wholes import Wholes
+from compsuite.verify import Report, parallel, verify
+from compsuite.verify.folder import UntrustedFolder
+from compsuite.verify.keys import TrustedKeys, load_key
+from compsuite.verify.ledger import LedgerStream
+from compsuite.verify.whole_files import WholeFileCheck
 from tests.support.invariants import SOAK
 from tests.support.site import Site
 from tests.verify.checks import contents, lines_of, places
@@ -52,7 +51,7 @@ def flips(file, step=1):
 
 
 def read_ledger(folder, key):
-    ledger = Ledger(folder, Signers([key]), after="", loose_day=None, progress=None)
+    ledger = LedgerStream(folder, TrustedKeys([key]), after_day="", resync_day=None, progress=None)
     yield from ledger.commits()
     yield from filter(None, [ledger.tail])
 
@@ -69,27 +68,27 @@ def test_a_flipped_byte_fails_the_verification_at_its_line(small, kind):
 
 
 def test_the_ledgers_reader_finds_each_flipped_byte(small, monkeypatch):
-    monkeypatch.setattr(workers, "examine", functools.lru_cache(32)(workers.examine))
+    monkeypatch.setattr(parallel, "parse_commit", functools.lru_cache(32)(parallel.parse_commit))
     (file,), key = small.logs.glob(KINDS[0]), load_key(str(small.public_key))
-    with Folder(str(small.logs)) as folder:
+    with UntrustedFolder(str(small.logs)) as folder:
         days = folder.ledger_days()
         monkeypatch.setattr(folder, "ledger_days", lambda: days)
         for at, line in flips(file):
-            faults = next(commit.faults for commit in read_ledger(folder, key) if commit.faults)
-            assert faults[0].line in (line, line + 1), at
+            failures = next(commit.failures for commit in read_ledger(folder, key) if commit.failures)
+            assert failures[0].line in (line, line + 1), at
 
 
 @pytest.mark.parametrize("kind", KINDS[3:])
 def test_the_check_of_whole_files_finds_each_flipped_byte(small, kind):
     (file,) = small.logs.glob(kind)
     name = str(file.relative_to(small.logs))
-    with Folder(str(small.logs)) as folder:
-        wholes = Wholes(folder, Report(folder.path), "")
+    with UntrustedFolder(str(small.logs)) as folder:
+        whole_files = WholeFileCheck(folder, Report(folder.path), "")
         for commit in read_ledger(folder, load_key(str(small.public_key))):
-            wholes.take(commit, in_period=True)
-        assert wholes.compare(name, wholes.latest[name]) is None
+            whole_files.apply(commit, in_period=True)
+        assert whole_files.compare(name, whole_files.latest[name]) is None
         for at, _ in flips(file):
-            assert wholes.compare(name, wholes.latest[name]), at
+            assert whole_files.compare(name, whole_files.latest[name]), at
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -4,8 +4,7 @@ from datetime import datetime
 
 import pytest
 
-from compsuite.verify import CannotCheck
-from compsuite.verify.text import render
+from compsuite.verify import CannotCheck, render_report
 from tests.verify.checks import append, check, contents, lines_of, places, replace, whole_days
 from tests.verify.forger import DAYS, Forger, classify, error, ledger_of, record
 
@@ -33,7 +32,7 @@ def test_the_report_says_that_it_covers_a_period(stopped):
     report = check(stopped, **MIDDLE)
     assert (report.ok, report.events) == (True, 6)
     assert report.as_data()["period"] == MIDDLE | {"export": False}
-    assert render(report).splitlines()[-1].startswith("PASS, for this period only: 2026-03-02")
+    assert render_report(report).splitlines()[-1].startswith("PASS, for this period only: 2026-03-02")
 
 
 def test_damage_to_an_earlier_day_is_set_aside(stopped):
@@ -126,13 +125,13 @@ def test_commits_cut_off_a_period_that_follows_a_pause_are_not_passed_over(forge
     forger.commit(classify())
     period, ledger = whole_days(DAYS[2], DAYS[2]), forger.logs / ledger_of(DAYS[2])
 
-    def lint_rules():
+    def outside_and_unproven():
         report = check(forger, **period)
         return report.outside, sum("period's start" in text for text in report.unproven)
 
-    assert lint_rules() == (0, 0)
+    assert outside_and_unproven() == (0, 0)
     ledger.write_bytes(b"".join(lines_of(ledger)[3:]))
-    assert lint_rules() == (1, 1)
+    assert outside_and_unproven() == (1, 1)
 
 
 def test_a_changed_time_cannot_move_damage_out_of_the_period(stopped):

@@ -11,8 +11,7 @@ from freezegun import freeze_time
 
 from compsuite.install.init import install
 from compsuite.query.export import export
-from compsuite.verify import Criterion, verify
-from compsuite.verify.text import render
+from compsuite.verify import Criterion, render_report, verify
 from tests.support.daemons import COMMAND
 from tests.verify.checks import append, contents, failed, files, follow, needs_tools, replace, whole_days
 from tests.verify.forger import DAYS, ledger_of
@@ -231,4 +230,4 @@ def test_the_watched_files_are_compared(site):
     assert check(site).ok
     different = ("changed.txt", "added.txt", "gone.txt", "kind.txt", "link")
     assert files(check(site, files=True)) == {str(site.root / name) for name in different}
-    assert "tampered" not in render(check(site, files=True))
+    assert "tampered" not in render_report(check(site, files=True))

@@ -3,7 +3,7 @@
 from itertools import permutations, product
 
 from compsuite.paths.patterns import Patterns
-from compsuite.verify.scope import Scope
+from compsuite.verify.scope import WatchScope
 from tests.verify.checks import check
 from tests.verify.forger import ROOT, classify, record
 
@@ -26,7 +26,10 @@ NAMES = ["a", "x.tmp", "y.tmp\n"]
 def test_the_verifier_and_the_writer_ignore_the_same_paths():
     paths = ["/".join([ROOT, *names]) for depth in (1, 2, 3) for names in product(NAMES, repeat=depth)]
     for lines in permutations(LINES, 2):
-        writer, scope = Patterns(lines, [ROOT]), Scope({"watch": {"roots": [ROOT], "ignore": list(lines)}})
+        writer, scope = (
+            Patterns(lines, [ROOT]),
+            WatchScope({"watch": {"roots": [ROOT], "ignore": list(lines)}}),
+        )
         for path, is_folder in product(paths, (False, True)):
             assert scope.has(path, is_folder) is not writer.match(path, is_folder), (lines, path, is_folder)
 

@@ -4,8 +4,7 @@ import os
 
 import pytest
 
-from compsuite.verify import run
-from compsuite.verify.text import render
+from compsuite.verify import render_report, run
 from tests.verify.checks import append, check, failed, files, lines_of, replace
 from tests.verify.forger import DAYS, Forger, classify, error, ledger_of, record
 
@@ -33,7 +32,7 @@ def test_zeros_at_the_ledgers_end_are_unfinished(forger):
     append(forger.logs / LEDGER, b'{"pre' + bytes(5000))
     report = check(forger)
     assert report.ok
-    assert render(report).endswith("PASS, up to the last finished commit")
+    assert render_report(report).endswith("PASS, up to the last finished commit")
 
 
 def test_each_step_after_the_newest_commit_is_pending(forger):
@@ -74,7 +73,7 @@ def test_a_pending_rename_does_not_excuse_a_changed_file(forger):
 
 
 def test_a_staged_file_is_pending_only_until_a_clean_stop(forger, monkeypatch):
-    monkeypatch.setattr(run, "STARTING_WRITER_SECONDS", 0)
+    monkeypatch.setattr(run, "WRITER_START_SECONDS", 0)
     (forger.logs / f"{AUDIT}.gz.staged").write_bytes(b"half")
     report = check(forger)
     assert (report.ok, len(report.pending)) == (True, 1)

@@ -4,8 +4,8 @@ import os
 
 import pytest
 
-from compsuite.verify import workers
-from compsuite.verify.commits import Batch
+from compsuite.verify import parallel
+from compsuite.verify.commits import RawCommit
 from tests.verify.checks import check, replace
 from tests.verify.forger import DAYS, ledger_of
 
@@ -18,7 +18,7 @@ def children(monkeypatch):
     """Allows three children on any machine, and lists their ids."""
     fork, ids = os.fork, []
     monkeypatch.setattr(os, "fork", lambda: ids.append(fork()) or ids[-1])
-    monkeypatch.setattr(workers, "_children_allowed", lambda: 3)
+    monkeypatch.setattr(parallel, "_children_allowed", lambda: 3)
     return ids
 
 
@@ -32,30 +32,32 @@ def assert_ended(ids):
 @pytest.mark.parametrize("trouble", [None, "no fork", "children die"])
 def test_the_same_report(stopped, children, monkeypatch, trouble):
     replace(stopped.logs / ledger_of(DAYS[1]), b".txt", b".TXT")
-    wanted, parent, examine = check(stopped).as_data(), os.getpid(), workers.examine
+    wanted, parent, parse_commit = check(stopped).as_data(), os.getpid(), parallel.parse_commit
     assert (wanted["ok"], children) == (False, [])
-    monkeypatch.setattr(workers, "JOB_BYTES", 2000)
+    monkeypatch.setattr(parallel, "JOB_BYTES", 2000)
     if trouble == "no fork":
         monkeypatch.setattr(os, "fork", lambda: os.close(-1))
     elif trouble:
-        monkeypatch.setattr(workers, "examine", lambda it: examine(it) if os.getpid() == parent else 1 / 0)
+        monkeypatch.setattr(
+            parallel, "parse_commit", lambda it: parse_commit(it) if os.getpid() == parent else 1 / 0
+        )
     assert check(stopped).as_data() == wanted
     if trouble != "no fork":
         assert_ended(children)
 
 
-def test_a_job_of_tiny_batches_is_bounded_too(monkeypatch):
-    monkeypatch.setattr(workers, "_children_allowed", lambda: 0)
-    batches = iter([Batch("file", DAYS[0], 1, None, b'"verb":"SEAL"\n', 0)] * 20_000)
-    next(workers.examined(batches))
-    assert len(list(batches)) > 10_000
+def test_a_job_of_tiny_commits_is_bounded_too(monkeypatch):
+    monkeypatch.setattr(parallel, "_children_allowed", lambda: 0)
+    raw_commits = iter([RawCommit("file", DAYS[0], 1, None, b'"verb":"SEAL"\n', 0)] * 20_000)
+    next(parallel.parse_commits(raw_commits))
+    assert len(list(raw_commits)) > 10_000
 
 
 def test_an_interruption_leaves_no_child(stopped, children, monkeypatch):
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(workers, "JOB_BYTES", 1)
+    monkeypatch.setattr(parallel, "JOB_BYTES", 1)
     with pytest.raises(KeyboardInterrupt):
         check(stopped, progress=interrupt)
     assert_ended(children)

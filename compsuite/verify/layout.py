@@ -1,4 +1,4 @@
-"""The names in a log folder, relative to it."""
+"""The names of the files in a log folder, relative to it, and tests on names and paths."""
 
 import re
 
@@ -6,17 +6,18 @@ ESCALATIONS = "escalations.log"
 CHECKPOINT = ".state.json"
 EXPORT = "export.json"
 STAGED = ".staged"
+"""The suffix of a whole file that is written, but not yet renamed into place."""
 
 _DAY = r"(?P<day>[0-9]{4}-[0-9]{2}-[0-9]{2})"
 LEDGER = re.compile(rf"provenance/provenance-{_DAY}\.ndjson(\.gz)?")
-AUDIT = re.compile(rf"audit-{_DAY}\.log(\.gz)?")
+AUDIT_LOG = re.compile(rf"audit-{_DAY}\.log(\.gz)?")
 SUMMARY = re.compile(rf"reflections/daily-{_DAY}\.md")
 BASE = re.compile(rf"provenance/base-{_DAY}\.json")
 REFLECTION = re.compile(
     r"reflections/reflection-(?P<number>[0-9]{6,18})-([0-9]{4})([0-9]{2})([0-9]{2})T[0-9]{6}Z\.md"
 )
 LOCK = re.compile(r"(provenance/)?\.lock-[0-9a-f]{16}")
-ADVICE = re.compile(REFLECTION.pattern.replace("/reflection-", "/audit-"))
+AUDIT_REPORT = re.compile(REFLECTION.pattern.replace("/reflection-", "/audit-"))
 
 
 def ledger_name(day: str) -> str:
@@ -28,18 +29,18 @@ def audit_name(day: str) -> str:
 
 
 def is_daily_log(name: str) -> bool:
-    return bool(LEDGER.fullmatch(name) or AUDIT.fullmatch(name))
+    return bool(LEDGER.fullmatch(name) or AUDIT_LOG.fullmatch(name))
 
 
 def day_of(name: str) -> str | None:
-    """The date in the name of a file that a prune removes by its date."""
-    if match := REFLECTION.fullmatch(name) or ADVICE.fullmatch(name):
+    """The date in the name of a daily log, a summary, a reflection or an audit report."""
+    if match := REFLECTION.fullmatch(name) or AUDIT_REPORT.fullmatch(name):
         return "-".join(match.groups()[1:])
-    match = LEDGER.fullmatch(name) or AUDIT.fullmatch(name) or SUMMARY.fullmatch(name)
+    match = LEDGER.fullmatch(name) or AUDIT_LOG.fullmatch(name) or SUMMARY.fullmatch(name)
     return match["day"] if match else None
 
 
-def is_retired(name: str, pruned_day: str) -> bool:
+def is_pruned(name: str, pruned_day: str) -> bool:
     """Whether a prune of all days up to `pruned_day` removes this file."""
     if base := BASE.fullmatch(name):
         return base["day"] < pruned_day
@@ -47,10 +48,16 @@ def is_retired(name: str, pruned_day: str) -> bool:
     return day is not None and day <= pruned_day
 
 
-def tells_of_other_days(name: str) -> bool:
-    """Whether a whole file holds the state or another day, and so has no place in the export of a period."""
+def reveals_other_days(name: str) -> bool:
+    """Whether a whole file holds the state or another day's log, and so must be left out of an export."""
     return name == CHECKPOINT or bool(BASE.fullmatch(name)) or is_daily_log(name)
 
 
 def stays_inside(name: str) -> bool:
+    """Whether a name is a plain relative path, which cannot lead out of the log folder."""
     return "\0" not in name and not {"", ".", ".."}.intersection(name.split("/"))
+
+
+def is_within(path: str, folder: str) -> bool:
+    """Whether a normalised path is the folder or lies below it."""
+    return path == folder or path.startswith(folder.rstrip("/") + "/")
