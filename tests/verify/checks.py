@@ -18,10 +18,12 @@ needs_tools = pytest.mark.skipif(
 )
 
 
-def follow(logs: Path, key: Path) -> tuple[bool, str]:
+def run_recipe(logs: Path, key: Path) -> tuple[bool, str]:
     """Runs the recipe in the docs, and returns whether it held and what it printed."""
     (recipe,) = re.findall(r"```bash\n(.*?)```", PAGE.read_text(), re.DOTALL)
-    env = os.environ | {"KEY": str(key)}
+    # The tests' own python3 comes first, because a version manager's wrapper is slow to start.
+    path = f"{os.path.dirname(sys.executable)}{os.pathsep}{os.environ['PATH']}"
+    env = os.environ | {"KEY": str(key), "PATH": path}
     done = subprocess.run(["bash", "-c", recipe], cwd=logs, env=env, capture_output=True, text=True)
     assert done.stdout.endswith("All three hold\n") is (done.returncode == 0)
     return done.returncode == 0, done.stdout + done.stderr
@@ -31,22 +33,18 @@ def check(forger: Forger, **options) -> Report:
     return verify(forger.logs, **{"keys": [forger.key.public_file]} | options)
 
 
-def command(*arguments, **options) -> subprocess.CompletedProcess:
-    argv = [sys.executable, "-m", "compsuite", *map(str, arguments)]
-    done = subprocess.run(argv, capture_output=True, text=True, **options)
-    assert "Traceback" not in done.stderr
-    return done
-
-
 def failed(report: Report) -> set[str]:
+    """The criteria that failed."""
     return {failure.criterion.value for failure in report.failures}
 
 
 def places(report: Report) -> set[tuple[str, int]]:
+    """The file and line of each failure."""
     return {(failure.file, failure.line) for failure in report.failures}
 
 
 def files(report: Report) -> set[str]:
+    """The files that have a failure."""
     return {failure.file for failure in report.failures}
 
 

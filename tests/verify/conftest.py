@@ -1,3 +1,5 @@
+"""Log folders made by the forger. The four-day ones are written once, and copied for each test."""
+
 import functools
 
 import pytest
@@ -5,11 +7,27 @@ import pytest
 from compsuite.verify import commits
 from tests.verify.forger import DAYS, Forger
 
+_cached_signer_of = functools.lru_cache(64)(commits.signer_of)
+
 
 @pytest.fixture(autouse=True)
-def remembered_signatures(monkeypatch):
+def cached_signatures(monkeypatch):
     """Most tests verify the same SEALs hundreds of times, and would spend half their time on it."""
-    monkeypatch.setattr(commits, "signer_of", functools.lru_cache(24)(commits.signer_of))
+    monkeypatch.setattr(commits, "signer_of", _cached_signer_of)
+
+
+@pytest.fixture(scope="session")
+def running_template(tmp_path_factory) -> Forger:
+    forger = Forger(tmp_path_factory.mktemp("running"))
+    forger.live_through(DAYS)
+    return forger
+
+
+@pytest.fixture(scope="session")
+def stopped_template(running_template, tmp_path_factory) -> Forger:
+    forger = running_template.copy_to(tmp_path_factory.mktemp("stopped"))
+    forger.stop()
+    return forger
 
 
 @pytest.fixture
@@ -21,15 +39,12 @@ def forger(tmp_path) -> Forger:
 
 
 @pytest.fixture
-def running(tmp_path) -> Forger:
+def running(running_template, tmp_path) -> Forger:
     """A run of four days that goes on."""
-    forger = Forger(tmp_path)
-    forger.live_through(DAYS)
-    return forger
+    return running_template.copy_to(tmp_path)
 
 
 @pytest.fixture
-def stopped(running) -> Forger:
+def stopped(stopped_template, tmp_path) -> Forger:
     """A run of four days that was stopped cleanly."""
-    running.stop()
-    return running
+    return stopped_template.copy_to(tmp_path)

@@ -1,9 +1,11 @@
 """A second writer, made from docs/formats.md, that signs whatever it is told to: lies included."""
 
 import base64
+import copy
 import gzip
 import hashlib
 import json
+import shutil
 import uuid
 from collections.abc import Callable
 from datetime import datetime, timedelta
@@ -54,6 +56,8 @@ def error(name="run.sh", **more) -> list[dict]:
 
 
 class Key:
+    """A new signing key, whose public half is written to a file."""
+
     def __init__(self, public_file: Path) -> None:
         self.public_file = public_file
         self._private = Ed25519PrivateKey.generate()
@@ -81,6 +85,8 @@ def rechain(logs: Path, edit: Callable[[dict], object], key: Key | None = None) 
 
 
 class Forger:
+    """Writes the log folder `home/logs`, one commit for each second of its own clock, `now`."""
+
     def __init__(self, home: Path) -> None:
         home.mkdir(exist_ok=True)
         self.logs, self.key = home / "logs", Key(home / "forger.pub")
@@ -98,6 +104,14 @@ class Forger:
         self._run, self._prev, self._day = "", "0" * 64, ""
         self._day_ends: dict[str, tuple[int, str, bytes]] = {}
         (self.logs / "provenance").mkdir(parents=True)
+
+    def copy_to(self, home: Path) -> "Forger":
+        """A forger that goes on independently from a copy of this one's files. No step may be left to do."""
+        assert not self.steps
+        shutil.copytree(self.logs.parent, home, copy_function=shutil.copyfile, dirs_exist_ok=True)
+        other = copy.deepcopy(self, {id(self.key): copy.copy(self.key)})
+        other.logs, other.key.public_file = home / "logs", home / self.key.public_file.name
+        return other
 
     def start(self, command="run") -> None:
         self._run, self.seq = str(uuid.uuid4()), 0

@@ -1,3 +1,5 @@
+"""Anchors show the rollbacks and rewrites that a signature cannot."""
+
 import gzip
 import json
 import shutil

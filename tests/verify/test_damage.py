@@ -8,7 +8,7 @@ import tracemalloc
 
 import pytest
 
-from compsuite.verify import CannotCheck, cadence, commits, ledger, parallel, render_report, verify
+from compsuite.verify import CannotCheck, cadence, commits, keys, ledger, parallel, render_report, verify
 from tests.verify.checks import append, check, contents, failed, files, lines_of, places
 from tests.verify.forger import DAYS, Forger, classify, dumps, error, ledger_of, rechain, record, write
 
@@ -83,6 +83,7 @@ def test_a_huge_line_is_not_held_in_memory(stopped, name, monkeypatch):
     for module in (commits, ledger):
         monkeypatch.setattr(module, "MAX_COMMIT_BYTES", 1 << 20)
     monkeypatch.setattr(parallel, "JOB_BYTES", 1)
+    monkeypatch.setattr(parallel, "MAX_CHILDREN", 0)  # tracemalloc does not see a child's memory.
     append(stopped.logs / name, b"x")
     os.truncate(stopped.logs / name, 32 << 20)
     tracemalloc.start()
@@ -197,6 +198,7 @@ def test_failures_beyond_the_first_twenty_are_counted(stopped):
 
 
 def test_memory_does_not_grow_with_the_ledger(forger, monkeypatch):
+    monkeypatch.setattr(commits, "signer_of", keys.signer_of)  # The tests' cache of signatures would grow.
     monkeypatch.setattr(cadence, "MAX_COMMITS_REMEMBERED", 8)
     monkeypatch.setattr(ledger, "CHUNK_BYTES", 4096)
     monkeypatch.setattr(parallel, "JOB_BYTES", 4096)

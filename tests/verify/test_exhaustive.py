@@ -5,7 +5,9 @@ that guards it, and a sample through all; with COMPSUITE_SOAK=1, each goes throu
 """
 
 import functools
+import io
 import os
+from types import SimpleNamespace
 
 import pytest
 
@@ -38,12 +40,23 @@ def check(site, **options):
     return verify(site.logs, keys=[site.public_key], **options)
 
 
+@pytest.fixture
+def cached_commits(monkeypatch):
+    """Parses each intact commit once, rather than once for every byte that is flipped elsewhere."""
+    monkeypatch.setattr(parallel, "parse_commit", functools.lru_cache(32)(parallel.parse_commit))
+
+
+def flipped(data, at):
+    """The byte at an offset with one bit flipped. The next offset gets the next bit."""
+    return bytes([data[at] ^ (1 << at % 8)])
+
+
 def flips(file, step=1):
-    """Flips one bit of each byte in turn, another one each time, and yields the byte's offset and line."""
+    """Flips one bit of each byte in turn, and yields the byte's offset and line."""
     data = file.read_bytes()
     with file.open("r+b", 0) as stream:
         for at in reversed(range(len(data))[::-step]):
-            os.pwrite(stream.fileno(), bytes([data[at] ^ (1 << at % 8)]), at)
+            os.pwrite(stream.fileno(), flipped(data, at), at)
             try:
                 yield at, data.count(b"\n", 0, at) + 1
             finally:
@@ -58,7 +71,7 @@ def read_ledger(folder, key):
 
 @pytest.mark.timeout(900)
 @pytest.mark.parametrize("kind", KINDS)
-def test_a_flipped_byte_fails_the_verification_at_its_line(small, kind):
+def test_a_flipped_byte_fails_the_verification_at_its_line(small, cached_commits, kind):
     (file,) = small.logs.glob(kind)
     name = str(file.relative_to(small.logs))
     for at, line in flips(file, 1 if SOAK or file.suffix == ".log" else 101):
@@ -67,15 +80,25 @@ def test_a_flipped_byte_fails_the_verification_at_its_line(small, kind):
         assert places(check(small)) & {(name, each) for each in lines}, at
 
 
-def test_the_ledgers_reader_finds_each_flipped_byte(small, monkeypatch):
-    monkeypatch.setattr(parallel, "parse_commit", functools.lru_cache(32)(parallel.parse_commit))
+def test_the_ledgers_reader_finds_each_flipped_byte(small, cached_commits):
     (file,), key = small.logs.glob(KINDS[0]), load_key(str(small.public_key))
     with UntrustedFolder(str(small.logs)) as folder:
-        days = folder.ledger_days()
-        monkeypatch.setattr(folder, "ledger_days", lambda: days)
-        for at, line in flips(file):
-            failures = next(commit.failures for commit in read_ledger(folder, key) if commit.failures)
-            assert failures[0].line in (line, line + 1), at
+        day, commits = folder.ledger_days()[0], [commit.data for commit in read_ledger(folder, key)]
+    assert b"".join(commits) == file.read_bytes()
+
+    def first_failure(data):
+        in_memory = SimpleNamespace(
+            ledger_days=lambda: [day], stat=lambda _: None, open_log=lambda name: (name, io.BytesIO(data))
+        )
+        return next((each.failures[0] for each in read_ledger(in_memory, key) if each.failures), None)
+
+    # A commit is linked only to its two neighbours, so the rest of the ledger need not be read each time.
+    for before, commit, after in zip([b"", *commits[:-1]], commits, [*commits[1:], b""], strict=True):
+        data = before + commit + after
+        assert first_failure(data) is None
+        for at in range(len(before), len(before) + len(commit)):
+            line = data.count(b"\n", 0, at) + 1
+            assert first_failure(data[:at] + flipped(data, at) + data[at + 1 :]).line in (line, line + 1), at
 
 
 @pytest.mark.parametrize("kind", KINDS[3:])

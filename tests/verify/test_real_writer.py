@@ -7,13 +7,15 @@ import shutil
 import subprocess
 import threading
 
+import pytest
 from freezegun import freeze_time
 
 from compsuite.install.init import install
 from compsuite.query.export import export
 from compsuite.verify import Criterion, render_report, verify
+from tests.query.asking import ask_inside
 from tests.support.daemons import COMMAND
-from tests.verify.checks import append, contents, failed, files, follow, needs_tools, replace, whole_days
+from tests.verify.checks import append, contents, failed, files, needs_tools, replace, run_recipe, whole_days
 from tests.verify.forger import DAYS, ledger_of
 
 
@@ -21,7 +23,20 @@ def check(site, **options):
     return verify(site.logs, **{"keys": [site.public_key]} | options)
 
 
-def test_the_command_on_a_copy_with_anchors(site):
+@pytest.fixture
+def scan_on(site):
+    """Scans a new file at noon of a day. Freezing time is slow, so it is done once and the clock is moved."""
+    with freeze_time(DAYS[0], tick=True) as clock:
+
+        def scan(day):
+            site.write(f"{day}.sh")
+            clock.move_to(f"{day} 12:00")
+            site.scan()
+
+        yield scan
+
+
+def test_the_command_on_a_copy_with_anchors(site, capsysbinary):
     site.write(os.fsdecode(b'odd\n"\xff\x1b\xe2\x80\xa8,"state":{.sh'))
     site.scan()
     shutil.copytree(site.logs, site.home / "earlier")
@@ -39,7 +54,9 @@ def test_the_command_on_a_copy_with_anchors(site):
     assert report["criteria"] == dict.fromkeys(Criterion, "pass")
     assert (report["ok"], report["events"], report["unproven"]) == (True, 2, [])
     assert contents(site.home / "copy") == before
-    assert "FAIL    anchors" in site.cli("verify", "--logs", "earlier", *given, code=1).stdout
+    rolled_back = ask_inside(capsysbinary, "verify", "--logs", "earlier", *given)
+    assert (rolled_back.code, rolled_back.err) == (1, "")
+    assert b"FAIL    anchors" in rolled_back.raw
 
 
 def test_a_closed_pipe_and_an_ascii_locale_do_not_change_the_verdict(site):
@@ -54,10 +71,14 @@ def test_a_closed_pipe_and_an_ascii_locale_do_not_change_the_verdict(site):
     assert (done.returncode, done.stderr) == (0, b"")
 
 
-def test_exit_codes_without_a_verdict(site):
-    assert "no ledger" in site.cli("verify", "--logs", "outside", code=3).stderr
+def test_exit_codes_without_a_verdict(site, capsysbinary):
     private = site.public_key.with_suffix(".key")
-    assert "not an Ed25519 public key" in site.cli("verify", "--logs", ".", "--key", private, code=2).stderr
+    for arguments, code, words in [
+        (["--logs", "outside"], 3, "no ledger"),
+        (["--logs", ".", "--key", private], 2, "not an Ed25519 public key"),
+    ]:
+        answer = ask_inside(capsysbinary, "verify", *arguments)
+        assert (answer.code, words in answer.err, "Traceback" in answer.err) == (code, True, False)
 
 
 def test_a_key_change_with_the_configs_keys_and_a_progress_bar(site):
@@ -140,30 +161,24 @@ def test_several_days_and_old_damage(site):
             daemon.settle()
         daemon.stop()
     assert check(site, files=True).failures == []
-    assert follow(site.logs, site.public_key)[0]
+    assert run_recipe(site.logs, site.public_key)[0]
     export(str(site.logs), "middle", roots=[], **whole_days(DAYS[1], DAYS[1]))
     assert verify("middle", keys=[site.public_key]).failures == []
-    assert follow(site.home / "middle", site.public_key)[0]
+    assert run_recipe(site.home / "middle", site.public_key)[0]
 
     replace(site.logs / f"audit-{DAYS[0]}.log", b"Error", b"Normal")
     replace(site.logs / ledger_of(DAYS[0]), b'"seq":2,', b'"seq":9,')
     with freeze_time(f"{DAYS[3]} 12:00", tick=True):
         site.scan()
-    assert not follow(site.logs, site.public_key)[0]
+    assert not run_recipe(site.logs, site.public_key)[0]
     assert {"chain", "audit"} <= failed(check(site))
     assert check(site, **whole_days(DAYS[1], DAYS[3])).failures == []
 
 
-def scan_on(site, day):
-    site.write(f"{day}.sh")
-    with freeze_time(f"{day} 12:00", tick=True):
-        site.scan()
-
-
-def test_days_that_the_daemon_compressed_and_pruned(site):
+def test_days_that_the_daemon_compressed_and_pruned(site, scan_on):
     site.configure(logs={"compress_after_days": 1, "keep_days": 2})
     for day in DAYS:
-        scan_on(site, day)
+        scan_on(day)
         with (site.home / "journal").open("a") as journal:
             journal.write((site.logs / ledger_of(day)).read_text())
         assert check(site, anchors=["journal"], files=True).failures == []
@@ -174,12 +189,12 @@ def test_days_that_the_daemon_compressed_and_pruned(site):
     assert "chain" in failed(check(site))
 
 
-def test_the_watched_files_are_compared_after_their_events_were_pruned(site):
+def test_the_watched_files_are_compared_after_their_events_were_pruned(site, scan_on):
     site.configure(logs={"keep_days": 1})
     odd = site.write(os.fsdecode(b"d\xff/odd\xfe.txt"))
     (link := site.root / "link").symlink_to("one")
-    scan_on(site, DAYS[0])
-    scan_on(site, DAYS[1])
+    scan_on(DAYS[0])
+    scan_on(DAYS[1])
     assert check(site, files=True).failures == []
     (base,) = site.logs.glob("provenance/base-*")
     odd.write_text("other")
@@ -192,20 +207,20 @@ def test_the_watched_files_are_compared_after_their_events_were_pruned(site):
     assert f"provenance/{base.name}" in files(check(site, files=True, ledger_only=True))
 
 
-def test_a_prune_launders_no_edit_of_the_escalations(site):
+def test_a_prune_launders_no_edit_of_the_escalations(site, scan_on):
     site.configure(logs={"keep_days": 1})
-    scan_on(site, DAYS[0])
+    scan_on(DAYS[0])
     replace(site.logs / "escalations.log", b".sh", b".SH")
-    scan_on(site, DAYS[1])
+    scan_on(DAYS[1])
     for day in DAYS[2:]:
-        scan_on(site, day)
+        scan_on(day)
         assert any("escalations.log was reported as altered" in text for text in check(site).unproven)
 
 
-def test_an_old_escalation_line_removed_fails_only_its_own_period(site):
-    scan_on(site, DAYS[0])
+def test_an_old_escalation_line_removed_fails_only_its_own_period(site, scan_on):
+    scan_on(DAYS[0])
     os.truncate(site.logs / "escalations.log", 0)
-    scan_on(site, DAYS[1])
+    scan_on(DAYS[1])
     assert not check(site, **whole_days(DAYS[0], DAYS[0])).ok
     report = check(site, **whole_days(DAYS[1], DAYS[1]))
     assert report.failures == []

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.verify.checks import append, follow, needs_tools, replace
+from tests.verify.checks import append, needs_tools, replace, run_recipe
 from tests.verify.forger import DAYS, Key, ledger_of, rechain
 
 pytestmark = needs_tools
@@ -12,7 +12,7 @@ def test_a_folder_with_pruned_and_compressed_days(running):
     running.compress(DAYS[1])
     running.prune(DAYS[0])
     running.stop()
-    assert follow(running.logs, running.key.public_file)[0]
+    assert run_recipe(running.logs, running.key.public_file)[0]
 
 
 @pytest.mark.parametrize(
@@ -28,6 +28,6 @@ def test_a_folder_with_pruned_and_compressed_days(running):
 )
 def test_a_tampered_folder(stopped, tamper, words):
     tamper(stopped.logs)
-    holds, output = follow(stopped.logs, stopped.key.public_file)
+    holds, output = run_recipe(stopped.logs, stopped.key.public_file)
     assert not holds
     assert words in output
