@@ -24,7 +24,7 @@ def parse_commits(raw_commits: Iterable[RawCommit]) -> Iterator[tuple[RawCommit,
     """Each commit with its parsed form. A ledger of less than one job is parsed in this process."""
     children: deque[_ForkedJob] = deque()
     job: list[RawCommit] = []
-    size, allowed = 0, _children_allowed()
+    size, allowed = 0, children_allowed()
     try:
         for raw in raw_commits:
             job.append(raw)
@@ -45,7 +45,7 @@ def parse_commits(raw_commits: Iterable[RawCommit]) -> Iterator[tuple[RawCommit,
             child.close()
 
 
-def _children_allowed() -> int:
+def children_allowed() -> int:
     """How many children may run at once: one more than there are cores, so that none idles between jobs.
 
     With a second thread there are none, because a fork could copy a lock that the thread holds.

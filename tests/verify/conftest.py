@@ -1,19 +1,34 @@
 """Log folders made by the forger. The four-day ones are written once, and copied for each test."""
 
 import functools
+import sys
 
 import pytest
 
-from compsuite.verify import commits
+from compsuite.verify import keys
 from tests.verify.forger import DAYS, Forger
 
-_cached_signer_of = functools.lru_cache(64)(commits.signer_of)
+_cached_signer_of = functools.lru_cache(64)(keys.signer_of)
+
+
+@pytest.fixture
+def patch_verifier(monkeypatch):
+    """Replaces a constant or a function in each of the verifier's modules that defines or imports it."""
+    modules = [module for name, module in list(sys.modules.items()) if name.startswith("compsuite.verify.")]
+
+    def patch(name, value):
+        users = [module for module in modules if name in vars(module)]
+        assert users, name
+        for module in users:
+            monkeypatch.setattr(module, name, value)
+
+    return patch
 
 
 @pytest.fixture(autouse=True)
-def cached_signatures(monkeypatch):
+def cached_signatures(patch_verifier):
     """Most tests verify the same SEALs hundreds of times, and would spend half their time on it."""
-    monkeypatch.setattr(commits, "signer_of", _cached_signer_of)
+    patch_verifier("signer_of", _cached_signer_of)
 
 
 @pytest.fixture(scope="session")

@@ -8,7 +8,7 @@ import tracemalloc
 
 import pytest
 
-from compsuite.verify import CannotCheck, cadence, commits, keys, ledger, parallel, render_report, verify
+from compsuite.verify import CannotCheck, keys, render_report, verify
 from tests.verify.checks import append, check, contents, failed, files, lines_of, places
 from tests.verify.forger import DAYS, Forger, classify, dumps, error, ledger_of, rechain, record, write
 
@@ -79,11 +79,10 @@ def test_junk_at_the_start_or_the_end(stopped, name, junk):
 
 
 @pytest.mark.parametrize("name", LOGS[1:])
-def test_a_huge_line_is_not_held_in_memory(stopped, name, monkeypatch):
-    for module in (commits, ledger):
-        monkeypatch.setattr(module, "MAX_COMMIT_BYTES", 1 << 20)
-    monkeypatch.setattr(parallel, "JOB_BYTES", 1)
-    monkeypatch.setattr(parallel, "MAX_CHILDREN", 0)  # tracemalloc does not see a child's memory.
+def test_a_huge_line_is_not_held_in_memory(stopped, name, patch_verifier):
+    patch_verifier("MAX_COMMIT_BYTES", 1 << 20)
+    patch_verifier("JOB_BYTES", 1)
+    patch_verifier("MAX_CHILDREN", 0)  # tracemalloc does not see a child's memory.
     append(stopped.logs / name, b"x")
     os.truncate(stopped.logs / name, 32 << 20)
     tracemalloc.start()
@@ -197,12 +196,12 @@ def test_failures_beyond_the_first_twenty_are_counted(stopped):
     assert "and 5 more" in render_report(report)
 
 
-def test_memory_does_not_grow_with_the_ledger(forger, monkeypatch):
-    monkeypatch.setattr(commits, "signer_of", keys.signer_of)  # The tests' cache of signatures would grow.
-    monkeypatch.setattr(cadence, "MAX_COMMITS_REMEMBERED", 8)
-    monkeypatch.setattr(ledger, "CHUNK_BYTES", 4096)
-    monkeypatch.setattr(parallel, "JOB_BYTES", 4096)
-    monkeypatch.setattr(parallel, "MAX_CHILDREN", 0)
+def test_memory_does_not_grow_with_the_ledger(forger, patch_verifier):
+    patch_verifier("signer_of", keys.signer_of.__wrapped__)  # The tests' cache of signatures would grow.
+    patch_verifier("MAX_COMMITS_REMEMBERED", 8)
+    patch_verifier("CHUNK_BYTES", 4096)
+    patch_verifier("JOB_BYTES", 4096)
+    patch_verifier("MAX_CHILDREN", 0)
     peaks = []
     for rounds in (20, 100):
         for _ in range(rounds):

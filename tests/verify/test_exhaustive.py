@@ -11,7 +11,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from compsuite.verify import Report, parallel, verify
+from compsuite.verify import Report, verify
+from compsuite.verify.commits import parse_commit
 from compsuite.verify.folder import UntrustedFolder
 from compsuite.verify.keys import TrustedKeys, load_key
 from compsuite.verify.ledger import LedgerStream
@@ -41,9 +42,9 @@ def check(site, **options):
 
 
 @pytest.fixture
-def cached_commits(monkeypatch):
+def cached_commits(patch_verifier):
     """Parses each intact commit once, rather than once for every byte that is flipped elsewhere."""
-    monkeypatch.setattr(parallel, "parse_commit", functools.lru_cache(32)(parallel.parse_commit))
+    patch_verifier("parse_commit", functools.lru_cache(32)(parse_commit))
 
 
 def flipped(data, at):

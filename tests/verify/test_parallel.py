@@ -5,7 +5,7 @@ import os
 import pytest
 
 from compsuite.verify import parallel
-from compsuite.verify.commits import RawCommit
+from compsuite.verify.commits import RawCommit, parse_commit
 from tests.verify.checks import check, replace
 from tests.verify.forger import DAYS, ledger_of
 
@@ -18,7 +18,7 @@ def children(monkeypatch):
     """Allows three children on any machine, and lists their ids."""
     fork, ids = os.fork, []
     monkeypatch.setattr(os, "fork", lambda: ids.append(fork()) or ids[-1])
-    monkeypatch.setattr(parallel, "_children_allowed", lambda: 3)
+    monkeypatch.setattr(parallel, "children_allowed", lambda: 3)
     return ids
 
 
@@ -30,24 +30,22 @@ def assert_ended(ids):
 
 
 @pytest.mark.parametrize("trouble", [None, "no fork", "children die"])
-def test_the_same_report(stopped, children, monkeypatch, trouble):
+def test_the_same_report(stopped, children, monkeypatch, patch_verifier, trouble):
     replace(stopped.logs / ledger_of(DAYS[1]), b".txt", b".TXT")
-    wanted, parent, parse_commit = check(stopped).as_data(), os.getpid(), parallel.parse_commit
+    wanted, parent = check(stopped).as_data(), os.getpid()
     assert (wanted["ok"], children) == (False, [])
     monkeypatch.setattr(parallel, "JOB_BYTES", 2000)
     if trouble == "no fork":
         monkeypatch.setattr(os, "fork", lambda: os.close(-1))
     elif trouble:
-        monkeypatch.setattr(
-            parallel, "parse_commit", lambda it: parse_commit(it) if os.getpid() == parent else 1 / 0
-        )
+        patch_verifier("parse_commit", lambda it: parse_commit(it) if os.getpid() == parent else 1 / 0)
     assert check(stopped).as_data() == wanted
     if trouble != "no fork":
         assert_ended(children)
 
 
 def test_a_job_of_tiny_commits_is_bounded_too(monkeypatch):
-    monkeypatch.setattr(parallel, "_children_allowed", lambda: 0)
+    monkeypatch.setattr(parallel, "children_allowed", lambda: 0)
     raw_commits = iter([RawCommit("file", DAYS[0], 1, None, b'"verb":"SEAL"\n', 0)] * 20_000)
     next(parallel.parse_commits(raw_commits))
     assert len(list(raw_commits)) > 10_000
