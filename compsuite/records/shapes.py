@@ -113,7 +113,12 @@ _BY_VERB: dict[str, dict[str, Any]] = {
 _BY_DETAIL: dict[tuple[str, str], dict[str, Any]] = {
     ("RUN", "start"): {"command": str},
     ("SCAN", "pass"): {"target": str, "backend": str},
-    ("SCAN", "volume"): {"target": _NAME, "device": (_DIGITS, None), "inode": (_DIGITS, None)},
+    ("SCAN", "volume"): {
+        "target": _NAME,
+        "device": (_DIGITS, None),
+        "inode": (_DIGITS, None),
+        "mount_depth?": _is_count,
+    },
     ("SCAN", "rehash"): {"through": _is_time},
     ("CLASSIFY", "log-altered"): {"event": {"state": {"log": _NAME, "length?": _is_count}}},
     ("CLASSIFY", "ledger-damaged"): {"event": {"state?": {"breaks?": [str], "days?": _is_lengths}}},

@@ -24,6 +24,8 @@ class Identity(NamedTuple):
     mount_point: str = ""
     mount_root: str = ""
     """The folder of the file system that is mounted there: `/`, or another for a bind mount."""
+    mount_depth: int = 0
+    """How many mounts are stacked there. With fewer, what is found is what lay under this one."""
 
 
 def volume_record(volume: str, identity: Identity | None) -> Record:
@@ -33,6 +35,8 @@ def volume_record(volume: str, identity: Identity | None) -> Record:
         record |= {"device": str(identity.device), "inode": str(identity.inode)}
         for field_name in _PLACE_FIELDS if identity.filesystem else ():
             put_name(record, field_name, getattr(identity, field_name))
+        if identity.mount_depth:
+            record["mount_depth"] = identity.mount_depth
     return record
 
 
@@ -59,7 +63,8 @@ class Coverage:
         if not (known := self.volumes.get(as_text(volume))):
             return None
         place = (get_name(known, name) for name in _PLACE_FIELDS if name in known)
-        return Identity(int(known["device"]), int(known["inode"]), *place)
+        identity = Identity(int(known["device"]), int(known["inode"]), *place)
+        return identity._replace(mount_depth=known.get("mount_depth", 0))
 
     def apply_scan(self, record: Record) -> None:
         target = record["target"]
@@ -70,6 +75,8 @@ class Coverage:
             put_name(self.volumes[target], "path", get_name(record, "target"))
             for name in _PLACE_FIELDS if "filesystem" in record else ():
                 put_name(self.volumes[target], name, get_name(record, name))
+            if "mount_depth" in record:
+                self.volumes[target]["mount_depth"] = record["mount_depth"]
         elif record["detail"] == "rehash":
             self.rehashed_through = record["through"]
         elif record["detail"] == "pass":

@@ -32,7 +32,8 @@ def identity_of(found: Found, mount: Mount | None) -> Identity:
         return Identity(device, inode, f"{fsid or device:x}", found.real_path, "/", "/")
     # Device numbers change from boot to boot. A UUID does not, nor does the name of a server's export.
     name = mount.source if mount.is_remote else found.uuid or f"{fsid or device:x}"
-    return Identity(device, inode, f"{mount.type}:{name}", found.real_path, mount.point, mount.root)
+    place = found.real_path, mount.point, mount.root, mount.depth
+    return Identity(device, inode, f"{mount.type}:{name}", *place)
 
 
 def why_lost(volume: str, known: Identity, found: Found, has_files: bool, table: MountTable) -> str:
@@ -47,7 +48,8 @@ def why_lost(volume: str, known: Identity, found: Found, has_files: bool, table:
     is_in_old_place = bool(point) and (is_within(now.real_path, point) or is_within(volume, point))
     # A sandbox binds folders onto themselves. Such a mount comes and goes, and changes nothing.
     is_same_mount = is_alike and (not point or _path_on_disk(known, now) == _path_on_disk(now, now))
-    if is_in_old_place and point != "/" and point not in table.mounts and not is_same_mount:
+    is_uncovered = point not in table.mounts or table.mounts[point].depth < known.mount_depth
+    if is_in_old_place and point != "/" and is_uncovered and not is_same_mount:
         return f"the file system that held it is no longer mounted on {point}"
     if not has_files:
         return ACCEPTED

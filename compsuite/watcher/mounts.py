@@ -30,6 +30,8 @@ class Mount(NamedTuple):
     root: str
     """The folder of the file system that is mounted: `/`, or another for a bind mount."""
     id: str
+    depth: int = 1
+    """How many mounts are stacked at its point. A folder that is bound onto itself does not count."""
 
     @property
     def is_remote(self) -> bool:
@@ -119,11 +121,19 @@ def _parse_linux(text: bytes) -> list[Mount]:
             row = parent
         return True
 
+    def depth(row: list[str]) -> int:
+        count, point = 0, row[4]
+        while row[4] == point and (parent := by_id.get(row[1], row)) is not row:
+            covered = os.path.normpath(f"{parent[3]}/{point[len(parent[4]) :]}").lstrip("/")
+            count += (row[2], row[3].lstrip("/")) != (parent[2], covered)
+            row = parent
+        return count
+
     mounts = []
     for row in rows:
         if ((row[0], row[4]) not in children or row[4] == "/") and is_reached(row):
             kind, source = row[row.index("-", 6) + 1 :][:2]
-            mounts.append(Mount(row[4], kind, source, row[3], row[0]))
+            mounts.append(Mount(row[4], kind, source, row[3], row[0], depth(row)))
     return mounts
 
 

@@ -289,4 +289,4 @@ class Volumes:
 
 def _key(mount: Mount) -> Mount:
     """What stays the same when a mount moves."""
-    return mount._replace(point="")
+    return mount._replace(point="", depth=0)

@@ -261,3 +261,36 @@ def test_a_roots_own_mode_and_owner_are_recorded(site, backend):
     site.scan()
     assert [event["changed"] for event in site.events(event="modified")] == [["mode"], ["xattrs"]]
     site.cli("verify", "--files")
+
+
+@pytest.mark.parametrize("under", ["itself", "another disk"])
+@pytest.mark.parametrize("when", ["live", "stopped"])
+def test_a_dropped_mount_is_lost_though_another_mount_lies_under_it(site, backend, disks, under, when):
+    disks.bind(site.root if under == "itself" else disks.disk("under"), site.root)
+    for name in list(FILES)[:4]:
+        site.write(f"{name}.txt", "other")
+    disks.bind(disk := disks.disk("disk", **FILES), site.root)
+    daemon = site.start()
+    site.news()
+    if when == "stopped":
+        daemon.stop()
+    disks.unmount(site.root)
+    if when == "stopped":
+        daemon = site.start()
+    assert daemon.until(site.news) == ["root-lost"]
+    disks.bind(disk, site.root)
+    daemon.until(lambda: site.events(rule="root-restored"))
+    daemon.settle()
+    assert site.news() == ["root-restored"]
+
+
+def test_a_sandboxs_bind_does_not_stand_in_for_a_dropped_mount(site, disks):
+    for name in list(FILES)[:4]:
+        site.write(f"{name}.txt", "other")
+    disks.bind(disks.disk("disk", **FILES), site.root)
+    site.scan()
+    site.news()
+    disks.unmount(site.root)
+    disks.bind(site.root, site.root)
+    site.scan()
+    assert site.news() == ["root-lost"]
