@@ -45,7 +45,9 @@ def why_lost(volume: str, known: Identity, found: Found, has_files: bool, table:
     if is_alike and known.inode == now.inode and (known.device == now.device or not found.is_empty):
         return ACCEPTED
     point = known.mount_point
-    is_in_old_place = bool(point) and (is_within(now.real_path, point) or is_within(volume, point))
+    is_in_old_place = bool(point) and any(
+        is_within(it, point) for it in (now.real_path, volume, *found.links)
+    )
     # A sandbox binds folders onto themselves. Such a mount comes and goes, and changes nothing.
     is_same_mount = is_alike and (not point or _path_on_disk(known, now) == _path_on_disk(now, now))
     is_uncovered = point not in table.mounts or table.mounts[point].depth < known.mount_depth

@@ -294,3 +294,20 @@ def test_a_sandboxs_bind_does_not_stand_in_for_a_dropped_mount(site, disks):
     disks.bind(site.root, site.root)
     site.scan()
     assert site.news() == ["root-lost"]
+
+
+def test_a_link_that_leads_through_a_dropped_mount_is_lost_wherever_it_ends(site, backend, disks):
+    (site.outside / "other.txt").write_text("x")
+    (mount_point := site.home / "mnt").mkdir()
+    (mount_point / "now").symlink_to(site.outside)
+    disks.bind(disks.disk("disk", **FILES), mount_point)
+    (mount_point / "now").symlink_to(".")
+    site.root.rmdir()
+    site.root.symlink_to("mnt/now")
+    daemon = site.start()
+    site.news()
+    disks.unmount(mount_point)
+    assert daemon.until(site.news) == ["root-lost"]
+    daemon.stop()
+    site.scan()
+    assert site.news() == []

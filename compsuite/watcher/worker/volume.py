@@ -4,6 +4,7 @@ import contextlib
 import fcntl
 import os
 import sys
+from pathlib import Path
 from typing import NamedTuple
 
 from compsuite.watcher.worker.channel import Channel
@@ -11,6 +12,7 @@ from compsuite.watcher.worker.folders import Folders, is_empty
 
 _FS_IOC_GETFSUUID = 0x80111500
 _UUID_REPLY_BYTES = 17
+_MAX_LINKS = 40
 
 Token = tuple[int, int, int]
 """A folder's device, inode and file system id: cheap to get, and good for as long as it stays mounted."""
@@ -26,6 +28,8 @@ class Found(NamedTuple):
     is_empty: bool
     share_of_sample: float | None
     """How many of the recorded names that the request gave are in it. None if it gave none."""
+    links: list[str]
+    """Where the symlinks lie that lead to it."""
 
 
 def token_of(fd: int) -> Token:
@@ -49,6 +53,7 @@ def describe_folder(folders: Folders, sample: list[str], channel: Channel | None
         os.path.realpath(folders.volume),
         is_empty(folders.top),
         present / len(sample) if sample else None,
+        _links_on_the_way(folders.volume),
     )
 
 
@@ -68,6 +73,19 @@ def has_token(root: str, volume: str, token: Token | None) -> bool:
             return token_of(folders.top) == token
     except OSError:
         return False
+
+
+def _links_on_the_way(volume: str) -> list[str]:
+    links: list[str] = []
+    paths = [Path(volume)]
+    for path in paths:
+        for step in filter(os.path.islink, (path, *path.parents)):
+            link = Path(os.path.realpath(step.parent), step.name)
+            if str(link) not in links and len(links) < _MAX_LINKS:
+                links.append(str(link))
+                with contextlib.suppress(OSError):
+                    paths.append(link.parent / link.readlink())
+    return links
 
 
 def _uuid(fd: int) -> str:
