@@ -44,6 +44,13 @@ class Hints:
         if dirty := self._touch(path, False):
             self._unhold(dirty)
             dirty.flags = FORCE
+            if not (dirty.opens or dirty.guess_has_left):
+                dirty.guess = None
+
+    def opened(self, path: str, count: int) -> None:
+        """1 for an open, and -1 for a reader's close, of a file that is guessed to be open."""
+        if dirty := self._pending.get(path):
+            dirty.opens = max(0, dirty.opens + count)
 
     def touched(self, path: str, is_dir: bool) -> None:
         if self._touch(path, is_dir) and is_dir and path in self._index.unreadable:
@@ -69,6 +76,7 @@ class Hints:
             if dirty := self._touch(below, is_dir and below == path, known=below != path):
                 self._unhold(dirty)
                 dirty.gone = dirty.away = True
+                dirty.guess_has_left = dirty.guess is not None
                 if recorded := self._index.get(below):
                     device = self._volumes.device_of(dirty.folder)
                     self._pending.note_departure(dirty, (device, recorded[INODE_BYTES]))
@@ -105,7 +113,7 @@ class Hints:
         target.first, target.source = min(target.first, source.first), "event"
         target.written, target.peek_at = source.written, min(target.peek_at, source.peek_at)
         self._clear(source)
-        source.births, source.gone = 0, True
+        source.births, source.gone, source.guess = 0, True, None
         if recorded or source.claimed:
             self._pending.link(source, target)
         else:
@@ -122,6 +130,7 @@ class Hints:
     def _clear(self, dirty: Dirty) -> None:
         """What was known of the thing at this path no longer applies."""
         self._unhold(dirty)
+        dirty.guess_has_left = dirty.guess is not None
         dirty.origin = dirty.via = None
         dirty.gone = dirty.away = dirty.proven = dirty.written = False
         dirty.flags = dirty.failures = 0

@@ -18,6 +18,7 @@ from compsuite.paths.tree import PathTree, is_within
 from compsuite.watcher.emitter import Inbox, LinuxEmitter
 from compsuite.watcher.hints import Hints
 from compsuite.watcher.sources import Source
+from compsuite.watcher.worker.protocol import IN_CLOSE_NOWRITE, IN_OPEN
 
 MAX_KEPT_EVENTS = 50_000
 MAX_RENAME_HALVES = 4096
@@ -183,6 +184,8 @@ class InotifySource(Source):
             self._hints.created(path, is_dir, opened=True)
         elif mask & DELETE:
             self._hints.removed(path, is_dir)
+        elif mask & (IN_OPEN | IN_CLOSE_NOWRITE):
+            self._hints.opened(path, 1 if mask & IN_OPEN else -1)
         else:
             self._hints.touched(path, is_dir)
 

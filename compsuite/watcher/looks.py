@@ -99,7 +99,7 @@ class Looks:
             self.add(line, look, first=True)
         follows_shared = self._has_events(line.root) and (shared or self._shared.any_is_watched())
         for look, result in zip(looks, results, strict=False):
-            if follows_shared:
+            if follows_shared and not (look.dirty.guess and look.flags & p.PEEK):
                 self._shared.looked(line.root, look.dirty, shared.get(look.path))
             look.is_caseless = look.path in caseless
             self._accept(line, look, result)
@@ -116,7 +116,7 @@ class Looks:
             self.add(line._replace(size_class=size_class), look)
             return
         if read is not None:
-            is_probe = status == p.OPEN or "unhashed" in facts or look.flags & p.PEEK
+            is_probe = (status == p.OPEN and not value) or "unhashed" in facts or look.flags & p.PEEK
             look.read = read_record(look.path, "probe" if is_probe else "content", read[0], read[1], read[2])
             if look.sizes:
                 look.continuity = Continuity(*read[3:])
@@ -126,6 +126,8 @@ class Looks:
         elif status == p.SAME:
             look.new = look.known[value]
             look.facts = () if look.new.sha256 else ("unhashed",)
+        elif status == p.OPEN:
+            look.facts = facts
         elif status == p.UNSETTLED and not look.dirty.stale:
             look.dirty.seen = value
         look.status, look.value = status, value

@@ -41,6 +41,11 @@ class Dirty:
     held_open = False
     may_be_closed = False
     """That it is held open is a guess, for want of the right to ask the kernel."""
+    guess: Any = None
+    """The look at a new file that led to that guess. It is told after all if the guess proves wrong."""
+    opens = 0
+    """Of that file since then, less those that were closed with no right to write."""
+    guess_has_left = False
     written = False
     """The file that is recorded here, or at `origin`, was seen to be written to."""
     failures = 0
@@ -145,7 +150,7 @@ class Pending(PathTree[Dirty]):
     def resolve(self, dirty: Dirty) -> None:
         if self.names(dirty.folder).get(dirty.name) is dirty:
             self.pop(dirty.path)
-        dirty.timer, dirty.claimed, dirty.case = None, True, None
+        dirty.timer, dirty.claimed, dirty.case, dirty.guess = None, True, None, None
         if dirty.links or dirty.inode_key or dirty.waiters:
             self.detach(dirty)
         self.excuse(dirty)

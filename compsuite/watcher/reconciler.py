@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable
 
 from compsuite.paths.patterns import Patterns
-from compsuite.records.entry import UNTRUSTED_CTIME, unpack
+from compsuite.records.entry import UNTRUSTED_CTIME, Entry, unpack
 from compsuite.state.state import State
 from compsuite.watcher.differences import Look, find_moves
 from compsuite.watcher.looks import Looks
@@ -90,6 +90,8 @@ class Reconciler:
         """At a stop: tell the transient files, which no later scan could find."""
         self.retry_woken()
         for _, dirty in self._pending.below(""):
+            if dirty.guess is not None:
+                self._tell_guess(dirty)
             for look in dirty.case.looks if dirty.case else ():
                 self.teller.record_read(look)
         self.teller.tell_transient(sorted(self._transients(), key=lambda dirty: dirty.path))
@@ -99,6 +101,8 @@ class Reconciler:
         return [dirty for dirty in left if dirty.births and dirty.gone and not self._index.get(dirty.path)]
 
     def _look_for(self, dirty: Dirty, flags: int) -> Look:
+        if dirty.guess is not None:
+            self._tell_guess(dirty)
         packed = self._index.names(dirty.folder).get(dirty.name)
         if dirty.source == "event":
             flags |= p.LEFT if dirty.gone else p.HINTED
@@ -112,6 +116,17 @@ class Reconciler:
                 look.known = {entry.signature: entry}
             look.flags |= p.LAST_TRY if entry and entry.unreadable else 0
         return look
+
+    def _tell_guess(self, dirty: Dirty) -> None:
+        """A file that was guessed to be open was whole if it has left, or another writer has opened it."""
+        if dirty.guess_has_left or dirty.opens:
+            look, dirty.guess = dirty.guess, None
+            if self._is_plain_arrival(look) and self._volumes.is_reachable(dirty.folder):
+                via, dirty.via = dirty.via, None
+                self.teller.created(look)
+                dirty.via = via
+            else:
+                dirty.births += 1
 
     def _request(self, look: Look) -> None:
         volumes, coverage = self._volumes, self._state.coverage
@@ -292,7 +307,10 @@ class Reconciler:
         dirty, pending = look.dirty, self._pending
         has_events = look.place is not None and self._has_events(look.place[0])
         if look.status == p.OPEN and has_events:
-            dirty.held_open, dirty.may_be_closed, dirty.due = True, look.value, math.inf
+            dirty.held_open, dirty.may_be_closed, dirty.due = True, bool(look.value), math.inf
+            if look.value and look.old is None and dirty.origin is None:
+                look.new = Entry._make(look.value)
+                dirty.guess, dirty.guess_has_left, dirty.opens = look, False, 0
         else:
             pause = pending.settle_seconds if has_events else self.poll_seconds
             dirty.due = pending.now + (0 if self.impatient else pause)
@@ -334,6 +352,7 @@ class Reconciler:
         # The look may have seen the writes that were reported while it went on.
         dirty.written, dirty.failures, dirty.rounds = False, 0, dirty.rounds + 1
         dirty.flags &= ~p.LAST_TRY
+        dirty.guess = None
         pending.release(dirty)
 
     def _is_baseline(self, dirty: Dirty) -> bool:

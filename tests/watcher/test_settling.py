@@ -217,3 +217,42 @@ def test_too_many_hints_from_a_folder_that_is_not_listed_yet_are_said_to_be_lost
         site.write(f"new/{number}.txt").unlink()
     daemon.idle()
     assert len(site.events(rule="events-lost")) == 1
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="needs root, to write as another user")
+@pytest.mark.parametrize(
+    ("then", "kinds"),
+    [
+        ("deleted", ["created", "deleted"]),
+        ("moved out", ["created", "deleted"]),
+        ("overwritten", ["created", "modified"]),
+        ("replaced", ["created", "modified"]),
+        ("finished", ["created"]),
+    ],
+)
+def test_without_leases_a_file_in_a_new_folder_keeps_its_first_version_if_that_was_whole(site, then, kinds):
+    site.configure(watch={"max_wait_seconds": 300})
+    daemon, path = site.spawn(command=WITHOUT_POWERS), site.root / "call/a.wav"
+    with half_written_in_a_new_folder(site) as file:
+        if then != "finished":
+            file.close()
+        daemon.until(site.escalations)
+        assert path.read_text() == "half"
+        if then == "finished":
+            file.write(b" and the rest")
+            os.pwrite(file.fileno(), b"head", 0)
+    if then == "deleted":
+        path.unlink()
+    elif then == "moved out":
+        path.rename(site.outside / "a.wav")
+    elif then == "overwritten":
+        path.write_text("tampered")
+    elif then == "replaced":
+        site.write("call/t", "tampered").rename(path)
+    daemon.settle()
+    daemon.until(lambda: len(site.events(path=path)) >= len(kinds))
+    daemon.stop()
+    events = site.events(path=path)
+    assert [event["event"] for event in events] == kinds
+    assert (events[0]["sha256"] == hashlib.sha256(b"half").hexdigest()) == (then != "finished")
+    site.cli("verify")

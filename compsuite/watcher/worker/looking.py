@@ -1,5 +1,6 @@
 """Looking at dirty paths: a stat, and for a changed file the one read that hashes it."""
 
+import contextlib
 import errno
 import fcntl
 import os
@@ -129,15 +130,22 @@ class _Looker:
             return self._names.is_listed(path) or self._names.is_listed(path, afresh=not caseless)
         return True
 
-    def _watch(self, parent: int, name: str) -> int | None:
+    def _watch(self, parent: int, name: str, also: int = 0) -> int | None:
         """Watch the file itself: a write through another of its names gives no event in this folder."""
         if self._settings.file_mask is None:
             return None
         fd = os.open(name, os.O_PATH | os.O_NOFOLLOW, dir_fd=parent)
         try:
-            return self._channel.add_watch(fd, self._settings.file_mask)
+            return self._channel.add_watch(fd, self._settings.file_mask | also)
         finally:
             os.close(fd)
+
+    def _watch_opens(self, parent: int, path: str, found: os.stat_result) -> None:
+        """They tell a writer that goes on from one that comes later."""
+        with contextlib.suppress(OSError):
+            watch = self._watch(parent, path.rpartition("/")[2], p.IN_OPEN | p.IN_CLOSE_NOWRITE)
+            if watch is not None and watch > 0:
+                self.shared[path] = watch, found.st_nlink
 
     def _retry(self, path: str, number: int | None, read: tuple[Any, ...] | None = None) -> Result | None:
         """The result of a failure that may pass, or that only shows that the path is gone."""
@@ -164,8 +172,8 @@ class _Looker:
         if reading.after is None:
             unreadable = p.SEEN, entry_fields(found, unreadable=True), read, (), reading.error
             return self._retry(path, reading.errno, read) or unreadable
-        if self._being_written and not overdue:
-            return p.OPEN, self._is_guess, read, (), None
+        if self._being_written and not (overdue or self._is_guess):
+            return p.OPEN, None, read, (), None
         changed = stat_fields(reading.after) != stat_fields(found)
         if changed and not overdue:
             return p.UNSETTLED, signature_of(reading.after), read, (), None
@@ -201,6 +209,9 @@ class _Looker:
             self._sniffer.content,
             False,
         )
+        if self._being_written and not overdue:
+            self._watch_opens(parent, path, found)
+            return p.OPEN, fields, read, facts, None
         return p.SEEN, fields, read, facts, None
 
     def _inspect(self, fd: int, opened: os.stat_result) -> bool:
@@ -209,7 +220,7 @@ class _Looker:
         if self._flags & p.PROBE:
             self._probe(fd, opened)
         is_bounded = self._limit is not None or opened.st_size <= self._max_hash
-        return is_bounded and (bool(self._flags & p.OVERDUE) or not self._being_written)
+        return is_bounded and (bool(self._flags & p.OVERDUE) or self._is_guess or not self._being_written)
 
     def _probe(self, fd: int, opened: os.stat_result) -> None:
         """Find out whether the file is open for writing. Where the kernel will not say, the hints decide."""

@@ -37,11 +37,14 @@ SEEN = 0  # The value has an entry's fields, or is None if even stat failed.
 ABSENT = 1
 SAME = 2  # The value is the known signature that it has.
 UNSETTLED = 3  # The value is its latest signature, if it has one.
-OPEN = 4  # The value is whether that is a mere guess, by ASSUME_OPEN_IF_FRESH.
+OPEN = 4  # If that is a mere guess, by ASSUME_OPEN_IF_FRESH, it was read, and the value is as for SEEN.
 LARGE = 5  # The value is its size: more than this job may read.
 HIDDEN = 6  # A folder above it cannot be read.
 LATER = 7  # The job was cancelled or lost.
 RETRY = 8  # It failed in a way that may pass. The value is the errno.
+
+# Of inotify(7). Only a file that is guessed to be open is watched for these.
+IN_CLOSE_NOWRITE, IN_OPEN = 0x10, 0x20
 
 # In a listing, the signature of a name whose stat failed.
 NO_SIGNATURE = b"?"
