@@ -13,7 +13,7 @@ from compsuite.watcher.differences import Look, find_moves
 from compsuite.watcher.looks import Looks
 from compsuite.watcher.ordering import Case, Ordering, split
 from compsuite.watcher.output import Output
-from compsuite.watcher.pending import Dirty, Pending
+from compsuite.watcher.pending import PEEK_SECONDS, Dirty, Pending
 from compsuite.watcher.pool import Pool
 from compsuite.watcher.shared import SharedFiles
 from compsuite.watcher.teller import Teller
@@ -171,8 +171,6 @@ class Reconciler:
         """A program must not escape the record by being kept busy until it is deleted."""
         dirty = look.dirty
         self.teller.record_read(look)
-        if look.old is not None:
-            dirty.peek_at = math.inf
         if self._pending.get(look.path) is dirty and look.new and self.teller.is_urgent(look):
             self._pending.hurry(dirty, 0)
 
@@ -347,7 +345,8 @@ class Reconciler:
         pending.wake_waiters(dirty)
         if not dirty.away and dirty.origin is None and not dirty.gone:
             pending.detach(dirty)
-        dirty.first, dirty.via, dirty.source, dirty.peek_at = pending.now, None, "event", math.inf
+        dirty.first, dirty.via, dirty.source = pending.now, None, "event"
+        dirty.peek_at = pending.now + PEEK_SECONDS
         dirty.births, dirty.spared = max(0, dirty.births - look.births), False
         # The look may have seen the writes that were reported while it went on.
         dirty.written, dirty.failures, dirty.rounds = False, 0, dirty.rounds + 1

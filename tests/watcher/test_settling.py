@@ -256,3 +256,13 @@ def test_without_leases_a_file_in_a_new_folder_keeps_its_first_version_if_that_w
     assert [event["event"] for event in events] == kinds
     assert (events[0]["sha256"] == hashlib.sha256(b"half").hexdigest()) == (then != "finished")
     site.cli("verify")
+
+
+def test_a_busy_file_that_becomes_a_program_after_its_first_peek_is_an_error(site, backend):
+    site.configure(watch={"max_wait_seconds": 300, "settle_seconds": 300})
+    path = site.write("a.wav")
+    daemon = site.start()
+    daemon.until(lambda: path.touch() or site.ledger(verb="READ", detail="probe"))
+    site.write("a.wav", ELF)
+    daemon.until(lambda: path.touch() or site.escalations())
+    assert [event["rule"] for event in site.events(severity="Error")] == ["executable-content"]
