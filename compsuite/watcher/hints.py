@@ -112,6 +112,8 @@ class Hints:
         target.births, target.born_folder, target.flags = source.births, source.born_folder, source.flags
         target.first, target.source = min(target.first, source.first), "event"
         target.written, target.peek_at = source.written, min(target.peek_at, source.peek_at)
+        # Its timer must go by the times that it has taken over, or each rename would put off its look.
+        self._pending.delay(target, self._pending.settle_seconds)
         self._clear(source)
         source.births, source.gone, source.guess = 0, True, None
         if recorded or source.claimed:

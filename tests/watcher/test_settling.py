@@ -266,3 +266,16 @@ def test_a_busy_file_that_becomes_a_program_after_its_first_peek_is_an_error(sit
     site.write("a.wav", ELF)
     daemon.until(lambda: path.touch() or site.escalations())
     assert [event["rule"] for event in site.events(severity="Error")] == ["executable-content"]
+
+
+def test_a_program_that_is_renamed_without_rest_is_an_error(site):
+    site.configure(watch={"max_wait_seconds": 300, "settle_seconds": 5})
+    daemon = site.start()
+    names = [site.write("0.wav", ELF)]
+
+    def rename():
+        names.append(names[-1].rename(site.root / f"{len(names)}.wav"))
+        daemon.until(lambda until=time.monotonic() + 0.3: time.monotonic() > until)
+
+    daemon.until(lambda: rename() or site.escalations())
+    assert site.events(severity="Error")[0]["rule"] == "executable-content"
