@@ -99,8 +99,11 @@ class Teller:
     def _chain(self, chain: list[Look]) -> None:
         steps, last = list(itertools.pairwise(chain)), chain[0]
         replaces = last.old is not None and not (last.was_folder or last.is_folder)
-        replaces &= not is_rotation(chain[1].path, last.path)
-        if replaces and self._is_new(chain[1].old):
+        is_new = self._is_new(chain[1].old)
+        # A rotation fills the name that it frees, and a save does not.
+        if not (is_new and chain[1].new is None):
+            replaces &= not is_rotation(chain[1].path, last.path)
+        if replaces and is_new:
             self._save(*steps.pop(0))
         else:
             self._deleted(last)

@@ -150,3 +150,14 @@ def test_a_file_that_returns_with_its_hash_and_mtime_keeps_its_age(site, content
         site.scan()
     assert [error.split()[-1] for error in errors(site)[1:]] == paged
     assert len(told(site, event="deleted")) == 2
+
+
+def test_a_slow_save_whose_names_look_like_a_rotation_is_a_save(site, backend):
+    site.configure(rules=[rule(when=["rewritten"])])
+    final = site.write("job.1", "old\n")
+    daemon = site.start()
+    temporary = site.write("job.0", "new\n")
+    daemon.settle()
+    temporary.rename(final)
+    daemon.settle()
+    assert errors(site) == ["modified job.1 mine"]
