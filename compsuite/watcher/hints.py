@@ -133,6 +133,7 @@ class Hints:
         """What was known of the thing at this path no longer applies."""
         self._unhold(dirty)
         dirty.guess_has_left = dirty.guess is not None
+        dirty.was_written |= dirty.written and not (dirty.births or dirty.origin)
         dirty.origin = dirty.via = None
         dirty.gone = dirty.away = dirty.proven = dirty.written = False
         dirty.flags = dirty.failures = 0

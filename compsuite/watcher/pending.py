@@ -48,6 +48,8 @@ class Dirty:
     guess_has_left = False
     written = False
     """The file that is recorded here, or at `origin`, was seen to be written to."""
+    was_written = False
+    """The file that is recorded here was seen to be written to, whatever has its name by now."""
     failures = 0
     """Of its last looks, in a row."""
     rounds = 0

@@ -351,7 +351,7 @@ class Reconciler:
         # The look may have seen the writes that were reported while it went on.
         dirty.written, dirty.failures, dirty.rounds = False, 0, dirty.rounds + 1
         dirty.flags &= ~p.LAST_TRY
-        dirty.guess = None
+        dirty.guess, dirty.was_written = None, False
         pending.release(dirty)
 
     def _is_baseline(self, dirty: Dirty) -> bool:

@@ -58,16 +58,14 @@ class Sightings:
             dirty.fresh = not walk.is_baseline
             walk.differences += 1
             if not walk.is_streaming:
-                dirty.flags, dirty.written = self._flags(walk, path, seen), self._shows_writes(path, seen)
+                dirty.flags, dirty.was_written = self._flags(walk, path, seen), self._shows_writes(path, seen)
             if at_once:
                 return dirty
         elif dirty in waiting and dirty.seen != seen and not dirty.claimed:
             waiting.discard(dirty)
             dirty.quiet_at = pending.now + 2 * self.poll_seconds
-            dirty.flags, dirty.written = (
-                self._flags(walk, path, seen),
-                dirty.written or self._shows_writes(path, seen),
-            )
+            dirty.flags = self._flags(walk, path, seen)
+            dirty.was_written |= self._shows_writes(path, seen)
             pending.peek_soon(dirty)
         else:
             return dirty

@@ -237,8 +237,14 @@ def _changes_seen(look: Look, old: Entry, new: Entry) -> list[str]:
     changed = changes(old, new)
     # The writes that were reported may be those of the recorded version. Later ones have moved the ctime.
     is_later = old.ctime_ns != new.ctime_ns or old.ctime_ns == UNTRUSTED_CTIME
-    was_written = look.dirty.written and not look.births and old.inode == new.inode and new.type == "file"
-    if was_written and is_later and not {"content", "mtime", "access"}.intersection(changed):
+    was_written = look.dirty.written and not look.births and old.inode == new.inode
+    was_written |= look.dirty.was_written and look.old is not None and look.old.inode == old.inode
+    if (
+        was_written
+        and new.type == "file"
+        and is_later
+        and not {"content", "mtime", "access"}.intersection(changed)
+    ):
         return [*changed, "written"]
     return changed
 

@@ -161,3 +161,24 @@ def test_a_slow_save_whose_names_look_like_a_rotation_is_a_save(site, backend):
     temporary.rename(final)
     daemon.settle()
     assert errors(site) == ["modified job.1 mine"]
+
+
+@pytest.mark.parametrize(
+    ("backend", "how"),
+    [("watchdog", "rename"), ("watchdog", "copy"), ("poll", "rename")],
+    indirect=["backend"],
+)
+def test_a_file_that_is_changed_and_replaced_by_its_backup_is_recorded_as_written(site, backend, how):
+    path = site.write("app.json", "true")
+    backup = shutil.copy2(path, site.outside)
+    daemon = site.start()
+    daemon.catch_up()
+    daemon.idle()
+    daemon.until(lambda: append(path, "x") or daemon.daemon.watcher.waiting)
+    if how == "rename":
+        os.rename(backup, path)
+    else:
+        path.unlink()
+        shutil.copy2(backup, path)
+    daemon.settle()
+    assert [event["changed"] for event in site.events(event="modified")] == [["written"]]

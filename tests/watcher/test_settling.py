@@ -275,7 +275,8 @@ def test_a_program_that_is_renamed_without_rest_is_an_error(site):
 
     def rename():
         names.append(names[-1].rename(site.root / f"{len(names)}.wav"))
-        daemon.until(lambda until=time.monotonic() + 0.3: time.monotonic() > until)
+        later = time.monotonic() + 0.3
+        daemon.until(lambda: time.monotonic() > later)
 
     daemon.until(lambda: rename() or site.escalations())
     assert site.events(severity="Error")[0]["rule"] == "executable-content"
