@@ -83,10 +83,16 @@ def find_moves(looks: list[Look], holds_below: Callable[[str], bool]) -> list[li
     """Chains of renames, last name first. A cycle has no last name. It is left out, as changes in place,
     unless a file in it has taken a folder's name: it is cut there, so that the folder is still moved."""
     by_path = {look.path: look for look in looks}
+    # The hints of an exchange are those of a rename there and back, and so name no origin.
+    vanished = {
+        it.old.inode: it for it in looks if it.old and it.old.is_new and not (it.new or it.was_folder)
+    }
     came_from: dict[Look, Look] = {}
     taken: set[Look] = set()
     for target in looks:
         source = by_path.get(target.dirty.origin or "")
+        if source is None and target.old and target.new and target.dirty.links:
+            source = vanished.get(target.new.inode)
         if source and source not in taken and _is_move(source, target):
             came_from[target] = source
             taken.add(source)

@@ -182,3 +182,17 @@ def test_a_file_that_is_changed_and_replaced_by_its_backup_is_recorded_as_writte
         shutil.copy2(backup, path)
     daemon.settle()
     assert [event["changed"] for event in site.events(event="modified")] == [["written"]]
+
+
+def test_a_slow_save_by_an_exchange_has_no_deletion_to_warn_of(site, backend):
+    site.configure(rules=APPEND_ONLY)
+    log = site.write("app.log", "old\n")
+    daemon = site.start()
+    temporary = site.write("t.txt", "new\n")
+    daemon.settle()
+    exchange(temporary, log)
+    temporary.unlink()
+    daemon.settle()
+    [deleted] = site.events(event="deleted")
+    assert (deleted["severity"], deleted.get("saved_as")) == ("Normal", str(log))
+    assert errors(site) == ["modified app.log append-only"]
