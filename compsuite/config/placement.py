@@ -37,14 +37,17 @@ def under_its_root(typed: str, roots: list[str]) -> str:
     return path
 
 
+def sink_secrets(effective: dict[str, Any]) -> list[str]:
+    return [path for sink in effective["sinks"] if (path := sink.get("secret_file") or sink.get("url_file"))]
+
+
 class OwnFiles:
     """The log folder, the key and the sinks' secrets, for a root that comes to lead elsewhere."""
 
     def __init__(self, effective: dict[str, Any]) -> None:
-        secrets = (sink.get("secret_file") or sink.get("url_file") for sink in effective["sinks"])
         self._logs = os.path.realpath(effective["logs"]["dir"])
         self._paths = {self._logs: "the log folder", os.path.realpath(effective["seal"]["key"]): "the key"}
-        self._paths |= {real_root(secret): "a sink's secret" for secret in secrets if secret}
+        self._paths |= {real_root(secret): "a sink's secret" for secret in sink_secrets(effective)}
 
     def conflict(self, real: str, device_and_inode: tuple[int, int]) -> str | None:
         """Why the folder with this real path must not be watched. A bind mount shows only by its inode."""

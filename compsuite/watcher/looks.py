@@ -90,6 +90,7 @@ class Looks:
             file_mask=self._shared.mask() if self._has_events(line.root) else None,
             roots=[*volumes.roots, *volumes.real_roots],
             avoided=volumes.doubtful_mounts(),
+            secrets=volumes.secrets(),
         )
         return p.LOOK, volumes.target(line.root, line.volume), (items, tuple(settings))
 

@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import Any
 
 from compsuite.config.model import Watch
-from compsuite.config.placement import OwnFiles, real_root
+from compsuite.config.placement import OwnFiles, real_root, sink_secrets
 from compsuite.paths.patterns import Patterns
 from compsuite.paths.tree import is_within, nearest, parent_of
 from compsuite.records.entry import is_folder
@@ -114,6 +114,11 @@ class Volumes:
     def doubtful_mounts(self) -> list[str]:
         """The mount points, anywhere on the host, at which a stat may hang."""
         return [point for point, mount in self._table.mounts.items() if mount.is_remote and point != "/"]
+
+    def secrets(self) -> list[str]:
+        """The files that must not be read, under whatever name they turn up in a root."""
+        config = self._state.config
+        return [config["seal"]["key"], *sink_secrets(config)] if config else []
 
     def take_remounted(self) -> set[str]:
         """The roots whose mounts have changed since the last call."""

@@ -1,5 +1,6 @@
 """A file system that goes is lost, whatever takes its place. A copy or a new release is not."""
 
+import hashlib
 import os
 import shutil
 
@@ -311,3 +312,18 @@ def test_a_link_that_leads_through_a_dropped_mount_is_lost_wherever_it_ends(site
     daemon.stop()
     site.scan()
     assert site.news() == []
+
+
+@pytest.mark.parametrize("how", ["link", "bind"])
+def test_the_key_is_not_read_under_another_name(site, backend, disks, how):
+    key, path = site.config.with_name("seal.key"), site.root / "a.txt"
+    if how == "bind":
+        path.write_text("x")
+    daemon = site.start()
+    (os.link if how == "link" else disks.bind)(key, path)
+    event = daemon.until(lambda: [it for it in site.events(path=path) if it["event"] != "baseline"])[0]
+    daemon.stop()
+    site.scan(full=True)
+    assert event["rule"] == "unreadable"
+    digest = hashlib.sha256(key.read_bytes()).hexdigest()
+    assert not site.ledger(target=path, sha256=digest) and not site.events(sha256=digest)

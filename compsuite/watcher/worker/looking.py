@@ -48,6 +48,7 @@ class Settings(NamedTuple):
     """As written, and with their links resolved."""
     avoided: list[str]
     """The mounts that may not answer."""
+    secrets: list[str]
 
 
 def look_at_paths(channel: Channel, folders: Folders, items: list[Any], settings: tuple[Any, ...]) -> None:
@@ -215,12 +216,29 @@ class _Looker:
         return p.SEEN, fields, read, facts, None
 
     def _inspect(self, fd: int, opened: os.stat_result) -> bool:
+        has_other_names = opened.st_nlink > 1 or self._flags & p.MOUNTED
+        if has_other_names and (opened.st_dev, opened.st_ino) in self._secret_inodes:
+            raise OSError(errno.EPERM, "It is the key or a sink's secret, under another name")
         self._fd, self._opened, self._xattrs = fd, opened, xattrs_digest(fd)
         self._being_written = self._is_guess = False
         if self._flags & p.PROBE:
             self._probe(fd, opened)
         is_bounded = self._limit is not None or opened.st_size <= self._max_hash
         return is_bounded and (bool(self._flags & p.OVERDUE) or self._is_guess or not self._being_written)
+
+    @cached_property
+    def _secret_inodes(self) -> set[tuple[int, int]]:
+        inodes = set()
+        for path in self._settings.secrets:
+            if not any(is_within(path, mount) for mount in self._other_doubtful_mounts):
+                with contextlib.suppress(OSError):
+                    found = os.stat(path)
+                    inodes.add((found.st_dev, found.st_ino))
+        return inodes
+
+    @cached_property
+    def _other_doubtful_mounts(self) -> list[str]:
+        return [mount for mount in self._settings.avoided if not is_within(self._real_volume, mount)]
 
     def _probe(self, fd: int, opened: os.stat_result) -> None:
         """Find out whether the file is open for writing. Where the kernel will not say, the hints decide."""
@@ -273,8 +291,7 @@ class _Looker:
 
     def _leads_outside(self, path: str, target: str) -> bool:
         folder = self._real_volume + parent_of(path)[len(self._folders.volume) :]
-        avoided = [mount for mount in self._settings.avoided if not is_within(self._real_volume, mount)]
-        real = resolve_link(folder, target, avoided)
+        real = resolve_link(folder, target, self._other_doubtful_mounts)
         return not any(is_within(real, root) for root in (*self._settings.roots, self._real_volume))
 
 
