@@ -62,9 +62,9 @@ class Coverage:
     def identity(self, volume: str) -> Identity | None:
         if not (known := self.volumes.get(as_text(volume))):
             return None
-        place = (get_name(known, name) for name in _PLACE_FIELDS if name in known)
-        identity = Identity(int(known["device"]), int(known["inode"]), *place)
-        return identity._replace(mount_depth=known.get("mount_depth", 0))
+        place = {name: get_name(known, name) for name in _PLACE_FIELDS if name in known}
+        depth = known.get("mount_depth", 0)
+        return Identity(int(known["device"]), int(known["inode"]), mount_depth=depth, **place)
 
     def apply_scan(self, record: Record) -> None:
         target = record["target"]
