@@ -150,3 +150,49 @@ def test_a_file_that_returns_with_its_hash_and_mtime_keeps_its_age(site, content
         site.scan()
     assert [error.split()[-1] for error in errors(site)[1:]] == paged
     assert len(told(site, event="deleted")) == 2
+
+
+def test_a_slow_save_whose_names_look_like_a_rotation_is_a_save(site, backend):
+    site.configure(rules=[rule(when=["rewritten"])])
+    final = site.write("job.1", "old\n")
+    daemon = site.start()
+    temporary = site.write("job.0", "new\n")
+    daemon.settle()
+    temporary.rename(final)
+    daemon.settle()
+    assert errors(site) == ["modified job.1 mine"]
+
+
+@pytest.mark.parametrize(
+    ("backend", "how"),
+    [("watchdog", "rename"), ("watchdog", "copy"), ("poll", "rename")],
+    indirect=["backend"],
+)
+def test_a_file_that_is_changed_and_replaced_by_its_backup_is_recorded_as_written(site, backend, how):
+    path = site.write("app.json", "true")
+    backup = shutil.copy2(path, site.outside)
+    daemon = site.start()
+    daemon.catch_up()
+    daemon.idle()
+    daemon.until(lambda: append(path, "x") or daemon.daemon.watcher.waiting)
+    if how == "rename":
+        os.rename(backup, path)
+    else:
+        path.unlink()
+        shutil.copy2(backup, path)
+    daemon.settle()
+    assert [event["changed"] for event in site.events(event="modified")] == [["written"]]
+
+
+def test_a_slow_save_by_an_exchange_has_no_deletion_to_warn_of(site, backend):
+    site.configure(rules=APPEND_ONLY)
+    log = site.write("app.log", "old\n")
+    daemon = site.start()
+    temporary = site.write("t.txt", "new\n")
+    daemon.settle()
+    exchange(temporary, log)
+    temporary.unlink()
+    daemon.settle()
+    [deleted] = site.events(event="deleted")
+    assert (deleted["severity"], deleted.get("saved_as")) == ("Normal", str(log))
+    assert errors(site) == ["modified app.log append-only"]

@@ -1,5 +1,6 @@
 """Looking at dirty paths: a stat, and for a changed file the one read that hashes it."""
 
+import contextlib
 import errno
 import fcntl
 import os
@@ -47,6 +48,7 @@ class Settings(NamedTuple):
     """As written, and with their links resolved."""
     avoided: list[str]
     """The mounts that may not answer."""
+    secrets: list[str]
 
 
 def look_at_paths(channel: Channel, folders: Folders, items: list[Any], settings: tuple[Any, ...]) -> None:
@@ -129,15 +131,22 @@ class _Looker:
             return self._names.is_listed(path) or self._names.is_listed(path, afresh=not caseless)
         return True
 
-    def _watch(self, parent: int, name: str) -> int | None:
+    def _watch(self, parent: int, name: str, also: int = 0) -> int | None:
         """Watch the file itself: a write through another of its names gives no event in this folder."""
         if self._settings.file_mask is None:
             return None
         fd = os.open(name, os.O_PATH | os.O_NOFOLLOW, dir_fd=parent)
         try:
-            return self._channel.add_watch(fd, self._settings.file_mask)
+            return self._channel.add_watch(fd, self._settings.file_mask | also)
         finally:
             os.close(fd)
+
+    def _watch_opens(self, parent: int, path: str, found: os.stat_result) -> None:
+        """They tell a writer that goes on from one that comes later."""
+        with contextlib.suppress(OSError):
+            watch = self._watch(parent, path.rpartition("/")[2], p.IN_OPEN | p.IN_CLOSE_NOWRITE)
+            if watch is not None and watch > 0:
+                self.shared[path] = watch, found.st_nlink
 
     def _retry(self, path: str, number: int | None, read: tuple[Any, ...] | None = None) -> Result | None:
         """The result of a failure that may pass, or that only shows that the path is gone."""
@@ -164,8 +173,8 @@ class _Looker:
         if reading.after is None:
             unreadable = p.SEEN, entry_fields(found, unreadable=True), read, (), reading.error
             return self._retry(path, reading.errno, read) or unreadable
-        if self._being_written and not overdue:
-            return p.OPEN, self._is_guess, read, (), None
+        if self._being_written and not (overdue or self._is_guess):
+            return p.OPEN, None, read, (), None
         changed = stat_fields(reading.after) != stat_fields(found)
         if changed and not overdue:
             return p.UNSETTLED, signature_of(reading.after), read, (), None
@@ -201,15 +210,35 @@ class _Looker:
             self._sniffer.content,
             False,
         )
+        if self._being_written and not overdue:
+            self._watch_opens(parent, path, found)
+            return p.OPEN, fields, read, facts, None
         return p.SEEN, fields, read, facts, None
 
     def _inspect(self, fd: int, opened: os.stat_result) -> bool:
+        has_other_names = opened.st_nlink > 1 or self._flags & p.MOUNTED
+        if has_other_names and (opened.st_dev, opened.st_ino) in self._secret_inodes:
+            raise OSError(errno.EPERM, "It is the key or a sink's secret, under another name")
         self._fd, self._opened, self._xattrs = fd, opened, xattrs_digest(fd)
         self._being_written = self._is_guess = False
         if self._flags & p.PROBE:
             self._probe(fd, opened)
         is_bounded = self._limit is not None or opened.st_size <= self._max_hash
-        return is_bounded and (bool(self._flags & p.OVERDUE) or not self._being_written)
+        return is_bounded and (bool(self._flags & p.OVERDUE) or self._is_guess or not self._being_written)
+
+    @cached_property
+    def _secret_inodes(self) -> set[tuple[int, int]]:
+        inodes = set()
+        for path in self._settings.secrets:
+            if not any(is_within(path, mount) for mount in self._other_doubtful_mounts):
+                with contextlib.suppress(OSError):
+                    found = os.stat(path)
+                    inodes.add((found.st_dev, found.st_ino))
+        return inodes
+
+    @cached_property
+    def _other_doubtful_mounts(self) -> list[str]:
+        return [mount for mount in self._settings.avoided if not is_within(self._real_volume, mount)]
 
     def _probe(self, fd: int, opened: os.stat_result) -> None:
         """Find out whether the file is open for writing. Where the kernel will not say, the hints decide."""
@@ -262,8 +291,7 @@ class _Looker:
 
     def _leads_outside(self, path: str, target: str) -> bool:
         folder = self._real_volume + parent_of(path)[len(self._folders.volume) :]
-        avoided = [mount for mount in self._settings.avoided if not is_within(self._real_volume, mount)]
-        real = resolve_link(folder, target, avoided)
+        real = resolve_link(folder, target, self._other_doubtful_mounts)
         return not any(is_within(real, root) for root in (*self._settings.roots, self._real_volume))
 
 
