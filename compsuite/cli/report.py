@@ -14,7 +14,7 @@ from compsuite.cli.options import (
     period,
 )
 from compsuite.cli.printing import show
-from compsuite.cli.verify import AnchorOption, KeyOption, verified
+from compsuite.cli.verify import AnchorOption, KeyOption, run_verifier
 
 
 def report(
@@ -48,7 +48,9 @@ def report(
         folder, roots, keys = logs or loaded.logs.dir, loaded.watch.roots, keys or own_keys
         inputs += [locate(config), loaded.seal.key, *own_keys]
     check_output(output, folder, roots, inputs)
-    verdict = verified(folder, logs is not None, keys=keys, anchors=anchors, since=start, until=end)
+    verdict = run_verifier(
+        folder, named_by_logs=logs is not None, keys=keys, anchors=anchors, since=start, until=end
+    )
     trusted = [key_text(load_public(path, [])) for path in keys]
     contents = ReportContents(verdict, trusted or None, start, end)
     write_atomically(check_output(output, folder, contents.newest_roots, ()), render(contents))

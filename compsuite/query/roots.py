@@ -37,15 +37,6 @@ def recorded_roots(folder: LogFolder) -> Iterator[list[str]]:
         yield from _snapshot_roots(folder, layout.base_name(pruned))
 
 
-def newest_roots(folder: LogFolder) -> list[str]:
-    """The roots of the newest day that names any. This works for an export too, which may have no config."""
-    for day in reversed(folder.ledger_days()):
-        records = skim_day(folder, day, ["RUN", "SCAN"])
-        if roots := {root for record in records for root in roots_named_by(record)}:
-            return sorted(roots)
-    return []
-
-
 def check_outside(output: str, logs: str, roots: Iterable[str]) -> None:
     """Raise UsageError if the path given with `--output` is in the log folder or in a root."""
     real = os.path.realpath(output)

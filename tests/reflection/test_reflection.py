@@ -1,6 +1,3 @@
-from compsuite.journal import recorder
-
-
 def reflections(site):
     return site.ledger(verb="REFLECT", detail="reflection")
 
@@ -55,9 +52,11 @@ def test_the_self_check_fails_when_a_line_is_taken_from_the_file(site):
     assert "FAIL" in last_page(site)
 
 
-def test_the_self_check_fails_when_the_gate_does_and_escalates_nothing_itself(site, monkeypatch):
-    monkeypatch.setattr(recorder, "should_escalate", lambda severity: False)
+def test_the_self_check_fails_when_the_gate_does_and_escalates_nothing_itself(site):
     site.write("a.sh")
-    site.scan()
+    daemon = site.start(ready=False)
+    writer = daemon.daemon.writer
+    writer.recorder.record = lambda record: record["verb"] == "ESCALATE" or writer.journal.add(record)
+    daemon.ready().stop()
     assert reflections(site)[-1]["self_check"] == "fail"
     assert len(site.events()) == 1

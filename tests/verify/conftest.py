@@ -1,15 +1,48 @@
+"""Log folders made by the forger. The four-day ones are written once, and copied for each test."""
+
 import functools
+import sys
 
 import pytest
 
-from compsuite.verify import commits
+from compsuite.verify import keys
 from tests.verify.forger import DAYS, Forger
+
+_cached_signer_of = functools.lru_cache(64)(keys.signer_of)
+
+
+@pytest.fixture
+def patch_verifier(monkeypatch):
+    """Replaces a constant or a function in each of the verifier's modules that defines or imports it."""
+    modules = [module for name, module in list(sys.modules.items()) if name.startswith("compsuite.verify.")]
+
+    def patch(name, value):
+        users = [module for module in modules if name in vars(module)]
+        assert users, name
+        for module in users:
+            monkeypatch.setattr(module, name, value)
+
+    return patch
 
 
 @pytest.fixture(autouse=True)
-def remembered_signatures(monkeypatch):
+def cached_signatures(patch_verifier):
     """Most tests verify the same SEALs hundreds of times, and would spend half their time on it."""
-    monkeypatch.setattr(commits, "signer_of", functools.lru_cache(24)(commits.signer_of))
+    patch_verifier("signer_of", _cached_signer_of)
+
+
+@pytest.fixture(scope="session")
+def running_template(tmp_path_factory) -> Forger:
+    forger = Forger(tmp_path_factory.mktemp("running"))
+    forger.live_through(DAYS)
+    return forger
+
+
+@pytest.fixture(scope="session")
+def stopped_template(running_template, tmp_path_factory) -> Forger:
+    forger = running_template.copy_to(tmp_path_factory.mktemp("stopped"))
+    forger.stop()
+    return forger
 
 
 @pytest.fixture
@@ -21,15 +54,12 @@ def forger(tmp_path) -> Forger:
 
 
 @pytest.fixture
-def running(tmp_path) -> Forger:
+def running(running_template, tmp_path) -> Forger:
     """A run of four days that goes on."""
-    forger = Forger(tmp_path)
-    forger.live_through(DAYS)
-    return forger
+    return running_template.copy_to(tmp_path)
 
 
 @pytest.fixture
-def stopped(running) -> Forger:
+def stopped(stopped_template, tmp_path) -> Forger:
     """A run of four days that was stopped cleanly."""
-    running.stop()
-    return running
+    return stopped_template.copy_to(tmp_path)
