@@ -64,9 +64,9 @@ class InotifySource(Source):
     def moment(self) -> int:
         return self._moment
 
-    def register(self, folder: str, watch: int, since: int) -> None:
+    def register(self, folder: str, watch: int, since: int) -> bool:
         if self._watches.get(folder) == watch:
-            return
+            return True
         missed = self._moment - since
         if missed > MAX_DEPARTURES:
             self._hints.explorer.explore(folder)
@@ -74,12 +74,13 @@ class InotifySource(Source):
             # The name may belong to another folder by now. Wherever this one went, it is listed there.
             if watch not in self._paths:
                 self._adrift.setdefault(watch, [])
-            return
+            return False
         # On one volume a folder has one name. Through a bind mount it has more.
         for other in list(self._paths.get(watch, ())):
             if self._hints.is_same_volume(other, folder):
                 self._unregister(self._watches, other)
         self._register(self._watches, folder, watch)
+        return True
 
     def register_file(self, path: str, watch: int | None) -> int:
         if watch is None:

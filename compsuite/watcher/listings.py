@@ -125,4 +125,7 @@ class _ListJob:
         if watch is not None and watch < 0:
             listings.on_watch_error(self._walk.root, -watch)
         elif watch is not None:
-            listings.source.register(folder, watch, self._moment)
+            is_watched = listings.source.register(folder, watch, self._moment)
+            if not is_watched and self._walk.source == "event":
+                # The rename has queued the name again, but that may be the very entry that was withdrawn.
+                self._walk.add(folder)

@@ -19,8 +19,12 @@ class Source:
     def start_root(self, root: str) -> None:
         """The root is about to be scanned. May raise OSError."""
 
-    def register(self, folder: str, watch: int, since: int) -> None:
-        """A worker has watched a folder. `since` is what `moment` returned when its job began."""
+    def register(self, folder: str, watch: int, since: int) -> bool:
+        """A worker has watched a folder. `since` is what `moment` returned when its job began.
+
+        Returns False if the name has changed hands since then, so that the watch cannot be used for it.
+        """
+        return True
 
     def register_file(self, path: str, watch: int | None) -> int:
         """Note the watch of the file at a path, or that it has none. Returns how many names the watch has."""

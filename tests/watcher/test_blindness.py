@@ -1,10 +1,13 @@
 """Whatever stops the watcher from seeing is an event, and never taken for deletions."""
 
+import contextlib
 import errno
+import functools
 import os
 import shutil
 import signal
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -240,3 +243,26 @@ def test_a_dead_event_thread_ends_the_daemon(site):
         emitter.stop()
     with pytest.raises(CannotWork, match="has died"):
         daemon.until(lambda: False)
+
+
+@pytest.mark.skipif(not os.path.isdir("/proc/self/fdinfo"), reason="needs Linux's list of inotify watches")
+def test_a_folder_that_is_renamed_while_its_new_parent_is_listed_is_still_watched(site):
+    def is_watched(folder):
+        with contextlib.suppress(FileNotFoundError):
+            mark = f" ino:{folder.stat().st_ino:x} "
+            return any(
+                mark in info.read_text() for info in Path("/proc/self/fdinfo").iterdir() if info.exists()
+            )
+
+    site.configure(watch={"backend": "watchdog", "rescan_seconds": 1e9})
+    daemon = site.start()
+    for number in range(5):
+        daemon.idle()
+        (inner := site.root / f"{number}/inner").mkdir(parents=True)
+        daemon.until(lambda: daemon.daemon.watcher.waiting)
+        # A worker now lists both folders, and the daemon hears of the renames before it reads that listing.
+        wait_for(functools.partial(is_watched, inner), "the worker's watch")
+        inner.rename(inner.with_name("aside")).rename(inner)
+        daemon.settle()
+        (inner / "later.txt").write_text("later")
+        daemon.settle()
