@@ -13,7 +13,11 @@ TIMEOUT_SECONDS = 300
 POLL_SECONDS = 1
 SHARE = "/mnt/host"
 # Without address randomisation, qemu translates a library once and not again for each process.
-KERNEL_OPTIONS = "root=/dev/vda rw console=ttyS0 quiet panic=-1 mitigations=off norandmaps"
+# On a busy host, the agent's port may appear later than systemd waits by default.
+KERNEL_OPTIONS = (
+    "root=/dev/vda rw console=ttyS0 quiet panic=-1 mitigations=off norandmaps"
+    " systemd.default_device_timeout_sec=600"
+)
 
 
 class Guest:
