@@ -1,16 +1,34 @@
+"""The fixtures that all tests share, and the set-up of each test process."""
+
+import functools
+import gc
+
 import pytest
+import typer.main
 
 from tests.support.forking import forked_processes
-from tests.support.powers import OwnMounts, private_mounts, may_mount, _leave_the_hosts_mounts
-from tests.support.service import Manager
+from tests.support.mounts import ScratchMounts, leave_host_mounts, may_mount, mount_namespace
 from tests.support.site import Site
+from tests.support.systemd import NotifySocket
+
+# As the command line does. With the default, the collector goes through pytest's objects again and again.
+gc.set_threshold(100_000)
 
 
 @pytest.fixture(scope="session", autouse=True)
 def _fork_servers():
+    """Start CompSuite's processes by forking. The servers must be in the mount namespace of the tests."""
     if may_mount():
-        _leave_the_hosts_mounts()
+        leave_host_mounts()
     with forked_processes():
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _commands_built_once():
+    """Keep the commands that Typer builds. It would build them all for each one that runs in this process."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(typer.main, "get_command_from_info", functools.cache(typer.main.get_command_from_info))
         yield
 
 
@@ -32,17 +50,20 @@ def backend(request, site):
 
 @pytest.fixture
 def disks(site):
-    with OwnMounts(site.home) as disks:
+    """Makes mounts in the site that the test process sees."""
+    with ScratchMounts(site.home) as disks:
         yield disks
 
 
 @pytest.fixture
 def mounts():
-    with private_mounts() as mounts:
+    """A separate mount namespace, for a daemon that runs as a subprocess."""
+    with mount_namespace() as mounts:
         yield mounts
 
 
 @pytest.fixture
 def manager():
-    with Manager() as manager:
+    """Stands in for the service manager, and keeps what the daemon tells it."""
+    with NotifySocket() as manager:
         yield manager

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from tests.support.service import PROJECT, free_port, tool
+from tests.support.host import PROJECT, free_port, tool
 from tests.support.site import Site
 from tests.support.waiting import wait_for
 

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from compsuite.provenance.reading import CHUNK_BYTES
-from tests.support.rules import ELF, RECIPES, append, errors, rule, told
+from tests.support.rules import ELF, RECIPES, append, errors, recorded, rule
 
 
 def pe_program(offset):
@@ -75,7 +75,7 @@ def test_setuid_and_world_writable_follow_the_mode_bits(site):
     (site.root / "link.txt").symlink_to("plain.txt")
     site.scan()
     assert sorted(errors(site)) == ["baseline gid.txt setuid", "baseline uid.txt setuid"]
-    assert sorted(told(site, severity="Warning")) == [
+    assert sorted(recorded(site, severity="Warning")) == [
         "baseline drop world-writable",
         "baseline open.txt world-writable",
     ]
@@ -91,7 +91,7 @@ def test_backdated_needs_new_content_and_an_mtime_that_did_not_advance(site):
     site.write("honest.txt", "two")
     os.utime(site.root / "touched.txt", (4000, 4000))
     site.scan()
-    assert sorted(told(site, event="modified")) == [
+    assert sorted(recorded(site, event="modified")) == [
         "modified earlier.txt backdated",
         "modified honest.txt default",
         "modified same.txt backdated",

@@ -9,7 +9,8 @@ import pytest
 from compsuite import load_config
 from compsuite.classifier.lint import lint_rules
 from compsuite.records.times import seconds_of
-from tests.support.rules import RECIPES, REPOSITORY, append, at, errors, rule, scan_at, told
+from tests.support.host import PROJECT
+from tests.support.rules import RECIPES, append, at, errors, recorded, rule, scan_at
 
 
 @pytest.mark.parametrize("name", RECIPES)
@@ -19,11 +20,11 @@ def test_each_recipe_loads_without_a_warning(site, name):
 
 
 def test_no_recipe_is_left_out():
-    assert len(RECIPES) == (REPOSITORY / "docs/rules.md").read_text().count("```toml")
+    assert len(RECIPES) == (PROJECT / "docs/rules.md").read_text().count("```toml")
 
 
 def test_the_examples_in_the_shipped_config_load_and_are_the_recipes(site):
-    shipped = (REPOSITORY / "config/compsuite.toml").read_text()
+    shipped = (PROJECT / "config/compsuite.toml").read_text()
     text = re.sub(r"(?m)^# (\[+[a-z]+\]+$|[a-z_]+ = )", r"\1", shipped)
     site.config.write_text(text)
     assert list(lint_rules(load_config(site.config))) == []
@@ -67,7 +68,7 @@ def test_the_retention_recipe_in_a_call_centre(site):
         (calls / "taken.wav").rename(site.root / "taken.txt")
         daemon.settle()
         daemon.stop()
-    assert told(site, severity="Warning") == ["deleted ../voice_logs/early.json early-deletion"]
+    assert recorded(site, severity="Warning") == ["deleted ../voice_logs/early.json early-deletion"]
     append(calls / "call.wav", "the next day")
     (calls / "kept.wav").unlink()
     scan_at(site, "2030-04-03 12:00")

@@ -11,7 +11,7 @@ from typer.main import get_command
 from typer.testing import CliRunner
 
 from compsuite.cli import app
-from tests.support.service import tool
+from tests.support.host import tool
 
 
 def commands(group, words=()):

@@ -13,7 +13,8 @@ from typer.testing import CliRunner
 import compsuite
 from compsuite.cli import app
 from compsuite.daemon import exporter, metrics
-from tests.support.service import PROJECT, SmallDisk, free_port, tool
+from tests.support.host import PROJECT, free_port, tool
+from tests.support.mounts import DaemonOnSmallDisk
 from tests.support.waiting import wait_for
 
 RULES = PROJECT / "prometheus" / "compsuite.rules.yml"
@@ -122,7 +123,7 @@ def test_a_sinks_backlog_and_failure_are_served(site, port):
 
 
 def test_a_full_disk_shows(site, port):
-    disk = SmallDisk(site)
+    disk = DaemonOnSmallDisk(site)
     disk.fill()
     wait_for(lambda: scrape(port).get("recording") == 0)
     disk.free()

@@ -12,8 +12,8 @@ from compsuite.daemon.loop import Daemon
 from compsuite.daemon.notify import Notifier
 from compsuite.daemon.signals import Signals
 from compsuite.errors import CannotWork, UsageError
-from tests.support.powers import OwnMounts
-from tests.support.service import Manager, SmallDisk
+from tests.support.mounts import DaemonOnSmallDisk, ScratchMounts
+from tests.support.systemd import NotifySocket
 
 AT_EVERY_STEP = 1e-9
 START_WAIT = "compsuite.daemon.notify.START_WAIT_SECONDS"
@@ -109,7 +109,7 @@ def test_a_bad_config_or_a_second_daemon_fails_the_start(site, manager, no_start
 
 def test_a_start_on_a_full_disk_ends_and_the_first_scan_waits_for_room(site, manager):
     site.write("a.txt")
-    disk = SmallDisk(site, manager.env(), full=True)
+    disk = DaemonOnSmallDisk(site, manager.env(), full=True)
     assert manager.until("READY")[0]["STATUS"].startswith("Not recording")
     assert not any(note["event"] == "ready" for note in disk.daemon.notes())
     disk.free()
@@ -133,7 +133,7 @@ def test_only_a_step_of_the_loop_pings(site, manager):
 
 
 def test_a_full_disk_is_told_and_is_no_reason_for_a_restart(site, manager):
-    disk = SmallDisk(site, manager.env())
+    disk = DaemonOnSmallDisk(site, manager.env())
     disk.fill()
     told = manager.until("STATUS", "Not recording", count=2)
     assert all(each["WATCHDOG"] == "1" and "No space left" in each["STATUS"] for each in told)
@@ -145,7 +145,7 @@ def test_a_manager_that_is_gone_or_full_holds_nothing_up_and_still_learns_of_rea
     monkeypatch.chdir(tmp_path)
     notifier = Notifier("notify", AT_EVERY_STEP)
     notifier.ready(str)
-    with Manager("notify") as manager:
+    with NotifySocket("notify") as manager:
         for _ in range(2000):
             notifier.pulse(lambda: "lost: /a\nMAINPID=1\udcff")
         assert len(manager.until("READY")) == 1
@@ -160,7 +160,7 @@ def test_the_watchdog_of_another_process_is_left_alone(manager, monkeypatch):
 
 
 def test_a_start_with_no_free_inodes_waits_for_room(site):
-    with OwnMounts(site.home) as mounts:
+    with ScratchMounts(site.home) as mounts:
         disk = mounts.disk("logs")
         subprocess.run(["mount", "-o", "remount,nr_inodes=1", disk], check=True)
         daemon = site.spawn(ready=False)
@@ -171,7 +171,7 @@ def test_a_start_with_no_free_inodes_waits_for_room(site):
 
 
 def test_status_says_that_a_daemon_waits_for_room_to_record_its_start(site):
-    with OwnMounts(site.home) as mounts:
+    with ScratchMounts(site.home) as mounts:
         disk = mounts.disk("logs")
         subprocess.run(["mount", "-o", "remount,size=1m", disk], check=True)
         site.scan()

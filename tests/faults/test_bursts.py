@@ -52,7 +52,7 @@ def change_once(root, chance):
 
 
 @pytest.mark.timeout(3600 if SOAK else 180)
-def test_each_burst_is_told_in_order_and_with_no_rescan(site, backend):
+def test_each_burst_is_recorded_in_order_and_with_no_rescan(site, backend):
     # Were an event to wait for a timeout or a rescan, the test would run into its own.
     site.configure(watch={"max_wait_seconds": 300, "rescan_seconds": 1e9})
     chance = random.Random(SEED)

@@ -10,7 +10,7 @@ from freezegun import freeze_time
 
 from compsuite import CannotWork
 from compsuite.journal import outage
-from tests.support.faults import Injector, restored
+from tests.support.faults import FaultInjector, restored
 from tests.support.invariants import SOAK, check_invariants
 
 
@@ -34,7 +34,7 @@ def points(first, stride):
 
 
 def crashes(site, at):
-    with Injector("crash", at) as injector:
+    with FaultInjector("crash", at) as injector:
         site.scan()
     return bool(injector.failed)
 
@@ -98,7 +98,7 @@ def test_a_failing_call(site, fault, first):
     count = 0
     for at in points(first, 5):
         with restored(site.logs, site.outside / "before"):
-            with Injector(fault, at, length=2) as injector, contextlib.suppress(CannotWork, OSError):
+            with FaultInjector(fault, at, length=2) as injector, contextlib.suppress(CannotWork, OSError):
                 daemon = site.start(ready=False)
                 try:
                     daemon.ready().stop()

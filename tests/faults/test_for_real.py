@@ -40,7 +40,7 @@ def test_kills_at_random_moments_under_load(site):
     print(f"kills: {kills}, events: {len(site.events())}, torn: {len(list(site.logs.glob('*/torn-*')))}")
 
 
-def test_a_full_disk_is_said_at_once_and_recorded_afterwards(site, mounts):
+def test_a_full_disk_is_announced_at_once_and_recorded_afterwards(site, mounts):
     use_logs_on(site, mounts, 'mount -t tmpfs -o size=2m tmpfs "$1"')
     daemon = site.spawn(command=mounts.prefix + COMMAND)
     filler = site.logs.parent / "filler"
@@ -82,13 +82,13 @@ def test_power_losses(site, mounts):
             daemon.until(
                 lambda pid=daemon.pid: Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] == "T"
             )
-        told = site.escalations()
+        escalated = site.escalations()
         mounts.sh('cp --sparse=always "$1" "$1.copy"', image)
         daemon.kill()
         mounts.sh('umount -l "$1"; mv "$2.copy" "$2"; mount -o loop "$2" "$1"', site.home / "disk", image)
         mounts.sh('"$@"', *COMMAND, "scan", "-c", site.config)
         check_invariants(site)
-        assert site.escalations()[: len(told)] == told
+        assert site.escalations()[: len(escalated)] == escalated
     print(f"power losses: {losses}")
 
 

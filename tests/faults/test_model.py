@@ -16,9 +16,9 @@ from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, precondition, rule, run_state_machine_as_test
 
-from tests.support.faults import Injector
+from tests.support.faults import FaultInjector
 from tests.support.invariants import SOAK, check_invariants, check_replay
-from tests.support.powers import OwnMounts, may_mount
+from tests.support.mounts import ScratchMounts, may_mount
 from tests.support.site import Site
 from tests.support.trees import exchange
 
@@ -47,7 +47,7 @@ class History(RuleBasedStateMachine):
         site.configure(watch=watch, reflection={"min_seconds": 0})
         self.mount_point, self.twin = site.root / "mount", site.other_root / "twin"
         self.cleanup = contextlib.ExitStack()
-        self.disks = self.cleanup.enter_context(OwnMounts(site.home)) if may_mount() else None
+        self.disks = self.cleanup.enter_context(ScratchMounts(site.home)) if may_mount() else None
         if self.disks:
             self.mount_point.mkdir()
             (self.mount_point / "README").write_text("the disk is not mounted")
@@ -141,8 +141,8 @@ class History(RuleBasedStateMachine):
             self.daemon = self.site.start()
         self.disks.bind(self.site.home / "disk", self.mount_point)
         self.daemon.until(lambda: self.site.events()[-1]["rule"] == "root-restored")
-        told = [event["rule"] for event in self.site.events()[before:]]
-        assert told == ["root-lost", "root-restored"]
+        rules = [event["rule"] for event in self.site.events()[before:]]
+        assert rules == ["root-lost", "root-restored"]
 
     @precondition(lambda self: self.disks and not self.twin.exists())
     @rule()
@@ -190,7 +190,7 @@ class History(RuleBasedStateMachine):
         if how == "next day":
             self.clock.tick(86_400)
             return
-        with Injector("crash", at) if how == "crash" else contextlib.nullcontext():
+        with FaultInjector("crash", at) if how == "crash" else contextlib.nullcontext():
             self.daemon.kill() if how == "kill" else self.daemon.stop()
         self.daemon = self.site.start(ready=False)
 

@@ -7,7 +7,7 @@ import re
 import pytest
 
 from tests.findings.board import assert_sound, beside, cited, file_of, listed, on, only, run
-from tests.support.flaky import flaky_workers
+from tests.support.worker_faults import inject_worker_faults
 
 PLACE = r"provenance/\S+:\d+"
 
@@ -40,7 +40,7 @@ def crash_and_lose_the_checkpoint(site):
 
 
 def test_failures_that_were_overcome_are_listed_once_and_filed_never(site, monkeypatch):
-    fail = flaky_workers(site, monkeypatch)
+    fail = inject_worker_faults(site, monkeypatch)
     site.write("a.txt")
     fail(**{"a.txt": errno.EIO})
     site.scan()

@@ -9,7 +9,8 @@ import pytest
 from compsuite.errors import UsageError
 from compsuite.install.init import install
 from tests.support.daemons import COMMAND
-from tests.support.service import private_mounts, tool
+from tests.support.host import tool
+from tests.support.mounts import unshare_prefix
 
 ENTER = 'mount --bind "$0/etc" /etc && mount --bind "$0/log" /var/log && umask 077 && exec "$@"'
 AS_IN_THE_UNIT = 'umask 027 && exec "$@"'
@@ -19,7 +20,7 @@ READ_ALL = "+dac_read_search"
 class Host:
     def __init__(self, home):
         self.etc, self.log, self.root = (home / name for name in ("etc", "log", "root"))
-        self._enter = [*private_mounts(), "sh", "-c", ENTER, home]
+        self._enter = [*unshare_prefix(), "sh", "-c", ENTER, home]
         tool("useradd")
         for folder in (self.etc, self.log, self.root):
             folder.mkdir()

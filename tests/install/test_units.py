@@ -11,7 +11,7 @@ from compsuite.config.loading import SYSTEM_CONFIG
 from compsuite.errors import UsageError
 from compsuite.install.account import SYSTEM_LOGS
 from compsuite.install.units import LABEL, launchd_job, systemd_unit
-from tests.support.service import PROJECT, tool
+from tests.support.host import PROJECT, tool
 
 UNIT = PROJECT / "systemd" / "compsuite.service"
 JOB = PROJECT / "launchd" / f"{LABEL}.plist"

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from tests.support.powers import WITHOUT_POWERS
+from tests.support.daemons import UNPRIVILEGED_COMMAND
 
 CHANGES = {
     "deleted": lambda path: path.unlink(),
@@ -83,7 +83,7 @@ def test_the_whole_folder_may_be_removed(site):
 
 def test_a_log_that_is_closed_for_a_while_is_unwritable_and_not_altered(site):
     site.write("a.sh")
-    daemon = site.spawn(command=WITHOUT_POWERS)
+    daemon = site.spawn(command=UNPRIVILEGED_COMMAND)
     (site.logs / "escalations.log").chmod(0)
     site.write("b.sh")
     daemon.until(lambda: "log-unwritable" in daemon.stderr)

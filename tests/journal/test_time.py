@@ -7,7 +7,7 @@ import time
 from freezegun import freeze_time
 
 from compsuite.journal import time_events
-from tests.support.faults import Injector
+from tests.support.faults import FaultInjector
 
 
 def days(site):
@@ -74,7 +74,7 @@ def test_a_long_wait_for_room_is_not_taken_for_standing_still(site, monkeypatch)
     monkeypatch.setattr(time_events, "STEP_SECONDS", float("inf"))
     daemon = site.start()
     daemon.idle()
-    with Injector("ENOSPC", at=1, length=10**6):
+    with FaultInjector("ENOSPC", at=1, length=10**6):
         site.write("a.txt")
         daemon.until(lambda: daemon.console.alerts)
         for _ in range(4):

@@ -7,7 +7,7 @@ import threading
 
 from tests.findings.board import only, run
 from tests.report.reading import HOSTILE, Page, report
-from tests.support.service import tool
+from tests.support.host import tool
 
 # No name resolves, so that the browser's own services reach nobody.
 OFFLINE = ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]

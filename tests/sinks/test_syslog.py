@@ -9,7 +9,8 @@ import pytest
 from typer.testing import CliRunner
 
 from compsuite.cli import app
-from tests.support.service import private_mounts, tool
+from tests.support.host import tool
+from tests.support.mounts import unshare_prefix
 from tests.support.waiting import wait_for
 
 RSYSLOGD = shutil.which("rsyslogd") or shutil.which("/usr/sbin/rsyslogd")
@@ -66,7 +67,7 @@ def journald(tmp_path_factory):
         (home / name).mkdir()
     (home / "etc/machine-id").write_text(uuid.uuid4().hex + "\n")
     enter = 'mount --bind etc /etc && mount --bind run /run && mount --bind log /var/log && exec "$@"'
-    command = [*private_mounts(), "--net", "sh", "-c", enter, "-", program, "t"]
+    command = [*unshare_prefix(), "--net", "sh", "-c", enter, "-", program, "t"]
     env = {"PATH": os.environ["PATH"], "SYSTEMD_LOG_TARGET": "console"}
 
     def found():

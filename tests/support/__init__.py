@@ -1,1 +1,1 @@
-"""Real daemons on real files, for the tests."""
+"""What the tests share, to run real daemons on real files. Start with `site.py`."""

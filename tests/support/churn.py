@@ -1,4 +1,4 @@
-"""Steady random changes in a root, from a thread."""
+"""Steady random changes in a root, as a load for the daemon."""
 
 import contextlib
 import random
@@ -7,6 +7,7 @@ import threading
 
 
 def change_once(root, chance):
+    """Make one random change below the root. One that is impossible is left out."""
     folder = root / f"d{chance.randrange(10)}"
     file = folder / f"f{chance.randrange(30)}.{'sh' if chance.random() < 0.05 else 'txt'}"
     with contextlib.suppress(OSError):
@@ -32,6 +33,7 @@ def change_once(root, chance):
 
 @contextlib.contextmanager
 def churn(root, seed, pause=0.005):
+    """Keep changing the root from a thread, until the `with` block ends."""
     done, chance = threading.Event(), random.Random(seed)
 
     def work():

@@ -1,6 +1,7 @@
-"""The real daemon: as a subprocess, or stepped by the test in its own process, which starts much faster."""
+"""The two ways to run the real daemon: as a subprocess, or step by step in the test process."""
 
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -12,9 +13,14 @@ from tests.support.waiting import wait_for
 
 COMMAND = [sys.executable, "-m", "compsuite"]
 
+_DROPPED = "-dac_override,-dac_read_search,-lease"
+_SETPRIV = ["setpriv", f"--bounding-set={_DROPPED}", f"--inh-caps={_DROPPED}"]
+UNPRIVILEGED_COMMAND = [*_SETPRIV, *COMMAND] if os.geteuid() == 0 else COMMAND
+"""The command without root's capabilities to ignore file permissions and to lease any file."""
 
-class Process:
-    """`compsuite run`. Its output goes to files beside the config."""
+
+class DaemonProcess:
+    """`compsuite run` as a subprocess. Its output goes to files in the site's folder."""
 
     def __init__(self, site, number, command, env):
         self._site = site
@@ -38,9 +44,12 @@ class Process:
         return self._err.read_text()
 
     def notes(self):
+        """Return the structured log lines on its standard error."""
         return [json.loads(line) for line in self.stderr.split("\n")[:-1] if line.startswith("{")]
 
     def until(self, condition, what="the condition"):
+        """Wait for the condition and return its value. Fail at once if the daemon ends."""
+
         def holds():
             assert self.popen.poll() is None, f"the daemon ended with {self.popen.returncode}: {self.stderr}"
             return condition()
@@ -52,6 +61,7 @@ class Process:
         return self
 
     def settle(self):
+        """Wait until the audit log equals the disk."""
         disk = self._site.on_disk()
         self.until(lambda: self._site.replayed() == disk, "the audit log to equal the disk")
 
@@ -59,6 +69,7 @@ class Process:
         self.popen.send_signal(number)
 
     def stop(self):
+        """Stop the daemon with SIGTERM, and check that it exits with 0."""
         self.send(signal.SIGTERM)
         assert self.popen.wait(30) == 0, self.stderr
 
@@ -67,7 +78,9 @@ class Process:
         self.popen.wait()
 
 
-class KeptConsole(Console):
+class RecordingConsole(Console):
+    """A console that keeps what it is given in lists, and prints nothing."""
+
     def __init__(self):
         super().__init__()
         self.alerts, self.anchors, self.notes = [], [], []
@@ -82,19 +95,20 @@ class KeptConsole(Console):
         self.notes.append(event)
 
 
-class Stepped:
-    """The daemon's own loop. It does nothing between calls, so the test decides what it sees at once."""
+class SteppedDaemon:
+    """The daemon in the test process. It works only when stepped, so a test decides what it sees at once."""
 
     def __init__(self, site):
         self._site = site
-        self._clocks = 0
-        self.console, self.signals = KeptConsole(), Signals()
+        self._markers = 0
+        self.console, self.signals = RecordingConsole(), Signals()
         self.daemon = Daemon(str(site.config), self.console, self.signals).__enter__()
 
     def step(self):
         self.daemon.step(0.01)
 
     def until(self, condition, what="the condition"):
+        """Step until the condition holds, and return its value."""
         return wait_for(condition, what, self.step)
 
     def ready(self):
@@ -102,11 +116,12 @@ class Stepped:
         return self
 
     def idle(self):
+        """Step until no change is pending and every record is committed."""
         self.step()
         self.until(lambda: self.daemon.watcher.is_idle and self.daemon.writer.journal.is_empty, "idleness")
 
     def settle(self):
-        """Until the audit log equals the disk, and nothing more is known to be waiting."""
+        """Step until the audit log equals the disk, and nothing more is known to be waiting."""
         disk = self._site.on_disk()
         self.step()
         try:
@@ -116,11 +131,11 @@ class Stepped:
             raise
 
     def catch_up(self):
-        """Until a file that is written now is recorded, which proves that earlier ones had their turn."""
-        self._clocks += 1
-        clock = self._site.other_root / f"clock{self._clocks}.txt"
-        clock.write_text("tick")
-        self.until(lambda: self._site.events(path=clock), "a later file to be recorded")
+        """Write a file and step until it is recorded, which proves that earlier changes had their turn."""
+        self._markers += 1
+        marker = self._site.other_root / f"clock{self._markers}.txt"
+        marker.write_text("tick")
+        self.until(lambda: self._site.events(path=marker), "a later file to be recorded")
 
     def reload(self):
         self.signals.reload = True
@@ -133,5 +148,5 @@ class Stepped:
             self.kill()
 
     def kill(self):
-        """End it with nothing more written."""
+        """End the daemon as a crash would, with nothing more written."""
         self.daemon.__exit__()

@@ -1,4 +1,4 @@
-"""Failing the Nth call that changes the log folder, in the test's own process."""
+"""Fault injection in the test process: fail the Nth call that changes the log folder."""
 
 import contextlib
 import errno
@@ -9,11 +9,15 @@ CALLS = ("pwrite", "fsync", "rename", "unlink", "ftruncate")
 
 
 class Crash(BaseException):
-    """Nothing in the product may catch it. Until the injector ends, every later call raises it too."""
+    """A simulated crash, which nothing in the product may catch. Every later call raises it too."""
 
 
-class Injector:
-    """`fault` is "crash", "short" (half a write, then ENOSPC) or an errno, and lasts `length` calls."""
+class FaultInjector:
+    """While it is entered, makes the `CALLS` fail from call number `at` on.
+
+    `fault` is "crash", "short" (half a write, then ENOSPC) or an errno's name, and lasts `length` calls.
+    `failed` lists the calls that were made to fail.
+    """
 
     def __init__(self, fault, at, length=1):
         self.fault, self.at, self.length = fault, at, length

@@ -17,7 +17,7 @@ _ALARMS = {"log-altered", "ledger-damaged", "checkpoint-damaged", "checkpoint-mi
 
 
 def check_replay(site, live):
-    """The state of a daemon with nothing left to commit is the one that its whole ledger gives."""
+    """Check that the state of an idle daemon equals the one that a replay of its whole ledger gives."""
     replayed = State()
     for commit in CommitReader(LogFolder(str(site.logs)), None, Position()):
         replayed.replay(commit)
@@ -25,6 +25,10 @@ def check_replay(site, live):
 
 
 def check_invariants(site, tree=True):
+    """Check that no event repeats, each Error is escalated, no damage is reported, and the ledger verifies.
+
+    With `tree`, the audit log must also equal the disk.
+    """
     events = site.events()
     if tree:
         assert site.replayed() == site.on_disk()

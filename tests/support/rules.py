@@ -1,30 +1,31 @@
-"""What the tests of rules share."""
+"""Helpers for the tests of rules: the recipes in the docs, a set clock, and events in short form."""
 
 import json
 import os
 import re
 import tomllib
-from pathlib import Path
 
 from freezegun import freeze_time
 from typer.testing import CliRunner
 
 from compsuite.cli import app
+from tests.support.host import PROJECT
 
-REPOSITORY = Path(__file__).parents[2]
 ELF = b"\x7fELF\x02\x01\x01" + bytes(57)
 RECIPES = {
     section.partition("\n")[0]: tomllib.loads(block[1])["rules"]
-    for section in (REPOSITORY / "docs/rules.md").read_text().split("\n### ")
+    for section in (PROJECT / "docs/rules.md").read_text().split("\n### ")
     if (block := re.search(r"(?s)```toml\n(.*?)```", section))
 }
 
 
 def rule(name="mine", severity="Error", **conditions):
+    """Return a rule for the config."""
     return {"name": name, "severity": severity, **conditions}
 
 
 def at(moment):
+    """Return a context in which the clock runs on from `moment`."""
     return freeze_time(moment, tick=True)
 
 
@@ -33,8 +34,8 @@ def scan_at(site, moment):
         return site.scan()
 
 
-def told(site, **wanted):
-    """Each event as `kind name rule`, with names from the first root."""
+def recorded(site, **wanted):
+    """Return each matching event as `kind name rule`, with names relative to the first root."""
     return [
         f"{event['event']} {os.path.relpath(event['path'], site.root)} {event['rule']}"
         for event in site.events(**wanted)
@@ -42,17 +43,19 @@ def told(site, **wanted):
 
 
 def errors(site):
-    return told(site, severity="Error")
+    """Return the Errors, in the form of `recorded`."""
+    return recorded(site, severity="Error")
 
 
 def command(*args):
-    """A command in this process, where the frozen clock reaches it. A refusal is raised."""
+    """Run a command in this process, where the frozen clock reaches it. Its exceptions are raised."""
     result = CliRunner().invoke(app, list(map(str, args)), catch_exceptions=False)
     assert result.exit_code == 0, result.output
     return result
 
 
 def objects(*args):
+    """Run a command with `--json`, and return the objects that it prints."""
     return [json.loads(line) for line in command(*args, "--json").stdout.splitlines()]
 
 

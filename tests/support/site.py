@@ -10,12 +10,17 @@ import tomli_w
 import compsuite
 from compsuite.install.init import install
 from tests.support import trees
-from tests.support.daemons import COMMAND, Process, Stepped
+from tests.support.daemons import COMMAND, DaemonProcess, SteppedDaemon
 
-QUICK = {"watch": {"settle_seconds": 0.03, "poll_seconds": 0.05}}
+FAST_CONFIG = {"watch": {"settle_seconds": 0.03, "poll_seconds": 0.05}}
 
 
 class Site:
+    """An installation in the folder `home`, with two roots and a folder `outside` that is not watched.
+
+    Its daemons are killed at the end of the `with` block.
+    """
+
     def __init__(self, home):
         self.home = home
         self.config = home / "config" / "compsuite.toml"
@@ -28,7 +33,7 @@ class Site:
         self._seen = 0
         install(str(self.config), [], None)
         self.outside.mkdir()
-        self.config.write_text(tomli_w.dumps(QUICK))
+        self.config.write_text(tomli_w.dumps(FAST_CONFIG))
 
     def __enter__(self):
         return self
@@ -45,7 +50,7 @@ class Site:
         self.config.write_text(tomli_w.dumps(config))
 
     def write(self, name, content="content\n"):
-        """A file in the first root, with its folders."""
+        """Write a file in the first root, with its parent folders, and return its path."""
         path = self.root / name
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(content.encode() if isinstance(content, str) else content)
@@ -60,25 +65,29 @@ class Site:
         return done
 
     def scan(self, full=False):
+        """Run one scan in this process."""
         return compsuite.scan(self.config, full=full)
 
     def start(self, ready=True):
-        """The daemon in this process, where freezegun reaches it."""
-        self._daemons.append(daemon := Stepped(self))
+        """Start a `SteppedDaemon`. It runs in this process, where freezegun reaches it."""
+        self._daemons.append(daemon := SteppedDaemon(self))
         return daemon.ready() if ready else daemon
 
     def spawn(self, ready=True, command=COMMAND, env=None):
-        self._daemons.append(daemon := Process(self, len(self._daemons), command, env))
+        """Start a `DaemonProcess`."""
+        self._daemons.append(daemon := DaemonProcess(self, len(self._daemons), command, env))
         return daemon.ready() if ready else daemon
 
     def ledger(self, **wanted):
+        """Return the ledger's records that have these field values."""
         return _matching(_lines(self.logs.glob("provenance/provenance-*")), wanted)
 
     def events(self, **wanted):
+        """Return the audit log's events that have these field values."""
         return _matching(_lines(self.logs.glob("audit-*")), wanted)
 
     def news(self):
-        """The events since the last call, in short: `created a/b.txt`, or a system event's rule."""
+        """Return the events since the last call, in short: `created a/b.txt`, or a system event's rule."""
         events = self.events()
         fresh, self._seen = events[self._seen :], len(events)
         return [
@@ -89,16 +98,20 @@ class Site:
         ]
 
     def escalations(self):
+        """Return the lines of `escalations.log`."""
         return (self.logs / "escalations.log").read_text().split("\n")[:-1]
 
     def on_disk(self):
+        """Return the tree below the roots, as it is on the disk."""
         return trees.on_disk(self.roots)
 
     def replayed(self):
+        """Return the tree below the roots, as the audit log describes it."""
         return trees.replay(self.events(), set(map(str, self.roots)))
 
 
 def _lines(files):
+    """Yield the complete JSON lines of the daily files, in order."""
     for file in sorted(files):
         if file.suffix != ".staged":
             data = gzip.decompress(file.read_bytes()) if file.suffix == ".gz" else file.read_bytes()

@@ -1,4 +1,4 @@
-"""A tree as the disk has it and as the audit log tells it, in one form: what each path is, and holds."""
+"""A tree read from the disk or rebuilt from the audit log, in one form: {path: (type, content, mode)}."""
 
 import base64
 import ctypes
@@ -10,6 +10,7 @@ _TYPES = {stat.S_IFIFO: "fifo", stat.S_IFSOCK: "socket", stat.S_IFDIR: "dir"}
 
 
 def name_in(event, key="path"):
+    """Return the exact name in an event's field, also if it is not UTF-8."""
     exact = event.get(f"{key}_b64")
     return os.fsdecode(base64.b64decode(exact)) if exact else event[key]
 
@@ -22,6 +23,7 @@ def exchange(one, other):
 
 
 def on_disk(roots):
+    """Return the tree below the roots. A file's content is its hash, and a link's is its target."""
     tree, todo = {}, [str(root) for root in roots if os.path.isdir(root)]
     while todo:
         for entry in os.scandir(todo.pop()):
@@ -40,8 +42,11 @@ def on_disk(roots):
 
 
 def replay(events, roots=()):
-    """Fails on a line that does not fit the tree before it, as any repeated event would not. Given the
-    roots, it also fails on a line whose parent is not a folder at that point."""
+    """Return the tree that the events describe.
+
+    It fails on an event that does not fit the tree before it, as a repeated event would not. Given the
+    roots, it also fails on an event whose parent is not a folder at that point.
+    """
     tree = {}
     for event in events:
         kind, path = event["event"], name_in(event)

@@ -10,10 +10,10 @@ import pytest
 
 from compsuite import CannotWork
 from compsuite.watcher import pool
-from tests.support.daemons import COMMAND
-from tests.support.flaky import flaky_workers
-from tests.support.powers import WITHOUT_POWERS, needs_namespace
+from tests.support.daemons import COMMAND, UNPRIVILEGED_COMMAND
+from tests.support.mounts import needs_namespace
 from tests.support.waiting import wait_for
+from tests.support.worker_faults import inject_worker_faults
 
 
 def rules(site):
@@ -103,7 +103,7 @@ def test_a_folder_that_is_renamed_or_removed_during_a_scan_leaves_no_ghost(site,
 def test_listings_that_fail_are_one_error_and_it_catches_up(site, backend, monkeypatch, name, told):
     site.configure(watch={"rescan_seconds": 0.05})
     site.write("d/kept.txt")
-    fail = flaky_workers(site, monkeypatch)
+    fail = inject_worker_faults(site, monkeypatch)
     daemon = site.start()
     fail(**{name: errno.ESTALE})
     daemon.until(site.escalations)
@@ -118,7 +118,7 @@ def test_listings_that_fail_are_one_error_and_it_catches_up(site, backend, monke
 
 
 def test_a_failed_read_keeps_the_last_good_hash(site, monkeypatch):
-    fail = flaky_workers(site, monkeypatch)
+    fail = inject_worker_faults(site, monkeypatch)
     site.write("data", "good")
     daemon = site.start()
     fail(data=errno.EIO)
@@ -134,7 +134,7 @@ def test_a_failed_read_keeps_the_last_good_hash(site, monkeypatch):
 def test_a_folder_that_is_closed_is_one_error_and_is_watched_again(site, backend):
     site.write("d/kept.txt")
     site.write("secret.txt").chmod(0)
-    daemon = site.spawn(command=WITHOUT_POWERS)
+    daemon = site.spawn(command=UNPRIVILEGED_COMMAND)
     (site.root / "d").chmod(0)
     daemon.until(lambda: len(site.escalations()) == 2)
     (site.root / "d").chmod(0o755)

@@ -9,9 +9,9 @@ import subprocess
 
 import pytest
 
-from tests.support.flaky import hook_workers
 from tests.support.rules import errors
 from tests.support.waiting import wait_for
+from tests.support.worker_faults import hook_workers
 
 FAILING_OPEN = """
 import os

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from tests.support.rules import RECIPES, append, at, errors, rule, scan_at, told
+from tests.support.rules import RECIPES, append, at, errors, recorded, rule, scan_at
 from tests.support.trees import exchange
 
 APPEND_ONLY = RECIPES["Append-only logs"]
@@ -149,4 +149,4 @@ def test_a_file_that_returns_with_its_hash_and_mtime_keeps_its_age(site, content
         clock.tick(55 * 86_400)
         site.scan()
     assert [error.split()[-1] for error in errors(site)[1:]] == paged
-    assert len(told(site, event="deleted")) == 2
+    assert len(recorded(site, event="deleted")) == 2

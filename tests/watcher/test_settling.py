@@ -9,8 +9,7 @@ import time
 import pytest
 
 from compsuite.watcher import hints, inotify
-from tests.support.daemons import COMMAND
-from tests.support.powers import WITHOUT_POWERS
+from tests.support.daemons import COMMAND, UNPRIVILEGED_COMMAND
 from tests.support.rules import ELF, append
 
 
@@ -160,7 +159,7 @@ def half_written_in_a_new_folder(site):
 @pytest.mark.skipif(os.geteuid() != 0, reason="needs root, to write as another user")
 @pytest.mark.parametrize(
     ("backend", "command"),
-    [("watchdog", WITHOUT_POWERS), ("poll", COMMAND)],
+    [("watchdog", UNPRIVILEGED_COMMAND), ("poll", COMMAND)],
     ids=["without leases", "polled"],
     indirect=["backend"],
 )

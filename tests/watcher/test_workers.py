@@ -8,7 +8,7 @@ from pathlib import Path
 import compsuite
 from compsuite.watcher import pool
 from tests.support.daemons import COMMAND
-from tests.support.flaky import hook_workers
+from tests.support.worker_faults import hook_workers
 
 NO_FORK = """
 import os

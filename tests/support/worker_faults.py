@@ -1,4 +1,4 @@
-"""Faults for the worker processes, switched by a file of errnos and the names that fail with them."""
+"""Fault injection in the watcher's worker processes, which read from a file what is to fail."""
 
 import os
 
@@ -31,8 +31,8 @@ def hook_workers(site, monkeypatch, code):
     monkeypatch.setenv("PYTHONPATH", str(site.outside), prepend=os.pathsep)
 
 
-def flaky_workers(site, monkeypatch):
-    """Returns the function that sets the faults."""
+def inject_worker_faults(site, monkeypatch):
+    """Return a function `fail(name=errno)`, which sets the names that workers cannot read or list."""
     hook_workers(site, monkeypatch, HOOK)
     monkeypatch.setenv("FAULTS", str(site.outside / "faults"))
 
