@@ -9,6 +9,7 @@ import os
 import shutil
 import tempfile
 from pathlib import Path
+from unittest import mock
 
 import pytest
 from freezegun import freeze_time
@@ -16,6 +17,7 @@ from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, precondition, rule, run_state_machine_as_test
 
+from compsuite.watcher.emitter import Inbox
 from tests.support.faults import FaultInjector
 from tests.support.invariants import SOAK, check_invariants, check_replay
 from tests.support.mounts import ScratchMounts, may_mount
@@ -180,9 +182,15 @@ class History(RuleBasedStateMachine):
     @precondition(lambda self: self.has_rescans)
     @rule()
     def lose_hints(self):
-        with self.change(False):
-            if inbox := getattr(self.daemon.daemon.watcher._source, "_inbox", None):
-                inbox.take()
+        """One step in which all the inotify events that are waiting are thrown away."""
+
+        def take_and_drop(inbox, take=Inbox.take):
+            take(inbox)
+            return b"", False
+
+        History.steps += 1
+        with mock.patch.object(Inbox, "take", take_and_drop):
+            self.daemon.step()
 
     @rule(how=st.sampled_from(["stop", "kill", "crash", "next day"]), at=st.integers(1, 12))
     def interrupt(self, how, at):
