@@ -231,7 +231,7 @@ def test_too_many_hints_from_a_folder_that_is_not_listed_yet_are_said_to_be_lost
 )
 def test_without_leases_a_file_in_a_new_folder_keeps_its_first_version_if_that_was_whole(site, then, kinds):
     site.configure(watch={"max_wait_seconds": 300})
-    daemon, path = site.spawn(command=WITHOUT_POWERS), site.root / "call/a.wav"
+    daemon, path = site.spawn(command=UNPRIVILEGED_COMMAND), site.root / "call/a.wav"
     with half_written_in_a_new_folder(site) as file:
         if then != "finished":
             file.close()
