@@ -2,6 +2,8 @@
 
 import functools
 import gc
+import os
+import stat
 
 import pytest
 import typer.main
@@ -29,6 +31,25 @@ def _commands_built_once():
     """Keep the commands that Typer builds. It would build them all for each one that runs in this process."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(typer.main, "get_command_from_info", functools.cache(typer.main.get_command_from_info))
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _no_waiting_for_the_disk(tmp_path_factory):
+    """In this process, `os.fsync` of a scratch file or folder returns at once.
+
+    Only a power loss could show the difference, and its test uses subprocesses, which always sync. The calls
+    are still made, so tests can count them and fail them.
+    """
+    real_fsync, scratch_device = os.fsync, tmp_path_factory.getbasetemp().stat().st_dev
+
+    def fsync(fd):
+        found = os.fstat(fd)
+        if found.st_dev != scratch_device or stat.S_IFMT(found.st_mode) not in (stat.S_IFREG, stat.S_IFDIR):
+            real_fsync(fd)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(os, "fsync", fsync)
         yield
 
 
