@@ -28,7 +28,6 @@ folder, and lives here because it must select exactly the bytes that the checks 
 """
 
 from compsuite.verify.export import export_days
-from compsuite.verify.keys import load_key
 from compsuite.verify.period import ExportDescription
 from compsuite.verify.report import BadRequest, CannotCheck, Criterion, Failure, Report
 from compsuite.verify.run import verify
@@ -42,7 +41,6 @@ __all__ = [
     "Failure",
     "Report",
     "export_days",
-    "load_key",
     "render_report",
     "verify",
 ]

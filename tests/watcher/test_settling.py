@@ -9,8 +9,7 @@ import time
 import pytest
 
 from compsuite.watcher import hints, inotify
-from tests.support.daemons import COMMAND
-from tests.support.powers import WITHOUT_POWERS
+from tests.support.daemons import COMMAND, UNPRIVILEGED_COMMAND
 from tests.support.rules import ELF, append
 
 
@@ -160,7 +159,7 @@ def half_written_in_a_new_folder(site):
 @pytest.mark.skipif(os.geteuid() != 0, reason="needs root, to write as another user")
 @pytest.mark.parametrize(
     ("backend", "command"),
-    [("watchdog", WITHOUT_POWERS), ("poll", COMMAND)],
+    [("watchdog", UNPRIVILEGED_COMMAND), ("poll", COMMAND)],
     ids=["without leases", "polled"],
     indirect=["backend"],
 )
@@ -232,7 +231,7 @@ def test_too_many_hints_from_a_folder_that_is_not_listed_yet_are_said_to_be_lost
 )
 def test_without_leases_a_file_in_a_new_folder_keeps_its_first_version_if_that_was_whole(site, then, kinds):
     site.configure(watch={"max_wait_seconds": 300})
-    daemon, path = site.spawn(command=WITHOUT_POWERS), site.root / "call/a.wav"
+    daemon, path = site.spawn(command=UNPRIVILEGED_COMMAND), site.root / "call/a.wav"
     with half_written_in_a_new_folder(site) as file:
         if then != "finished":
             file.close()
