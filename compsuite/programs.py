@@ -1,4 +1,4 @@
-"""Other processes: our own, and commands that the operator has configured."""
+"""Starting other programs: CompSuite's own Python subprocesses, and the commands that the config names."""
 
 import contextlib
 import os
@@ -14,16 +14,21 @@ POLL_SECONDS = 0.1
 
 
 def python_command(module: str) -> list[str]:
-    """The command that calls a module's `serve`. Nothing is imported from the working folder."""
-    home = os.path.dirname(os.path.dirname(__file__))
-    boot = f"import sys; sys.path.append(sys.argv[1]); from {module} import serve; serve()"
-    return [sys.executable, "-P", "-X", f"utf8={sys.flags.utf8_mode}", "-c", boot, home]
+    """Return the command line of a Python process that calls the `serve` function of one of our modules.
+
+    The process imports nothing from the working folder.
+    """
+    package_parent = os.path.dirname(os.path.dirname(__file__))
+    script = f"import sys; sys.path.append(sys.argv[1]); from {module} import serve; serve()"
+    return [sys.executable, "-P", "-X", f"utf8={sys.flags.utf8_mode}", "-c", script, package_parent]
 
 
 def run_program(argv: Sequence[str], data: bytes, timeout: float, cancel: threading.Event) -> str | None:
-    """Run it without a shell, with `data` on standard input, and return what went wrong, if anything did.
+    """Run a program with `data` on its standard input. Return None on success, or else what went wrong.
 
-    Its output is dropped: it could hold a secret, or a line that passes for an anchor or a marker.
+    No shell is used. After `timeout` seconds, or once `cancel` is set, its whole process group is killed. Its
+    output is discarded, since it could hold a secret, or a line that looks like one of our anchors or
+    escalations.
     """
     try:
         process = subprocess.Popen(
@@ -31,7 +36,7 @@ def run_program(argv: Sequence[str], data: bytes, timeout: float, cancel: thread
         )
     except OSError as error:
         return f"it cannot be started: {describe(error)}"
-    threading.Thread(target=_feed, args=(process, data), daemon=True).start()
+    threading.Thread(target=_write_input, args=(process, data), daemon=True).start()
     for _ in range(max(1, round(timeout / POLL_SECONDS))):
         if cancel.is_set():
             break
@@ -44,7 +49,7 @@ def run_program(argv: Sequence[str], data: bytes, timeout: float, cancel: thread
     return "stopped before its end" if cancel.is_set() else f"killed after {timeout:g} seconds"
 
 
-def _feed(process: subprocess.Popen[bytes], data: bytes) -> None:
+def _write_input(process: subprocess.Popen[bytes], data: bytes) -> None:
     assert process.stdin is not None
     with contextlib.suppress(OSError), process.stdin:
         process.stdin.write(data)

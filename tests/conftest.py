@@ -1,7 +1,7 @@
 import pytest
 
 from tests.support.forking import forked_processes
-from tests.support.powers import OwnMounts, private_mounts, may_mount, _leave_the_hosts_mounts
+from tests.support.powers import OwnMounts, _leave_the_hosts_mounts, may_mount, private_mounts
 from tests.support.service import Manager
 from tests.support.site import Site
 

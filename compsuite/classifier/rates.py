@@ -61,7 +61,7 @@ class RootRates:
         # Events in a window are counted apart, so that they neither begin an episode nor use one up.
         if window is not None:
             counted["window"] = window
-        earlier, in_episode = self._counters.earlier(counted)
+        earlier, in_episode = self._counters.count_before(counted)
         exceeded = earlier >= rate.limit
         if exceeded and in_episode:
             counted["episode"] = True

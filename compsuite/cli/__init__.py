@@ -1,4 +1,8 @@
-"""The command line. Commands parse, call and print; they import what they need only when run."""
+"""The command line: the list of all commands, and `main`.
+
+A command only parses its arguments, calls a feature and prints the result. It imports what it needs when it
+runs, so that each command starts quickly. Its docstring is its help text.
+"""
 
 import atexit
 import copy
@@ -67,11 +71,12 @@ def _options(
 
 
 def main() -> None:
-    # What the imports make lives to the end, and at the end nothing is worth collecting.
+    """Run the command that `sys.argv` names, and turn the expected errors into a message and an exit code."""
+    # Collect garbage seldom, and not at all at exit: most objects come from imports, and live to the end.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
     try:
-        _narrowed_to(sys.argv[1:2])(prog_name="compsuite")
+        _app_with_only(sys.argv[1:2])(prog_name="compsuite")
     except CompSuiteError as error:
         _fail(str(error), error.exit_code)
     except OSError as error:
@@ -81,8 +86,11 @@ def main() -> None:
         )
 
 
-def _narrowed_to(words: list[str]) -> typer.Typer:
-    """The app with only the named command. Typer builds all it has, which is a twentieth of a short run."""
+def _app_with_only(words: list[str]) -> typer.Typer:
+    """Return a copy of the app with only the command named in `words`, or with all if it names none.
+
+    Typer builds every command that it is given, which takes a twentieth of a short run.
+    """
     narrowed = copy.copy(app)
     for command in app.registered_commands:
         if command.callback and command.callback.__name__.replace("_", "-") in words:

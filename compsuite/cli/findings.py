@@ -1,4 +1,4 @@
-"""`findings`, `review-queue`, `approve`, `reject`, `drain` and `audit`."""
+"""The commands for findings: `findings`, `review-queue`, `approve`, `reject`, `drain` and `audit`."""
 
 from enum import StrEnum
 from typing import Annotated, Any
@@ -9,26 +9,30 @@ from compsuite.cli.options import ConfigOption, JsonOption, LogsOption, config_f
 from compsuite.cli.printing import remark, show, standard_output, warn
 from compsuite.errors import CannotWork, UsageError, describe
 
-Id = Annotated[str, typer.Argument(metavar="ID", help="As `compsuite findings` lists it.")]
-Reason = Annotated[str, typer.Option(metavar="TEXT", help="Why. It is sealed in the ledger with your name.")]
-Seen = Annotated[
+IdArgument = Annotated[str, typer.Argument(metavar="ID", help="As `compsuite findings` lists it.")]
+ReasonOption = Annotated[
+    str, typer.Option(metavar="TEXT", help="Why. It is sealed in the ledger with your name.")
+]
+SeenOption = Annotated[
     int | None,
     typer.Option(
         metavar="N", min=0, max=2**53, help="Refuse unless its count is still N, as when you looked."
     ),
 ]
-MAX_BUDGET = 1_000_000_000
+MAX_LIMIT = 1_000_000_000
 
 
 class Status(StrEnum):
+    """The values of `findings --status`."""
+
     DRAFT = "draft"
     READY = "ready"
     REVIEW = "review"
     DONE = "done"
 
 
-def _budget(help: str) -> Any:
-    return typer.Option(metavar="N", min=0, max=MAX_BUDGET, help=help)
+def _limit_option(help: str) -> Any:
+    return typer.Option(metavar="N", min=0, max=MAX_LIMIT, help=help)
 
 
 def findings(
@@ -43,7 +47,7 @@ def findings(
 
     Example: compsuite findings --status ready
     """
-    _list(config, logs, status or list(Status), json, "There are no such findings.")
+    _print_findings(config, logs, status or list(Status), json, "There are no such findings.")
 
 
 def review_queue(config: ConfigOption = None, logs: LogsOption = None, json: JsonOption = False) -> None:
@@ -51,33 +55,39 @@ def review_queue(config: ConfigOption = None, logs: LogsOption = None, json: Jso
 
     Example: compsuite review-queue --json
     """
-    _list(config, logs, [Status.REVIEW, Status.DRAFT], json, "Nothing waits for a decision.")
+    _print_findings(config, logs, [Status.REVIEW, Status.DRAFT], json, "Nothing waits for a decision.")
 
 
-def approve(id: Id, reason: Reason, config: ConfigOption = None, seen: Seen = None) -> None:
+def approve(
+    id: IdArgument, reason: ReasonOption, config: ConfigOption = None, seen: SeenOption = None
+) -> None:
     """Close a finding. One that is not in review is closed as an accepted risk.
 
     Example: compsuite approve F-20261225-6f1c0b52 --reason "Removed; ticket 4711"
     """
-    act = send_request(config, "approve", {"id": _id(id), "reason": reason, "seen": seen})
-    how = "as an accepted risk" if act["accepted_risk"] else "after its review"
-    show(f"{act['finding']} is done: approved by {act['who']} {how}, with a count of {act['count']}.")
+    record = send_request(config, "approve", {"id": _parse_id(id), "reason": reason, "seen": seen})
+    how = "as an accepted risk" if record["accepted_risk"] else "after its review"
+    show(
+        f"{record['finding']} is done: approved by {record['who']} {how}, with a count of {record['count']}."
+    )
 
 
-def reject(id: Id, reason: Reason, config: ConfigOption = None, seen: Seen = None) -> None:
+def reject(
+    id: IdArgument, reason: ReasonOption, config: ConfigOption = None, seen: SeenOption = None
+) -> None:
     """Send a finding back to ready.
 
     Example: compsuite reject F-20261225-6f1c0b52 --reason "The job that writes it still runs"
     """
-    act = send_request(config, "reject", {"id": _id(id), "reason": reason, "seen": seen})
-    show(f"{act['finding']} is ready: rejected by {act['who']}.")
+    record = send_request(config, "reject", {"id": _parse_id(id), "reason": reason, "seen": seen})
+    show(f"{record['finding']} is ready: rejected by {record['who']}.")
 
 
 def drain(
     config: ConfigOption = None,
     worker: Annotated[bool, typer.Option("--worker", help="First hand each to [drain] worker.")] = False,
-    max_findings: Annotated[int | None, _budget("Default: drain.max_findings.")] = None,
-    max_seconds: Annotated[float | None, _budget("Default: drain.max_seconds.")] = None,
+    max_findings: Annotated[int | None, _limit_option("Default: drain.max_findings.")] = None,
+    max_seconds: Annotated[float | None, _limit_option("Default: drain.max_seconds.")] = None,
     pause: Annotated[bool, typer.Option("--pause", help="Stop a running drain, and all later ones.")] = False,
     resume: Annotated[bool, typer.Option("--resume", help="Allow drains again.")] = False,
 ) -> None:
@@ -98,7 +108,7 @@ def drain(
         send_request(config, "drain switch", {"act": "pause" if pause else "resume"})
         show("Draining is paused." if pause else "Draining is allowed.")
         return
-    # So that the worker is not left running.
+    # Turn SIGTERM into an exception, so that a running worker is killed and not left behind.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     for line in DrainCommand(locate(config), worker, request).run(max_findings, max_seconds):
         show(line)
@@ -107,8 +117,8 @@ def drain(
 
 def audit(
     config: ConfigOption = None,
-    max_groups: Annotated[int | None, _budget("Causes to follow. Default: audit.max_groups.")] = None,
-    max_queries: Annotated[int | None, _budget("Default: audit.max_queries.")] = None,
+    max_groups: Annotated[int | None, _limit_option("Causes to follow. Default: audit.max_groups.")] = None,
+    max_queries: Annotated[int | None, _limit_option("Default: audit.max_queries.")] = None,
 ) -> None:
     """List the failures since the last audit, follow the worst, and file defects. It only advises.
 
@@ -131,12 +141,15 @@ def audit(
         remark(f"Kept as {logs / reply['file']}")
 
 
-def _id(typed: str) -> str:
-    """A finding's file stands for its id."""
+def _parse_id(typed: str) -> str:
+    """Return the id in what the user typed, which may also be the path of the finding's file."""
     return typed.strip().rpartition("/")[2].removesuffix(".md")
 
 
-def _list(config: str | None, logs: str | None, wanted: list[Status], json: bool, if_none: str) -> None:
+def _print_findings(
+    config: str | None, logs: str | None, statuses: list[Status], json: bool, text_if_empty: str
+) -> None:
+    """Print the findings that have these statuses: the open ones first, each group by priority and age."""
     from compsuite.findings.page import front_matter
     from compsuite.query.commits import starts_at_the_beginning
     from compsuite.records.text import escape_controls
@@ -145,8 +158,8 @@ def _list(config: str | None, logs: str | None, wanted: list[Status], json: bool
 
     trusted = public_keys(config_from(config).seal, []) if logs is None else None
     folder = ledger_folder(log_folder(config, logs))
-    board = recorded_state(folder.path, trusted, []).findings
-    found = [finding for finding in board if finding.status in wanted]
+    all_findings = recorded_state(folder.path, trusted, []).findings
+    found = [finding for finding in all_findings if finding.status in statuses]
     found.sort(key=lambda each: (each.status == "done", PRIORITIES.index(each.priority), each.created))
     columns = ("id", "status", "priority", "owner", "count", "title")
     rows = [[escape_controls(str(getattr(finding, column))) for column in columns] for finding in found]
@@ -155,8 +168,8 @@ def _list(config: str | None, logs: str | None, wanted: list[Status], json: bool
     if json:
         show(*map(front_matter, found))
     else:
-        show(*["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows] if found else [if_none])
+        show(*["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows] if found else [text_if_empty])
     if not (folder.base_files() or starts_at_the_beginning(folder)):
         warn("the earlier days are not here: a finding opened then is missing or renamed")
-    if board.forgotten and Status.DONE in wanted:
-        warn(f"{board.forgotten} earlier findings are done; their files are in findings/")
+    if all_findings.forgotten and Status.DONE in statuses:
+        warn(f"{all_findings.forgotten} earlier findings are done; their files are in findings/")

@@ -10,6 +10,8 @@ from compsuite.cli.printing import show, standard_output, warn
 
 
 class Manager(StrEnum):
+    """The service managers that `compsuite service` can write a file for."""
+
     SYSTEMD = "systemd"
     LAUNCHD = "launchd"
 
@@ -49,7 +51,7 @@ def service(
     Example: compsuite service systemd > /etc/systemd/system/compsuite.service
     """
     from compsuite.config.loading import locate
-    from compsuite.install.account import USER, is_handed_over
+    from compsuite.install.account import USER, is_owned_by_service
     from compsuite.install.units import launchd_job, own_program, systemd_unit
 
     file, logs = locate(config), config_from(config).logs.dir
@@ -57,6 +59,6 @@ def service(
     text = systemd_unit(own_program(), file, logs) if is_systemd else launchd_job(own_program(), file)
     with standard_output() as write:
         write(text.encode())
-    if is_systemd and not is_handed_over(logs):
+    if is_systemd and not is_owned_by_service(logs):
         problem = f"the unit cannot start until the user {USER} owns {logs}, the log folder of {file}"
         warn(f"warning: {problem}. See `compsuite init --system`.")

@@ -1,4 +1,5 @@
-"""The options that several commands share."""
+"""The options that several commands share, and the helpers that turn them into a config, a folder or a
+request."""
 
 import os
 from typing import TYPE_CHECKING, Annotated, Any
@@ -32,7 +33,7 @@ UntilOption = Annotated[
 
 
 def config_from(given: str | None) -> "Config":
-    """The config for a command that only reads, and so records nothing."""
+    """Load the config that `--config` names, without recording the read."""
     from compsuite.config.loading import locate
     from compsuite.provenance.inputs import read_config
 
@@ -40,11 +41,12 @@ def config_from(given: str | None) -> "Config":
 
 
 def log_folder(config: str | None, logs: str | None) -> str:
+    """Return the log folder that `--logs` names, or else that of the config."""
     return os.path.abspath(logs) if logs is not None else config_from(config).logs.dir
 
 
 def period(since: str | None, until: str | None) -> tuple[str | None, str | None]:
-    """Both ends, inclusive, as timestamps that compare as text with those in the logs."""
+    """Parse `--since` and `--until` into timestamps. Both ends are inclusive, and None means no limit."""
     from compsuite.query.timeparse import parse_time
 
     start = None if since is None else parse_time(since)
@@ -55,7 +57,7 @@ def period(since: str | None, until: str | None) -> tuple[str | None, str | None
 
 
 def send_request(config: str | None, name: str, arguments: dict[str, Any], **options: Any) -> dict[str, Any]:
-    """Have a request carried out and recorded, with the config that `--config` names. Returns the reply."""
+    """Have a request carried out and recorded, by the daemon or else by a short run, and return the reply."""
     from compsuite.config.loading import locate
     from compsuite.daemon.short_run import request
 

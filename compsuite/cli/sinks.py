@@ -1,4 +1,4 @@
-"""`test-alert`."""
+"""The `test-alert` command."""
 
 import typer
 

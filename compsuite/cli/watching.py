@@ -1,4 +1,4 @@
-"""`run` and `scan`."""
+"""The commands that watch the roots: `run` and `scan`."""
 
 from typing import Annotated
 
@@ -20,7 +20,7 @@ def run(
     """
     from compsuite.daemon.signals import Signals
 
-    # Before the slow imports, so that a signal during them is not fatal.
+    # The handlers are installed before the slow imports, so that a signal during those is not fatal.
     signals = Signals.install()
 
     from compsuite.config.loading import locate

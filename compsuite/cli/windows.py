@@ -1,4 +1,4 @@
-"""`window open`, `window close` and `window list`."""
+"""The commands for planned changes: `window open`, `window close` and `window list`."""
 
 import os
 from collections.abc import Iterator
@@ -34,7 +34,7 @@ def open_window(
     """
     from compsuite.windows import checked_request
 
-    # Checked here too, so that a mistake does not start a run.
+    # The request is checked here too, so that a mistake in it does not start a run.
     asked = {"paths": paths, "rules": rule or [], "minutes": minutes, "reason": reason}
     checked = checked_request(config_from(config), asked)
     window = send_request(config, "window open", checked, needs_ledger=False)
@@ -78,15 +78,15 @@ def list_windows(
     else:
         folder, seal = os.path.abspath(logs), None
     state = recorded_state(ledger_folder(folder).path, public_keys(seal, []), [])
-    known = [it | {"status": status_of(it, now())} for it in state.windows.known()]
+    known = [window | {"status": status_of(window, now())} for window in state.windows.known()]
     windows = [window for window in known if every or window["status"] == "open"]
     if json:
         show(*windows)
     else:
-        show(*[line for window in windows for line in _lines(window)] or ["No window is open."])
+        show(*[line for window in windows for line in _format_window(window)] or ["No window is open."])
 
 
-def _lines(window: dict[str, Any]) -> Iterator[str]:
+def _format_window(window: dict[str, Any]) -> Iterator[str]:
     from compsuite.records.text import quote
 
     end = window.get("ended", window["expires"])

@@ -1,4 +1,4 @@
-"""The control socket's address, and whether a run listens there."""
+"""The address of the control socket, and the test of whether a daemon listens on it."""
 
 import contextlib
 import os
@@ -12,16 +12,20 @@ MAX_ADDRESS_BYTES = 100
 
 @contextlib.contextmanager
 def address(logs: str) -> Iterator[str]:
-    """A name of the socket that is short enough to bind or connect to: the limit is about 100 bytes."""
+    """Yield a path to the log folder's socket that is short enough to bind or connect to.
+
+    The system limits a socket's path to about 100 bytes. The path is valid only inside the `with` block.
+    """
     path = f"{logs}/{layout.CONTROL}"
     if len(os.fsencode(path)) <= MAX_ADDRESS_BYTES:
         yield path
     else:
-        with _short_name(logs) as folder:
+        with _short_path_to(logs) as folder:
             yield f"{folder}/{layout.CONTROL}"
 
 
 def is_listening(logs: str) -> bool:
+    """Whether a daemon listens on the log folder's socket, even one whose queue of connections is full."""
     with socket.socket(socket.AF_UNIX) as connection:
         connection.setblocking(False)
         try:
@@ -33,8 +37,8 @@ def is_listening(logs: str) -> bool:
 
 
 @contextlib.contextmanager
-def _short_name(folder: str) -> Iterator[str]:
-    """The folder by way of a descriptor, or where there is no /proc, of a link in a private folder."""
+def _short_path_to(folder: str) -> Iterator[str]:
+    """Yield a short path to a folder: through /proc/self/fd, or without /proc through a temporary link."""
     fd = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
     try:
         if os.path.isdir(name := f"/proc/self/fd/{fd}"):

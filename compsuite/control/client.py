@@ -14,7 +14,7 @@ ANSWER_SECONDS = 300
 
 
 def encode_request(name: str, arguments: dict[str, Any]) -> bytes:
-    """The line that goes over the socket."""
+    """Encode a request as the line that is sent over the socket."""
     sudo_user = as_text(os.environ.get("SUDO_USER", "")) or None
     try:
         return orjson.dumps({"name": name, "arguments": arguments, "sudo_user": sudo_user}) + b"\n"
@@ -23,7 +23,10 @@ def encode_request(name: str, arguments: dict[str, Any]) -> bytes:
 
 
 def ask_daemon(logs: str, message: bytes, work_seconds: float) -> dict[str, Any] | None:
-    """Send a request, and return the reply. Returns None if no daemon has read the request."""
+    """Send an encoded request, and return the reply. Return None if no daemon has read the request.
+
+    `work_seconds` is how long the request's own work may take. An error in the reply is raised here.
+    """
     with socket.socket(socket.AF_UNIX) as connection:
         connection.settimeout(work_seconds + ANSWER_SECONDS)
         try:

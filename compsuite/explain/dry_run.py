@@ -75,7 +75,7 @@ def run_dry(file: str, full: bool, on_step: Callable[[int, int | None, float], N
     if event := config_event(state.config, effective):
         dry_run.system_event(event[0], file, event[1], "startup")
     dry_run.record(new_record("RUN", None, "start") | {"config": effective})
-    state.rule_counters.expect(effective, time.time())
+    state.rule_counters.apply_config(effective, time.time())
     watcher = Watcher(config.watch, state, dry_run, clock, once=True, full=full, pool=Pool())
     with contextlib.closing(watcher):
         while not watcher.first_pass_is_over:

@@ -36,7 +36,7 @@ class AuditService(Service):
     def __init__(self, context: ServiceContext, files: FindingFiles) -> None:
         super().__init__(context)
         self._files = files
-        self._board = context.state.findings
+        self._findings = context.state.findings
         self._job: SubprocessJob[Outcome] | None = None
         self._daily: Task[Reply] | None = None
 
@@ -57,8 +57,8 @@ class AuditService(Service):
     async def _audit(self, caller: Caller, request: RunAudit) -> Reply:
         context, limits = self.context, self.context.config.audit
         await wait_until(lambda: self._job is None and context.is_committed)
-        number, head, ts = self._board.audit.get("number", 0) + 1, context.state.position, now()
-        name, text, problem = layout.advice_name(number, ts), "", None
+        number, head, ts = self._findings.last_audit.get("number", 0) + 1, context.state.position, now()
+        name, text, problem = layout.audit_report_name(number, ts), "", None
         record: Record = {"number": number}
         try:
             self._job = job = self._start(
@@ -70,7 +70,7 @@ class AuditService(Service):
             if (outcome := job.result) is None:
                 raise OSError(job.error if has_ended else f"it was stopped after {AUDIT_SECONDS} seconds")
             text = self._conclude(caller, number, head.commit, outcome)
-            name = layout.advice_name(number, now())
+            name = layout.audit_report_name(number, now())
             context.record(context.stage_file(name, "advice", [text.encode()]))
             # Only a report that is kept moves the next audit's start.
             record |= {"through": head._asdict(), "deferred": [g.deferred() for g in outcome.deferred]}
@@ -92,21 +92,21 @@ class AuditService(Service):
 
         context, seal = self.context, self.context.config.seal
         triage = Triage(tester_for(context, 0), set(context.state.index.unreadable), max_queries)
-        keys, last = [*seal.previous_keys, seal.public_key], copy.deepcopy(self._board.audit)
+        keys, last = [*seal.previous_keys, seal.public_key], copy.deepcopy(self._findings.last_audit)
         return SubprocessJob(StandingAudit(triage, last, keys, list(self._page_leads()), max_groups).run)
 
     def _page_leads(self) -> Iterator["LoggedFailure"]:
         """Looked at on the loop, since beside it a file could be caught between two of its revisions."""
         from compsuite.findings.failures import LoggedFailure
 
-        for finding in self._board:
-            if finding.written and (other := self._files.read_if_altered(finding)):
+        for finding in self._findings:
+            if finding.last_write and (other := self._files.read_if_altered(finding)):
                 is_missing = other[1].errno == errno.ENOENT
                 cause, what = (
                     ("page-missing", "missing") if is_missing else ("page-altered", "not as written")
                 )
                 text = f"{layout.finding_name(finding.id)} is {what}"
-                yield LoggedFailure(cause, finding.written["place"], text, finding.id, (finding.id,))
+                yield LoggedFailure(cause, finding.last_write["place"], text, finding.id, (finding.id,))
 
     def _conclude(self, caller: Caller, number: int, through: int, outcome: "Outcome") -> str:
         from compsuite.findings.audit_report import advice_page
@@ -121,13 +121,13 @@ class AuditService(Service):
             else ""
             for cause, result in outcome.found
         ]
-        after = self._board.audit.get("through", {}).get("commit", 0)
+        after = self._findings.last_audit.get("through", {}).get("commit", 0)
         return advice_page(number, after, through, outcome, filed).decode()
 
     def _mend(self, caller: Caller, result: "Result") -> str:
         """Only a file that is missing: writing over one that is there would destroy evidence."""
         mended = []
-        for finding in filter(None, (self._board.get(lead.subjects[0]) for lead in result.leads)):
+        for finding in filter(None, (self._findings.get(lead.subjects[0]) for lead in result.leads)):
             if not os.path.lexists(self.context.folder / layout.finding_name(finding.id)):
                 reason = "its file was missing, and is written anew"
                 self.context.record(act_record("mend", finding, caller, finding.status, reason))
@@ -135,23 +135,28 @@ class AuditService(Service):
         return f"Mended {', '.join(mended)}" if mended else ""
 
     def _file(self, caller: Caller, cause: str, result: "Result", places: dict[str, str]) -> str:
-        board, rule = self._board, cause.replace(" ", ":")
-        for other in board.open.values():
+        findings, rule = self._findings, cause.replace(" ", ":")
+        for other in findings.open.values():
             has_criteria = result.criteria and all(
                 each in other.criteria.values() for each in result.criteria
             )
             if other.rule != rule and (has_criteria or other.rule == _SAME_AS.get(cause)):
                 return f"Already open as {other.id}"
         citations = [[places[lead.place], lead.text] for lead in result.leads[:MAX_CITATIONS]]
-        for other in board:
+        for other in findings:
             known = {text for _, text in other.citations}
             # Without criteria it cannot come back, so the same words are the same defect.
             is_same = other.rule == rule and all(text in known for _, text in citations)
             if is_same and not result.criteria:
                 return f"Already {'accepted' if other.status == 'done' else 'open'} as {other.id}"
-        record, joined = new_record("REVIEW", None, "file"), board.open_for(rule, board.logs)
+        record, joined = new_record("REVIEW", None, "file"), findings.open_for(rule, findings.log_folder)
         id = joined.id if joined else finding_id(now(), record["action_id"])
-        record |= {"target": layout.finding_name(id), "finding": id, "rule": rule, "root": board.logs}
+        record |= {
+            "target": layout.finding_name(id),
+            "finding": id,
+            "rule": rule,
+            "root": findings.log_folder,
+        }
         record |= {"title": result.text, "priority": "high" if result.criteria else "critical"}
         self.context.record(
             record | {"citations": citations, "criteria": list(result.criteria)} | caller.fields()

@@ -15,7 +15,7 @@ from compsuite.paths.tree import is_within, nearest
 from compsuite.provenance import read_file
 from compsuite.records.record import Record, read_record
 from compsuite.records.text import get_name
-from compsuite.state.acceptance import Criterion, criteria_for, key_of
+from compsuite.state.acceptance import Criterion, criteria_for, subject_key
 from compsuite.state.coverage import Coverage
 from compsuite.state.findings import Finding
 from compsuite.watcher.identity import ACCEPTED, why_lost
@@ -46,16 +46,16 @@ class Tester:
         """Why it is not yet put right, if it is not; and the READ records."""
         self._deadline = time.monotonic() + self.seconds
         try:
-            for wanted in self._criteria(finding):
-                if problem := self.test(wanted):
-                    raise Unmet(f"not yet true: {in_words(wanted)} ({problem})")
+            for criterion in self._criteria(finding):
+                if problem := self.test(criterion):
+                    raise Unmet(f"not yet true: {in_words(criterion)} ({problem})")
         except Unmet as unmet:
             return str(unmet), self.reads
         return None, self.reads
 
-    def test(self, wanted: Criterion) -> str | None:
+    def test(self, criterion: Criterion) -> str | None:
         """What is found instead, if it does not hold."""
-        test, subject = wanted["test"], get_name(wanted, "subject")
+        test, subject = criterion["test"], get_name(criterion, "subject")
         if test == "delivered":
             backlog = self.backlogs.get(subject)
             return (
@@ -69,7 +69,7 @@ class Tester:
             elif not is_within(subject, self.ledger.logs) and test != "readable":
                 return "its root is no longer watched"
             if test != "listable":
-                self._test_path(test, subject, wanted.get("sha256"))
+                self._test_path(test, subject, criterion.get("sha256"))
         except OSError as error:
             return describe(error)
         except Unmet as unmet:
@@ -89,10 +89,10 @@ class Tester:
         for record in self.ledger.errors(finding.after):
             if record["detail"] == finding.rule and is_within(record["target"], finding.root):
                 count += 1
-                for wanted in criteria_for(record["event"], finding.violation):
-                    if key_of(wanted) not in seen:
-                        seen.add(key_of(wanted))
-                        yield wanted
+                for criterion in criteria_for(record["event"], finding.violation):
+                    if subject_key(criterion) not in seen:
+                        seen.add(subject_key(criterion))
+                        yield criterion
         if count < finding.count:
             raise Unmet(f"only {count} of its {finding.count} Errors are still in the ledger to be tested")
 

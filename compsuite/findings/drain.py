@@ -51,13 +51,15 @@ class DrainCommand:
             yield str(error)
 
     def _drain(self, most: int) -> Iterator[str]:
-        board = recorded_state(self._config.logs.dir, self._trusted, self._reads).findings
-        if board.paused:
+        findings = recorded_state(self._config.logs.dir, self._trusted, self._reads).findings
+        if findings.paused:
             yield _PAUSED
             return
         # The longest untried go first, so that those that never hold cannot use up every budget.
-        ready = [finding for finding in board if finding.status == "ready"]
-        ready.sort(key=lambda finding: (finding.tried, PRIORITIES.index(finding.priority), finding.created))
+        ready = [finding for finding in findings if finding.status == "ready"]
+        ready.sort(
+            key=lambda finding: (finding.last_tried, PRIORITIES.index(finding.priority), finding.created)
+        )
         ids, done = [finding.id for finding in ready[:most]], 0
         for some in [[id] for id in ids] if self._worker else [ids]:
             if not some or self._seconds_left <= 0:

@@ -47,7 +47,7 @@ class FindingFiles(Service):
         read = read_record(name, "finding", *reading[:3])
         if reading.errno != errno.ENOENT:
             self.context.record(read)
-        return None if read["sha256"] == finding.written["sha256"] else (data, reading)
+        return None if read["sha256"] == finding.last_write["sha256"] else (data, reading)
 
     def _outdated(self) -> list[Finding]:
         return [finding for finding in self.context.state.findings if not finding.is_written]
@@ -68,7 +68,7 @@ class FindingFiles(Service):
     def _stage(self, finding: Finding) -> bool:
         context, name = self.context, layout.finding_name(finding.id)
         about = {"finding": finding.id, "revision": finding.revision}
-        altered = self.read_if_altered(finding) if finding.written else None
+        altered = self.read_if_altered(finding) if finding.last_write else None
         try:
             # The rename comes after the commit, where its failure would hold up all the others.
             if os.path.isdir(context.folder / name) and not os.path.islink(context.folder / name):

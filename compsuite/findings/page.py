@@ -26,15 +26,15 @@ def so_many(count: int, noun: str) -> str:
     return f"{count} {noun}{'s' * (count != 1)}"
 
 
-def in_words(wanted: Criterion) -> str:
-    words = _WORDS[wanted["test"]].format(quote(wanted["subject"]))
-    if sha256 := wanted.get("sha256"):
-        return f"{words}{', or' if wanted['test'] == 'gone' else ' and'} has its hash back: {sha256}"
+def in_words(criterion: Criterion) -> str:
+    words = _WORDS[criterion["test"]].format(quote(criterion["subject"]))
+    if sha256 := criterion.get("sha256"):
+        return f"{words}{', or' if criterion['test'] == 'gone' else ' and'} has its hash back: {sha256}"
     return words
 
 
 def front_matter(finding: Finding) -> dict[str, Any]:
-    acceptance = [in_words(wanted) for wanted in finding.criteria.values()]
+    acceptance = [in_words(criterion) for criterion in finding.criteria.values()]
     if finding.has_more_criteria:
         acceptance.append("the same holds for the rest of its evidence")
     return {

@@ -69,7 +69,7 @@ class ReviewService(Service):
     def __init__(self, context: ServiceContext, files: FindingFiles) -> None:
         super().__init__(context)
         self._files = files
-        self._board = context.state.findings
+        self._findings = context.state.findings
 
     def handlers(self) -> dict[str, Handler]:
         return {
@@ -83,7 +83,7 @@ class ReviewService(Service):
     async def _decide(self, act: str, status: str, caller: Caller, request: Decision) -> Reply:
         id, reason, seen = request.id, request.reason, request.seen
         await self.context.wait_for_commit()
-        finding = self._board.get(id)
+        finding = self._findings.get(id)
         if finding is None:
             raise UsageError(f"there is no open finding {id:.100}. `compsuite findings` lists them.")
         if finding.status == "done":
@@ -124,13 +124,13 @@ class ReviewService(Service):
                     record = act_record("check", finding, caller, status, request.remark + reason)
                     await self._record_act(record)
                     results.append({"id": id, "status": status, "reason": record["reason"]})
-        return {"results": results, "paused": self._board.paused}
+        return {"results": results, "paused": self._findings.paused}
 
     async def _test(self, finding: Finding, seconds: float) -> str | None:
         """Test a finding's criteria in another process. Returns why they do not hold, if they do not."""
         context, count = self.context, finding.count
         job = SubprocessJob(tester_for(context, seconds).test_finding, copy.deepcopy(finding))
-        has_ended = await job.wait(context.clock, seconds + GRACE_SECONDS, lambda: self._board.paused)
+        has_ended = await job.wait(context.clock, seconds + GRACE_SECONDS, lambda: self._findings.paused)
         error = job.error if has_ended else "the time was up"
         problem, reads = job.result or (f"it could not be tested: {error}", [])
         context.record(*reads)
@@ -143,5 +143,5 @@ class ReviewService(Service):
 
     def _if_ready(self, id: str) -> Finding | None:
         """Return the finding, if a drain may take it up now."""
-        finding = self._board.get(id)
-        return finding if finding and finding.status == "ready" and not self._board.paused else None
+        finding = self._findings.get(id)
+        return finding if finding and finding.status == "ready" and not self._findings.paused else None

@@ -22,7 +22,7 @@ from compsuite.records import layout
 from compsuite.records.lines import event_line
 from compsuite.records.record import MAX_LINE_BYTES, Position, Record, read_record
 from compsuite.records.text import as_text, get_name
-from compsuite.state.acceptance import Criterion, criterion
+from compsuite.state.acceptance import Criterion, new_criterion
 from compsuite.state.findings import MAX_CITATIONS, describe_error, place_of
 from compsuite.state.sinks import SINK_PREFIX
 
@@ -92,7 +92,7 @@ class Triage:
             # Only the oldest message is tried, and the Errors behind it have no failure of their own.
             owed = so_many(max(len(unsettled), self.tester.backlogs.get(sink, 0)), "Error")
             lost = f"{owed} never reached the sink {sink}; the first has the id {next(iter(unsettled), '')}"
-            results = [Result("defect", lost, leads, (criterion("delivered", sink),))]
+            results = [Result("defect", lost, leads, (new_criterion("delivered", sink),))]
             results.append(Result("harmless", late, settled))
         elif group.kind == "read-failed":
             results = self._follow_reads(unsettled)
@@ -128,16 +128,16 @@ class Triage:
         known, fine, unseen = [], [], []
         criteria: list[Criterion] = []
         for path, lead in unsettled.items():
-            wanted = criterion("readable", os.path.join(self.tester.ledger.logs, path))
+            criterion = new_criterion("readable", os.path.join(self.tester.ledger.logs, path))
             if path in self.unreadable:
                 known.append(lead)
             elif self.queries_left <= 0 or len(criteria) >= MAX_CITATIONS:
                 self.uncovered.append(lead)
             else:
                 self.queries_left -= 1
-                if problem := self.tester.test(wanted):
+                if problem := self.tester.test(criterion):
                     unseen.append(lead._replace(text=f"{as_text(path):.300}: {problem:.100}"))
-                    criteria.append(wanted)
+                    criteria.append(criterion)
                 else:
                     fine.append(lead)
         return [

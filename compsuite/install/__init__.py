@@ -1,1 +1,2 @@
-"""Setting CompSuite up: `init`, the service's user and unit, and warnings about the set-up."""
+"""Setting CompSuite up: `init`, the service's user account and unit file, and warnings about unsafe
+set-ups."""

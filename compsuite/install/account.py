@@ -1,4 +1,4 @@
-"""The service's own user, and what belongs to it."""
+"""The user account that the system service runs as, and giving it the log folder."""
 
 import grp
 import os
@@ -16,16 +16,21 @@ from compsuite.records import layout
 USER = "compsuite"
 SYSTEM_LOGS = "/var/log/compsuite"
 _TOOL_PATH = "/usr/local/sbin:/usr/sbin:/sbin:/usr/bin:/bin"
-_OF_A_NEW_FOLDER = {"lost+found", ".gitignore", layout.CONTROL, *layout.SUBFOLDERS}
+_ALLOWED_IN_NEW_FOLDER = {"lost+found", ".gitignore", layout.CONTROL, *layout.SUBFOLDERS}
 
 
 class Account(NamedTuple):
+    """The user id and group id of the service."""
+
     uid: int
     gid: int
 
 
 def find_account() -> Account | None:
-    """launchd cannot let another user read every root, so away from Linux the service is root."""
+    """Return the service's account, or None if it does not exist yet.
+
+    On systems other than Linux it is root, since launchd cannot let another user read every watched folder.
+    """
     if sys.platform != "linux":
         return Account(0, 0)
     try:
@@ -35,6 +40,7 @@ def find_account() -> Account | None:
 
 
 def create_account() -> Account:
+    """Create the service's system user and group with `useradd`."""
     group = ["--gid", USER] if _has_group() else ["--user-group"]
     options = ["--system", *group, "--no-create-home", "--home-dir", "/nonexistent", "--shell", "/bin/false"]
     problem = "there is no useradd"
@@ -48,32 +54,39 @@ def create_account() -> Account:
     )
 
 
-def is_handed_over(logs: str) -> bool:
+def is_owned_by_service(logs: str) -> bool:
     account = find_account()
     return account is not None and os.path.isdir(logs) and os.stat(logs).st_uid == account.uid
 
 
 def check_log_folder(path: str) -> None:
-    """A slip such as `--logs /var/log` must not give other programs' files to the service."""
+    """Raise UsageError if the folder has no ledger but holds other files.
+
+    A mistake such as `--logs /var/log` must not give other programs' files to the service.
+    """
     if not os.path.lexists(path) or LogFolder(path).ledger_days():
         return
     if any(
-        name not in _OF_A_NEW_FOLDER and not layout.LOCK_FILE.fullmatch(name) for name in os.listdir(path)
+        name not in _ALLOWED_IN_NEW_FOLDER and not layout.LOCK_FILE.fullmatch(name)
+        for name in os.listdir(path)
     ):
         raise UsageError(f"{path} holds other files and no ledger. Give the logs a folder of their own.")
 
 
-def hand_over_logs(path: str, account: Account) -> None:
-    """A folder that the service owns already is left as it is, with any readers' group it was given."""
-    if is_handed_over(path):
+def give_logs_to_service(path: str, account: Account) -> None:
+    """Create the log folder if needed, and make the service the owner of all that is in it.
+
+    A folder that the service already owns is left alone, so it keeps any group that was set for its readers.
+    """
+    if is_owned_by_service(path):
         return
     os.makedirs(path, FOLDER_MODE, exist_ok=True)
-    # The top folder comes last, so that a run that was interrupted is not taken for complete.
+    # The top folder changes owner last, so that an interrupted run does not look complete.
     for _, _, names, fd in os.fwalk(os.path.realpath(path), topdown=False):
         for name in names:
-            found = os.stat(name, dir_fd=fd, follow_symlinks=False)
-            # A file with a second name may be someone else's.
-            if found.st_nlink == 1:
+            status = os.stat(name, dir_fd=fd, follow_symlinks=False)
+            # A file with a second hard link may be someone else's.
+            if status.st_nlink == 1:
                 os.chown(name, *account, dir_fd=fd, follow_symlinks=False)
         os.fchown(fd, *account)
         os.fchmod(fd, FOLDER_MODE | stat.S_ISGID)

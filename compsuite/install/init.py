@@ -1,4 +1,4 @@
-"""`init`: creating what is missing of the config, the key pair and the roots."""
+"""The work of `compsuite init`: creating the config, the key pair and the roots, where they are missing."""
 
 import os
 import re
@@ -16,56 +16,65 @@ from compsuite.provenance.writing import sync, sync_path, write_fully
 from compsuite.records.text import as_text, quote
 
 
-class Installed(NamedTuple):
+class InstallResult(NamedTuple):
+    """What `init` created, and the fingerprint of the public key."""
+
     created: list[str]
     fingerprint: str
 
 
 class _Plan(NamedTuple):
-    """Everything is checked before anything is written, and nothing is overwritten."""
+    """What `init` will create. It is worked out in full, with every check, before anything is written."""
 
     config: Config
     files: dict[str, tuple[bytes, int]]
+    """The content and the mode of each missing file, by path."""
     roots: list[str]
+    """The roots that are missing."""
 
 
-def install(file: str, roots: list[str], logs: str | None) -> Installed:
-    return _carry_out(_plan(file, roots, logs))
+def install(file: str, roots: list[str], logs: str | None) -> InstallResult:
+    """Create what is missing for the config at `file`. `roots` and `logs` go into a new config."""
+    return _execute(_plan(file, roots, logs))
 
 
-def install_system(file: str, roots: list[str], logs: str | None) -> Installed:
-    """The service gets the key and the log folder. The config stays root's, for its group to read."""
+def install_system(file: str, roots: list[str], logs: str | None) -> InstallResult:
+    """Do `init --system`: install, create the service's account, and give it the key and the log folder.
+
+    The config belongs to root, and the service's group may read it.
+    """
     if os.geteuid() != 0:
         raise CannotWork("`init --system` sets owners, which only root may do. Run it with sudo.")
     is_new = not os.path.lexists(file)
     if is_new and not roots:
         raise UsageError("`init --system` needs the folders to watch. Give each with --root DIR.")
-    config, wanted, missing = _plan(file, roots, logs or (account.SYSTEM_LOGS if is_new else None))
+    config, new_files, missing = _plan(file, roots, logs or (account.SYSTEM_LOGS if is_new else None))
     if "dir" not in config.logs.model_fields_set:
         raise UsageError(f'{file} names no log folder. Add dir = "{account.SYSTEM_LOGS}" under [logs].')
     if missing := missing or [root for root in roots if not os.path.isdir(os.path.expanduser(root))]:
         raise UsageError(f"{missing[0]}: there is no such folder. Create or mount it first, or correct it.")
     account.check_log_folder(config.logs.dir)
-    found = account.find_account()
-    owner = found or account.create_account()
-    created = [] if found else [f"the user and group {account.USER}"]
+    existing = account.find_account()
+    owner = existing or account.create_account()
+    created = [] if existing else [f"the user and group {account.USER}"]
     if is_new:
-        wanted[file] = wanted[file][0], 0o640
-    # Root's own umask might shut the readers out of the folders on the way.
+        new_files[file] = new_files[file][0], 0o640
+    # Root's own umask might make the new parent folders unreadable for the service and for readers.
     umask = os.umask(0o022)
     try:
-        installed = _carry_out(_Plan(config, wanted, []))
+        installed = _execute(_Plan(config, new_files, []))
         created += installed.created + ([] if os.path.isdir(config.logs.dir) else [config.logs.dir])
-        account.hand_over_logs(config.logs.dir, owner)
+        account.give_logs_to_service(config.logs.dir, owner)
     finally:
         os.umask(umask)
     os.chown(config.seal.key, *owner)
     if is_new:
         os.chown(file, 0, owner.gid)
-    return Installed(created, installed.fingerprint)
+    return InstallResult(created, installed.fingerprint)
 
 
 def _plan(file: str, roots: list[str], logs: str | None) -> _Plan:
+    """Check the arguments against any existing config, and work out what is missing."""
     roots, logs = [_absolute(root) for root in roots], logs and _absolute(logs)
     for root in roots:
         if os.path.exists(root) and not os.path.isdir(root):
@@ -82,13 +91,13 @@ def _plan(file: str, roots: list[str], logs: str | None) -> _Plan:
     return _Plan(config, missing, _missing_roots(config))
 
 
-def _carry_out(plan: _Plan) -> Installed:
+def _execute(plan: _Plan) -> InstallResult:
     for path, (data, mode) in plan.files.items():
         _create(path, data, mode)
     for root in plan.roots:
         os.makedirs(root, exist_ok=True)
     public = keys.load_private(plan.config.seal.key, []).public_key()
-    return Installed([*reversed(plan.files), *plan.roots], keys.fingerprint(keys.key_text(public)))
+    return InstallResult([*reversed(plan.files), *plan.roots], keys.fingerprint(keys.key_text(public)))
 
 
 def _absolute(path: str) -> str:
@@ -101,6 +110,7 @@ def _absolute(path: str) -> str:
 
 
 def _config_text(roots: list[str], logs: str | None) -> bytes:
+    """Return the default config, with these roots and this log folder filled in."""
     text = files("compsuite.config").joinpath("default.toml").read_text(encoding="utf-8")
     if roots:
         text = re.sub(r"(?m)^roots = .*", lambda _: f"roots = [{', '.join(map(quote, roots))}]", text)
@@ -110,6 +120,7 @@ def _config_text(roots: list[str], logs: str | None) -> bytes:
 
 
 def _missing_keys(seal: Seal) -> dict[str, tuple[bytes, int]]:
+    """Return the content and the mode of each key file that must be created, by path."""
     missing = {}
     has_public = os.path.lexists(seal.public_key)
     if os.path.lexists(seal.key):
@@ -128,13 +139,18 @@ def _missing_keys(seal: Seal) -> dict[str, tuple[bytes, int]]:
 
 
 def _missing_roots(config: Config) -> list[str]:
-    """Once there is a ledger, a missing root is a loss to report, which an empty folder would hide."""
+    """Return the roots to create.
+
+    Once there is a ledger, there are none: a missing root must then be reported, and an empty folder would
+    hide it.
+    """
     if LogFolder(config.logs.dir).ledger_days():
         return []
     return [root for root in config.watch.roots if not os.path.lexists(root)]
 
 
 def _create(path: str, data: bytes, mode: int) -> None:
+    """Create a file and sync it. This fails if the file exists, and leaves no partial file behind."""
     os.makedirs(os.path.dirname(path), exist_ok=True)
     fd = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode)
     try:

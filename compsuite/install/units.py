@@ -1,4 +1,7 @@
-"""The systemd unit and the launchd job. The files in systemd/ and launchd/ are made by these functions."""
+"""The text of the systemd unit and of the launchd job.
+
+The files in systemd/ and launchd/ are generated with these functions.
+"""
 
 import os
 import plistlib
@@ -12,18 +15,19 @@ from compsuite.install.account import USER
 from compsuite.records.text import as_text, escape_controls
 
 LABEL = "org.compsuite.daemon"
-# Outside the log folder, where every file must have a ledger record.
+# This is outside the log folder, since every file in there must have a ledger record.
 LAUNCHD_OUTPUT = "/var/log/compsuite-daemon.log"
 
 
 def own_program() -> list[str]:
-    """How to start this very install, whatever the PATH and the working folder."""
+    """Return the command that starts this very installation, whatever the PATH and the working folder."""
     script = os.path.join(sysconfig.get_path("scripts"), "compsuite")
     return [script] if os.access(script, os.X_OK) else [sys.executable, "-P", "-m", "compsuite"]
 
 
 def systemd_unit(program: list[str], config: str, logs: str) -> str:
-    # systemd takes none of these in a program's own path, however it is quoted.
+    """Return the unit that runs `program` with this config and this log folder."""
+    # systemd accepts none of these characters in a program's path, however it is quoted.
     if re.search(r"""["'\\$]""", program[0]):
         program = ["/usr/bin/env", *program]
     command = " ".join(_quoted(word).replace("$", "$$") for word in (*program, "run", "--config", config))
@@ -32,9 +36,10 @@ def systemd_unit(program: list[str], config: str, logs: str) -> str:
 
 
 def launchd_job(program: list[str], config: str) -> str:
+    """Return the property list of the job that runs `program` with this config."""
     job = {
         "Label": LABEL,
-        "ProgramArguments": [_plain(word) for word in (*program, "run", "--config", config)],
+        "ProgramArguments": [_checked_path(word) for word in (*program, "run", "--config", config)],
         "RunAtLoad": True,
         "KeepAlive": True,
         # launchd cannot be told to give up on one exit code, so a bad config is retried at this pace.
@@ -50,13 +55,15 @@ def launchd_job(program: list[str], config: str) -> str:
 
 
 def _quoted(word: str) -> str:
-    """One word of a setting, by systemd.syntax(7). A percent sign would start a specifier."""
+    """Quote one word of a setting as systemd.syntax(7) says. `%` is doubled, or it would start a
+    specifier."""
     if re.fullmatch(r"[A-Za-z0-9_./-]+", word):
         return word
-    return '"' + re.sub(r'["\\]', r"\\\g<0>", _plain(word)).replace("%", "%%") + '"'
+    return '"' + re.sub(r'["\\]', r"\\\g<0>", _checked_path(word)).replace("%", "%%") + '"'
 
 
-def _plain(path: str) -> str:
+def _checked_path(path: str) -> str:
+    """Return the path, or raise UsageError if a service file cannot hold it."""
     if (shown := escape_controls(as_text(path))) != path:
         raise UsageError(
             f"{shown}: a service file cannot name a path with control characters, or with bytes that are not"

@@ -8,7 +8,7 @@ from compsuite.classifier.classifier import Classifier
 from compsuite.escalation import marked, should_escalate
 from compsuite.journal.commit import Journal
 from compsuite.records.events import Equivalent, Event, system_event
-from compsuite.records.lines import escalated, event_line
+from compsuite.records.lines import escalated_records, event_line
 from compsuite.records.record import Commit, Record, new_record
 from compsuite.records.severity import Severity
 from compsuite.records.text import get_name
@@ -92,6 +92,8 @@ class Recorder:
         notable = list(commit.notable.values())
         events = [record for record in notable if record["verb"] == "CLASSIFY"]
         self._display.show_warnings([it for it in events if it["severity"] == Severity.WARNING], commit.ts)
-        errors = (record for record in escalated(notable) if record["action_id"] != self._announced_id)
+        errors = (
+            record for record in escalated_records(notable) if record["action_id"] != self._announced_id
+        )
         if lines := "".join(event_line(record, commit.ts) for record in errors):
             self._display.alert(marked(lines))

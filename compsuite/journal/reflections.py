@@ -7,7 +7,7 @@ from compsuite.records import layout
 from compsuite.records.record import new_record
 from compsuite.records.times import seconds_of
 from compsuite.reflection.pages import reflection_page, summary_page
-from compsuite.reflection.selfcheck import self_check
+from compsuite.reflection.self_check import self_check
 from compsuite.state.state import State
 
 

@@ -116,7 +116,7 @@ class TamperMonitor:
     def _end_is_edited(self, log: str) -> bool:
         """Whether the log's last appends lack their recorded hashes. An unreadable log counts as intact."""
         end = self._state.logs.lengths[log]
-        recent = self._state.logs.recent
+        recent = self._state.logs.recent_appends
         appends = [a for a in recent if a.log == log and end - a.offset <= MAX_COMPARED_BYTES]
         start = appends[0].offset if appends else end
         data = self._read(log, start, end - start) if start < end else None

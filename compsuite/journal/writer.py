@@ -170,7 +170,7 @@ class Writer:
             self.recorder.system_event(REJECTED, self.folder.path, reason, source, state={"record": key})
 
     def _forget_misread_paths(self) -> None:
-        if hidden := self.state.misread_as_watched():
+        if hidden := self.state.wrongly_indexed_paths():
             reason = (
                 f"an earlier version misread a pattern of watch.ignore, and recorded {len(hidden)} paths that"
                 f" are ignored from now on, such as {as_text(hidden[0]):.500}"

@@ -1,1 +1,4 @@
-"""Plain data: severities, events, ledger records and the lines derived from them. No IO."""
+"""The plain data that all packages share: severities, events, ledger records and log lines.
+
+Nothing here reads or writes a file.
+"""

@@ -1,4 +1,8 @@
-"""Events: the `event` object of a CLASSIFY record, and the way to and from an index entry."""
+"""Events, and the conversions between an event and an index entry.
+
+An event is the `event` object of a CLASSIFY record. A file event describes a change under a root. A system
+event describes something that happened to CompSuite itself.
+"""
 
 import stat
 from functools import lru_cache
@@ -42,25 +46,32 @@ SYSTEM_EVENTS = {
     "sink-failing": Severity.WARNING,
     "root-restored": Severity.NORMAL,
 }
+"""The rule name of each built-in system event, and its severity."""
 _TYPE_BITS = {name: bits for bits, name in TYPE_NAMES.items()}
-_CONTENTS = {fact: content for content, fact in CONTENT_FACTS.items()}
+_CONTENT_BY_FACT = {fact: content for content, fact in CONTENT_FACTS.items()}
 
 
 class Equivalent(NamedTuple):
-    """The event that a `moved` amounts to, and whose rules apply to it as well."""
+    """The second meaning of a `moved` event. The rules for that meaning apply to the move as well.
+
+    For example, a rename over an existing file also modifies that file.
+    """
 
     event: Event
-    """`modified` if the move replaced a recorded file; `created` if it ended a save under a new name."""
+    """A `modified` if the move replaced a recorded file, or a `created` if it ended the save of a new one."""
     facts: tuple[str, ...]
+    """The names in a rule's `when` list that are true of that event."""
     age: int
-    judged_as: str | None
-    """The name under which the file was recorded as created. A rule that matched then does not again."""
+    """The age in seconds that rules see for that event."""
+    created_as: str | None
+    """The temporary path whose `created` event is already recorded. A rule that matched it is not tried
+    again."""
 
 
 def file_event(kind: str, path: str, source: str, entry: Entry) -> Event:
-    """An event that the classifier has yet to give a severity, a rule and a reason."""
+    """Make a file event from an entry. The classifier fills in its severity, rule and reason later."""
     mode, size, mtime_ns, _, _, uid, gid, _, _, sha256, _, link_target, _, _ = entry
-    type_name, digits = _spelled(mode)
+    type_name, permissions = _format_mode(mode)
     event: Event = {
         "severity": None,
         "rule": None,
@@ -71,7 +82,7 @@ def file_event(kind: str, path: str, source: str, entry: Entry) -> Event:
         "type": type_name,
         "sha256": None if sha256 is None else sha256.hex(),
         "size": size,
-        "mode": digits,
+        "mode": permissions,
         "uid": uid,
         "gid": gid,
         "mtime": timestamp(mtime_ns),
@@ -84,19 +95,23 @@ def file_event(kind: str, path: str, source: str, entry: Entry) -> Event:
 
 
 @lru_cache(maxsize=256)
-def _spelled(mode: int) -> tuple[str, str]:
+def _format_mode(mode: int) -> tuple[str, str]:
+    """Split a `st_mode` into the `type` and the octal `mode` of an event."""
     return type_of(mode), f"{stat.S_IMODE(mode):04o}"
 
 
 def transient_event(kind: str, path: str, source: str, is_dir: bool) -> Event:
-    """An event for something that left before it could be looked at."""
-    bare = Entry(stat.S_IFDIR if is_dir else stat.S_IFREG, 0, 0, 0, 0, 0, 0)
+    """Make a file event for a path that vanished before it could be examined, so its metadata is unknown."""
+    blank = Entry(stat.S_IFDIR if is_dir else stat.S_IFREG, 0, 0, 0, 0, 0, 0)
     unknown = dict.fromkeys(("size", "mode", "uid", "gid", "mtime"))
-    return file_event(kind, path, source, bare) | unknown | {"transient": True}
+    return file_event(kind, path, source, blank) | unknown | {"transient": True}
 
 
 def system_event(rule: str, path: str, source: str, reason: str) -> Event:
-    """Under the name of a `silent_seconds` rule it gets its severity from the classifier."""
+    """Make a system event with the severity that `SYSTEM_EVENTS` gives its rule.
+
+    The event of a `silent_seconds` rule is not listed there, and the classifier sets its severity.
+    """
     event: Event = {
         "severity": SYSTEM_EVENTS.get(rule, Severity.NORMAL).value,
         "rule": rule,
@@ -110,7 +125,8 @@ def system_event(rule: str, path: str, source: str, reason: str) -> Event:
 
 
 def state_of(entry: Entry) -> dict[str, Any]:
-    """What the index holds of an entry beyond its audit line."""
+    """Return an event's `state` object: the fields of an entry that the index needs but the audit line
+    omits."""
     state: dict[str, Any] = {"inode": str(entry.inode), "mtime_ns": str(entry.mtime_ns), "since": entry.since}
     if entry.ctime_ns != UNTRUSTED_CTIME:
         state["ctime_ns"] = str(entry.ctime_ns)
@@ -128,13 +144,13 @@ def state_of(entry: Entry) -> dict[str, Any]:
 
 
 def packed_entry_of(event: Event) -> bytes:
-    """The entry that a file event leaves at its path."""
+    """Return the packed entry that the index holds for the path after this file event."""
     state = event.get("state")
     if state is None:
         return Entry(_TYPE_BITS[event["type"]], 0, 0, UNTRUSTED_CTIME, 0, 0, 0).pack()
     sha256 = event["sha256"]
     return pack(
-        _mode(event["type"], event["mode"], "character" in state),
+        _parse_mode(event["type"], event["mode"], "character" in state),
         event["size"],
         int(state["mtime_ns"]),
         int(state.get("ctime_ns", UNTRUSTED_CTIME)),
@@ -146,18 +162,19 @@ def packed_entry_of(event: Event) -> bytes:
         sha256 and bytes.fromhex(sha256),
         bytes.fromhex(state["xattrs"]) if "xattrs" in state else NO_XATTRS,
         get_name(event, "link_target") if "link_target" in event else None,
-        _CONTENTS[state["content"]] if "content" in state else PLAIN,
+        _CONTENT_BY_FACT[state["content"]] if "content" in state else PLAIN,
         "new" in state or event.get("event") == "created",
     )
 
 
 @lru_cache(maxsize=256)
-def _mode(type_name: str, digits: str, is_character: bool) -> int:
-    return (stat.S_IFCHR if is_character else _TYPE_BITS[type_name]) | int(digits, 8)
+def _parse_mode(type_name: str, permissions: str, is_character: bool) -> int:
+    """Rebuild a `st_mode` from the `type` and the octal `mode` of an event."""
+    return (stat.S_IFCHR if is_character else _TYPE_BITS[type_name]) | int(permissions, 8)
 
 
-def refreshed(entry: Entry, state: dict[str, Any]) -> Entry:
-    """The entry after a look that found a new inode or new times, but no event."""
+def with_new_stat(entry: Entry, state: dict[str, Any]) -> Entry:
+    """Return the entry with the inode and times of a `state` object, for a change that raised no event."""
     return entry._replace(
         inode=int(state["inode"]),
         mtime_ns=int(state["mtime_ns"]),

@@ -1,4 +1,4 @@
-"""The names in a log folder, relative to it."""
+"""The names of the files in a log folder. All are relative to that folder, and a day is `YYYY-MM-DD`."""
 
 import re
 
@@ -18,7 +18,7 @@ LEDGER_FILE = re.compile(rf"provenance-({_DAY})\.ndjson(?:\.gz)?")
 BASE_FILE = re.compile(rf"base-({_DAY})\.json")
 AUDIT_FILE = re.compile(rf"audit-({_DAY})\.log(?:\.gz)?")
 LOCK_FILE = re.compile(r"\.lock-[0-9a-f]{16}")
-_DATED = re.compile(
+_DATED_FILE = re.compile(
     r"(?:provenance/provenance|audit|reflections/daily|reflections/(?:reflection|audit)-\d+)"
     r"-(\d{4})-?(\d\d)-?(\d\d)(?:\.ndjson|\.log|\.md|T\d{6}Z\.md)(?:\.gz)?"
 )
@@ -29,23 +29,25 @@ def ledger_name(day: str) -> str:
 
 
 def base_name(day: str) -> str:
+    """Return the name of the base file, which holds the state at the end of the last pruned day."""
     return f"{LEDGER_FOLDER}/base-{day}.json"
 
 
 def audit_name(day: str) -> str:
+    """Return the name of a day's audit log, which has one line for each event."""
     return f"audit-{day}.log"
 
 
 def reflection_name(number: int, ts: str) -> str:
-    return _numbered("reflection", number, ts)
+    return _numbered_page_name("reflection", number, ts)
 
 
-def advice_name(number: int, ts: str) -> str:
-    """The report of a standing audit."""
-    return _numbered("audit", number, ts)
+def audit_report_name(number: int, ts: str) -> str:
+    """Return the name of the report that one run of the standing audit (`compsuite audit`) writes."""
+    return _numbered_page_name("audit", number, ts)
 
 
-def _numbered(kind: str, number: int, ts: str) -> str:
+def _numbered_page_name(kind: str, number: int, ts: str) -> str:
     compact = ts[:19].replace("-", "").replace(":", "")
     return f"{REFLECTIONS_FOLDER}/{kind}-{number:06d}-{compact}Z.md"
 
@@ -59,11 +61,12 @@ def summary_name(day: str) -> str:
 
 
 def day_files(day: str) -> tuple[str, str]:
+    """Return the names of a day's ledger file and audit log, as they are before compression."""
     return ledger_name(day), audit_name(day)
 
 
 def is_pruned(name: str, day: str) -> bool:
-    """Whether a prune through `day` removes the file."""
-    if dated := _DATED.fullmatch(name):
+    """Whether this file is removed when all days up to and including `day` are pruned."""
+    if dated := _DATED_FILE.fullmatch(name):
         return "-".join(dated.groups()) <= day
     return name.startswith(f"{LEDGER_FOLDER}/base-") and name < base_name(day)

@@ -1,10 +1,13 @@
-"""The three severities."""
+"""The three severities of an event."""
 
 from enum import StrEnum
 
 
 class Severity(StrEnum):
-    """Compare by `rank`: as strings the members sort in another order. Lookup ignores letter case."""
+    """How serious an event is. `Severity("error")` finds a member whatever the letter case.
+
+    Compare severities by `rank`, since as strings they sort in another order.
+    """
 
     NORMAL = "Normal"
     WARNING = "Warning"

@@ -1,7 +1,8 @@
-"""The fields that readers of the ledger rely on, and the screening of records that lack them.
+"""The shapes of ledger records: which fields each kind must have, and of what type.
 
-A signature shows who sealed a record, not that it makes sense. One that does not is replaced by a `Rejected`
-where it is read, so that no later code has to doubt a field that is listed here.
+A signature shows who sealed a record, but not that the record makes sense. So each record is checked as it is
+read, and a malformed one is replaced by a `RejectedRecord`. All later code can then rely on the fields that
+are listed here.
 """
 
 import re
@@ -24,15 +25,19 @@ Shape = (
     | dict[str, Any]
     | None
 )
-"""A type; a pattern for a string; a test; a tuple of alternatives; a list of its items' shape; or the shapes
-of an object's fields, where a name that ends in `?` is optional."""
+"""What a value must look like. It is one of: a type; a regular expression that a string must match; a
+predicate; None; a tuple of alternatives; a list with the one shape of all items; or a dict with the shape of
+each field, where a name that ends in `?` is optional."""
 
 
 class Rejected(dict[str, Any]):
-    """Stands in a commit for a record that cannot be applied. As a record it says nothing."""
+    """The placeholder for a record that cannot be applied. Its verb is empty, so code passes over it.
+
+    `sealed` is the record as the ledger has it, and `cause` says what is wrong with it.
+    """
 
     def __init__(self, sealed: Record, cause: str) -> None:
-        super().__init__(dict.fromkeys(_ENVELOPE), action_id="", verb="", detail="")
+        super().__init__(dict.fromkeys(_COMMON_FIELDS), action_id="", verb="", detail="")
         self.sealed = sealed
         self.cause = cause
 
@@ -52,12 +57,13 @@ def _is_day(value: Any) -> bool:
     return type(value) is str and _is_time(f"{value}T00:00:00.000000Z")
 
 
-def _is_lengths(value: Any) -> bool:
+def _is_lengths_by_day(value: Any) -> bool:
     return type(value) is dict and all(_is_day(day) and _is_count(size) for day, size in value.items())
 
 
 def _is_citation(value: Any) -> bool:
-    return _fits(value, [str]) and len(value) == 2
+    """Whether the value is a pair of strings: a `file:line`, and what that line says."""
+    return _matches(value, [str]) and len(value) == 2
 
 
 _NUMBER = int | float
@@ -65,7 +71,7 @@ _NAME = re.compile(r"[^\0]+")
 _LOG = re.compile(rf"{re.escape(layout.ESCALATIONS)}|{layout.AUDIT_FILE.pattern}")
 _DIGITS = re.compile(r"-?[0-9]{1,20}")
 _SEVERITIES = "Normal", "Warning", "Error"
-_ENVELOPE: dict[str, Any] = {
+_COMMON_FIELDS: dict[str, Any] = {
     "action_id": str,
     "verb": str,
     "target": (str, None),
@@ -93,7 +99,9 @@ _EVENT = {
     "path": str,
 }
 _COUNTED = {"rule": str, "root": str, "at": _NUMBER, "since": _NUMBER}
-_ACT = dict.fromkeys(("finding", "rule", "root", "previous_status", "status", "reason", "who", "user"), str)
+_FINDING_ACTION = dict.fromkeys(
+    ("finding", "rule", "root", "previous_status", "status", "reason", "who", "user"), str
+)
 _DEFERRED = {"cause": str, "count": int, "deferrals": int, "place": re.compile(r".+:\d+"), "after": _POSITION}
 _WHOLE_FILE = {"target": _NAME, "sha256": str, "bytes": int}
 _SINK_WRITE = {"ids": [str], "next?": {"day": str, "offset": _is_count, "commit": int, "skip": _is_count}}
@@ -116,7 +124,7 @@ _BY_DETAIL: dict[tuple[str, str], dict[str, Any]] = {
     ("SCAN", "volume"): {"target": _NAME, "device": (_DIGITS, None), "inode": (_DIGITS, None)},
     ("SCAN", "rehash"): {"through": _is_time},
     ("CLASSIFY", "log-altered"): {"event": {"state": {"log": _NAME, "length?": _is_count}}},
-    ("CLASSIFY", "ledger-damaged"): {"event": {"state?": {"breaks?": [str], "days?": _is_lengths}}},
+    ("CLASSIFY", "ledger-damaged"): {"event": {"state?": {"breaks?": [str], "days?": _is_lengths_by_day}}},
     ("CLASSIFY", "log-unwritable"): {"event": {"gap_start": _is_time}},
     ("CLASSIFY", "coverage-gap"): {"event": {"gap_start": _is_time, "source": str}},
     ("CLASSIFY", "clock-stepped"): {"event": {"state?": {"day_ahead": str}}},
@@ -148,17 +156,17 @@ _BY_DETAIL: dict[tuple[str, str], dict[str, Any]] = {
     ("RETAIN", "prune"): {"target": _NAME},
 }
 
-_ENVELOPE_OF = itemgetter(*_ENVELOPE)
-_EVENT_OF = itemgetter(*_EVENT)
+_get_common_fields = itemgetter(*_COMMON_FIELDS)
+_get_event_fields = itemgetter(*_EVENT)
 
 
 def reject_malformed(records: list[Record]) -> list[Record]:
-    """A commit's records, with a `Rejected` in the place of each that is not of its shape."""
+    """Return a commit's records with each malformed one replaced by a `RejectedRecord`."""
     checked = records.copy()
     for at, record in enumerate(records):
-        if _is_routine(record):
+        if _is_common_and_valid(record):
             continue
-        cause = _fault_in(record)
+        cause = _describe_problem(record)
         if not cause and record["verb"] == "ESCALATE" and not (at and checked[at - 1]["verb"] == "CLASSIFY"):
             cause = "it follows no event"
         if cause:
@@ -167,30 +175,30 @@ def reject_malformed(records: list[Record]) -> list[Record]:
 
 
 def original_records(records: list[Record]) -> list[Record]:
-    """The inverse of `reject_malformed`."""
+    """Undo `reject_malformed`: return the records as the ledger has them."""
     return [record.sealed if isinstance(record, Rejected) else record for record in records]
 
 
 def is_well_formed(record: Record) -> bool:
-    return _is_routine(record) or _fault_in(record) is None
+    return _is_common_and_valid(record) or _describe_problem(record) is None
 
 
-def _fault_in(record: Record) -> str | None:
-    """What is wrong with the record's shape, in words."""
-    name = _misfit(record, _ENVELOPE)
+def _describe_problem(record: Record) -> str | None:
+    """Say what is wrong with the record's shape, or return None if nothing is."""
+    name = _first_bad_field(record, _COMMON_FIELDS)
     if name is None:
-        name = next(filter(None, (_misfit(record, fields) for fields in _shapes_of(record))), None)
+        name = next(filter(None, (_first_bad_field(record, fields) for fields in _shapes_of(record))), None)
     return name and f"its `{name}` is missing or not as the format has it"
 
 
 def _shapes_of(record: Record) -> list[dict[str, Any]]:
-    """They are checked in this order."""
+    """Return the shapes that this kind of record must have, in the order in which to check them."""
     verb = record["verb"]
     shapes = [_BY_VERB.get(verb, {}), _BY_DETAIL.get((verb, record["detail"]), {})]
     if verb == "CLASSIFY":
         shapes.append({"detail": lambda detail: detail == record["event"]["rule"]})
     elif verb == "REVIEW" and record["detail"] != "file" and record.keys() & {"finding", "previous_status"}:
-        shapes.append(_ACT)
+        shapes.append(_FINDING_ACTION)
     elif verb == "WRITE" and (record["target"] or "").startswith("sink:"):
         shapes += _SINK_WRITE, {"offset?": ()}
     elif verb == "WRITE" and "error" not in record:
@@ -198,15 +206,18 @@ def _shapes_of(record: Record) -> list[dict[str, Any]]:
     return shapes
 
 
-def _is_routine(record: Record) -> bool:
-    """A quick test for the READs and file events that are nearly all of a ledger. False decides nothing."""
+def _is_common_and_valid(record: Record) -> bool:
+    """The fast check for READ records and file events, which make up nearly all of a ledger.
+
+    False means only that the full check must decide.
+    """
     try:
-        action_id, verb, target, _, _, _, detail = _ENVELOPE_OF(record)
+        action_id, verb, target, _, _, _, detail = _get_common_fields(record)
         if not type(action_id) is type(target) is type(detail) is str:
             return False
         if verb != "CLASSIFY":
             return bool(verb == "READ")
-        severity, rule, reason, kind, path = _EVENT_OF(event := record["event"])
+        severity, rule, reason, kind, path = _get_event_fields(event := record["event"])
     except (LookupError, TypeError):
         return False
     return (
@@ -216,21 +227,21 @@ def _is_routine(record: Record) -> bool:
         and kind != "system"
         and (verb, rule) not in _BY_DETAIL
         and ("window" not in event or type(event["window"]) is str)
-        and ("feeds" not in record or _fits(record["feeds"], [str]))
-        and ("counted" not in record or _fits(record["counted"], [_COUNTED]))
+        and ("feeds" not in record or _matches(record["feeds"], [str]))
+        and ("counted" not in record or _matches(record["counted"], [_COUNTED]))
     )
 
 
-def _misfit(value: dict[str, Any], fields: dict[str, Any]) -> str | None:
-    """The name of the first field that does not fit."""
+def _first_bad_field(value: dict[str, Any], fields: dict[str, Any]) -> str | None:
+    """Return the name of the first field that is missing or has the wrong shape, or None."""
     for key, shape in fields.items():
         name = key.removesuffix("?")
-        if not (_fits(value[name], shape) if name in value else name != key):
+        if not (_matches(value[name], shape) if name in value else name != key):
             return name
     return None
 
 
-def _fits(value: Any, shape: Shape) -> bool:
+def _matches(value: Any, shape: Shape) -> bool:
     if shape is None:
         return value is None
     if isinstance(shape, type | UnionType):
@@ -238,9 +249,9 @@ def _fits(value: Any, shape: Shape) -> bool:
     if isinstance(shape, re.Pattern):
         return isinstance(value, str) and bool(shape.fullmatch(value))
     if isinstance(shape, tuple):
-        return any(_fits(value, each) for each in shape)
+        return any(_matches(value, each) for each in shape)
     if isinstance(shape, list):
-        return isinstance(value, list | tuple) and all(_fits(item, shape[0]) for item in value)
+        return isinstance(value, list | tuple) and all(_matches(item, shape[0]) for item in value)
     if isinstance(shape, dict):
-        return isinstance(value, dict) and _misfit(value, shape) is None
+        return isinstance(value, dict) and _first_bad_field(value, shape) is None
     return shape(value)

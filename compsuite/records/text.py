@@ -1,4 +1,8 @@
-"""File names as text. A name is any bytes; a log line is UTF-8 that must not drive a terminal."""
+"""File names as safe text and JSON.
+
+A file name can be any bytes. A log line must be valid UTF-8, and must hold no character that a terminal would
+act on.
+"""
 
 import base64
 import os
@@ -14,7 +18,7 @@ _DELETE = 0x7F
 
 
 def as_text(name: str) -> str:
-    r"""The name with `\xNN` for each byte that is not UTF-8."""
+    r"""Return the name as valid Unicode, with `\xNN` for each byte that is not UTF-8."""
     return name if name.isascii() else _bytes_of(name).decode("utf-8", "backslashreplace")
 
 
@@ -22,19 +26,19 @@ def _bytes_of(name: str) -> bytes:
     try:
         return os.fsencode(name)
     except UnicodeEncodeError:
-        # Text from a config, under a locale that has no such character.
+        # The name came from a config, and has a character that the locale's encoding lacks.
         return name.encode("utf-8", "surrogateescape")
 
 
 def put_name(fields: dict[str, Any], key: str, name: str) -> None:
-    """Store a name under `key`, and its exact bytes under `key_b64` where the text loses them."""
+    """Store a name as text under `key`. If the text loses any of its bytes, store those too, as `KEY_b64`."""
     fields[key] = text = as_text(name)
     if text is not name and text.encode() != (raw := _bytes_of(name)):
         fields[f"{key}_b64"] = base64.b64encode(raw).decode()
 
 
 def get_name(fields: dict[str, Any], key: str) -> str:
-    """The name that `put_name` stored."""
+    """Return the exact name that `put_name` stored under `key`."""
     text: str = fields[key]
     if "\\" in text and (exact := fields.get(f"{key}_b64")):
         return os.fsdecode(base64.b64decode(exact))
@@ -42,18 +46,21 @@ def get_name(fields: dict[str, Any], key: str) -> str:
 
 
 def escape_controls(text: str) -> str:
-    r"""The text with `\uNNNN` for each character that could break a line or drive a terminal."""
+    r"""Return the text with `\uNNNN` for each character that could break a line or control a terminal."""
     return _UNSAFE.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
 
 
 def dumps(value: Any) -> bytes:
-    """Compact JSON on one line, safe to print."""
+    """Encode a value as compact JSON on one line, with control characters escaped."""
     data = orjson.dumps(value)
     return data if data.isascii() and _DELETE not in data else escape_controls(data.decode()).encode()
 
 
 def dumps_lines(values: Iterable[Any]) -> bytes:
-    """`dumps` and a newline for each value. Nearly always, one look at the whole shows that all are safe."""
+    """Encode each value as `dumps` does, with a newline after it.
+
+    Values that need escaping are rare, so all the lines are checked at once.
+    """
     data = bytearray()
     for value in values:
         data += orjson.dumps(value, None, orjson.OPT_APPEND_NEWLINE)
@@ -63,4 +70,5 @@ def dumps_lines(values: Iterable[Any]) -> bytes:
 
 
 def quote(text: str) -> str:
+    """Return the text as a JSON string that is safe to print."""
     return dumps(text).decode()

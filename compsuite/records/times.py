@@ -1,4 +1,7 @@
-"""Times as the logs spell them: UTC, with microseconds."""
+"""Timestamps as the logs write them, such as `2026-01-05T12:00:00.000000Z`.
+
+They are always in UTC and of one length, so they can be compared as strings.
+"""
 
 import datetime
 import time
@@ -13,16 +16,18 @@ def now() -> str:
 
 
 def timestamp(nanoseconds: int) -> str:
+    """Format a Unix time given in nanoseconds."""
     seconds, fraction = divmod(nanoseconds, SECOND_NS)
-    return f"{_whole_second(seconds)}.{str(fraction // 1000).zfill(6)}Z"
+    return f"{_format_second(seconds)}.{str(fraction // 1000).zfill(6)}Z"
 
 
 @lru_cache(maxsize=1024)
-def _whole_second(seconds: int) -> str:
+def _format_second(seconds: int) -> str:
     return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(seconds))
 
 
 def seconds_of(ts: str) -> float:
+    """Parse a timestamp into Unix seconds."""
     return datetime.datetime.fromisoformat(ts).timestamp()
 
 
@@ -35,7 +40,7 @@ def days_between(earlier: str, later: str) -> int:
 
 
 def duration(seconds: float) -> str:
-    """A length of time for a person to read."""
+    """Format a length of time for a person to read, such as `2.5 hours`."""
     for unit, length in (("days", DAY_SECONDS), ("hours", 3600), ("minutes", 60)):
         if seconds >= 2 * length:
             return f"{seconds / length:.1f} {unit}"

@@ -1,4 +1,4 @@
-"""Markdown in which a file name stays text."""
+"""Helpers that build Markdown, in which no file name can turn into markup."""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -8,11 +8,15 @@ from compsuite.records.text import quote
 
 
 def code(text: str) -> str:
-    """A JSON string in a code span. What could end the span or a table cell, or open a tag, is escaped."""
+    """Format text as a JSON string in a code span.
+
+    Characters that could end the span or a table cell, or open an HTML tag, are escaped.
+    """
     return "`" + re.sub(r"[`|<]", lambda match: f"\\u{ord(match[0]):04x}", quote(text)) + "`"
 
 
 def table(head: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    """Format a table, or return "None." if it has no rows."""
     lines = [f"| {' | '.join(map(str, row))} |" for row in rows]
     return "\n".join([f"| {' | '.join(head)} |", "|" + "---|" * len(head), *lines]) if lines else "None."
 
@@ -22,4 +26,5 @@ def severity_table(counts: Mapping[str, int]) -> str:
 
 
 def page(*blocks: str) -> bytes:
+    """Join blocks, such as headings and paragraphs, into the bytes of a file."""
     return ("\n\n".join(blocks) + "\n").encode()

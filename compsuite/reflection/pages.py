@@ -1,31 +1,39 @@
 """The text of a reflection and of a daily summary."""
 
+import statistics
+from collections.abc import Iterator
+from typing import Any
+
 from compsuite.records.times import day_of, duration, seconds_of
-from compsuite.reflection.anomalies import anomalies
 from compsuite.reflection.markdown import code, page, severity_table, table
-from compsuite.reflection.selfcheck import SelfCheck
-from compsuite.reflection.windows import planned_changes
+from compsuite.reflection.self_check import SelfCheck
 from compsuite.state.state import State
+from compsuite.state.tallies import ReflectionPeriod, WindowCounts
+from compsuite.state.windows import ChangeWindow, Windows
 
 BUSIEST_PATHS = 10
+SURGE_FACTOR = 5
+MIN_SURGE_EVENTS = 10
 
 
 def reflection_page(state: State, check: SelfCheck, ts: str) -> bytes:
-    activity, window = state.activity, state.activity.period
-    found = [f"- {line}" for line in anomalies(window, activity.earlier, ts)]
-    errors = window.severities.get("Error", 0)
+    """Render the reflection on the current period, which ends at `ts`."""
+    activity, period = state.activity, state.activity.period
+    anomalies = [f"- {line}" for line in _anomalies(period, activity.earlier_periods, ts)]
+    errors = period.severities.get("Error", 0)
     figures = f"Errors in this window: {errors}. Lines in escalations.log: {check.lines}."
     return page(
         f"# Reflection {activity.reflections + 1}",
-        f"{window.actions} actions from {window.started} to {ts}, through commit {state.position.commit}.",
+        f"{period.actions} actions from {period.started} to {ts}, through commit {state.position.commit}.",
         "## Events by severity",
-        severity_table(window.severities),
-        f"Escalations fired: {window.escalations}.",
+        severity_table(period.severities),
+        f"Escalations fired: {period.escalations}.",
         "## Busiest paths",
-        table(["Events", "Path"], [(count, code(path)) for path, count in window.busiest(BUSIEST_PATHS)]),
-        *planned_changes(state.windows, window.covered, window.started, ts),
+        table(["Events", "Path"], [(count, code(path)) for path, count in period.busiest(BUSIEST_PATHS)]),
+        *_planned_changes(state.windows, period.window_counts, period.started, ts),
         "## Anomalies",
-        "\n".join(found) or ("None." if activity.earlier else "There is no earlier window to compare with."),
+        "\n".join(anomalies)
+        or ("None." if activity.earlier_periods else "There is no earlier window to compare with."),
         "## Self-check",
         f"PASS. {figures} They are the same lines."
         if check.passed
@@ -34,13 +42,14 @@ def reflection_page(state: State, check: SelfCheck, ts: str) -> bytes:
 
 
 def summary_page(state: State, day: str) -> bytes:
-    tally = state.activity.days[day]
-    groups = sorted(
-        tally.rules.items(), key=lambda item: (not item[0].startswith("Error"), -item[1]["count"])
+    """Render the summary of a day that has ended."""
+    counts = state.activity.days[day]
+    tallies = sorted(
+        counts.rules.items(), key=lambda item: (not item[0].startswith("Error"), -item[1]["count"])
     )
     gaps = [
         (start, end, duration(seconds_of(end) - seconds_of(start)), code(cause))
-        for start, end, cause in tally.gaps
+        for start, end, cause in counts.gaps
     ]
     gaps += [
         (start, "not over", "", code(f"{path} was lost"))
@@ -51,17 +60,73 @@ def summary_page(state: State, day: str) -> bytes:
         f"# Daily summary for {day}",
         f"Through commit {state.position.commit}.",
         "## Events by severity",
-        severity_table(tally.severities),
+        severity_table(counts.severities),
         "## Warnings and Errors by rule",
         table(
             ["Severity", "Rule", "Events", "Examples"],
             [
-                (*key.split(" "), group["count"], ", ".join(map(code, group["examples"])))
-                for key, group in groups
+                (*key.split(" "), tally["count"], ", ".join(map(code, tally["examples"])))
+                for key, tally in tallies
             ],
         ),
-        *planned_changes(state.windows, tally.covered, f"{day}T00", f"{day}T24"),
+        *_planned_changes(state.windows, counts.window_counts, f"{day}T00", f"{day}T24"),
         "## Gaps in coverage",
         table(["From", "To", "Length", "Cause"], gaps),
-        *([f"And {tally.more_gaps} more gaps."] if tally.more_gaps else []),
+        *([f"And {counts.more_gaps} more gaps."] if counts.more_gaps else []),
+    )
+
+
+def _anomalies(period: ReflectionPeriod, earlier: list[dict[str, Any]], ts: str) -> Iterator[str]:
+    """Yield a sentence for each way in which the period differs from the earlier ones."""
+    if period.failures:
+        yield f"Failed reads and writes: {period.failures}."
+    if not earlier:
+        return
+    for rule, count in period.rules.items():
+        if not any(rule in past["rules"] for past in earlier):
+            yield f"Rule `{rule}` matched {count} here, and nothing in the {len(earlier)} windows before."
+    for severity, count in period.severities.items():
+        rate = _per_minute(count, period.started, ts)
+        usual = statistics.median(
+            _per_minute(past["severities"].get(severity, 0), past["started"], past["ended"])
+            for past in earlier
+        )
+        if count >= MIN_SURGE_EVENTS and rate > SURGE_FACTOR * usual:
+            yield f"{severity} events came at {rate:.1f} a minute; the median before was {usual:.1f}."
+
+
+def _per_minute(count: int, start: str, end: str) -> float:
+    return 60 * count / max(1.0, seconds_of(end) - seconds_of(start))
+
+
+def _planned_changes(windows: Windows, window_counts: WindowCounts, start: str, end: str) -> Iterator[str]:
+    """Yield the blocks of the section on planned changes, or nothing if no window was open in this time.
+
+    For each window, the section says who opened it and why, and which events it covered.
+    """
+    known = {
+        window["id"]: window
+        for window in windows.known()
+        if window["id"] in window_counts or (window["opened"] <= end and window.get("ended", end) >= start)
+    }
+    if known or window_counts:
+        yield "## Planned changes"
+    for window_id in known | window_counts:
+        yield f"### Window {window_id}"
+        if window_id in known:
+            yield _describe_window(known[window_id])
+        rows = [
+            (rule, tally["count"], tally["lowered"], ", ".join(map(code, tally["examples"])))
+            for rule, tally in window_counts.get(window_id, {}).items()
+        ]
+        head = ["Rule", "Events", "Lowered from Error", "Examples"]
+        yield table(head, rows) if rows else "It covered nothing in this period."
+
+
+def _describe_window(window: ChangeWindow) -> str:
+    rules = f" under the rules {', '.join(window['rules'])}" if window["rules"] else ""
+    closed = f" Closed by {code(window['closed_by'])} at {window['ended']}." if "closed_by" in window else ""
+    return (
+        f"Opened by {code(window['who'])} at {window['opened']}, until {window['expires']}, for"
+        f" {', '.join(map(code, window['paths']))}{rules}. Reason: {code(window['reason'])}.{closed}"
     )

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from compsuite.paths.tree import nearest
 from compsuite.records.record import Commit, Position, Record
 from compsuite.report.text import shortened
-from compsuite.state.findings import Board, Finding, place_of
+from compsuite.state.findings import Finding, Findings, place_of
 from compsuite.state.sinks import SINK_PREFIX
 
 MAX_ERRORS = 2000
@@ -54,7 +54,7 @@ class Case:
 class Cases:
     """The board decides which Error joins which finding. It is given one record at a time, to see each."""
 
-    def __init__(self, board: Board) -> None:
+    def __init__(self, board: Findings) -> None:
         self.board = board
         self._open: dict[tuple[str, str], Case] = {}
         self._signed_off: deque[Case] = deque()
@@ -92,7 +92,7 @@ class Cases:
         record, board = commit.records[at], self.board
         event = record["event"]
         self.follow(record, commit)
-        rule, root = event["rule"], nearest(event["path"], board.roots) or board.logs
+        rule, root = event["rule"], nearest(event["path"], board.roots) or board.log_folder
         finding = board.open_for(rule, root)
         assert finding
         case = self._open.setdefault((rule, root), Case(finding, commit.ts))

@@ -37,8 +37,8 @@ def inferred_state(folder: LogFolder) -> State:
                     decided.update(strings([parse_line(line).get("root")]))
                 elif b'"verb":"RUN"' in line and (config := parse_line(line).get("config")):
                     state.findings.roots = sorted(scanned) or strings(dig(config, "watch", "roots"))
-                    state.findings.logs = "".join(strings([dig(config, "logs", "dir")]))
+                    state.findings.log_folder = "".join(strings([dig(config, "logs", "dir")]))
                     return state
     state.findings.roots = sorted(scanned or decided)
-    state.findings.logs = min(decided - scanned, default="")
+    state.findings.log_folder = min(decided - scanned, default="")
     return state

@@ -58,7 +58,9 @@ class Reading:
 
     def id_of(self, case: Case) -> str | None:
         """None if the finding may have been opened before the first day at hand."""
-        return case.named or (case.finding.id if self._knows_earlier_days or case.finding.written else None)
+        return case.named or (
+            case.finding.id if self._knows_earlier_days or case.finding.last_write else None
+        )
 
     def _read(self, commits: CommitReader) -> None:
         for commit in commits:

@@ -1,1 +1,5 @@
-"""Compressing and pruning old days. They are checked against the ledger first, so no edit is laundered."""
+"""Compressing and pruning old days of the log folder.
+
+The files are checked against the ledger first. Otherwise a new hash would be recorded for an edited file, and
+the edit would be hidden.
+"""

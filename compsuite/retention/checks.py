@@ -1,4 +1,4 @@
-"""Whether a closed day's files are still what the ledger says."""
+"""Checking that the files of a past day still hold what the ledger says."""
 
 import gzip
 import hashlib
@@ -13,49 +13,57 @@ from compsuite.records import layout
 from compsuite.records.record import Commit, Record, read_record
 from compsuite.state.logs import Append
 
-_GZIP = 16 + zlib.MAX_WBITS
+_GZIP_WBITS = 16 + zlib.MAX_WBITS
 
 
 class Staged(NamedTuple):
-    """What a job hands back. Its records are in the order in which they are to be added."""
+    """The result of a compression or prune job, whose files are staged but not yet committed."""
 
     records: list[Record]
+    """The records to add to the ledger, in order."""
     altered: list[str]
+    """The files that do not hold what the ledger says."""
     breaks: list[ChainBreak]
+    """The damage that was found in the ledger itself."""
 
 
 def commits_through(reader: CommitReader, day: str) -> Iterator[Commit]:
-    """It reads one commit further, since only the next day's first line proves this day's last."""
+    """Yield the commits up to the end of `day`.
+
+    One more commit is read, since only the next day's first line proves that this day's last line is the
+    last.
+    """
     for commit in reader:
         if commit.end.day > day:
             return
         yield commit
 
 
-class _Comparer:
-    """Takes a log's bytes as they come, and holds them against its appends."""
+class _AppendChecker:
+    """Compares a log's bytes, which it is fed in chunks, with the hashes of the recorded appends."""
 
     def __init__(self, appends: Iterable[Append]) -> None:
         self.size = 0
-        self._left = [append for append in appends if append.size][::-1]
+        self._remaining = [append for append in appends if append.size][::-1]
         self._digest = hashlib.sha256()
-        self._is_good = True
+        self._has_matched = True
 
-    def take(self, chunk: bytes) -> None:
+    def feed(self, chunk: bytes) -> None:
         rest = memoryview(chunk)
-        while rest and self._left:
-            append = self._left[-1]
+        while rest and self._remaining:
+            append = self._remaining[-1]
             part = rest[: max(0, append.offset + append.size - self.size)]
             self._digest.update(part)
             self.size, rest = self.size + len(part), rest[len(part) :]
             if self.size >= append.offset + append.size:
-                self._is_good &= self._digest.hexdigest() == self._left.pop().sha256
+                self._has_matched &= self._digest.hexdigest() == self._remaining.pop().sha256
                 self._digest = hashlib.sha256()
-        self._is_good &= not rest
+        self._has_matched &= not rest
 
     @property
     def matches(self) -> bool:
-        return self._is_good and not self._left
+        """Whether the bytes so far are all of the appends, and nothing else."""
+        return self._has_matched and not self._remaining
 
 
 def check_log(
@@ -66,18 +74,21 @@ def check_log(
     receive: Callable[[bytes], object] = len,
     limit: int | None = None,
 ) -> bool:
-    """Whether the log, or its first `limit` bytes, is exactly these appends. Its READ joins `records`."""
-    name = log if folder.stat(log) or log == layout.ESCALATIONS else f"{log}.gz"
-    comparer, unpacker = _Comparer(appends), zlib.decompressobj(_GZIP)
+    """Return whether the log, or its first `limit` bytes, consists of exactly these appends.
 
-    def take(chunk: bytes) -> None:
+    A gzipped log is decompressed. `receive` gets each chunk, and the READ record is appended to `records`.
+    """
+    name = log if folder.stat(log) or log == layout.ESCALATIONS else f"{log}.gz"
+    checker, decompressor = _AppendChecker(appends), zlib.decompressobj(_GZIP_WBITS)
+
+    def feed(chunk: bytes) -> None:
         try:
-            plain = chunk if name == log else unpacker.decompress(chunk)
+            plain = chunk if name == log else decompressor.decompress(chunk)
         except zlib.error as error:
             raise gzip.BadGzipFile(str(error)) from None
-        comparer.take(plain)
+        checker.feed(plain)
         receive(plain)
 
-    reading = read_file(folder / name, take, limit=limit)
+    reading = read_file(folder / name, feed, limit=limit)
     records.append(read_record(name, "retention", *reading[:3]))
-    return comparer.matches and not reading.error
+    return checker.matches and not reading.error

@@ -1,4 +1,4 @@
-"""Staging the gzipped files of closed days."""
+"""Preparing a compression: checking past days, and staging their gzipped files."""
 
 import hashlib
 import zlib
@@ -19,13 +19,16 @@ LEVEL = 9
 
 
 def stage_compression(logs: str, trusted: list[str], days: list[str]) -> Staged:
+    """Stage the gzipped ledger file and audit log of each of these days, except those that are damaged."""
     folder, staged = LogFolder(logs), Staged([], [], [])
     for day in days:
         names = layout.day_files(day)
         before = _change_times(folder, names)
         if not _is_intact(folder, trusted, day, staged):
             continue
-        written = [write_file(folder / f"{name}.gz", _packed(folder, name, staged.records)) for name in names]
+        written = [
+            write_file(folder / f"{name}.gz", _gzip_chunks(folder, name, staged.records)) for name in names
+        ]
         if _change_times(folder, names) != before:
             raise OSError(f"day {day} changed while it was being compressed")
         staged.records.append(new_record("RETAIN", None, "compress") | {"day": day})
@@ -35,6 +38,7 @@ def stage_compression(logs: str, trusted: list[str], days: list[str]) -> Staged:
 
 
 def _is_intact(folder: LogFolder, trusted: list[str], day: str, staged: Staged) -> bool:
+    """Check a day's ledger file and audit log, and add any damage to `staged`."""
     # With a look back, the reader takes the day's first line on trust. The day before vouches for that one.
     reader, log = CommitReader(folder, trusted, Position(day), look_back_bytes=1), layout.audit_name(day)
     found = (append_of(record) for commit in commits_through(reader, day) for record in commit.records)
@@ -52,14 +56,14 @@ def _change_times(folder: LogFolder, names: tuple[str, ...]) -> list[int | None]
     return [found and found.st_ctime_ns for found in map(folder.stat, names)]
 
 
-def _packed(folder: LogFolder, name: str, records: list[Record]) -> Iterator[bytes]:
-    """The file's READ joins `records` at the end."""
-    # Hashes are full of short chance matches, which cost more than they save. Z_FILTERED passes them by.
-    packer = zlib.compressobj(LEVEL, wbits=16 + zlib.MAX_WBITS, strategy=zlib.Z_FILTERED)
+def _gzip_chunks(folder: LogFolder, name: str, records: list[Record]) -> Iterator[bytes]:
+    """Yield the file's gzipped bytes. At the end, append its READ record to `records`."""
+    # Hashes are full of short chance matches, which cost more than they save. Z_FILTERED ignores them.
+    compressor = zlib.compressobj(LEVEL, wbits=16 + zlib.MAX_WBITS, strategy=zlib.Z_FILTERED)
     digest = hashlib.sha256()
     with folder.open_day(name) as file:
         for chunk in iter(partial(file.read, CHUNK_BYTES), b""):
             digest.update(chunk)
-            yield packer.compress(chunk)
+            yield compressor.compress(chunk)
         records.append(read_record(name, "retention", digest.digest(), file.tell(), None))
-    yield packer.flush()
+    yield compressor.flush()

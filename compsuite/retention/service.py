@@ -1,4 +1,4 @@
-"""Which days are due to be compressed or pruned, and committing what the job for them has staged."""
+"""The service that decides which days to compress or prune, and records what its jobs have staged."""
 
 import contextlib
 
@@ -18,7 +18,8 @@ RETRY_SECONDS = 3600
 
 
 class RetentionService(Service):
-    """Plans one job at a time: each hour, on each new day, and again after a job that worked."""
+    """Runs one job at a time. It looks for work each hour, on each new day, and after a job that
+    succeeded."""
 
     def __init__(self, context: ServiceContext) -> None:
         super().__init__(context)
@@ -69,29 +70,31 @@ class RetentionService(Service):
             self._targets = {f"{name}.gz": "compressed" for day in days for name in layout.day_files(day)}
             self._job = SubprocessJob(stage_compression, *ledger, days)
 
-    def _closed_days(self, least_age: int) -> list[str]:
+    def _old_days(self, min_age_days: int) -> list[str]:
         """Return the days that are no longer needed and at least this many days old. 0 gives none."""
         state, today = self.context.state, day_of(now())
         needed = state.first_needed_day()
         days = sorted(day for day in state.logs.ledger_lengths if day < needed)
-        return [day for day in days if least_age and days_between(day, today) >= least_age]
+        return [day for day in days if min_age_days and days_between(day, today) >= min_age_days]
 
     def _last_day_to_prune(self) -> str | None:
+        """Return the latest day that may be pruned now, together with all days before it."""
         keep, logs = self.context.config.logs.keep_days, self.context.state.logs
         if not keep:
             return None
-        # Days are counted as well as dated, so that a clock far ahead cannot empty the folder.
+        # At least `keep` days of logs always stay, so that a clock that is far ahead cannot delete them all.
         with_enough_after = set(self.context.folder.ledger_days()[:-keep])
-        for day in reversed([day for day in self._closed_days(keep) if day in with_enough_after]):
+        for day in reversed([day for day in self._old_days(keep) if day in with_enough_after]):
             # Damaged files are evidence, and stay for as long as the event that reported them.
-            held = (name for name, reported in logs.damaged.items() if reported > day)
-            if not any(name == layout.ESCALATIONS or layout.is_pruned(name, day) for name in held):
+            evidence = (name for name, reported in logs.damaged.items() if reported > day)
+            if not any(name == layout.ESCALATIONS or layout.is_pruned(name, day) for name in evidence):
                 return day
         return None
 
     def _days_to_compress(self) -> list[str]:
+        """Return the oldest days that are old enough, not compressed yet, and not known to be damaged."""
         folder, damaged = self.context.folder, self.context.state.logs.damaged
-        days = self._closed_days(self.context.config.logs.compress_after_days)
+        days = self._old_days(self.context.config.logs.compress_after_days)
         plain = [
             day for day in days if all(n not in damaged and folder.stat(n) for n in layout.day_files(day))
         ]

@@ -1,4 +1,7 @@
-"""One sink's undelivered Errors: the oldest in memory, and the rest read back from the ledger in turn."""
+"""The backlog of one sink: its undelivered Errors.
+
+Only the oldest are kept in memory. The rest are read back from the ledger, a page at a time.
+"""
 
 import itertools
 from collections import deque
@@ -9,79 +12,91 @@ from compsuite.jobs import SubprocessJob
 from compsuite.provenance.folder import LogFolder
 from compsuite.provenance.reader import CommitReader
 from compsuite.records.events import Event
-from compsuite.records.lines import audit_fields, escalated
+from compsuite.records.lines import audit_fields, escalated_records
 from compsuite.records.record import Commit, Position
 from compsuite.state.sinks import QueuePosition
 
-MAX_HELD_ERRORS = 2000
-# Errors that lie far apart are sent as they are found, not after a search of the whole ledger.
+MAX_ERRORS_IN_MEMORY = 2000
+# A search stops after this much of the ledger if it has found any Error, so that those are sent meanwhile.
 ENOUGH_READ_BYTES = 64 << 20
 
 
 class PendingError(NamedTuple):
+    """An undelivered Error, and its position in the ledger."""
+
     event: Event
-    place: QueuePosition
+    position: QueuePosition
 
     @property
-    def after(self) -> QueuePosition:
-        return self.place._replace(skip=self.place.skip + 1)
+    def next_position(self) -> QueuePosition:
+        return self.position._replace(skip=self.position.skip + 1)
 
 
 class BacklogPage(NamedTuple):
+    """The next Errors of a backlog, as read from the ledger."""
+
     errors: list[PendingError]
     lost: int
-    """How many of those sought are not in the ledger any more."""
+    """How many of the backlog's Errors are not in the ledger any more."""
 
 
 def errors_in(commit: Commit) -> list[PendingError]:
+    """Return the Errors that a commit escalated."""
     start = QueuePosition.start_of(commit)
-    records = enumerate(escalated(commit.records))
+    records = enumerate(escalated_records(commit.records))
     return [PendingError(audit_fields(record, commit.ts), start._replace(skip=at)) for at, record in records]
 
 
 class Backlog:
+    """A queue of Errors. The first are `in_memory`, and of the rest only the number and the start are
+    known."""
+
     def __init__(self, logs: str, trusted: list[str], count: int, start: QueuePosition) -> None:
-        self.held: deque[PendingError] = deque()
+        self.in_memory: deque[PendingError] = deque()
         self.job: SubprocessJob[BacklogPage] | None = None
-        self._where = logs, trusted
+        """The subprocess that is reading the next page, if one is running."""
+        self._ledger = logs, trusted
         self._unread = count
         self._unread_start = start
 
     def __len__(self) -> int:
-        return len(self.held) + self._unread
+        return len(self.in_memory) + self._unread
 
     def add(self, errors: list[PendingError]) -> None:
-        room = 0 if self._unread else MAX_HELD_ERRORS - len(self.held)
-        self.held += errors[:room]
+        """Append newly committed Errors. They stay in memory only if there is room, and no older one is
+        unread."""
+        room = 0 if self._unread else MAX_ERRORS_IN_MEMORY - len(self.in_memory)
+        self.in_memory += errors[:room]
         if rest := errors[room:]:
             if not self._unread:
-                self._unread_start = rest[0].place
+                self._unread_start = rest[0].position
             self._unread += len(rest)
 
     def remove(self, count: int) -> QueuePosition:
-        """Drop the oldest, and return where the backlog now begins."""
-        last = [self.held.popleft() for _ in range(count)][-1]
-        if self.held:
-            return self.held[0].place
-        return self._unread_start if self._unread else last.after
+        """Remove the `count` oldest Errors, and return the position at which the backlog now begins."""
+        last = [self.in_memory.popleft() for _ in range(count)][-1]
+        if self.in_memory:
+            return self.in_memory[0].position
+        return self._unread_start if self._unread else last.next_position
 
-    def read_on(self, last_commit: int) -> None:
-        """Start the job that finds the next Errors, once none is held."""
-        self.job = SubprocessJob(find_errors, *self._where, self._unread_start, self._unread, last_commit)
+    def start_reading(self, last_commit: int) -> None:
+        """Start the job that reads the next page from the ledger. Call it when no Error is left in memory."""
+        self.job = SubprocessJob(find_errors, *self._ledger, self._unread_start, self._unread, last_commit)
 
-    def take(self, found: BacklogPage) -> None:
-        self.held += found.errors
+    def add_page(self, found: BacklogPage) -> None:
+        """Take in the result of that job."""
+        self.in_memory += found.errors
         self._unread -= len(found.errors) + found.lost
         if found.errors:
-            self._unread_start = found.errors[-1].after
+            self._unread_start = found.errors[-1].next_position
 
 
 def find_errors(
     logs: str, trusted: list[str], start: QueuePosition, count: int, last_commit: int
 ) -> BacklogPage:
-    """The first of the `count` Errors that should lie between `start` and the end of `last_commit`."""
+    """Read the first page of the `count` Errors that should lie from `start` to the end of `last_commit`."""
     errors: list[PendingError] = []
-    wanted, size = min(count, MAX_HELD_ERRORS), 0
+    wanted, size = min(count, MAX_ERRORS_IN_MEMORY), 0
     for commit in _commits_from(LogFolder(logs), trusted, start):
         if commit.end.commit > last_commit:
             break
@@ -93,6 +108,9 @@ def find_errors(
 
 
 def _commits_from(folder: LogFolder, trusted: list[str], start: QueuePosition) -> Iterator[Commit]:
+    """Return the commits from that of `start` on, or from the beginning of its day if it is not found
+    there."""
+
     def read(offset: int) -> Iterator[Commit]:
         # With a look back, the reader needs no hash of the line before. The SEAL still proves each commit.
         after = Position(start.day, offset, commit=start.commit - 1)

@@ -1,4 +1,4 @@
-"""The command sink: a program that gets the message as one line on its standard input."""
+"""The command sink, which runs a program with the message on its standard input."""
 
 import threading
 
@@ -7,7 +7,9 @@ from compsuite.programs import run_program
 from compsuite.sinks.transport import Answer, Message, Transport
 
 
-class Command(Transport):
+class CommandTransport(Transport):
+    """Passes each message as one line of JSON. Exit code 0 counts as delivered."""
+
     def __init__(self, sink: CommandSink) -> None:
         self._sink = sink
 

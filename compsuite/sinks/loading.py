@@ -1,4 +1,5 @@
-"""From the config's sinks to their transports. A transport is imported only if it is configured."""
+"""Making a transport for each sink of the config. A transport's module is imported only if a sink needs
+it."""
 
 import importlib.util
 import shutil
@@ -16,46 +17,52 @@ MAX_CA_BYTES = 4 << 20
 
 
 def load_transports(config: Config, reads: list[Record]) -> dict[str, Transport]:
-    """By name. It reads their files, whose READ records join `reads`, and connects to nothing."""
+    """Return the transports by sink name, without connecting to anything.
+
+    The sinks' secret and certificate files are read now, and their READ records are appended to `reads`.
+    """
     try:
-        return {sink.name: _transport(sink, reads) for sink in config.sinks}
+        return {sink.name: _load_transport(sink, reads) for sink in config.sinks}
     except ImportError as error:
         raise UsageError(f"a sink's code cannot be loaded ({error}). After an upgrade, restart.") from None
 
 
 def sink_warnings(config: Config) -> Iterator[str]:
-    """What would keep a sink from working. Only doubts: the daemon may have other rights and another PATH."""
+    """Yield the problems that would keep a sink from working, for `compsuite config`.
+
+    They are only warnings, since the daemon may have other permissions and another PATH than this process.
+    """
     for sink in config.sinks:
         if isinstance(sink, CommandSink) and shutil.which(sink.argv[0]) is None:
             yield f'{sink.argv[0]}: cannot run the program of sink "{sink.name}". Check its path and mode.'
         try:
-            if warning := _transport(sink, []).warning:
+            if warning := _load_transport(sink, []).warning:
                 yield warning
         except UsageError as error:
             yield str(error)
 
 
-def _transport(sink: AnySink, reads: list[Record]) -> Transport:
+def _load_transport(sink: AnySink, reads: list[Record]) -> Transport:
     if isinstance(sink, CommandSink):
-        from compsuite.sinks.command import Command
+        from compsuite.sinks.command import CommandTransport
 
-        return Command(sink)
-    authorities = None if sink.ca_file is None else _read_authorities(sink.name, sink.ca_file, reads)
+        return CommandTransport(sink)
+    ca_pem = None if sink.ca_file is None else _read_ca_file(sink.name, sink.ca_file, reads)
     if isinstance(sink, SyslogSink):
-        from compsuite.sinks.syslog import Syslog
+        from compsuite.sinks.syslog import SyslogTransport
 
-        return Syslog(sink, authorities)
+        return SyslogTransport(sink, ca_pem)
     if isinstance(sink, WebhookSink):
-        return _webhook(sink, authorities, reads)
-    return _apprise(sink, authorities, reads)
+        return _load_webhook(sink, ca_pem, reads)
+    return _load_apprise(sink, ca_pem, reads)
 
 
-def _webhook(sink: WebhookSink, authorities: str | None, reads: list[Record]) -> Transport:
-    from compsuite.sinks.webhook import Webhook
+def _load_webhook(sink: WebhookSink, ca_pem: str | None, reads: list[Record]) -> Transport:
+    from compsuite.sinks.webhook import WebhookTransport
 
     secret = None if sink.secret_file is None else _read_secret(sink.name, sink.secret_file, reads)
     try:
-        return Webhook(sink, secret, authorities)
+        return WebhookTransport(sink, secret, ca_pem)
     except ValueError:
         raise UsageError(
             f'{sink.secret_file}: the secret of sink "{sink.name}" must be one line: whsec_ and then base64.'
@@ -63,8 +70,8 @@ def _webhook(sink: WebhookSink, authorities: str | None, reads: list[Record]) ->
         ) from None
 
 
-def _apprise(sink: AppriseSink, authorities: str | None, reads: list[Record]) -> Transport:
-    from compsuite.sinks.apprise import Apprise
+def _load_apprise(sink: AppriseSink, ca_pem: str | None, reads: list[Record]) -> Transport:
+    from compsuite.sinks.apprise import AppriseTransport
 
     if importlib.util.find_spec("apprise") is None:
         raise UsageError(f'sink "{sink.name}" needs Apprise. Install CompSuite as "compsuite[apprise]".')
@@ -72,7 +79,7 @@ def _apprise(sink: AppriseSink, authorities: str | None, reads: list[Record]) ->
     urls = [line for line in lines if line and not line.startswith("#")]
     if not urls or not all("://" in url for url in urls):
         raise UsageError(f'{sink.url_file}: give sink "{sink.name}" one Apprise URL a line in this file.')
-    return Apprise(sink, urls, authorities)
+    return AppriseTransport(sink, urls, ca_pem)
 
 
 def _read_secret(name: str, path: str, reads: list[Record]) -> str:
@@ -80,8 +87,9 @@ def _read_secret(name: str, path: str, reads: list[Record]) -> str:
     return data.decode("utf-8-sig", "replace").strip()
 
 
-def _read_authorities(name: str, path: str, reads: list[Record]) -> str:
-    """The PEM text of a `ca_file`. TLS is given this text, so it trusts the very bytes that are recorded."""
+def _read_ca_file(name: str, path: str, reads: list[Record]) -> str:
+    """Read and check a `ca_file`. TLS gets the text and not the path, so it trusts exactly the recorded
+    bytes."""
     from compsuite.sinks.tls import client_context
 
     what = f'the ca_file of sink "{name}"'
@@ -97,6 +105,8 @@ def _read_authorities(name: str, path: str, reads: list[Record]) -> str:
 
 
 def _read(path: str, detail: str, what: str, limit: int, reads: list[Record]) -> bytes:
+    """Read a sink's file, and append its READ record to `reads`. `what` names the file in an error
+    message."""
     data, reading = read_bytes(path, limit=limit + 1, follow_links=True)
     reads.append(read_record(path, detail, *reading[:3]))
     if problem := reading.error or (f"it is larger than {limit >> 10} KiB" if len(data) > limit else None):

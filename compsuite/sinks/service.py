@@ -16,15 +16,21 @@ from compsuite.sinks.transport import Answer, Transport
 from compsuite.tasks import wait_until
 
 SCAN_SECONDS = 60
-"""How long a scan goes on delivering after its pass."""
+"""How long `compsuite scan` goes on delivering after it has scanned the roots."""
 TEST_SECONDS = 120
+"""How long `test-alert` waits for the sinks' answers."""
 STOP_SECONDS = 1
+"""How long a clean stop goes on delivering."""
 ANNOUNCE_SECONDS = 2
+"""How long a run that cannot write its logs waits, before it exits, for the sinks to be told so."""
 CANCEL_SECONDS = 0.5
+"""How long cancelled attempts get to end."""
 POLL_SECONDS = 0.01
 
 
 class SinkService(Service):
+    """Passes each commit's Errors to the senders, and steps them."""
+
     def __init__(self, context: ServiceContext, transports: dict[str, Transport]) -> None:
         super().__init__(context)
         self.senders: dict[str, SinkSender] = {}
@@ -39,7 +45,7 @@ class SinkService(Service):
         return time_now < self._scan_end and self._has_work(until)
 
     def handlers(self) -> dict[str, Handler]:
-        return {"test-alert": self._test}
+        return {"test-alert": self._test_alert}
 
     def configure(self, transports: dict[str, Transport]) -> None:
         """Set up a sender for each sink of the config in force. One that keeps its name keeps its backlog."""
@@ -58,10 +64,10 @@ class SinkService(Service):
     def step(self, ready: bool) -> None:
         if ready and self.context.command == "scan":
             self._scan_end = min(self._scan_end, self.context.clock() + SCAN_SECONDS)
-        self._step_senders(batches=self._scan_end == math.inf)
+        self._step_senders(wait_for_batch=self._scan_end == math.inf)
 
     def step_in_outage(self) -> None:
-        self._step_senders(batches=False)
+        self._step_senders(wait_for_batch=False)
 
     def on_commit(self, commit: Commit) -> None:
         errors = errors_in(commit) if self.senders else []
@@ -92,17 +98,19 @@ class SinkService(Service):
     def _has_work(self, until: float) -> bool:
         return any(sender.is_working or sender.is_due_by(until) for sender in self.senders.values())
 
-    def _step_senders(self, batches: bool) -> None:
+    def _step_senders(self, wait_for_batch: bool) -> None:
         for sender in self.senders.values():
-            sender.step(batches)
+            sender.step(wait_for_batch)
 
     def _work_while(self, condition: Callable[[], bool], seconds: float) -> None:
+        """Block, and step the senders, while the condition holds and for at most this long."""
         end = self.context.clock() + seconds
         while condition() and self.context.clock() < end:
-            self._step_senders(batches=False)
+            self._step_senders(wait_for_batch=False)
             time.sleep(POLL_SECONDS)
 
     def _cancel(self) -> None:
+        """Cancel all attempts, and wait briefly for their threads."""
         for sender in self.senders.values():
             sender.cancel()
         end = self.context.clock() + CANCEL_SECONDS
@@ -110,7 +118,7 @@ class SinkService(Service):
             if sender.attempt is not None:
                 sender.attempt.wait(end - self.context.clock())
 
-    async def _test(self, caller: Caller, _: Request) -> Reply:
+    async def _test_alert(self, caller: Caller, _: Request) -> Reply:
         """Raise a `test-alert`, and wait for each sink's first answer to it."""
         context, senders = self.context, list(self.senders.values())
         reason = f"a test, asked for by {caller.fields()['who']}; nothing is wrong"

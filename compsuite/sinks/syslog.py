@@ -1,4 +1,4 @@
-"""The syslog sink: one message an event, over TLS, TCP, UDP or a local socket."""
+"""The syslog sink, which sends one syslog message for each event, over TLS, TCP, UDP or a local socket."""
 
 import contextlib
 import os
@@ -16,19 +16,22 @@ from compsuite.sinks.tls import client_context
 from compsuite.sinks.transport import Answer, Message, Transport
 
 PRIORITY = 3 * 8 + 3  # daemon.err
-# Just under the default limit of rsyslog, which may take the rest of a longer one for another message.
+# This is just under rsyslog's default limit. It may read the rest of a longer message as a second message.
 MAX_MESSAGE_BYTES = 8000
 REFUSAL_SECONDS = 0.05
-# A clean close proves nothing: a proxy with no server behind it makes one too.
+"""How long to wait for a sign that the server refuses the connection."""
+# Even a clean close does not prove delivery: a proxy with no server behind it closes cleanly too.
 SENT = Answer(True, "sent: syslog gives no receipt")
 
 
-class Syslog(Transport):
-    def __init__(self, sink: SyslogSink, authorities: str | None) -> None:
+class SyslogTransport(Transport):
+    """Opens a new connection to the sink's address for each batch of events."""
+
+    def __init__(self, sink: SyslogSink, ca_pem: str | None) -> None:
         self._address = sink.address
         self._is_local = sink.address.startswith("/")
         self._timeout = sink.timeout_seconds
-        self._authorities = authorities
+        self._ca_pem = ca_pem
         if self._is_local and not os.path.exists(sink.address):
             self.warning = (
                 f'{sink.address}: there is no socket for sink "{sink.name}". Start the syslog daemon, or set'
@@ -43,7 +46,8 @@ class Syslog(Transport):
         return b"".join(lines)
 
     def _header(self, ts: str, host: str) -> str:
-        """That of RFC 5424, or on a local socket that of syslog(3), as journald parses no other."""
+        """Return an RFC 5424 header, or for a local socket that of syslog(3), the only one that journald
+        parses."""
         if self._is_local:
             # Unlike strftime, ctime names the month in English whatever the locale.
             return f"<{PRIORITY}>{time.ctime(seconds_of(ts))[4:19]} compsuite: "
@@ -65,7 +69,7 @@ class Syslog(Transport):
             return Answer(False, describe(error))
 
     def _send_tls(self, host: str, port: int, lines: list[bytes]) -> Answer:
-        context = client_context(self._authorities)
+        context = client_context(self._ca_pem)
         with (
             socket.create_connection((host, port), self._timeout) as plain,
             context.wrap_socket(plain, server_hostname=host) as connection,
@@ -76,15 +80,15 @@ class Syslog(Transport):
                 connection.recv(1)
                 return Answer(False, "it answered or hung up before the message; it may want a certificate")
             connection.settimeout(self._timeout)
-            connection.sendall(_counted(lines))
-            # With GnuTLS, rsyslog closes without TLS's own notice.
+            connection.sendall(_with_length_prefixes(lines))
+            # With GnuTLS, rsyslog closes without sending TLS's close_notify.
             with contextlib.suppress(ssl.SSLEOFError):
                 connection.unwrap()
         return SENT
 
     def _send_tcp(self, host: str, port: int, lines: list[bytes]) -> Answer:
         with socket.create_connection((host, port), self._timeout) as connection:
-            connection.sendall(_counted(lines))
+            connection.sendall(_with_length_prefixes(lines))
             # A server that closes with our bytes unread resets the connection, which shows only now.
             connection.shutdown(socket.SHUT_WR)
             if connection.recv(1):
@@ -113,6 +117,6 @@ class Syslog(Transport):
                 connection.recv(1)
 
 
-def _counted(lines: list[bytes]) -> bytes:
-    """The messages with the octet counting of RFC 6587 and RFC 5425."""
+def _with_length_prefixes(lines: list[bytes]) -> bytes:
+    """Frame the messages for a stream, by the octet counting of RFC 6587 and RFC 5425."""
     return b"".join(b"%d %b" % (len(line), line) for line in lines)

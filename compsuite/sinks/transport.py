@@ -1,4 +1,4 @@
-"""What a sink is given, and what it answers."""
+"""The interface of a transport: the `Message` that it is given, and the `Answer` that it returns."""
 
 import hashlib
 import itertools
@@ -10,18 +10,22 @@ from compsuite.records.events import Event
 from compsuite.records.text import dumps
 
 MAX_EVENTS = 100
-# With its envelope, under the 100 kB at which common web frameworks refuse a body. A message that is refused
-# for its size would be refused at every attempt, and keep all later Errors waiting.
+# This limit on a message's events keeps the whole under the 100 kB at which common web frameworks refuse a
+# body. A message that is refused for its size would be refused at every attempt, and block all later Errors.
 MAX_EVENT_BYTES = 99_000
 THREAD_NAME = "compsuite-sink"
 
 
 class Message(NamedTuple):
-    """All of it follows from its events, so it is the same at every attempt and after a restart."""
+    """A batch of Errors for a sink.
+
+    Its id and its timestamp are derived from its events, so they are the same at every attempt, also after a
+    restart.
+    """
 
     host: str
     events: list[Event]
-    """Audit lines, oldest first."""
+    """The Errors as the audit log has them, oldest first."""
 
     @property
     def ids(self) -> list[str]:
@@ -36,28 +40,37 @@ class Message(NamedTuple):
         return dumps({"type": "compsuite.escalation", "timestamp": self.events[0]["ts"], "data": data})
 
 
-def fitting(events: list[Event]) -> list[Event]:
-    """As many of the first events as one message has room for, and at least one."""
+def events_that_fit(events: list[Event]) -> list[Event]:
+    """Return as many of the first events as one message has room for, and at least one."""
     sizes = itertools.accumulate(len(dumps(event)) + 1 for event in events)
     return events[: max(1, sum(size <= MAX_EVENT_BYTES for size in sizes))]
 
 
 class Answer(NamedTuple):
+    """The result of one attempt to send a message."""
+
     delivered: bool
-    """Whether the message leaves the backlog. For syslog, which has no receipt, that it was sent."""
+    """Whether the sink accepted the message. For syslog, which has no receipts, whether it was sent."""
     text: str
-    """In our own words, never the other side's, which could repeat a secret."""
+    """The result in our own words. It never quotes the receiver, whose words could repeat a secret."""
     retry_after: float = 0
+    """How many seconds the receiver asked us to wait before the next attempt."""
 
 
 class Transport(ABC):
+    """The way in which one type of sink is reached. The sender takes care of queueing, retries and
+    records."""
+
     warning: str | None = None
-    """What the operator should know about the sink, although it may be used."""
+    """A problem that the operator should know about, but that does not prevent the sink's use."""
 
     def encode(self, message: Message) -> bytes:
-        """The bytes to send, whose hash goes into the ledger."""
+        """Return the bytes to send. Their hash is recorded in the ledger."""
         return message.json()
 
     @abstractmethod
     def send(self, message_id: str, data: bytes, cancel: threading.Event) -> Answer:
-        """Runs in a thread of its own. `cancel` is set to end it early, and also once it has returned."""
+        """Send the bytes once. This runs in a thread of its own, and may block.
+
+        `cancel` is set to make it stop early. It is also set after it has returned, to end any helper thread.
+        """

@@ -1,40 +1,45 @@
-"""The webhook sink: an HTTP POST with the headers and the signature of Standard Webhooks."""
+"""The webhook sink, which sends an HTTP POST with the headers and the signature of Standard Webhooks."""
 
 import base64
 import contextlib
 import datetime
 import email.utils
+import ipaddress
 import logging
 import re
 import socket
 import ssl
 import threading
 import time
+import urllib.request
 from functools import cached_property
 from typing import Any
+from urllib.parse import SplitResult, urlsplit
 
 import standardwebhooks
 
 from compsuite import __version__
 from compsuite.config.sinks import WebhookSink
 from compsuite.errors import describe
-from compsuite.sinks.proxy import proxy_for
 from compsuite.sinks.tls import client_context
 from compsuite.sinks.transport import THREAD_NAME, Answer, Transport
 
 MIN_SECRET_BYTES = 24
 
-# httpx logs each URL, token and all, wherever a program that embeds us sends its log.
+# httpx logs each URL, with any token in it. That must not reach the log of a program that embeds CompSuite.
 logging.getLogger("httpx").addFilter(lambda record: record.threadName != THREAD_NAME)
+_DEFAULT_PORTS = {"http": 80, "https": 443}
 
 
-class Webhook(Transport):
-    def __init__(self, sink: WebhookSink, secret: str | None, authorities: str | None = None) -> None:
-        """Raises ValueError for a secret that cannot be used."""
+class WebhookTransport(Transport):
+    """Posts each message to the sink's URL, and signs it if the sink has a secret."""
+
+    def __init__(self, sink: WebhookSink, secret: str | None, ca_pem: str | None = None) -> None:
+        """Raise ValueError if the secret is malformed."""
         if secret is not None and not re.fullmatch(r"(whsec_)?[A-Za-z0-9+/]{2,}={0,2}", secret):
             raise ValueError
         self._sink = sink
-        self._authorities = authorities
+        self._ca_pem = ca_pem
         key = None if secret is None else base64.b64decode(secret.removeprefix("whsec_") + "==")
         self._signer = None if key is None else standardwebhooks.Webhook(key)
         if key is not None and len(key) < MIN_SECRET_BYTES:
@@ -45,15 +50,16 @@ class Webhook(Transport):
             )
 
     @cached_property
-    def _trust(self) -> ssl.SSLContext:
-        """The authorities of `ca_file` or of the system, and never the library's own list."""
+    def _tls_context(self) -> ssl.SSLContext:
+        """The context that trusts the sink's `ca_file` or the system's certificates, and never httpx's
+        own."""
         if self._sink.url.lower().startswith("https:"):
-            return client_context(self._authorities)
-        # Loading them takes longer than a small scan, and plain HTTP has no use for them.
+            return client_context(self._ca_pem)
+        # Loading certificates takes longer than a small scan, and plain HTTP does not need them.
         return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
     def send(self, message_id: str, data: bytes, cancel: threading.Event) -> Answer:
-        # Imported late: most runs have no Error to send.
+        # httpx is imported only now, since most runs have no Error to send.
         import httpx
 
         timeout = self._sink.timeout_seconds
@@ -61,7 +67,11 @@ class Webhook(Transport):
         try:
             with (
                 httpx.Client(
-                    timeout=timeout, follow_redirects=False, verify=self._trust, proxy=proxy, trust_env=False
+                    timeout=timeout,
+                    follow_redirects=False,
+                    verify=self._tls_context,
+                    proxy=proxy,
+                    trust_env=False,
                 ) as client,
                 client.stream(
                     "POST",
@@ -72,12 +82,12 @@ class Webhook(Transport):
                 ) as response,
             ):
                 note = " (redirects are not followed)" if response.is_redirect else ""
-                wait = _retry_after(response.headers.get("retry-after", ""))
+                wait = _parse_retry_after(response.headers.get("retry-after", ""))
                 return Answer(response.is_success, f"HTTP {response.status_code}{note}", wait)
         except httpx.HTTPError as error:
             if isinstance(error, httpx.TimeoutException) or deadline.has_passed:
                 return Answer(False, f"no answer within {timeout:g} seconds")
-            return Answer(False, _cause(error))
+            return Answer(False, _describe_cause(error))
 
     def _headers(self, message_id: str, data: bytes) -> dict[str, str]:
         now = datetime.datetime.now(datetime.UTC)
@@ -93,7 +103,10 @@ class Webhook(Transport):
 
 
 class _Deadline:
-    """httpx limits each read, not their sum, so an answer that trickles in is cut off from outside."""
+    """Shuts down a request's connection when its time is up, or when it is cancelled.
+
+    httpx limits the time of each read but not their sum, so a response that trickles in would never end.
+    """
 
     def __init__(self, seconds: float, cancel: threading.Event) -> None:
         self.has_passed = False
@@ -101,8 +114,9 @@ class _Deadline:
         self._cancel = cancel
 
     def trace(self, step: str, info: dict[str, Any]) -> None:
+        """Start the timer thread once httpx reports that it has connected."""
         if step.endswith("connect_tcp.complete"):
-            # A duplicate, since TLS takes the original's descriptor over.
+            # The socket is duplicated, since TLS takes over the original's descriptor.
             connection = info["return_value"].get_extra_info("socket").dup()
             threading.Thread(target=self._cut_off, args=(connection,), daemon=True).start()
 
@@ -112,7 +126,8 @@ class _Deadline:
             connection.shutdown(socket.SHUT_RDWR)
 
 
-def _retry_after(header: str) -> float:
+def _parse_retry_after(header: str) -> float:
+    """Return the seconds to wait that a Retry-After header asks for, or 0 if it is malformed."""
     if header.isascii() and header.isdigit():
         return float(header)
     try:
@@ -122,11 +137,52 @@ def _retry_after(header: str) -> float:
         return 0
 
 
-def _cause(error: BaseException) -> str:
-    """The system's words if there are any. The library's own may quote the URL or the answer."""
+def _describe_cause(error: BaseException) -> str:
+    """Describe a failure by the OSError behind it, if any. httpx's own text may quote the URL or the
+    response."""
     cause: BaseException | None = error
     while cause is not None:
         if isinstance(cause, OSError):
             return describe(cause)
         cause = cause.__cause__ or cause.__context__
     return f"no valid HTTP answer ({type(error).__name__})"
+
+
+def proxy_for(url: str) -> str | None:
+    """Return the proxy that the environment names for a URL, or None for a direct connection.
+
+    This is not left to httpx. It reads `NO_PROXY` as URL patterns, and fails every request if one entry, such
+    as `fd00::/8`, is not a valid pattern.
+    """
+    target, proxies = urlsplit(url), urllib.request.getproxies()
+    proxy = proxies.get(target.scheme) or proxies.get("all")
+    if not proxy or any(
+        _is_exempt(entry, target) for entry in proxies.get("no", "").replace(",", " ").split()
+    ):
+        return None
+    return proxy if "://" in proxy else f"http://{proxy}"
+
+
+def _is_exempt(entry: str, target: SplitResult) -> bool:
+    """Whether an entry of `NO_PROXY` matches the target. A malformed entry matches nothing."""
+    host = (target.hostname or "").rstrip(".")
+    if _is_in_network(host, entry):
+        return True
+    try:
+        listed = urlsplit(entry if "://" in entry else f"all://{entry}")
+        if listed.port not in (None, target.port or _DEFAULT_PORTS[target.scheme]):
+            return False
+    except ValueError:
+        return False
+    name = (listed.hostname or "").rstrip(".")
+    if not name or listed.scheme not in ("all", target.scheme):
+        return False
+    if listed.hostname == "*" or _is_in_network(host, name):
+        return True
+    return host == name or host.endswith("." + name.lstrip("*."))
+
+
+def _is_in_network(host: str, network: str) -> bool:
+    with contextlib.suppress(ValueError):
+        return ipaddress.ip_address(host) in ipaddress.ip_network(network, strict=False)
+    return False

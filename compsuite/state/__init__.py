@@ -1,1 +1,6 @@
-"""All that is remembered. It changes only by applying ledger records, live and in replay alike."""
+"""The state: everything that CompSuite remembers from one event, and one run, to the next.
+
+It changes only by applying ledger records, so replaying the ledger gives the state that the daemon had.
+`state.py` holds the whole. `codec.py`, `snapshot.py` and `load.py` store and load it. Each other module is
+one part of it, with the methods that apply records to that part.
+"""

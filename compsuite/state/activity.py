@@ -1,4 +1,4 @@
-"""What has happened lately: the last run, the reflection window, and the days not yet summarised."""
+"""Recent activity: the last run, the current reflection period, and the days that have no summary yet."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,38 +10,47 @@ from compsuite.records.record import WATCHING_COMMANDS, Commit, Record
 from compsuite.records.times import day_of
 from compsuite.state.tallies import DayCounts, ReflectionPeriod, chain_digest, is_action
 
-MAX_EARLIER_WINDOWS = 20
+MAX_EARLIER_PERIODS = 20
 
 
 @dataclass
 class Activity:
+    """The facts and counts from which reflections, daily summaries and `status` are made."""
+
     last_ts: str = ""
+    """The time of the last commit."""
     command: str = ""
-    """That of the last run."""
+    """The command of the last run, such as `run`, `scan` or `approve`."""
     watcher: str = ""
-    """That of the last run that watched."""
+    """The command of the last run that examined the roots: `run` or `scan`."""
     watched_ts: str = ""
-    """When that run made its last commit."""
+    """The time of that run's last commit."""
     watcher_stopped: bool = True
+    """Whether that run has stopped cleanly."""
     stopped: bool = True
+    """Whether the last run of any command has stopped cleanly."""
     reflections: int = 0
+    """The number of the last reflection."""
     period: ReflectionPeriod = field(default_factory=ReflectionPeriod)
-    earlier: list[dict[str, Any]] = field(default_factory=list)
-    """The `started`, `ended`, `severities` and `rules` of the last windows."""
+    earlier_periods: list[dict[str, Any]] = field(default_factory=list)
+    """The latest past reflection periods, each with its `started`, `ended`, `severities` and `rules`."""
     days: dict[str, DayCounts] = field(default_factory=dict)
+    """The counts for each day that has no summary yet."""
     lost_since: dict[str, str] = field(default_factory=dict)
+    """For each lost root or mount, the time of its `root-lost` event."""
     day_ahead: str = ""
-    """The ledger day that has been reported as lying in the future."""
+    """The ledger day that `clock-stepped` has already reported as lying in the future."""
     last_error_ts: str = ""
-    """When the last Error was committed, by whichever run."""
+    """The time of the last commit that held an Error."""
 
     def apply(self, commit: Commit, escalations_length: int) -> None:
-        """`escalations_length` is that of `escalations.log` before this commit's lines."""
+        """Count a commit. `escalations_length` is the length of `escalations.log` before this commit's
+        lines."""
         self.period.started = self.period.started or commit.ts
         day = self.days.setdefault(commit.end.day, DayCounts())
         start = 0
         for at, record in commit.notable.items():
-            self._count_plain(commit.records[start:at], day)
+            self._count_routine(commit.records[start:at], day)
             start, verb = at + 1, record["verb"]
             if verb == "CLASSIFY":
                 self._count_event(record, commit, day)
@@ -54,13 +63,13 @@ class Activity:
             elif "error" in record:
                 self.period.failures += 1
             self.period.actions += is_action(record)
-        self._count_plain(commit.records[start:], day)
+        self._count_routine(commit.records[start:], day)
         self.last_ts = commit.ts
         if self.command in WATCHING_COMMANDS:
             self.watcher, self.watched_ts, self.watcher_stopped = self.command, commit.ts, self.stopped
 
-    def _count_plain(self, records: list[Record], day: DayCounts) -> None:
-        """A run of records that are not notable, each of which is an action."""
+    def _count_routine(self, records: list[Record], day: DayCounts) -> None:
+        """Count consecutive routine records (see `Commit.notable`) in bulk. Each of them is an action."""
         self.period.actions += len(records)
         if paths := [record["target"] for record in records if record["verb"] == "CLASSIFY"]:
             self.period.count_normal(paths)
@@ -70,7 +79,7 @@ class Activity:
         event = record["event"]
         self.period.count(event)
         day.count(event)
-        # From the severity, not from the ESCALATE records: the self-check must not take the gate's word.
+        # Go by the severity and not by the ESCALATE records, so that the self-check also tests the gate.
         if event["severity"] == "Error":
             line = event_line(record, commit.ts).encode()
             self.period.errors_digest = chain_digest(self.period.errors_digest, line)
@@ -79,6 +88,7 @@ class Activity:
             self._apply_system(event, commit)
 
     def _apply_system(self, event: Event, commit: Commit) -> None:
+        """Note the gap in coverage, or the step of the clock, that a system event reports."""
         rule, path = event["rule"], event["path"]
         if rule == "root-lost":
             self.lost_since[path] = commit.ts
@@ -92,6 +102,7 @@ class Activity:
             self.day_ahead = event["state"]["day_ahead"]
 
     def _apply_run(self, record: Record, ts: str) -> None:
+        """Apply a RUN record. A start ends the gap since the last run, and a root's removal ends its loss."""
         if record["detail"] == "start":
             if self.watched_ts and record["command"] in WATCHING_COMMANDS:
                 cause = "not running" if self.watcher_stopped else "not running, after a crash"
@@ -104,22 +115,26 @@ class Activity:
         self.stopped = record["detail"] == "stop"
 
     def _apply_reflect(self, record: Record, ts: str, escalations_length: int) -> None:
-        """A reflection leads its commit, so the records after it count towards the next window."""
+        """Close the day or the period that a REFLECT record covers.
+
+        A reflection comes first in its commit, so the records after it count towards the next period.
+        """
         if record["detail"] == "summary":
             self.days.pop(record["day"], None)
         elif record["detail"] == "reflection":
-            past = self.period
+            period = self.period
             summary = {
-                "started": past.started,
+                "started": period.started,
                 "ended": ts,
-                "severities": past.severities,
-                "rules": past.rules,
+                "severities": period.severities,
+                "rules": period.rules,
             }
-            self.earlier = [*self.earlier, summary][-MAX_EARLIER_WINDOWS:]
+            self.earlier_periods = [*self.earlier_periods, summary][-MAX_EARLIER_PERIODS:]
             self.reflections = record["number"]
             self.period = ReflectionPeriod(started=ts, escalations_offset=escalations_length)
 
     def _add_gap(self, start: str, end: str, cause: str) -> None:
-        for day, tally in self.days.items():
+        """Add a gap in coverage to each day without a summary, from the day on which the gap began."""
+        for day, counts in self.days.items():
             if start < end and day_of(start) <= day:
-                tally.add_gap(start, end, cause)
+                counts.add_gap(start, end, cause)

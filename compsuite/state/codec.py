@@ -12,7 +12,7 @@ from compsuite.records.record import FORMAT, Position
 from compsuite.records.text import get_name, put_name
 from compsuite.state.activity import Activity
 from compsuite.state.coverage import Coverage
-from compsuite.state.findings import Board, Finding
+from compsuite.state.findings import Finding, Findings
 from compsuite.state.logs import Append, LogFiles
 from compsuite.state.rates import RuleCounters
 from compsuite.state.sinks import QueuePosition, SinkQueue, SinkQueues
@@ -32,7 +32,10 @@ _PLAIN = Codec(lambda value: value, lambda stored: stored)
 
 
 def _object(kind: Callable[..., Any], /, **keys: str | tuple[str, Codec]) -> Codec:
-    """An instance, stored as a JSON object. Each key names its attribute, and any codec for it."""
+    """Return the codec that stores an instance of `kind` as a JSON object.
+
+    Each keyword is a stored key. Its value is the attribute's name, with a codec unless it is plain JSON.
+    """
     fields = {key: (field, _PLAIN) if isinstance(field, str) else field for key, field in keys.items()}
     return Codec(
         lambda value: {key: codec.encode(getattr(value, name)) for key, (name, codec) in fields.items()},
@@ -41,7 +44,7 @@ def _object(kind: Callable[..., Any], /, **keys: str | tuple[str, Codec]) -> Cod
 
 
 def _array(kind: Callable[..., Any], *attributes: str) -> Codec:
-    """An instance, stored as a JSON array of these attributes."""
+    """Return the codec that stores an instance of `kind` as a JSON array of these attributes."""
     return Codec(
         lambda value: [getattr(value, name) for name in attributes],
         lambda stored: kind(**dict(zip(attributes, stored, strict=True))),
@@ -74,7 +77,7 @@ _LOGS = _object(
     LogFiles,
     lengths="lengths",
     ledger_lengths="ledger_lengths",
-    recent=("recent", _list_of(_array(Append, "log", "offset", "size", "sha256"))),
+    recent=("recent_appends", _list_of(_array(Append, "log", "offset", "size", "sha256"))),
     known_breaks="known_breaks",
     spoiled="damaged",
     base="base",
@@ -93,10 +96,15 @@ _PERIOD = _object(
     escalations="escalations",
     escalations_offset="escalations_offset",
     errors_digest="errors_digest",
-    covered="covered",
+    covered="window_counts",
 )
 _DAY = _object(
-    DayCounts, severities="severities", rules="rules", gaps="gaps", more_gaps="more_gaps", covered="covered"
+    DayCounts,
+    severities="severities",
+    rules="rules",
+    gaps="gaps",
+    more_gaps="more_gaps",
+    covered="window_counts",
 )
 _ACTIVITY = _object(
     Activity,
@@ -108,7 +116,7 @@ _ACTIVITY = _object(
     stopped="stopped",
     reflections="reflections",
     window=("period", _PERIOD),
-    earlier="earlier",
+    earlier="earlier_periods",
     days=("days", _dict_of(_DAY)),
     lost_since="lost_since",
     day_ahead="day_ahead",
@@ -142,20 +150,20 @@ _FINDING = _object(
     criteria="criteria",
     has_more_criteria="has_more_criteria",
     history="history",
-    tried="tried",
+    tried="last_tried",
     revision="revision",
-    written="written",
+    written="last_write",
 )
-_BOARD = _object(
-    Board,
+_FINDINGS = _object(
+    Findings,
     open=("open", _dict_of(_FINDING)),
     closed=("closed", _list_of(_FINDING)),
     forgotten="forgotten",
     paused="paused",
-    audit="audit",
+    audit="last_audit",
     audit_is_due="audit_is_due",
     roots="roots",
-    logs="logs",
+    logs="log_folder",
     owner="owner",
     rules="rules",
 )
@@ -170,13 +178,13 @@ _VERSIONS: dict[int, dict[str, tuple[str, Codec]]] = {
         "outbox": ("sinks", _object(SinkQueues, sinks=("queues", _dict_of(_QUEUE)))),
         "pace": ("rule_counters", _object(RuleCounters, bursts="bursts", feeds="feeds")),
         "windows": ("windows", _object(Windows, open="open", ended="ended")),
-        "findings": ("findings", _BOARD),
+        "findings": ("findings", _FINDINGS),
     }
 }
 
 
 def encode_state(state: State) -> dict[str, Any]:
-    """The `state` object in the current format. The index is not in it: `snapshot.py` streams that."""
+    """Return the `state` object in the current format. The index is not in it: `snapshot.py` streams that."""
     stored = {key: codec.encode(getattr(state, name)) for key, (name, codec) in _VERSIONS[FORMAT].items()}
     stored["unreadable"] = {}
     put_name(stored["unreadable"], "paths", "\0".join(sorted(state.index.unreadable)))

@@ -1,4 +1,7 @@
-"""What is being watched, and what is known to be wrong with the watching."""
+"""Coverage: which roots and mounts are being watched, and which are lost or only partly watched.
+
+A volume is a root, or a mount point below a root.
+"""
 
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -14,12 +17,15 @@ _PLACE_FIELDS = ("filesystem", "real_path", "mount_point", "mount_root")
 
 
 class VolumeIdentity(NamedTuple):
-    """Which folder a volume is. The first release recorded only its device and inode."""
+    """What tells a volume's folder from another folder that later appears at the same path.
+
+    The first release recorded only the device and the inode, so the other fields may be empty.
+    """
 
     device: int
     inode: int
     filesystem: str = ""
-    """Its type, and a name for it that outlasts a reboot."""
+    """The file system's type, and an identifier for it that stays the same after a reboot."""
     real_path: str = ""
     mount_point: str = ""
     mount_root: str = ""
@@ -27,7 +33,8 @@ class VolumeIdentity(NamedTuple):
 
 
 def volume_record(volume: str, identity: VolumeIdentity | None) -> Record:
-    """The SCAN record that says which folder a volume is, or that the path is a volume no more."""
+    """Make the SCAN record that stores a volume's identity. None records that the path is no longer a
+    volume."""
     record = new_record("SCAN", volume, "volume") | {"device": None, "inode": None}
     if identity is not None:
         record |= {"device": str(identity.device), "inode": str(identity.inode)}
@@ -38,16 +45,21 @@ def volume_record(volume: str, identity: VolumeIdentity | None) -> Record:
 
 @dataclass
 class Coverage:
-    """Paths in keys are in their text form."""
+    """The state of the roots and volumes. Paths in keys and lists are in the form that `as_text` gives."""
 
     baselined: list[str] = field(default_factory=list)
+    """The roots whose first scan is complete. A new file there is `created`, and no longer `baseline`."""
     was_ignored: dict[str, list[list[str]]] = field(default_factory=dict)
-    """Per root, earlier `ignore` lists: what they hid gets a baseline, until the root's next pass is done."""
+    """For each root, its earlier `ignore` lists, kept until its next scan is complete. A file that they hid
+    gets a `baseline` event and not a `created`."""
     volumes: dict[str, dict[str, Any]] = field(default_factory=dict)
     """The roots and the mounts below them, each with its `path` and the fields of its `VolumeIdentity`."""
     lost: list[str] = field(default_factory=list)
+    """The volumes that had a `root-lost` event, and no `root-restored` since."""
     at_watch_limit: list[str] = field(default_factory=list)
+    """The paths that had a `watch-limit` event, and so are scanned instead of watched."""
     rehashed_through: str | None = None
+    """The time up to which the rolling rehash of unchanged files is done."""
 
     def is_lost(self, volume: str) -> bool:
         return bool(self.lost) and as_text(volume) in self.lost
@@ -74,19 +86,19 @@ class Coverage:
             self.rehashed_through = record["through"]
         elif record["detail"] == "pass":
             if record.get("baseline"):
-                _mark(self.baselined, target, True)
+                _set_membership(self.baselined, target, True)
                 self.was_ignored.pop(target, None)
             if record["backend"] == "events":
-                _mark(self.at_watch_limit, target, False)
+                _set_membership(self.at_watch_limit, target, False)
 
     def apply_system(self, event: Event) -> None:
         if event["rule"] in ("root-lost", "root-restored"):
-            _mark(self.lost, event["path"], event["rule"] == "root-lost")
+            _set_membership(self.lost, event["path"], event["rule"] == "root-lost")
         elif event["rule"] == "watch-limit":
-            _mark(self.at_watch_limit, event["path"], True)
+            _set_membership(self.at_watch_limit, event["path"], True)
 
     def apply_config(self, old: dict[str, Any], new: dict[str, Any], index: Index) -> None:
-        """Forget what the new `[watch]` section no longer covers."""
+        """Forget the paths that the `new` `[watch]` section no longer covers, here and in the index."""
         kept = [root for root in old["roots"] if root in new["roots"]]
         ignore = Patterns(new["ignore"], kept)
         for root in old["roots"]:
@@ -98,13 +110,14 @@ class Coverage:
                 index.forget_below(root, ignore)
                 self.was_ignored.setdefault(root, []).append(old["ignore"])
 
-        def covered(path: str) -> bool:
+        def is_watched(path: str) -> bool:
             return path in kept or (nearest(path, kept) is not None and not ignore.match(path, True))
 
-        self.volumes = {path: volume for path, volume in self.volumes.items() if covered(path)}
+        self.volumes = {path: volume for path, volume in self.volumes.items() if is_watched(path)}
         for paths in (self.baselined, self.lost, self.at_watch_limit):
-            paths[:] = filter(covered, paths)
+            paths[:] = filter(is_watched, paths)
 
 
-def _mark(paths: list[str], path: str, present: bool) -> None:
+def _set_membership(paths: list[str], path: str, present: bool) -> None:
+    """Add the path to the list or remove it, in place."""
     paths[:] = [other for other in paths if other != path] + [path] * present

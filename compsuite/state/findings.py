@@ -1,4 +1,8 @@
-"""The board: every open finding, the latest closed ones, and how far the standing audit has come."""
+"""The state of the findings: all open ones, the latest closed ones, and the progress of the standing audit.
+
+A finding collects the Errors of one rule in one root, and stays open until a person closes it. The standing
+audit can open findings too. docs/findings.md describes their statuses.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -7,13 +11,13 @@ from typing import Any
 from compsuite.paths.tree import nearest
 from compsuite.records import layout
 from compsuite.records.record import Commit, Position, Record
-from compsuite.state.acceptance import Criterion, Violation, criteria_for, key_of, violation_of
+from compsuite.state.acceptance import Criterion, Violation, criteria_for, subject_key, violation_of
 
 MAX_CITATIONS = 20
 MAX_CITED_CHARACTERS = 600
 MAX_CRITERIA = 50
 MAX_HISTORY = 20
-# An older one lives on in its file and in the ledger.
+# Closed findings beyond this many are dropped from the state. They remain in their files and in the ledger.
 MAX_CLOSED = 200
 PRIORITIES = ("critical", "high", "medium", "low")
 _UNKNOWN_RULE: Sequence[Any] = None, "other"
@@ -21,93 +25,112 @@ _AUDIT_FIELDS = ("number", "through", "verified_ts", "deferred")
 
 
 def finding_id(ts: str, action_id: str) -> str:
-    """From the record that opened it, so that no counter can go wrong when part of the ledger is missing."""
+    """Make a finding's id from the time and the id of the record that opened it.
+
+    A counter would give other ids when a part of the ledger is missing.
+    """
     return f"F-{ts[:10].replace('-', '')}-{action_id[:8]}"
 
 
 def place_of(commit: Commit, at: int) -> str:
-    """The `file:line` of a commit's record."""
+    """Return the place in the ledger, as `file:line`, of the commit's record at index `at`."""
     return f"{layout.ledger_name(commit.end.day)}:{commit.end.line - len(commit.records) + at}"
 
 
 def describe_error(record: Record, ts: str) -> str:
+    """Describe an Error's CLASSIFY record in one line, as a finding cites it."""
     event = record["event"]
     return f"{ts} id={record['action_id']} {event['event']} {event['path']}: {event['reason']}"
 
 
 @dataclass
 class Finding:
+    """One problem to be put right, with its evidence, its acceptance criteria and its history."""
+
     id: str
     rule: str
     root: str
     created: str
     after: Position
-    """The position before the commit that opened it."""
+    """The ledger position just before the commit that opened the finding."""
     violation: Violation = "other"
     title: str = ""
     owner: str = ""
     priority: str = "high"
     confidence: str = "observed"
+    """`observed` if an Error opened the finding, or `inferred` if the standing audit did."""
     status: str = "draft"
     updated: str = ""
     count: int = 0
-    """Of its Errors; for an inferred one, of the audits that filed it."""
+    """The number of its Errors, or for an inferred finding the number of audits that filed it."""
     unchecked: int = 0
-    """How many of those gave no criterion."""
+    """How many of those gave no criterion that a program can test."""
     citations: list[list[str]] = field(default_factory=list)
-    """The first and the latest, each a `file:line` and what it says."""
+    """The first and the latest pieces of evidence. Each is a ledger place (`file:line`) and what it says."""
     criteria: dict[str, Criterion] = field(default_factory=dict)
+    """The first MAX_CRITERIA criteria, by `subject_key`."""
     has_more_criteria: bool = False
     history: list[dict[str, Any]] = field(default_factory=list)
-    tried: str = ""
-    """When a drain last took it up."""
+    """The latest actions on the finding, each with `ts`, `act`, `who` and `reason`."""
+    last_tried: str = ""
+    """When a drain last checked the finding, or handed it to a worker."""
     revision: int = 0
-    written: dict[str, Any] = field(default_factory=dict)
-    """The `revision`, `sha256` and `place` of its file's last WRITE."""
+    """A number that grows with each change that the finding's file must show."""
+    last_write: dict[str, Any] = field(default_factory=dict)
+    """The `revision`, `sha256` and ledger `place` of the last WRITE of its file. It is empty if there is
+    none."""
 
     @property
     def is_written(self) -> bool:
-        return self.written.get("revision") == self.revision
+        """Whether the finding's file is up to date."""
+        return self.last_write.get("revision") == self.revision
 
-    def join(self, citations: list[list[str]], criteria: list[Criterion], ts: str) -> None:
+    def add_evidence(self, citations: list[list[str]], criteria: list[Criterion], ts: str) -> None:
+        """Add one Error, or one audit's result. A finding that was in review goes back to `ready`."""
         self.count += 1
         self.unchecked += not criteria
         self.citations += ([place, text[:MAX_CITED_CHARACTERS]] for place, text in citations)
         del self.citations[MAX_CITATIONS // 2 : -MAX_CITATIONS // 2]
-        for wanted in criteria:
+        for criterion in criteria:
             if len(self.criteria) < MAX_CRITERIA:
-                self.criteria.setdefault(key_of(wanted), wanted)
-            elif key_of(wanted) not in self.criteria:
+                self.criteria.setdefault(subject_key(criterion), criterion)
+            elif subject_key(criterion) not in self.criteria:
                 self.has_more_criteria = True
         if self.status == "review":
-            self.note(ts, {"act": "reopen", "who": "compsuite", "reason": "more evidence joined it"})
+            self.add_history(ts, {"act": "reopen", "who": "compsuite", "reason": "more evidence joined it"})
         if criteria or self.status == "review":
             self.status = "ready"
         self.updated, self.revision = ts, self.revision + 1
 
-    def note(self, ts: str, act: dict[str, Any]) -> None:
-        self.history = [*self.history, {"ts": ts} | act][-MAX_HISTORY:]
+    def add_history(self, ts: str, action: dict[str, Any]) -> None:
+        """Add an action to the history, and mark the finding's file as outdated."""
+        self.history = [*self.history, {"ts": ts} | action][-MAX_HISTORY:]
         self.updated, self.revision = ts, self.revision + 1
 
 
 @dataclass
-class Board:
-    """It changes only with whole commits, since a citation needs its line's number."""
+class Findings:
+    """All findings that are remembered. Iterating gives the open ones, and then the closed ones.
+
+    Only committed records are applied here, since a citation needs the number of its ledger line.
+    """
 
     open: dict[str, Finding] = field(default_factory=dict)
-    """By rule and root."""
+    """The open findings, by the key "RULE ROOT"."""
     closed: list[Finding] = field(default_factory=list)
     forgotten: int = 0
+    """How many closed findings have been dropped from `closed`."""
     paused: bool = False
-    audit: dict[str, Any] = field(default_factory=dict)
-    """The last audit's `number`, `through`, `verified_ts` and `deferred`."""
+    """Whether `drain --pause` is in force."""
+    last_audit: dict[str, Any] = field(default_factory=dict)
+    """The `number`, `through`, `verified_ts` and `deferred` fields of the last standing audit's record."""
     audit_is_due: bool = False
-    # From the config, as it was at each record. That of the state may be ahead by records not yet committed.
+    # The rest is copied from the last committed config. `State.config` may hold one not yet committed.
     roots: list[str] = field(default_factory=list)
-    logs: str = ""
+    log_folder: str = ""
     owner: str = ""
     rules: dict[str, Sequence[Any]] = field(default_factory=dict)
-    """Each Error rule's owner and objection."""
+    """The owner and the `Violation` of each rule that has the severity Error, or an owner."""
 
     def __iter__(self) -> Iterator[Finding]:
         yield from self.open.values()
@@ -117,10 +140,11 @@ class Board:
         return next((finding for finding in self if finding.id == id), None)
 
     def open_for(self, rule: str, root: str) -> Finding | None:
+        """Return the open finding for this rule and root, if there is one."""
         return self.open.get(f"{rule} {root}")
 
     def apply(self, commit: Commit, at: int, before: Position) -> None:
-        """Apply the commit's record at that index. `before` is the position before the commit."""
+        """Apply the commit's record at index `at`. `before` is the ledger position before the commit."""
         record = commit.records[at]
         verb = record["verb"]
         if verb == "CLASSIFY":
@@ -136,14 +160,15 @@ class Board:
             self._apply_config(record["config"])
 
     def _apply_config(self, config: dict[str, Any]) -> None:
-        self.roots, self.logs = config["watch"]["roots"], config["logs"]["dir"]
+        self.roots, self.log_folder = config["watch"]["roots"], config["logs"]["dir"]
         self.owner = config.get("findings", {}).get("owner", "")
         errors = (rule for rule in config["rules"] if rule["severity"] == "Error" or "owner" in rule)
         self.rules = {rule["name"]: [rule.get("owner"), violation_of(rule)] for rule in errors}
 
     def _apply_error(self, record: Record, ts: str, place: str, before: Position) -> None:
+        """Add an Error to the open finding for its rule and root, and open one first if there is none."""
         event = record["event"]
-        rule, root = event["rule"], nearest(event["path"], self.roots) or self.logs
+        rule, root = event["rule"], nearest(event["path"], self.roots) or self.log_folder
         finding = self.open_for(rule, root)
         if finding is None:
             owner, violation = self.rules.get(rule, _UNKNOWN_RULE)
@@ -151,49 +176,59 @@ class Board:
             finding.title, finding.owner = f"{rule} in {root}", owner or self.owner
             finding.priority = "critical" if event["event"] == "system" else "high"
             self._open(finding)
-        finding.join([[place, describe_error(record, ts)]], criteria_for(event, finding.violation), ts)
+        finding.add_evidence(
+            [[place, describe_error(record, ts)]], criteria_for(event, finding.violation), ts
+        )
 
     def _open(self, finding: Finding) -> Finding:
-        """Returns the one that is open for its rule and root already, if there is one."""
+        """Open the finding and return it. If one is already open for its rule and root, return that one."""
         return self.open.setdefault(f"{finding.rule} {finding.root}", finding)
 
     def _apply_review(self, record: Record, ts: str, before: Position) -> None:
-        act = record["detail"]
-        if act in ("pause", "resume"):
-            self.paused = act == "pause"
-        elif act == "audit":
-            self.audit |= {key: record[key] for key in _AUDIT_FIELDS if key in record}
+        action = record["detail"]
+        if action in ("pause", "resume"):
+            self.paused = action == "pause"
+        elif action == "audit":
+            self.last_audit |= {key: record[key] for key in _AUDIT_FIELDS if key in record}
             self.audit_is_due = False
-        elif act == "file":
+        elif action == "file":
             finding = Finding(record["finding"], record["rule"], record["root"], ts, before)
             finding.owner, finding.priority, finding.confidence = self.owner, record["priority"], "inferred"
             finding = self._open(finding)
             finding.title = record["title"]
-            finding.join(record["citations"], record["criteria"], ts)
+            finding.add_evidence(record["citations"], record["criteria"], ts)
         elif "finding" in record:
-            # Not by its id: where the ledger lacks the Error that opened it, a later one gave it another.
+            # An open finding is looked up by rule and root. If the ledger lacks the Error that opened it,
+            # a later Error has given it another id than the record has.
             is_open = record["previous_status"] != "done"
             known = self.open_for(record["rule"], record["root"]) if is_open else self.get(record["finding"])
             if known:
-                self._apply_act(known, record, ts)
+                self._apply_action(known, record, ts)
 
-    def _apply_act(self, finding: Finding, record: Record, ts: str) -> None:
-        act = {"act": record["detail"], "who": record["who"], "reason": record["reason"]}
-        if act["act"] in ("hand", "check"):
-            finding.tried = ts
-        if act["act"] == "mend":
-            finding.written = {}
-        # A drain on a timer would otherwise push every decision out of the history.
-        is_repeated = any(act.items() <= earlier.items() for earlier in finding.history[-2:])
+    def _apply_action(self, finding: Finding, record: Record, ts: str) -> None:
+        """Apply an action on one finding.
+
+        A person can `approve` or `reject` it. A drain can `hand` it to a worker, and `check` its criteria.
+        The standing audit records `mend` to have its missing file written again.
+        """
+        action = {"act": record["detail"], "who": record["who"], "reason": record["reason"]}
+        if action["act"] in ("hand", "check"):
+            finding.last_tried = ts
+        if action["act"] == "mend":
+            finding.last_write = {}
+        # Repeats are left out, or a drain on a timer would push every decision out of the history.
+        is_repeated = any(action.items() <= earlier.items() for earlier in finding.history[-2:])
         if finding.status != record["status"] or not is_repeated:
-            finding.note(ts, act)
-        if act["act"] == "approve":
+            finding.add_history(ts, action)
+        if action["act"] == "approve":
             self.closed.append(self.open.pop(f"{finding.rule} {finding.root}"))
         finding.status = record["status"]
 
     def _apply_write(self, record: Record, place: str) -> None:
+        """Note that a finding's file was written, and drop the oldest closed findings if there are too
+        many."""
         if finding := self.get(record["finding"]):
-            finding.written = {"revision": record["revision"], "sha256": record["sha256"], "place": place}
+            finding.last_write = {"revision": record["revision"], "sha256": record["sha256"], "place": place}
         while len(self.closed) > MAX_CLOSED and self.closed[0].is_written:
             del self.closed[0]
             self.forgotten += 1

@@ -1,4 +1,4 @@
-"""The recorded state of every watched path."""
+"""The index: the recorded entry of every watched path. The watcher compares the disk with it."""
 
 import itertools
 import struct
@@ -6,7 +6,7 @@ import struct
 from compsuite.paths.patterns import Patterns
 from compsuite.paths.tree import PathTree
 from compsuite.records.entry import Entry, is_folder, unpack
-from compsuite.records.events import Event, packed_entry_of, refreshed
+from compsuite.records.events import Event, packed_entry_of, with_new_stat
 from compsuite.records.record import Record
 from compsuite.records.text import get_name
 from compsuite.records.times import SECOND_NS
@@ -16,7 +16,7 @@ _DELETION = struct.Struct("<Qq")
 
 
 class Deletions:
-    """When the age of each lately deleted file began, so that one that is restored keeps its age."""
+    """The `Entry.since` of recently deleted files, so that a file that is restored keeps its age."""
 
     def __init__(self, packed: bytes = b"") -> None:
         self._since: dict[int, int] = dict(_DELETION.iter_unpack(packed))
@@ -25,32 +25,35 @@ class Deletions:
         return b"".join(itertools.starmap(_DELETION.pack, self._since.items()))
 
     def remember(self, entry: Entry) -> None:
+        """Note a deleted file. When there are too many, the oldest tenth are forgotten."""
         if entry.sha256 is None:
             return
-        key = _key(entry)
+        key = _deletion_key(entry)
         self._since[key] = min(entry.since, self._since.pop(key, entry.since))
         if len(self._since) > MAX_REMEMBERED_DELETIONS:
-            # Many at once, as taking a dict's oldest item again and again is slow.
+            # Drop many at once, since removing a dict's oldest item again and again is slow.
             self._since = dict(itertools.islice(self._since.items(), MAX_REMEMBERED_DELETIONS // 10, None))
 
     def since(self, entry: Entry) -> int | None:
-        """When the age began of a deleted file that had this hash and this mtime."""
-        return self._since.get(_key(entry)) if self._since and entry.sha256 else None
+        """Return the `since` of a deleted file that had this entry's hash and mtime, if there was one."""
+        return self._since.get(_deletion_key(entry)) if self._since and entry.sha256 else None
 
 
-def _key(entry: Entry) -> int:
-    # In whole seconds, which is all that tar and zip keep.
+def _deletion_key(entry: Entry) -> int:
+    """Combine an entry's hash and mtime into 64 bits."""
+    # The mtime counts in whole seconds, which is all that tar and zip keep.
     return int.from_bytes((entry.sha256 or b"")[:8]) ^ (entry.mtime_ns // SECOND_NS) % 2**64
 
 
 class Index(PathTree[bytes]):
-    """Paths and their packed entries."""
+    """A tree of paths, each with its packed `Entry`."""
 
     def __init__(self) -> None:
         super().__init__()
         self.unreadable: set[str] = set()
+        """The paths that are recorded as unreadable."""
         self.roots: dict[str, bytes] = {}
-        """The entries of the roots themselves, which are no part of the tree."""
+        """The packed entries of the roots themselves, which are not in the tree."""
         self.deletions = Deletions()
 
     def entry(self, path: str) -> Entry | None:
@@ -58,6 +61,7 @@ class Index(PathTree[bytes]):
         return None if packed is None else unpack(packed)
 
     def apply_event(self, event: Event) -> None:
+        """Add, replace, move or remove the entry that a file event is about."""
         path, kind = get_name(event, "path"), event["event"]
         if kind == "deleted":
             if (packed := self.forget(path)) and "saved_as" not in event:
@@ -75,21 +79,25 @@ class Index(PathTree[bytes]):
             self.unreadable.discard(path)
 
     def apply_restat(self, record: Record) -> None:
-        """Take a record that has a `state` and no event."""
+        """Apply a record that has a `state` but no event: a root's own entry, or a file's new inode and
+        times."""
         path = get_name(record, "target")
         if record["detail"] == "root":
             self.roots[path] = packed_entry_of(record)
         elif entry := self.entry(path):
-            self.put(path, refreshed(entry, record["state"]).pack())
+            self.put(path, with_new_stat(entry, record["state"]).pack())
 
     def matching_below(self, root: str, patterns: Patterns) -> list[str]:
+        """Return the paths below a root that match the patterns."""
         return [path for path, packed in self.below(root) if patterns.match(path, is_folder(packed))]
 
     def forget_below(self, root: str, matching: Patterns | None = None) -> None:
+        """Remove all entries below a root, or only those that match the patterns."""
         for path, packed in self.below(root):
             if matching is None or matching.match(path, is_folder(packed)):
                 self.forget(path)
 
     def forget(self, path: str) -> bytes | None:
+        """Remove a path, and return the packed entry that it had."""
         self.unreadable.discard(path)
         return self.pop(path)

@@ -1,4 +1,4 @@
-"""What the ledger says that the log folder should hold."""
+"""What the log folder's files should hold according to the ledger, and which are known to be damaged."""
 
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -13,6 +13,8 @@ MAX_KNOWN_BREAKS = 1000
 
 
 class Append(NamedTuple):
+    """Bytes that were appended to a log, as their WRITE record describes them."""
+
     log: str
     offset: int
     size: int
@@ -20,13 +22,15 @@ class Append(NamedTuple):
 
 
 def append_of(record: Record) -> Append | None:
+    """Return the append that a record describes, or None if it is not the WRITE of a successful append."""
     if record["verb"] == "WRITE" and "offset" in record and "error" not in record:
         return Append(record["target"], record["offset"], record["bytes"], record["sha256"])
     return None
 
 
 def is_whole_file(record: Record) -> bool:
-    """Whether the record is the WRITE of a file that was staged."""
+    """Whether the record is the successful WRITE of a whole file, and not of an append or a sink's
+    message."""
     return (
         record["verb"] == "WRITE"
         and "offset" not in record
@@ -37,27 +41,31 @@ def is_whole_file(record: Record) -> bool:
 
 @dataclass
 class LogFiles:
+    """The expected lengths and hashes of the log folder's files. Changes by others are found with them."""
+
     lengths: dict[str, int] = field(default_factory=dict)
-    """Of `escalations.log` and of each audit log."""
+    """The length of `escalations.log` and of each audit log, by name."""
     ledger_lengths: dict[str, int] = field(default_factory=dict)
-    """By day."""
-    recent: list[Append] = field(default_factory=list)
+    """The length of each ledger file, by day."""
+    recent_appends: list[Append] = field(default_factory=list)
+    """The latest appends to the logs, oldest first."""
     known_breaks: list[str] = field(default_factory=list)
-    """Ledger damage that has been reported."""
+    """The places of ledger damage that have been reported, and so are not reported again."""
     damaged: dict[str, str] = field(default_factory=dict)
     """The files that were reported as altered or damaged, each with the day of its first report."""
     base: list[str] = field(default_factory=list)
-    """The name and hash of the last prune's base file."""
+    """The name and the hash of the last prune's base file. It is empty before the first prune."""
     checkpoint: str | None = None
     """The hash that `.state.json` should have."""
     checkpoint_bytes: int = 0
     checkpoint_reported: bool = False
+    """Whether the checkpoint has been reported as damaged or missing since it was last written."""
 
     def apply_write(self, record: Record) -> None:
         if append := append_of(record):
             self.lengths[append.log] = append.offset + append.size
-            self.recent.append(append)
-            del self.recent[:-MAX_RECENT_APPENDS]
+            self.recent_appends.append(append)
+            del self.recent_appends[:-MAX_RECENT_APPENDS]
         elif record["target"] == layout.CHECKPOINT and is_whole_file(record):
             self.checkpoint, self.checkpoint_bytes = record["sha256"], record["bytes"]
             self.checkpoint_reported = False
@@ -65,12 +73,13 @@ class LogFiles:
             self.base = [record["target"], record["sha256"]]
 
     def apply_system(self, event: Event) -> None:
+        """Note the damage that a system event reports, and expect the lengths that were found from now on."""
         state = event.get("state", {})
         if event["rule"] == "log-altered":
             self.damaged.setdefault(state["log"], "")
             if "length" in state:
                 self.lengths[state["log"]] = state["length"]
-            self.recent = [append for append in self.recent if append.log != state["log"]]
+            self.recent_appends = [append for append in self.recent_appends if append.log != state["log"]]
         elif event["rule"] == "ledger-damaged":
             self.known_breaks = (self.known_breaks + state.get("breaks", []))[-MAX_KNOWN_BREAKS:]
             self.ledger_lengths |= state.get("days", {})
@@ -79,13 +88,15 @@ class LogFiles:
         elif event["rule"] in ("checkpoint-damaged", "checkpoint-missing"):
             self.checkpoint_reported = True
 
-    def apply_end(self, end: Position) -> None:
+    def apply_commit_end(self, end: Position) -> None:
+        """Note the ledger's new length, and give the commit's day to the damage that it reported."""
         self.ledger_lengths[end.day] = end.offset
         self.damaged = {name: day or end.day for name, day in self.damaged.items()}
 
     def forget_days(self, through: str) -> None:
+        """Forget the days up to and including `through`, which have been pruned."""
         for day in [day for day in self.ledger_lengths if day <= through]:
             del self.ledger_lengths[day]
             self.lengths.pop(layout.audit_name(day), None)
-        self.recent = [append for append in self.recent if append.log in self.lengths]
+        self.recent_appends = [append for append in self.recent_appends if append.log in self.lengths]
         self.damaged = {name: day for name, day in self.damaged.items() if not "" < day <= through}

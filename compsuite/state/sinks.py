@@ -1,4 +1,7 @@
-"""What each sink is still owed. The Errors themselves stay in the ledger; this is their count and place."""
+"""The queue of undelivered Errors for each sink.
+
+The Errors themselves stay in the ledger. A queue is only their number and the position of the first.
+"""
 
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -6,10 +9,15 @@ from typing import NamedTuple
 from compsuite.records.record import Commit, Record
 
 SINK_PREFIX = "sink:"
+"""The `target` of a WRITE record about a sink is this prefix and the sink's name."""
 
 
 class QueuePosition(NamedTuple):
-    """In the commit numbered `commit`, which starts at `offset` of `day`, after its first `skip` Errors."""
+    """The position of an Error in the ledger.
+
+    It is in the commit numbered `commit`, which starts at byte `offset` of the ledger file for `day`. It
+    comes after the first `skip` Errors of that commit.
+    """
 
     day: str = ""
     offset: int = 0
@@ -23,18 +31,21 @@ class QueuePosition(NamedTuple):
 
 @dataclass
 class SinkQueue:
+    """What one sink has yet to receive, and whether it is failing."""
+
     backlog: int = 0
-    """The undelivered Errors."""
+    """The number of undelivered Errors."""
     failing: bool = False
     """Whether the last attempt failed."""
     reported: bool = False
     """Whether `sink-failing` was raised since the backlog was last empty."""
     next: QueuePosition = field(default_factory=QueuePosition)
-    """Where the backlog begins."""
+    """The position of the oldest undelivered Error."""
     retry_size: int = 0
-    """How many Errors the message held that is to be tried again."""
+    """How many Errors the last failed message held. A retry sends the same ones, and so has the same id."""
 
     def apply_write(self, record: Record) -> None:
+        """Apply the WRITE record of a delivery, of a failure, or of Errors that were given up as lost."""
         if record["detail"] == "lost":
             self.backlog, self.retry_size = max(0, self.backlog - record["lost"]), 0
             self.failing = self.reported = False
@@ -51,10 +62,12 @@ class SinkQueue:
 
 @dataclass
 class SinkQueues:
+    """The queues of all configured sinks, by name."""
+
     queues: dict[str, SinkQueue] = field(default_factory=dict)
 
     def apply(self, commit: Commit) -> None:
-        """A commit's Errors are owed to the sinks that are configured at its end."""
+        """Apply a commit's deliveries, and queue its Errors for each sink that is configured at its end."""
         errors = 0
         for record in commit.notable.values():
             verb = record["verb"]
@@ -72,4 +85,5 @@ class SinkQueues:
             queue.backlog += errors
 
     def needed_days(self) -> list[str]:
+        """Return the day of each sink's oldest undelivered Error. Retention must keep these days."""
         return [queue.next.day for queue in self.queues.values() if queue.backlog]

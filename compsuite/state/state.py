@@ -1,4 +1,4 @@
-"""The whole state, and the two steps by which a record changes it."""
+"""The `State` class, which holds all parts of the state and passes each record to those that it concerns."""
 
 from collections.abc import Callable
 from typing import Any
@@ -9,7 +9,7 @@ from compsuite.records.record import MALFORMED, Commit, Position, Record
 from compsuite.records.shapes import Rejected, original_records
 from compsuite.state.activity import Activity
 from compsuite.state.coverage import Coverage
-from compsuite.state.findings import Board
+from compsuite.state.findings import Findings
 from compsuite.state.index import Index
 from compsuite.state.logs import LogFiles
 from compsuite.state.rates import RuleCounters
@@ -17,27 +17,33 @@ from compsuite.state.sinks import SinkQueues
 from compsuite.state.windows import Windows
 
 # Checking a signature takes about as long as replaying this many bytes.
-SEAL_WEIGHT_BYTES = 16 << 10
+SEAL_COST_BYTES = 16 << 10
 MAX_REJECTIONS = 1000
 REJECTED = "record-rejected"
 
 
 def rejection_of(record: Record, cause: str) -> str:
-    """A record that cannot be applied, in words. It may hold anything."""
+    """Describe a record that cannot be applied. Its fields may hold anything, so each is cut short."""
     verb, detail, id = (f"{record.get(key)!s:.60}" for key in ("verb", "detail", "action_id"))
     return f"the {verb} {detail} record with the id {id}: {cause:.300}"
 
 
 class State:
-    """`stage` takes a record as it joins a batch, since the next decision must see it; `advance` takes the
-    batch once it is committed. A batch is never dropped: it is committed, or the process ends.
+    """Everything that CompSuite remembers. A record changes it in two steps.
 
-    Neither step raises for a record that makes no sense, or that record would stop every later start.
+    `stage` applies a record as soon as it is added to the next commit, since the next decision must see its
+    effect. `advance` applies the rest once that commit is written. Nothing is ever rolled back: staged
+    records are committed, or the process ends.
+
+    Neither step raises an exception for a malformed record, since that record would then stop every later
+    start. It is noted in `rejections` instead.
     """
 
     def __init__(self) -> None:
         self.position = Position()
+        """The end of the last commit that was applied."""
         self.config: dict[str, Any] | None = None
+        """The config as the last RUN record holds it."""
         self.index = Index()
         self.coverage = Coverage()
         self.logs = LogFiles()
@@ -45,28 +51,29 @@ class State:
         self.sinks = SinkQueues()
         self.rule_counters = RuleCounters()
         self.windows = Windows()
-        self.findings = Board()
+        self.findings = Findings()
         self.replay_bytes = 0
-        """What a start would have to replay beyond the checkpoint."""
+        """How much work a start would have to replay after the checkpoint, in ledger bytes."""
         self.unsaved = False
         """Whether the index has changed since the checkpoint."""
         self.rejections: dict[str, str] = {}
-        """What could not be applied and has no `record-rejected` yet, by `COMMIT:INDEX`. No checkpoint holds
-        it: the writer reports it before it writes one."""
-        self._unstaged: dict[int, Rejected] = {}
+        """The records that could not be applied and have no `record-rejected` event yet, by `COMMIT:INDEX`. A
+        checkpoint does not store them, since the writer reports them before it writes one."""
+        self._failed_to_stage: dict[int, Rejected] = {}
         """The records that `stage` failed on and `advance` has yet to see, by their `id()`."""
 
     def replay(self, commit: Commit) -> None:
+        """Apply a commit that was read from the ledger, in both steps."""
         for record in commit.records:
             self.stage(record)
         self.advance(commit)
 
     def stage(self, record: Record) -> bool:
-        """Returns whether the record could be applied."""
+        """Apply a record that is not committed yet, and return whether that worked."""
         try:
             self._stage(record)
         except MALFORMED as error:
-            self._unstaged[id(record)] = Rejected(record, ascii(error))
+            self._failed_to_stage[id(record)] = Rejected(record, ascii(error))
             return False
         return True
 
@@ -80,7 +87,7 @@ class State:
                 if event["rule"] == REJECTED:
                     self.rejections.pop(event.get("state", {}).get("record"), None)
                 elif event.get("state", {}).get("forget") == "ignored":
-                    for path in self.misread_as_watched():
+                    for path in self.wrongly_indexed_paths():
                         self.index.forget(path)
                     self.unsaved = True
             else:
@@ -103,46 +110,54 @@ class State:
             self.replay_bytes, self.unsaved = 0, False
 
     def advance(self, commit: Commit) -> None:
-        """The commit's records must be `reject_malformed`."""
-        self._note_unstaged(commit)
-        self._attempt(commit, None, self.activity.apply, commit, self.logs.lengths.get(layout.ESCALATIONS, 0))
+        """Apply a commit whose records have been staged. They must have passed through `reject_malformed`."""
+        self._reject_failed_to_stage(commit)
+        self._apply_or_reject(
+            commit, None, self.activity.apply, commit, self.logs.lengths.get(layout.ESCALATIONS, 0)
+        )
         for at, record in commit.notable.items():
             if isinstance(record, Rejected):
                 self._reject(commit, at, record.cause)
             elif record["verb"] == "WRITE":
                 self.logs.apply_write(record)
-            self._attempt(commit, at, self.findings.apply, commit, at, self.position)
-        self._attempt(commit, None, self.sinks.apply, commit)
-        self._attempt(commit, None, self.rule_counters.follow_feeds, commit)
+            self._apply_or_reject(commit, at, self.findings.apply, commit, at, self.position)
+        self._apply_or_reject(commit, None, self.sinks.apply, commit)
+        self._apply_or_reject(commit, None, self.rule_counters.apply_feeds, commit)
         self.windows.expire(commit.ts)
-        self.logs.apply_end(commit.end)
+        self.logs.apply_commit_end(commit.end)
         self.position = commit.end
-        self.replay_bytes += commit.size + SEAL_WEIGHT_BYTES
+        self.replay_bytes += commit.size + SEAL_COST_BYTES
 
     @property
     def awaits_audit(self) -> bool:
-        """Whether this is a daemon that has yet to audit what its last daily summary covers."""
+        """Whether a daemon is running and has not yet run the standing audit after its last daily summary."""
         return self.findings.audit_is_due and self.activity.command == "run"
 
     def first_needed_day(self) -> str:
-        """Retention leaves this day and all later ones alone."""
+        """Return the earliest day that a summary or a sink still needs. Retention touches only earlier
+        days."""
         return min([self.position.day, *self.activity.days, *self.sinks.needed_days()])
 
-    def _note_unstaged(self, commit: Commit) -> None:
-        for at, record in enumerate(original_records(commit.records) if self._unstaged else ()):
-            if failed := self._unstaged.pop(id(record), None):
+    def _reject_failed_to_stage(self, commit: Commit) -> None:
+        """Note the rejection of each record that `stage` failed on, now that its commit and index are
+        known."""
+        for at, record in enumerate(original_records(commit.records) if self._failed_to_stage else ()):
+            if failed := self._failed_to_stage.pop(id(record), None):
                 self._reject(commit, at, failed.cause)
 
-    def _attempt(self, commit: Commit, at: int | None, apply: Callable[..., None], *arguments: Any) -> None:
+    def _apply_or_reject(
+        self, commit: Commit, at: int | None, apply: Callable[..., None], *arguments: Any
+    ) -> None:
         try:
             apply(*arguments)
         except MALFORMED as error:
             self._reject(commit, at, ascii(error))
 
     def _reject(self, commit: Commit, at: int | None, cause: str) -> None:
-        """Note that the record at that index, or with None an unknown one, could not be applied."""
+        """Note that the record at index `at` could not be applied. None means that it is not known which
+        one."""
         suspects = commit.records if at is None else [commit.records[at]]
-        # A report that fails is not reported in turn, which would never end.
+        # If a `record-rejected` event fails too, it is not reported, or the reports would never end.
         if any(record["detail"] == REJECTED for record in suspects):
             return
         what = f"a record: {cause:.300}" if at is None else rejection_of(original_records(suspects)[0], cause)
@@ -157,13 +172,14 @@ class State:
             self.unsaved = True
         self.config = config
 
-    def misread_as_watched(self) -> list[str]:
-        """The recorded paths that `ignore` hides.
+    def wrongly_indexed_paths(self) -> list[str]:
+        """Return the paths that are in the index although `ignore` matches them.
 
-        Version 0.1.0 misread classes, escapes in brackets and `***`, and so recorded paths that they ignore.
+        Version 0.1.0 misread character classes, escapes in brackets and `***` in patterns, and so recorded
+        some paths that it should have ignored.
         """
         watch = self.config["watch"] if self.config else {"ignore": []}
-        if not any(sign in line for line in watch["ignore"] for sign in ("[:", "\\", "***")):
+        if not any(syntax in line for line in watch["ignore"] for syntax in ("[:", "\\", "***")):
             return []
         ignore = Patterns(watch["ignore"], watch["roots"])
         return [path for root in watch["roots"] for path in self.index.matching_below(root, ignore)]

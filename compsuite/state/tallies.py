@@ -1,4 +1,4 @@
-"""The counts behind reflections and daily summaries. All are bounded."""
+"""The counts that reflections and daily summaries show. Each collection here has a size limit."""
 
 import hashlib
 from dataclasses import dataclass, field
@@ -14,7 +14,10 @@ MAX_GAPS = 200
 MAX_COUNTED_WINDOWS = 500
 
 WindowCounts = dict[str, dict[str, dict[str, Any]]]
-"""By the id of a window for planned changes, and then by rule: a `count`, those `lowered`, and `examples`."""
+"""The events that windows for planned changes covered, by window id and then by rule.
+
+Each has a `count`, how many of those were `lowered` from Error, and `examples` of their paths.
+"""
 
 _NOT_ACTIONS = {
     ("SCAN", "heartbeat"),
@@ -29,45 +32,53 @@ _NOT_ACTIONS = {
 
 
 def is_action(record: Record) -> bool:
+    """Whether the record counts towards the next reflection. Housekeeping, such as a heartbeat, does not."""
     return (record["verb"], record["detail"]) not in _NOT_ACTIONS
 
 
 def chain_digest(digest: str, line: bytes) -> str:
-    """A digest of a sequence of lines that, unlike a running hash, can be saved and resumed."""
+    """Extend the digest of a sequence of lines by one line.
+
+    Unlike a `hashlib` object, the result is a string that a checkpoint can store.
+    """
     return hashlib.sha256(digest.encode() + line).hexdigest()
 
 
-def _count_in(group: dict[str, Any], event: Event) -> None:
-    group["count"] += 1
-    if len(group["examples"]) < MAX_EXAMPLES and event["path"] not in group["examples"]:
-        group["examples"].append(event["path"])
+def _count_with_example(tally: dict[str, Any], event: Event) -> None:
+    """Add one to the tally, and keep the event's path as an example if there is room."""
+    tally["count"] += 1
+    if len(tally["examples"]) < MAX_EXAMPLES and event["path"] not in tally["examples"]:
+        tally["examples"].append(event["path"])
 
 
-def _count_covered(covered: WindowCounts, event: Event) -> None:
-    if event["window"] in covered or len(covered) < MAX_COUNTED_WINDOWS:
-        rules = covered.setdefault(event["window"], {})
-        group = rules.setdefault(event["rule"], {"count": 0, "lowered": 0, "examples": []})
-        group["lowered"] += "lowered_from" in event
-        _count_in(group, event)
+def _count_for_window(window_counts: WindowCounts, event: Event) -> None:
+    if event["window"] in window_counts or len(window_counts) < MAX_COUNTED_WINDOWS:
+        rules = window_counts.setdefault(event["window"], {})
+        tally = rules.setdefault(event["rule"], {"count": 0, "lowered": 0, "examples": []})
+        tally["lowered"] += "lowered_from" in event
+        _count_with_example(tally, event)
 
 
 @dataclass
 class ReflectionPeriod:
-    """The commits since the last reflection."""
+    """The counts for the next reflection, which cover the commits since the last one."""
 
     started: str = ""
     actions: int = 0
     severities: dict[str, int] = field(default_factory=dict)
+    """The number of events of each severity."""
     rules: dict[str, int] = field(default_factory=dict)
-    """Of Warnings and Errors."""
+    """The number of Warnings and Errors for each rule."""
     paths: dict[str, int] = field(default_factory=dict)
+    """The number of events for each path. When there are too many paths, only the busiest are kept."""
     failures: int = 0
+    """The number of failed reads and writes."""
     escalations: int = 0
     escalations_offset: int = 0
-    """The length of `escalations.log` when the window began."""
+    """The length of `escalations.log` when the period began."""
     errors_digest: str = ""
-    """Of the lines that the window's Errors should have in `escalations.log`."""
-    covered: WindowCounts = field(default_factory=dict)
+    """The `chain_digest` of the lines that the period's Errors should have in `escalations.log`."""
+    window_counts: WindowCounts = field(default_factory=dict)
 
     def count(self, event: Event) -> None:
         severity, path = event["severity"], event["path"]
@@ -75,11 +86,11 @@ class ReflectionPeriod:
         if severity != "Normal":
             self.rules[event["rule"]] = self.rules.get(event["rule"], 0) + 1
         if "window" in event:
-            _count_covered(self.covered, event)
+            _count_for_window(self.window_counts, event)
         self._count_paths([path])
 
     def count_normal(self, paths: list[str]) -> None:
-        """Normal events that no window covers."""
+        """Count one Normal event for each path. This is the fast path for events that no window covers."""
         self.severities["Normal"] = self.severities.get("Normal", 0) + len(paths)
         self._count_paths(paths)
 
@@ -90,30 +101,33 @@ class ReflectionPeriod:
         if len(counts) > MAX_COUNTED_PATHS:
             self.paths = dict(self.busiest(MAX_COUNTED_PATHS // 20))
 
-    def busiest(self, most: int) -> list[tuple[str, int]]:
-        return sorted(self.paths.items(), key=itemgetter(1), reverse=True)[:most]
+    def busiest(self, limit: int) -> list[tuple[str, int]]:
+        """Return the paths with the most events, each with its count."""
+        return sorted(self.paths.items(), key=itemgetter(1), reverse=True)[:limit]
 
 
 @dataclass
 class DayCounts:
-    """A day whose summary is not written yet."""
+    """The counts for a day whose summary is not written yet."""
 
     severities: dict[str, int] = field(default_factory=dict)
+    """The number of events of each severity."""
     rules: dict[str, dict[str, Any]] = field(default_factory=dict)
-    """By "SEVERITY RULE", for Warnings and Errors: a `count`, and `examples` of paths."""
+    """The Warnings and Errors, by the key "SEVERITY RULE". Each has a `count`, and `examples` of paths."""
     gaps: list[list[str]] = field(default_factory=list)
-    """Each is a start, an end and a cause."""
+    """The gaps in coverage, each as its start, its end and its cause."""
     more_gaps: int = 0
-    covered: WindowCounts = field(default_factory=dict)
+    """The number of gaps beyond MAX_GAPS, which are only counted."""
+    window_counts: WindowCounts = field(default_factory=dict)
 
     def count(self, event: Event) -> None:
         severity = event["severity"]
         self.severities[severity] = self.severities.get(severity, 0) + 1
         if severity != "Normal":
-            group = self.rules.setdefault(f"{severity} {event['rule']}", {"count": 0, "examples": []})
-            _count_in(group, event)
+            tally = self.rules.setdefault(f"{severity} {event['rule']}", {"count": 0, "examples": []})
+            _count_with_example(tally, event)
         if "window" in event:
-            _count_covered(self.covered, event)
+            _count_for_window(self.window_counts, event)
 
     def add_gap(self, start: str, end: str, cause: str) -> None:
         if len(self.gaps) < MAX_GAPS:

@@ -3,7 +3,7 @@ from urllib.parse import unquote
 
 import pytest
 
-from compsuite.sinks.apprise import plain
+from compsuite.sinks.apprise import escape_markup
 
 
 def use(site, *urls):
@@ -68,4 +68,4 @@ def test_a_redirect_is_a_failure_and_is_not_followed(site, receivers):
     ],
 )
 def test_a_name_cannot_be_markup_and_can_be_recovered(name, shown):
-    assert plain(name) == shown and unquote(shown) == name
+    assert escape_markup(name) == shown and unquote(shown) == name

@@ -20,7 +20,7 @@ def write_scripts(site, count, prefix="run"):
 
 
 def test_a_burst_becomes_full_messages_from_bounded_memory(site, hook, monkeypatch):
-    monkeypatch.setattr(backlog, "MAX_HELD_ERRORS", 200)
+    monkeypatch.setattr(backlog, "MAX_ERRORS_IN_MEMORY", 200)
     write_scripts(site, 2300)
     hook.answer = 500
     daemon = site.start()

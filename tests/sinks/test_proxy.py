@@ -5,8 +5,7 @@ import threading
 import pytest
 
 from compsuite.config.sinks import WebhookSink
-from compsuite.sinks.proxy import proxy_for
-from compsuite.sinks.webhook import Webhook
+from compsuite.sinks.webhook import WebhookTransport, proxy_for
 
 ODD = "fd00::/8,[::1],[fe80::1%eth0]:80,::,<local>,a:b:c,[,*.,10.*,größe.example,://,x/y,,"
 
@@ -30,7 +29,7 @@ def test_a_webhook_arrives_whatever_no_proxy_holds(receivers, monkeypatch, liste
     monkeypatch.setenv("HTTP_PROXY", f"127.0.0.1:{proxy.server_port}")
     monkeypatch.setenv("NO_PROXY", listed.format(port=server.server_port))
     cancel = threading.Event()
-    answer = Webhook(WebhookSink(**server.sink()), None).send("msg_1", b"{}", cancel)
+    answer = WebhookTransport(WebhookSink(**server.sink()), None).send("msg_1", b"{}", cancel)
     cancel.set()
     assert answer.delivered
     assert (len(server.requests), len(proxy.requests)) == (is_direct, not is_direct)

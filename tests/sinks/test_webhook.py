@@ -15,7 +15,7 @@ from typer.testing import CliRunner
 from compsuite.cli import app
 from compsuite.config.sinks import WebhookSink
 from compsuite.sinks.sender import MAX_RETRY_SECONDS, MIN_RETRY_SECONDS
-from compsuite.sinks.webhook import Webhook
+from compsuite.sinks.webhook import WebhookTransport
 from compsuite.timers import Backoff
 
 SECRET = "whsec_" + base64.b64encode(b"a secret of 24 bytes....").decode()
@@ -25,7 +25,7 @@ def send(url, **keys):
     sink = WebhookSink(name="pager", type="webhook", url=url, **keys)
     cancel = threading.Event()
     try:
-        return Webhook(sink, None).send("msg_1", b"{}", cancel)
+        return WebhookTransport(sink, None).send("msg_1", b"{}", cancel)
     finally:
         cancel.set()
 
