@@ -217,3 +217,66 @@ def test_too_many_hints_from_a_folder_that_is_not_listed_yet_are_said_to_be_lost
         site.write(f"new/{number}.txt").unlink()
     daemon.idle()
     assert len(site.events(rule="events-lost")) == 1
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="needs root, to write as another user")
+@pytest.mark.parametrize(
+    ("then", "kinds"),
+    [
+        ("deleted", ["created", "deleted"]),
+        ("moved out", ["created", "deleted"]),
+        ("overwritten", ["created", "modified"]),
+        ("replaced", ["created", "modified"]),
+        ("finished", ["created"]),
+    ],
+)
+def test_without_leases_a_file_in_a_new_folder_keeps_its_first_version_if_that_was_whole(site, then, kinds):
+    site.configure(watch={"max_wait_seconds": 300})
+    daemon, path = site.spawn(command=WITHOUT_POWERS), site.root / "call/a.wav"
+    with half_written_in_a_new_folder(site) as file:
+        if then != "finished":
+            file.close()
+        daemon.until(site.escalations)
+        assert path.read_text() == "half"
+        if then == "finished":
+            file.write(b" and the rest")
+            os.pwrite(file.fileno(), b"head", 0)
+    if then == "deleted":
+        path.unlink()
+    elif then == "moved out":
+        path.rename(site.outside / "a.wav")
+    elif then == "overwritten":
+        path.write_text("tampered")
+    elif then == "replaced":
+        site.write("call/t", "tampered").rename(path)
+    daemon.settle()
+    daemon.until(lambda: len(site.events(path=path)) >= len(kinds))
+    daemon.stop()
+    events = site.events(path=path)
+    assert [event["event"] for event in events] == kinds
+    assert (events[0]["sha256"] == hashlib.sha256(b"half").hexdigest()) == (then != "finished")
+    site.cli("verify")
+
+
+def test_a_busy_file_that_becomes_a_program_after_its_first_peek_is_an_error(site, backend):
+    site.configure(watch={"max_wait_seconds": 300, "settle_seconds": 300})
+    path = site.write("a.wav")
+    daemon = site.start()
+    daemon.until(lambda: path.touch() or site.ledger(verb="READ", detail="probe"))
+    site.write("a.wav", ELF)
+    daemon.until(lambda: path.touch() or site.escalations())
+    assert [event["rule"] for event in site.events(severity="Error")] == ["executable-content"]
+
+
+def test_a_program_that_is_renamed_without_rest_is_an_error(site):
+    site.configure(watch={"max_wait_seconds": 300, "settle_seconds": 5})
+    daemon = site.start()
+    names = [site.write("0.wav", ELF)]
+
+    def rename():
+        names.append(names[-1].rename(site.root / f"{len(names)}.wav"))
+        later = time.monotonic() + 0.3
+        daemon.until(lambda: time.monotonic() > later)
+
+    daemon.until(lambda: rename() or site.escalations())
+    assert site.events(severity="Error")[0]["rule"] == "executable-content"

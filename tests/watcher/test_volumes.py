@@ -1,5 +1,6 @@
 """A file system that goes is lost, whatever takes its place. A copy or a new release is not."""
 
+import hashlib
 import os
 import shutil
 
@@ -261,3 +262,68 @@ def test_a_roots_own_mode_and_owner_are_recorded(site, backend):
     site.scan()
     assert [event["changed"] for event in site.events(event="modified")] == [["mode"], ["xattrs"]]
     site.cli("verify", "--files")
+
+
+@pytest.mark.parametrize("under", ["itself", "another disk"])
+@pytest.mark.parametrize("when", ["live", "stopped"])
+def test_a_dropped_mount_is_lost_though_another_mount_lies_under_it(site, backend, disks, under, when):
+    disks.bind(site.root if under == "itself" else disks.disk("under"), site.root)
+    for name in list(FILES)[:4]:
+        site.write(f"{name}.txt", "other")
+    disks.bind(disk := disks.disk("disk", **FILES), site.root)
+    daemon = site.start()
+    site.news()
+    if when == "stopped":
+        daemon.stop()
+    disks.unmount(site.root)
+    if when == "stopped":
+        daemon = site.start()
+    assert daemon.until(site.news) == ["root-lost"]
+    disks.bind(disk, site.root)
+    daemon.until(lambda: site.events(rule="root-restored"))
+    daemon.settle()
+    assert site.news() == ["root-restored"]
+
+
+def test_a_sandboxs_bind_does_not_stand_in_for_a_dropped_mount(site, disks):
+    for name in list(FILES)[:4]:
+        site.write(f"{name}.txt", "other")
+    disks.bind(disks.disk("disk", **FILES), site.root)
+    site.scan()
+    site.news()
+    disks.unmount(site.root)
+    disks.bind(site.root, site.root)
+    site.scan()
+    assert site.news() == ["root-lost"]
+
+
+def test_a_link_that_leads_through_a_dropped_mount_is_lost_wherever_it_ends(site, backend, disks):
+    (site.outside / "other.txt").write_text("x")
+    (mount_point := site.home / "mnt").mkdir()
+    (mount_point / "now").symlink_to(site.outside)
+    disks.bind(disks.disk("disk", **FILES), mount_point)
+    (mount_point / "now").symlink_to(".")
+    site.root.rmdir()
+    site.root.symlink_to("mnt/now")
+    daemon = site.start()
+    site.news()
+    disks.unmount(mount_point)
+    assert daemon.until(site.news) == ["root-lost"]
+    daemon.stop()
+    site.scan()
+    assert site.news() == []
+
+
+@pytest.mark.parametrize("how", ["link", "bind"])
+def test_the_key_is_not_read_under_another_name(site, backend, disks, how):
+    key, path = site.config.with_name("seal.key"), site.root / "a.txt"
+    if how == "bind":
+        path.write_text("x")
+    daemon = site.start()
+    (os.link if how == "link" else disks.bind)(key, path)
+    event = daemon.until(lambda: [it for it in site.events(path=path) if it["event"] != "baseline"])[0]
+    daemon.stop()
+    site.scan(full=True)
+    assert event["rule"] == "unreadable"
+    digest = hashlib.sha256(key.read_bytes()).hexdigest()
+    assert not site.ledger(target=path, sha256=digest) and not site.events(sha256=digest)
