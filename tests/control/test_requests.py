@@ -1,4 +1,4 @@
-"""What the control socket makes of requests and connections that no command of ours would make."""
+"""How the control socket handles requests and connections that none of our commands would make."""
 
 import contextlib
 import errno
@@ -15,7 +15,7 @@ from compsuite.control.address import address
 from compsuite.daemon.short_run import request
 from compsuite.errors import CannotWork, UsageError
 from compsuite.records.record import read_record
-from tests.findings.board import assert_sound, beside, file_of, only, run
+from tests.findings.helpers import assert_consistent, file_of, only_finding, run, run_with_daemon
 from tests.report.reading import report
 
 READ = read_record("/etc/compsuite/compsuite.toml", "config", bytes(32), 5, None)
@@ -36,39 +36,46 @@ def is_answered(connection):
 
 
 def send(site, daemon, message):
+    """Send a message over the socket, step the daemon until it answers, and return the answer."""
     with connect(site) as connection:
         connection.sendall(message if isinstance(message, bytes) else json.dumps(message).encode() + b"\n")
         daemon.until(lambda: is_answered(connection), "the answer")
         return json.loads(connection.recv(1 << 16))
 
 
-def asking(name, arguments):
+def message_for(name, arguments):
     return {"name": name, "arguments": arguments, "sudo_user": None}
 
 
 def test_a_bad_request_is_refused_and_seals_nothing(site):
     site.write("a.sh")
     site.scan()
-    id, daemon = only()["id"], site.start()
+    id, daemon = only_finding()["id"], site.start()
     daemon.idle()
     decision = {"id": id, "reason": "why", "seen": None}
     forged = [{"state": {}}, {"verb": "RUN"}, {"detail": "content"}, {"sha256": "x"}, {"bytes": -1}]
     forged += [{"severity": "Error"}, {"claimed_by": {}}, {"target": "/" + "\x7f" * 200_000}]
     messages = [
-        *(asking("drain switch", {"act": act}) for act in ("file", "audit", "approve", None, [], 1)),
-        *(asking("approve", decision | bad) for bad in ({"reason": []}, {"seen": True}, {"status": "x"})),
-        *(asking("drain check", CHECK | bad) for bad in ({"seconds": "1"}, {"seconds": -1}, {"ids": 1})),
-        *(asking("drain check", CHECK | {"seconds": n}) for n in (float("nan"), 1e300, None)),
-        *(asking("drain check", CHECK | {"reads": [READ | bad]}) for bad in forged),
-        asking("drain check", CHECK | {"ids": [id], "remark": 1}),
-        asking("drain hand", {"id": id, "program": [], "reads": []}),
-        *(asking("audit", bad) for bad in ({"max_groups": "1"}, {"max_queries": -1}, {"other": 1})),
-        *(asking("window open", WINDOW | bad) for bad in ({"reason": 1}, {"paths": "a"}, {"minutes": True})),
-        *(asking("window open", WINDOW | bad) for bad in ({"paths": [""]}, {"paths": []}, {"who": "x"})),
-        asking("window close", {"id": 1}),
-        asking("test-alert", {"sink": 1}),
-        asking("test-alert", []),
-        asking("other", {}),
+        *(message_for("drain switch", {"act": act}) for act in ("file", "audit", "approve", None, [], 1)),
+        *(
+            message_for("approve", decision | bad)
+            for bad in ({"reason": []}, {"seen": True}, {"status": "x"})
+        ),
+        *(message_for("drain check", CHECK | bad) for bad in ({"seconds": "1"}, {"seconds": -1}, {"ids": 1})),
+        *(message_for("drain check", CHECK | {"seconds": n}) for n in (float("nan"), 1e300, None)),
+        *(message_for("drain check", CHECK | {"reads": [READ | bad]}) for bad in forged),
+        message_for("drain check", CHECK | {"ids": [id], "remark": 1}),
+        message_for("drain hand", {"id": id, "program": [], "reads": []}),
+        *(message_for("audit", bad) for bad in ({"max_groups": "1"}, {"max_queries": -1}, {"other": 1})),
+        *(
+            message_for("window open", WINDOW | bad)
+            for bad in ({"reason": 1}, {"paths": "a"}, {"minutes": True})
+        ),
+        *(message_for("window open", WINDOW | bad) for bad in ({"paths": [""]}, {"paths": []}, {"who": "x"})),
+        message_for("window close", {"id": 1}),
+        message_for("test-alert", {"sink": 1}),
+        message_for("test-alert", []),
+        message_for("other", {}),
         PAUSE | {"sudo_user": ["alice"]},
         PAUSE | {"uid": 0},
         [],
@@ -82,7 +89,7 @@ def test_a_bad_request_is_refused_and_seals_nothing(site):
     assert site.ledger(verb="REVIEW") == site.ledger(target=READ["target"]) == []
     assert send(site, daemon, PAUSE) == {"reply": {}}
     daemon.stop()
-    assert_sound(site)
+    assert_consistent(site)
 
 
 def test_with_no_daemon_a_bad_request_starts_no_run(site):
@@ -96,15 +103,15 @@ def test_with_no_daemon_a_bad_request_starts_no_run(site):
 def test_a_callers_reads_are_sealed_as_its_claims(site):
     site.write("a.sh")
     daemon = site.start()
-    assert "reply" in send(site, daemon, asking("drain check", CHECK | {"reads": [READ]}))
+    assert "reply" in send(site, daemon, message_for("drain check", CHECK | {"reads": [READ]}))
     (sealed,) = site.ledger(target=READ["target"])
     assert (sealed["claimed_by"]["uid"], sealed["sha256"]) == (os.geteuid(), READ["sha256"])
     assert sealed["action_id"] != READ["action_id"]
     daemon.until(lambda: site.ledger(verb="WRITE", detail="checkpoint"))
-    beside(daemon, "drain")
+    run_with_daemon(daemon, "drain")
     assert "claimed_by" in site.ledger(verb="READ", detail="checkpoint")[-1]
     assert ["claimed_by" in read for read in site.ledger(verb="READ", target=site.config)] == [False, True]
-    assert_sound(site)
+    assert_consistent(site)
 
 
 def test_a_sync_that_fails_during_a_request_still_ends_the_run(site, monkeypatch):
@@ -116,7 +123,7 @@ def test_a_sync_that_fails_during_a_request_still_ends_the_run(site, monkeypatch
     daemon.idle()
     monkeypatch.setattr(os, "fsync", fail_once)
     with pytest.raises(CannotWork, match="sync failed"):
-        send(site, daemon, asking("drain check", CHECK | {"reads": [READ]}))
+        send(site, daemon, message_for("drain check", CHECK | {"reads": [READ]}))
 
 
 @pytest.mark.parametrize("manner", ["hang up", "stay silent", "stop halfway"])
@@ -169,13 +176,15 @@ def test_a_name_from_the_environment_is_shown_as_claimed_everywhere(site, monkey
     monkeypatch.setenv("SUDO_USER", "alice")
     site.write("a.sh")
     site.scan()
-    finding = only()
+    finding = only_finding()
     assert "approved by claimed:alice" in run("approve", finding["id"], "--reason", "known")
     assert "claimed:alice" in file_of(site, finding).read_text()
     daemon = site.start()
-    window = json.loads(beside(daemon, "window", "open", "--paths=a", "--minutes=5", "--reason=x", "--json"))
-    beside(daemon, "window", "close", window["id"])
-    beside(daemon, "test-alert")
+    window = json.loads(
+        run_with_daemon(daemon, "window", "open", "--paths=a", "--minutes=5", "--reason=x", "--json")
+    )
+    run_with_daemon(daemon, "window", "close", window["id"])
+    run_with_daemon(daemon, "test-alert")
     daemon.stop()
     assert {(act["who"], act["claimed"]) for act in site.ledger(verb="REVIEW")} == {("claimed:alice", True)}
     assert "by claimed:alice" in run("window", "list", "--all")

@@ -1,3 +1,5 @@
+"""The control socket with slow clients, and with a run that is about to end."""
+
 import json
 import select
 import socket

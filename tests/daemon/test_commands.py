@@ -1,3 +1,5 @@
+"""`run` and `scan` as processes: their exit codes, their output, and how they stop."""
+
 import json
 import os
 import pty
@@ -110,7 +112,7 @@ def test_a_slow_reader_does_not_hold_up_a_stop(site):
             process.kill()
 
 
-def test_it_works_with_its_standard_streams_closed(site):
+def test_the_daemon_works_with_its_standard_streams_closed(site):
     site.write("a.sh")
     daemon = site.spawn(ready=False, command=["sh", "-c", 'exec "$@" <&- >&- 2>&-', "sh", *COMMAND])
     daemon.until(lambda: site.ledger(detail="ready"))

@@ -1,3 +1,5 @@
+"""The Prometheus metrics, and the alert rules that use them."""
+
 import contextlib
 import http.client
 import json
@@ -21,6 +23,7 @@ RULES = PROJECT / "prometheus" / "compsuite.rules.yml"
 
 @pytest.fixture
 def port(site):
+    """A free port, which the site's config names as the one for the metrics."""
     site.configure(metrics={"listen": f"127.0.0.1:{(port := free_port())}"})
     return port
 
@@ -32,7 +35,10 @@ def page(port):
 
 
 def scrape(port):
-    """Each value by its name without the prefix, and its label's value. Empty if nothing answers."""
+    """Return the served values, each by its name without the prefix and by its label's value.
+
+    The result is empty if nothing answers.
+    """
     with contextlib.suppress(ConnectionError):
         return {
             " ".join([sample.name.removeprefix("compsuite_"), *sample.labels.values()]): sample.value
@@ -121,7 +127,7 @@ def test_a_sinks_backlog_and_failure_are_served(site, port):
     assert scrape(port)["sink_backlog pager"] == 1
 
 
-def test_a_full_disk_shows(site, port):
+def test_a_full_disk_shows_in_the_metrics(site, port):
     disk = SmallDisk(site)
     disk.fill()
     wait_for(lambda: scrape(port).get("recording") == 0)
@@ -139,7 +145,7 @@ def test_a_reload_moves_the_port_and_turns_it_off(site, port):
     assert not scrape(other)
 
 
-def test_a_port_that_is_taken_is_told_once_and_tried_again(site, port, monkeypatch):
+def test_a_port_that_is_taken_is_reported_once_and_tried_again(site, port, monkeypatch):
     monkeypatch.setattr(metrics, "LISTEN_RETRY_SECONDS", 0)
     with socket.create_server(("127.0.0.1", port)):
         daemon = site.start()

@@ -21,17 +21,18 @@ START_WAIT = "compsuite.daemon.notify.START_WAIT_SECONDS"
 
 @pytest.fixture
 def no_start_wait(monkeypatch):
-    """Makes every replay and first scan a long one."""
+    """Make every replay and first scan count as a long one."""
     monkeypatch.setattr(START_WAIT, 0)
 
 
-def notifying(site, manager, signals=None):
+def daemon_for(site, manager, signals=None):
+    """Make a daemon that sends its notifications to this stand-in for systemd."""
     console = Console()
     console.manager = Notifier(manager.address, AT_EVERY_STEP)
     return Daemon(str(site.config), console, signals or Signals())
 
 
-def test_a_whole_life_is_told_and_no_child_inherits_the_socket(site, manager):
+def test_each_stage_of_a_run_is_notified_and_no_child_inherits_the_socket(site, manager):
     site.write("a.txt")
     dump = "import os, sys; open(sys.argv[1], 'w').write(repr(os.environ) + '.')"
     site.configure(seal={"publish": [sys.executable, "-c", dump, str(seen := site.outside / "env")]})
@@ -63,7 +64,7 @@ def test_the_start_waits_for_a_short_first_scan_and_a_reload_does_not_end_it(sit
     site.write("a.txt")
     signals = Signals()
     signals.reload = True
-    with notifying(site, manager, signals) as daemon:
+    with daemon_for(site, manager, signals) as daemon:
         while not daemon.is_ready:
             assert all("EXTEND_TIMEOUT_USEC" in each and "READY" not in each for each in manager.heard())
             daemon.step(0.01)
@@ -73,7 +74,7 @@ def test_the_start_waits_for_a_short_first_scan_and_a_reload_does_not_end_it(sit
 def test_a_long_first_scan_goes_on_after_the_start_has_ended(site, manager, no_start_wait):
     site.write("a.txt")
     signals = Signals()
-    with notifying(site, manager, signals) as daemon:
+    with daemon_for(site, manager, signals) as daemon:
         daemon.step(0)
         [notice] = manager.until("READY")
         assert notice["STATUS"].startswith("First scan") and not site.ledger(verb="RUN", detail="ready")
@@ -92,17 +93,17 @@ def test_a_long_first_scan_goes_on_after_the_start_has_ended(site, manager, no_s
 def test_a_long_replay_goes_on_after_the_start_has_ended_and_pings(site, manager, no_start_wait):
     site.scan()
     (site.logs / ".state.json").unlink()
-    with notifying(site, manager):
+    with daemon_for(site, manager):
         assert manager.until("READY")[0]["STATUS"].startswith("Replaying")
     assert all(each["WATCHDOG"] == "1" for each in manager.heard())
 
 
 def test_a_bad_config_or_a_second_daemon_fails_the_start(site, manager, no_start_wait):
     site.start()
-    with pytest.raises(CannotWork), notifying(site, manager):
+    with pytest.raises(CannotWork), daemon_for(site, manager):
         pass
     site.config.write_text("not TOML")
-    with pytest.raises(UsageError), notifying(site, manager):
+    with pytest.raises(UsageError), daemon_for(site, manager):
         pass
     assert manager.heard() == []
 
@@ -120,23 +121,23 @@ def test_each_replayed_commit_extends_the_timeout(site, manager):
     site.scan()
     (site.logs / ".state.json").unlink()
     commits = len(site.ledger(verb="SEAL"))
-    with notifying(site, manager):
-        told = manager.until("STATUS", "Replaying")
-    assert len(told) == commits and all("EXTEND_TIMEOUT_USEC" in each for each in told)
+    with daemon_for(site, manager):
+        notices = manager.until("STATUS", "Replaying")
+    assert len(notices) == commits and all("EXTEND_TIMEOUT_USEC" in each for each in notices)
 
 
 def test_only_a_step_of_the_loop_pings(site, manager):
-    with notifying(site, manager) as daemon:
+    with daemon_for(site, manager) as daemon:
         for steps in range(1, 4):
             daemon.step(0.01)
             assert len([each for each in manager.heard() if "READY" not in each]) == steps
 
 
-def test_a_full_disk_is_told_and_is_no_reason_for_a_restart(site, manager):
+def test_a_full_disk_shows_in_the_status_and_is_no_reason_for_a_restart(site, manager):
     disk = SmallDisk(site, manager.env())
     disk.fill()
-    told = manager.until("STATUS", "Not recording", count=2)
-    assert all(each["WATCHDOG"] == "1" and "No space left" in each["STATUS"] for each in told)
+    notices = manager.until("STATUS", "Not recording", count=2)
+    assert all(each["WATCHDOG"] == "1" and "No space left" in each["STATUS"] for each in notices)
     disk.free()
     manager.until("STATUS", "Watching 20 entries")
 

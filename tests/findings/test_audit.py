@@ -1,3 +1,5 @@
+"""The standing audit: what it lists, investigates, files and defers."""
+
 import errno
 import fcntl
 import json
@@ -6,14 +8,23 @@ import re
 
 import pytest
 
-from tests.findings.board import assert_sound, beside, cited, file_of, listed, on, only, run
+from tests.findings.helpers import (
+    assert_consistent,
+    file_of,
+    frozen_on_day,
+    list_findings,
+    only_finding,
+    record_at,
+    run,
+    run_with_daemon,
+)
 from tests.support.flaky import flaky_workers
 
 PLACE = r"provenance/\S+:\d+"
 
 
-def parts(report):
-    """Each part's entries. Every one has a citation."""
+def parse_report(report):
+    """Return the entries of each section of a report, and assert that each cites a ledger line."""
     found = {part.split("\n")[0]: re.findall(r"^- (.*)", part, re.M) for part in report.split("\n## ")[1:]}
     assert list(found) == ["Recorded", "Found", "Filed", "Deferred"]
     assert all(re.search(PLACE, entry) for entries in found.values() for entry in entries)
@@ -21,14 +32,16 @@ def parts(report):
 
 
 def audit(site, *options):
+    """Run `compsuite audit`, assert that it keeps its report and escalates nothing, and parse the report."""
     escalations = site.escalations()
     printed = run("audit", *options)
     kept = max(site.logs.glob("reflections/audit-*")).read_text()
     assert kept in printed and site.escalations() == escalations
-    return parts(kept)
+    return parse_report(kept)
 
 
 def causes(entries):
+    """Return the cause that each entry of a report names."""
     return [re.search(r"[a-z]+-[a-z]+|pruned", re.sub(PLACE, "", entry))[0] for entry in entries]
 
 
@@ -39,7 +52,7 @@ def crash_and_lose_the_checkpoint(site):
     site.scan()
 
 
-def test_failures_that_were_overcome_are_listed_once_and_filed_never(site, monkeypatch):
+def test_failures_that_were_overcome_are_listed_once_and_open_no_finding(site, monkeypatch):
     fail = flaky_workers(site, monkeypatch)
     site.write("a.txt")
     fail(**{"a.txt": errno.EIO})
@@ -48,13 +61,13 @@ def test_failures_that_were_overcome_are_listed_once_and_filed_never(site, monke
     crash_and_lose_the_checkpoint(site)
     report = audit(site)
     assert set(causes(report["Recorded"])) == {"read-failed", "unclean-stop", "checkpoint-missing"}
-    records = [cited(site, entry.split()[0]) for entry in report["Recorded"]]
+    records = [record_at(site, entry.split()[0]) for entry in report["Recorded"]]
     assert "error" in records[0] and records[-1]["detail"] == "checkpoint-missing"
     assert [entry.split(":")[0] for entry in report["Found"]] == ["No harm"] * 3
     assert report["Filed"] == report["Deferred"] == []
     assert not any(audit(site).values())
-    assert "moved to review" in run("drain") and only()["rule"] == "unreadable"
-    assert_sound(site)
+    assert "moved to review" in run("drain") and only_finding()["rule"] == "unreadable"
+    assert_consistent(site)
 
 
 def test_an_error_that_never_reached_a_sink_is_a_defect_and_a_late_one_is_not(site):
@@ -75,22 +88,22 @@ def test_an_error_that_never_reached_a_sink_is_a_defect_and_a_late_one_is_not(si
         ["No harm", "delivery-failed chat"],
         ["No harm", "sink-failing"],
     ]
-    assert cited(site, re.search(PLACE, report["Found"][1])[0])["event"]["sink"] == "pager"
-    finding = only(confidence="inferred")
-    assert [cited(site, place)["target"] for place in finding["relates_to"]] == ["sink:pager"]
+    assert record_at(site, re.search(PLACE, report["Found"][1])[0])["event"]["sink"] == "pager"
+    finding = only_finding(confidence="inferred")
+    assert [record_at(site, place)["target"] for place in finding["relates_to"]] == ["sink:pager"]
     site.write("c.sh")
     site.scan()
     assert audit(site)["Filed"][0].startswith(f"Added to {finding['id']}")
-    assert only(confidence="inferred")["title"].startswith("3 Errors never reached")
+    assert only_finding(confidence="inferred")["title"].startswith("3 Errors never reached")
     assert "3 are waiting" in run("drain")
     (site.outside / "pager").touch()
     site.scan()
     run("drain")
-    assert only(confidence="inferred")["status"] == "review"
-    assert_sound(site)
+    assert only_finding(confidence="inferred")["status"] == "review"
+    assert_consistent(site)
 
 
-def test_what_is_over_budget_is_deferred_until_it_is_followed(site):
+def test_groups_over_the_budget_are_deferred_until_an_audit_investigates_them(site):
     crash_and_lose_the_checkpoint(site)
     first = audit(site, "--max-queries", 0)
     assert (first["Found"], causes(first["Deferred"])) == ([], ["unclean-stop", "checkpoint-missing"])
@@ -101,35 +114,35 @@ def test_what_is_over_budget_is_deferred_until_it_is_followed(site):
     assert (causes(third["Found"]), third["Deferred"]) == (["checkpoint-missing"], [])
 
 
-def test_a_deferred_lead_that_is_pruned_is_handed_to_a_person(site):
+def test_a_deferred_failure_that_is_pruned_is_flagged_for_a_person(site):
     site.configure(logs={"keep_days": 1})
-    with on(1):
+    with frozen_on_day(1):
         crash_and_lose_the_checkpoint(site)
         audit(site, "--max-groups", 0)
-    with on(2):
+    with frozen_on_day(2):
         site.scan()
         assert not list(site.logs.glob("reflections/audit-*"))
         report = audit(site)
     assert "1 unclean-stop" in report["Recorded"][0]
     assert report["Found"][0].startswith("For a person (medium): pruned")
-    assert_sound(site)
+    assert_consistent(site)
 
 
-def test_a_missing_file_is_mended_and_an_edited_one_is_filed_once_and_left(site):
+def test_a_missing_file_is_written_again_and_an_edited_one_is_kept_and_filed_once(site):
     site.write("a.sh")
     (site.other_root / "b.sh").write_text("x")
     site.scan()
-    missing, edited = (file_of(site, finding) for finding in listed())
+    missing, edited = (file_of(site, finding) for finding in list_findings())
     missing.unlink()
     edited.write_text("nothing happened")
     assert [entry.split()[0] for entry in audit(site)["Filed"]] == ["Opened", "Mended"]
     assert missing.exists() and edited.read_text() == "nothing happened"
-    finding = only(confidence="inferred")
+    finding = only_finding(confidence="inferred")
     assert (finding["status"], finding["source"]) == ("draft", "audit")
-    assert site.logs / cited(site, finding["relates_to"][0])["target"] == edited
+    assert site.logs / record_at(site, finding["relates_to"][0])["target"] == edited
     edited.unlink()
     audit(site)
-    assert_sound(site)
+    assert_consistent(site)
 
 
 def test_an_error_that_is_not_in_the_escalation_log_is_a_defect(site):
@@ -140,64 +153,64 @@ def test_an_error_that_is_not_in_the_escalation_log_is_a_defect(site):
     daemon.stop()
     report = audit(site)
     assert report["Found"][0].startswith("Defect: self-check-failed: escalations.log lacks 1 Error.")
-    assert cited(site, re.search(PLACE, report["Found"][0])[0])["target"].endswith("a.sh")
-    assert report["Filed"][0].startswith(f"Already open as {only(rule='log-altered')['id']}")
+    assert record_at(site, re.search(PLACE, report["Found"][0])[0])["target"].endswith("a.sh")
+    assert report["Filed"][0].startswith(f"Already open as {only_finding(rule='log-altered')['id']}")
 
 
 def test_an_old_edit_of_the_ledger_is_filed_once(site):
     site.write("a.txt")
-    with on(1):
+    with frozen_on_day(1):
         site.scan()
-    with on(2):
+    with frozen_on_day(2):
         ledger = site.logs / "provenance" / "provenance-2030-01-01.ndjson"
         daemon = site.start()
         daemon.until(lambda: site.ledger(verb="REVIEW"))
         ledger.write_bytes(ledger.read_bytes().replace(b"a.txt", b"b.txt", 1))
         for filed in ("Opened", "Already open"):
-            report = parts(beside(daemon, "audit"))
+            report = parse_report(run_with_daemon(daemon, "audit"))
             assert report["Found"][0].startswith("Defect: verify-failed")
             assert report["Filed"][0].startswith(filed)
-    assert only(confidence="inferred")["rule"] == "verify-failed"
+    assert only_finding(confidence="inferred")["rule"] == "verify-failed"
     assert site.escalations() == []
 
 
 @pytest.mark.parametrize(("edited", "found"), [(None, []), (2, []), (3, ["verify-failed"])])
 def test_the_verifier_goes_back_a_week_from_the_last_audit(site, edited, found):
     for day in range(1, 10):
-        with on(day):
+        with frozen_on_day(day):
             site.write(f"{day}.txt")
             site.scan()
-    with on(10):
+    with frozen_on_day(10):
         site.scan()
         daemon = site.start()
-        beside(daemon, "audit")
+        run_with_daemon(daemon, "audit")
         if edited:
             ledger = site.logs / "provenance" / f"provenance-2030-01-{edited:02d}.ndjson"
             ledger.write_bytes(ledger.read_bytes().replace(b".txt", b".txu", 1))
-        assert causes(parts(beside(daemon, "audit"))["Found"])[:1] == found
+        assert causes(parse_report(run_with_daemon(daemon, "audit"))["Found"])[:1] == found
 
 
 def test_the_daemon_audits_after_each_summary_and_before_it_prunes(site):
     site.configure(logs={"keep_days": 1})
-    with on(1):
+    with frozen_on_day(1):
         crash_and_lose_the_checkpoint(site)
-    with on(2):
+    with frozen_on_day(2):
         daemon = site.start()
         daemon.until(lambda: site.ledger(verb="RETAIN"))
         daemon.stop()
     (report,) = site.logs.glob("reflections/audit-*")
-    assert {"unclean-stop", "coverage-gap"} <= set(causes(parts(report.read_text())["Recorded"]))
-    assert_sound(site)
+    assert {"unclean-stop", "coverage-gap"} <= set(causes(parse_report(report.read_text())["Recorded"]))
+    assert_consistent(site)
 
 
-def test_its_own_failure_changes_no_exit_code_and_drops_nothing(site):
+def test_an_audit_that_fails_changes_no_exit_code_and_drops_nothing(site):
     crash_and_lose_the_checkpoint(site)
     daemon = site.start()
     daemon.idle()
     (auditor,) = [each for each in daemon.daemon.session.services if "audit" in each.handlers()]
     step = daemon.step
     daemon.step = lambda: (step(), auditor.close())
-    assert "the audit failed" in beside(daemon, "audit")
+    assert "the audit failed" in run_with_daemon(daemon, "audit")
     daemon.stop()
     assert {"unclean-stop", "write-failed"} <= set(causes(audit(site)["Recorded"]))
     assert "through" not in json.dumps(site.ledger(verb="REVIEW")[0])

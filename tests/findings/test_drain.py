@@ -1,3 +1,5 @@
+"""`compsuite drain`: checking the acceptance criteria of findings, and handing findings to a worker."""
+
 import hashlib
 import json
 import os
@@ -7,14 +9,21 @@ import pytest
 
 from compsuite.errors import UsageError
 from compsuite.state.findings import MAX_CRITERIA
-from tests.findings.board import FINAL, assert_sound, listed, on, only, run
+from tests.findings.helpers import (
+    FINAL_FILES_RULE,
+    assert_consistent,
+    frozen_on_day,
+    list_findings,
+    only_finding,
+    run,
+)
 from tests.support.daemons import COMMAND
 from tests.support.waiting import wait_for
 
 
 def status_after_drain(*options):
     run("drain", *options)
-    return only()["status"]
+    return only_finding()["status"]
 
 
 def test_a_finding_moves_to_review_once_its_file_is_gone(site):
@@ -23,15 +32,15 @@ def test_a_finding_moves_to_review_once_its_file_is_gone(site):
     assert "it is still there" in run("drain")
     script.unlink()
     assert run("drain").endswith("compsuite review-queue\n")
-    (finding,) = listed(command="review-queue")
+    (finding,) = list_findings(command="review-queue")
     assert finding["status"] == status_after_drain() == "review"
     run("reject", finding["id"], "--reason", "look again")
-    assert only()["status"] == "ready"
-    assert_sound(site)
+    assert only_finding()["status"] == "ready"
+    assert_consistent(site)
 
 
 def test_the_hash_that_must_come_back_is_the_one_before_the_first_error(site):
-    site.configure(rules=[FINAL])
+    site.configure(rules=[FINAL_FILES_RULE])
     for content in ("original", "second", "third"):
         site.write("call.wav", content)
         site.scan()
@@ -46,7 +55,7 @@ def test_the_hash_that_must_come_back_is_the_one_before_the_first_error(site):
 
 @pytest.mark.parametrize("place", ["outside", "root"])
 def test_a_file_that_was_taken_away_must_be_put_back(site, place):
-    site.configure(rules=[FINAL])
+    site.configure(rules=[FINAL_FILES_RULE])
     call, elsewhere = site.write("call.wav"), getattr(site, place) / "other.wav"
     site.scan()
     call.rename(elsewhere)
@@ -69,7 +78,7 @@ def test_a_file_that_an_edit_made_unwanted_may_get_its_hash_back(site):
 
 
 @pytest.mark.parametrize("mode", [0o4644, 0o666], ids=oct)
-def test_a_file_need_only_lose_the_bit_that_a_rule_of_any_name_objects_to(site, mode):
+def test_clearing_the_mode_bit_is_enough_whatever_the_rule_is_called(site, mode):
     site.configure(rules=[{"name": "open-to-all", "severity": "Error", "when": ["world-writable"]}])
     (file := site.write("a.txt")).chmod(mode)
     site.scan()
@@ -78,8 +87,8 @@ def test_a_file_need_only_lose_the_bit_that_a_rule_of_any_name_objects_to(site, 
     assert status_after_drain() == "review"
 
 
-def test_a_finding_goes_to_review_with_a_word_on_what_was_not_tested(site):
-    site.configure(rules=[FINAL])
+def test_a_finding_goes_to_review_with_a_count_of_the_errors_that_were_not_tested(site):
+    site.configure(rules=[FINAL_FILES_RULE])
     deleted, opened = site.write("a.wav"), site.write("b.wav", "b")
     site.scan()
     deleted.unlink()
@@ -96,13 +105,13 @@ def test_an_empty_folder_in_a_roots_place_proves_nothing(site):
     site.root.mkdir()
     site.scan()
     run("drain")
-    assert [(each["rule"], each["status"]) for each in listed()] == [
+    assert [(each["rule"], each["status"]) for each in list_findings()] == [
         ("root-lost", "ready"),
         ("forbidden-extension", "ready"),
     ]
     (site.outside / "away").rename(site.root)
     run("drain")
-    assert [each["status"] for each in listed()] == ["review", "ready"]
+    assert [each["status"] for each in list_findings()] == ["review", "ready"]
 
 
 @pytest.mark.parametrize(("keep_days", "status"), [(0, "review"), (1, "ready")])
@@ -110,13 +119,13 @@ def test_errors_beyond_the_listed_criteria_are_tested_from_the_ledger(site, keep
     site.configure(logs={"keep_days": keep_days, "compress_after_days": 1})
     scripts = [site.write(f"{number}.sh") for number in range(MAX_CRITERIA + 10)]
     for day in (1, 2):
-        with on(day):
+        with frozen_on_day(day):
             site.scan()
-    acceptance = "".join(only()["acceptance"])
+    acceptance = "".join(only_finding()["acceptance"])
     last = next(script for script in scripts if str(script) not in acceptance)
     for script in set(scripts) - {last}:
         script.unlink()
-    with on(2):
+    with frozen_on_day(2):
         assert status_after_drain() == "ready"
         last.unlink()
         assert status_after_drain() == status
@@ -141,7 +150,7 @@ def test_budgets_and_the_pause_leave_the_rest_alone_and_starve_nothing(site):
     assert "moved to review" in run("drain", "--max-findings", 1)
 
 
-def test_only_the_criteria_count_and_not_the_workers_word(site):
+def test_only_the_criteria_decide_and_not_the_workers_exit_code(site):
     script, seen = site.write("a.sh"), site.outside / "seen"
     site.scan()
     with pytest.raises(UsageError, match=r"worker = .* under \[drain\]"):
@@ -150,11 +159,11 @@ def test_only_the_criteria_count_and_not_the_workers_word(site):
     assert status_after_drain() == "ready" and not seen.exists()
     assert status_after_drain("--worker") == "ready"
     handed = json.loads(seen.read_text())
-    assert handed["id"] == only()["id"] and os.path.exists(handed["file"])
+    assert handed["id"] == only_finding()["id"] and os.path.exists(handed["file"])
     site.configure(drain={"worker": ["sh", "-c", f"rm {script}; exit 7"]})
     assert "moved to review: the worker failed (exit code 7)" in run("drain", "--worker")
     assert "secret-token" not in str(site.ledger())
-    assert_sound(site)
+    assert_consistent(site)
 
 
 @pytest.mark.parametrize("end", ["pause", "signal", "time"])
@@ -173,4 +182,4 @@ def test_a_running_drain_locks_out_another_and_its_worker_ends_with_it(site, end
             assert (first.wait(30) == 0) == (end == "pause")
     with pytest.raises(ProcessLookupError):
         os.kill(int(pid.read_text()), 0)
-    assert only()["status"] == "ready"
+    assert only_finding()["status"] == "ready"

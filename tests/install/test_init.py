@@ -1,3 +1,5 @@
+"""`compsuite init` without `--system`."""
+
 import hashlib
 import shutil
 import stat
@@ -9,7 +11,7 @@ from compsuite import UsageError, load_config
 from compsuite.install.init import install
 
 
-def test_it_creates_what_is_missing_and_overwrites_nothing(site):
+def test_init_creates_what_is_missing_and_overwrites_nothing(site):
     shutil.rmtree(site.home / "config")
     output = site.cli("init", "--root", 'a "b"', "--root", "c", "--logs", "audit").stdout
     config = load_config(site.config)

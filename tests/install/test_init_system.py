@@ -17,6 +17,9 @@ READ_ALL = "+dac_read_search"
 
 
 class Host:
+    """A stand-in for a fresh machine. Its commands run in a mount namespace with their own /etc and
+    /var/log."""
+
     def __init__(self, home):
         self.etc, self.log, self.root = (home / name for name in ("etc", "log", "root"))
         self._enter = [*private_mounts(), "sh", "-c", ENTER, home]
@@ -35,6 +38,7 @@ class Host:
         return done
 
     def as_the_service(self, *args, code=0):
+        """Run a command with the user and the capabilities that the systemd unit gives the service."""
         user = ["--reuid=compsuite", "--regid=compsuite", "--clear-groups"]
         powers = [f"--inh-caps={READ_ALL}", f"--ambient-caps={READ_ALL}"]
         return self.cli(
@@ -42,6 +46,7 @@ class Host:
         )
 
     def account(self):
+        """Return the user id and the group id that `init` created."""
         return tuple(map(int, (self.etc / "passwd").read_text().split("compsuite:")[1].split(":")[1:3]))
 
 
@@ -56,7 +61,7 @@ def owner_and_mode(path):
     return found.st_uid, found.st_gid, stat.S_IMODE(found.st_mode)
 
 
-def test_it_leaves_a_host_on_which_the_service_user_can_work(host):
+def test_the_service_user_can_work_after_init(host):
     (host.root / "private.txt").write_text("only for root")
     (host.root / "private.txt").chmod(0o600)
     before = owner_and_mode(host.root)
@@ -77,7 +82,7 @@ def test_it_leaves_a_host_on_which_the_service_user_can_work(host):
     assert {owner_and_mode(path)[:2] for path in (host.log / "compsuite").rglob("*")} == {(uid, 4242)}
 
 
-def test_a_ledger_that_root_began_is_handed_over_without_following_links(host):
+def test_a_ledger_that_root_began_is_given_to_the_service_without_following_links(host):
     host.cli("init", "-c", "/etc/compsuite/compsuite.toml", "--root", host.root, "--logs", "/var/log/audit")
     host.cli("scan")
     assert "init --system" in host.cli("service", "systemd").stderr
@@ -89,12 +94,12 @@ def test_a_ledger_that_root_began_is_handed_over_without_following_links(host):
 
 def test_a_refusal_changes_nothing(host):
     (host.log / "syslog").touch()
-    for arguments, advice in (
+    for arguments, message in (
         ([], "--root DIR"),
         (["--root", host.root / "missing"], "no such folder"),
         (["--root", host.root, "--logs", "/var/log"], "a folder of their own"),
     ):
-        assert advice in host.cli("init", "--system", *arguments, code=2).stderr
+        assert message in host.cli("init", "--system", *arguments, code=2).stderr
     assert sorted(path.name for path in host.etc.iterdir()) == ["group", "ld.so.cache", "passwd"]
     assert "compsuite" not in (host.etc / "passwd").read_text()
     assert host.log.stat().st_uid == 0 and not any(host.root.iterdir())

@@ -1,4 +1,4 @@
-"""The recovery table of docs/guarantees.md, a row a test."""
+"""What a start does after a crash or damage. Each test is a row of the table in docs/guarantees.md."""
 
 import hashlib
 import os
@@ -15,6 +15,7 @@ from tests.support.waiting import wait_for
 
 @pytest.fixture
 def stopped(site):
+    """A site whose last run stopped cleanly."""
     site.write("a.sh")
     site.write("b.txt")
     site.scan()
@@ -24,6 +25,7 @@ def stopped(site):
 
 @pytest.fixture
 def crashed(site):
+    """A site whose daemon was killed."""
     daemon = site.start()
     daemon.idle()
     site.write("a.sh")
@@ -43,18 +45,21 @@ def append(path, data):
 
 
 def restart_twice(site):
+    """Scan twice and return the new events. The second scan shows that nothing is reported again."""
     site.scan()
     site.scan()
     return site.news()
 
 
-def torn(site):
+def torn_files(site):
+    """Return the contents of the files that recovery has set aside. Each must be named after its hash."""
     files = list(site.logs.glob("provenance/torn-*"))
     assert all(file.name == f"torn-{hashlib.sha256(file.read_bytes()).hexdigest()}" for file in files)
     return [file.read_bytes() for file in files]
 
 
 def change_key(site, previous_keys):
+    """Replace the key pair with a new one, and keep the old one as old.key and old.pub."""
     site.public_key.rename(site.home / "config/old.pub")
     (site.home / "config/seal.key").rename(site.home / "config/old.key")
     install(str(site.config), [], None)
@@ -102,13 +107,13 @@ def test_half_a_commit_is_set_aside_as_a_crash(crashed):
     half = b'{"prev":"%b","parent_' % hashlib.sha256(last).hexdigest().encode()
     append(ledger(crashed), half)
     assert restart_twice(crashed) == ["unclean-stop"]
-    assert torn(crashed) == [half]
+    assert torn_files(crashed) == [half]
 
 
 def test_junk_after_a_clean_stop_is_set_aside_as_damage(stopped):
     append(ledger(stopped), b"junk\n")
     assert restart_twice(stopped) == ["ledger-damaged"]
-    assert torn(stopped) == [b"junk\n"]
+    assert torn_files(stopped) == [b"junk\n"]
 
 
 def test_commits_under_another_key_are_set_aside_and_never_applied(stopped):
@@ -124,7 +129,7 @@ def test_commits_under_another_key_are_set_aside_and_never_applied(stopped):
         (stopped.outside / name).rename(stopped.home / name)
     ledger(stopped).write_bytes(forged)
     assert restart_twice(stopped) == ["ledger-damaged", "created c.txt"]
-    assert torn(stopped) == [forged.removeprefix(before)]
+    assert torn_files(stopped) == [forged.removeprefix(before)]
 
 
 def test_damage_further_back_stays_in_place_and_is_reported_once(stopped):

@@ -12,31 +12,35 @@ from compsuite.records.record import new_record
 from compsuite.records.times import now
 from compsuite.state.load import recorded_state
 from compsuite.state.snapshot import snapshot_lines
-from tests.findings.board import assert_sound, listed, on, run
+from tests.findings.helpers import assert_consistent, frozen_on_day, list_findings, run
 from tests.report.reading import invoke, report
 from tests.support.invariants import check_invariants
 
 CALLER = {"who": "root", "user": "root", "uid": 0}
 
 
-def switch(act):
-    """What the first release seals for a `drain switch` request, whatever its act."""
+def drain_switch_record(act):
+    """Make the record that the first release seals for a `drain switch` request, even with an invalid
+    `act`."""
     return new_record("REVIEW", None, act) | CALLER
 
 
 def bad_records(site):
+    """Return one record for each way in which a record can be malformed."""
     config, path = read_config(str(site.config), []).effective(), str(site.root / "a.txt")
     window = {"window": "w", "paths": ["a"], "rules": [], "reason": "", "opened": now(), "expires": "2999"}
     filed = {"finding": "F-1", "rule": "r", "root": "/", "title": "", "citations": [], "criteria": []}
     event = {"severity": "Warning", "rule": "log-altered", "reason": "", "event": "system", "path": "/"}
     return [
-        switch("file"),
-        switch(["file"]),
-        switch("file") | filed | {"priority": "unheard of"},
-        switch("approve") | {"finding": "F-1"},
-        switch("audit") | {"number": "1", "through": 1},
-        switch("window-open") | window,
-        switch("window-open") | window | {"expires": "2999-01-01T00:00:00.000000Z", "paths": ["\\"]},
+        drain_switch_record("file"),
+        drain_switch_record(["file"]),
+        drain_switch_record("file") | filed | {"priority": "unheard of"},
+        drain_switch_record("approve") | {"finding": "F-1"},
+        drain_switch_record("audit") | {"number": "1", "through": 1},
+        drain_switch_record("window-open") | window,
+        drain_switch_record("window-open")
+        | window
+        | {"expires": "2999-01-01T00:00:00.000000Z", "paths": ["\\"]},
         {"verb": "READ"},
         new_record("READ", path, "content") | {"state": {"inode": "none"}},
         new_record("RUN", None, "reload") | {"config": {}},
@@ -57,7 +61,7 @@ def bad_records(site):
 
 
 def seal_after_a_crash(site, records):
-    """As a daemon leaves its folder when it seals the records, and dies of applying them."""
+    """Leave the log folder as a daemon would that sealed these records, and then crashed on applying them."""
     daemon = site.start()
     daemon.idle()
     daemon.kill()
@@ -65,6 +69,7 @@ def seal_after_a_crash(site, records):
 
 
 def assert_replay_agrees(site, daemon):
+    """Assert that replaying the whole ledger gives the state that the running daemon has."""
     daemon.idle()
     (site.logs / ".state.json").unlink(missing_ok=True)
     live, replayed = daemon.daemon.writer.state, recorded_state(str(site.logs), None, [])
@@ -74,7 +79,7 @@ def assert_replay_agrees(site, daemon):
 
 def use_every_reader(site):
     assert read_status(LogFolder(str(site.logs)))["last_seal"]["commit"] == len(site.ledger(verb="SEAL"))
-    assert "forbidden-extension" in [finding["rule"] for finding in listed()]
+    assert "forbidden-extension" in [finding["rule"] for finding in list_findings()]
     assert "No window" in run("window", "list", "--all")
     assert "forbidden-extension" in run("explain", site.root / "b.sh")
     assert "b.sh" in invoke("manifest").output
@@ -83,8 +88,8 @@ def use_every_reader(site):
 def test_a_folder_that_the_first_release_poisoned_starts_reads_and_prunes(site):
     site.configure(logs={"keep_days": 1})
     site.write("b.sh")
-    with on(1):
-        seal_after_a_crash(site, [poison := switch("file")])
+    with frozen_on_day(1):
+        seal_after_a_crash(site, [poison := drain_switch_record("file")])
         use_every_reader(site)
         page = report(site.home)
         assert "not authentic" not in page["verdict"]
@@ -98,18 +103,18 @@ def test_a_folder_that_the_first_release_poisoned_starts_reads_and_prunes(site):
         (site.logs / ".state.json").unlink()
         site.scan()
         assert len(site.events(rule="record-rejected")) == 1
-    with on(5):
+    with frozen_on_day(5):
         site.scan()
     assert site.ledger(verb="RETAIN", detail="prune")
     assert site.events(rule="record-rejected") == []
-    assert_sound(site)
+    assert_consistent(site)
 
 
 def test_each_kind_of_record_is_rejected_once_and_the_rest_of_its_commit_applies(site):
     site.write("a.txt")
     site.write("b.sh")
     records = bad_records(site)
-    seal_after_a_crash(site, [*records, switch("pause")])
+    seal_after_a_crash(site, [*records, drain_switch_record("pause")])
     use_every_reader(site)
     for _ in range(2):
         daemon = site.start()

@@ -1,4 +1,4 @@
-"""Someone else changes the log folder."""
+"""What a running daemon does when someone else changes its log folder."""
 
 import os
 import shutil

@@ -11,7 +11,7 @@ import pytest
 from compsuite.errors import Locked
 from compsuite.provenance.folder import LogFolder
 from compsuite.query.status import read_status
-from tests.findings.board import run
+from tests.findings.helpers import run
 from tests.support.invariants import check_invariants
 from tests.support.waiting import wait_for
 

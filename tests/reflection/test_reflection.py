@@ -1,3 +1,6 @@
+"""When reflections are written, and their anomalies and self-check."""
+
+
 def reflections(site):
     return site.ledger(verb="REFLECT", detail="reflection")
 
@@ -6,7 +9,7 @@ def last_page(site):
     return (site.logs / reflections(site)[-1]["target"]).read_text()
 
 
-def test_one_comes_every_n_actions(site):
+def test_a_reflection_is_written_every_n_actions(site):
     site.configure(reflection={"every_n_actions": 20, "min_seconds": 0})
     daemon = site.start()
     for number in range(20):
@@ -16,7 +19,7 @@ def test_one_comes_every_n_actions(site):
     assert all(20 <= record["actions"] < 30 for record in reflections(site))
 
 
-def test_a_burst_shares_one_and_a_clean_stop_makes_it(site):
+def test_a_burst_shares_one_reflection_which_a_clean_stop_writes(site):
     site.configure(reflection={"every_n_actions": 2, "min_seconds": 3600})
     site.write("a|b`.sh")
     site.write("c.weird")
@@ -28,7 +31,7 @@ def test_a_burst_shares_one_and_a_clean_stop_makes_it(site):
     assert commits[-4:] == [" reflection self-check reflection", " checkpoint", " stop", ""]
 
 
-def test_a_window_reaches_across_a_crash(site):
+def test_a_reflection_period_continues_across_a_crash(site):
     site.write("a.sh")
     site.start().kill()
     site.scan()

@@ -5,7 +5,7 @@ import os
 import subprocess
 import threading
 
-from tests.findings.board import only, run
+from tests.findings.helpers import only, run
 from tests.report.reading import HOSTILE, Page, report
 from tests.support.service import tool
 

@@ -3,7 +3,7 @@
 import json
 import re
 
-from tests.findings.board import FINAL, beside, cited, listed, on, only, run
+from tests.findings.helpers import FINAL, beside, cited, listed, on, only, run
 from tests.report.reading import report
 
 

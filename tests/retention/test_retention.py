@@ -1,3 +1,5 @@
+"""Compressing and pruning old days."""
+
 import gzip
 
 import pytest
@@ -5,11 +7,13 @@ from freezegun import freeze_time
 
 
 def scan_on(site, day):
+    """Scan at noon on this day of January 2030."""
     with freeze_time(f"2030-01-{day:02d} 12:00", tick=True):
         return site.scan()
 
 
-def live_through(site, days):
+def record_days(site, days):
+    """Write one file, and scan, on each of these days."""
     for day in days:
         site.write(f"day{day}.sh", str(day))
         scan_on(site, day)
@@ -21,9 +25,9 @@ def names(site, pattern):
 
 def test_closed_days_are_gzipped_once_they_are_old_enough(site):
     site.configure(logs={"compress_after_days": 2})
-    live_through(site, [1, 2])
+    record_days(site, [1, 2])
     plain = (site.logs / "audit-2030-01-01.log").read_bytes()
-    live_through(site, [3])
+    record_days(site, [3])
     assert names(site, "audit-*") == [
         "audit-2030-01-01.log.gz",
         "audit-2030-01-02.log",
@@ -39,7 +43,7 @@ def test_closed_days_are_gzipped_once_they_are_old_enough(site):
 
 def test_a_prune_leaves_a_state_from_which_a_lost_checkpoint_is_rebuilt(site):
     site.configure(logs={"compress_after_days": 1, "keep_days": 2})
-    live_through(site, [1, 2, 3, 4, 5])
+    record_days(site, [1, 2, 3, 4, 5])
     assert names(site, "provenance/*") == [
         "base-2030-01-03.json",
         "provenance-2030-01-04.ndjson.gz",
@@ -56,7 +60,7 @@ def test_a_prune_leaves_a_state_from_which_a_lost_checkpoint_is_rebuilt(site):
 
 def test_a_clock_far_ahead_prunes_nothing(site):
     site.configure(logs={"keep_days": 3})
-    live_through(site, [1, 2, 31])
+    record_days(site, [1, 2, 31])
     assert not site.ledger(verb="RETAIN", detail="prune")
 
 
@@ -67,20 +71,20 @@ def test_a_clock_far_ahead_prunes_nothing(site):
 )
 def test_an_edit_is_reported_once_and_kept_as_evidence(site, setting, name, rule):
     site.configure(logs=setting)
-    live_through(site, [1, 2, 3])
+    record_days(site, [1, 2, 3])
     edited = (site.logs / name).read_bytes().replace(b"day1.sh", b"day0.sh", 1)
     (site.logs / name).write_bytes(edited)
-    live_through(site, [4, 5])
+    record_days(site, [4, 5])
     assert [event["rule"] for event in site.events(event="system")] == [rule]
     assert (site.logs / name).read_bytes() == edited
 
 
 def test_damage_is_pruned_together_with_its_report(site):
     site.configure(logs={"keep_days": 1})
-    live_through(site, [1])
+    record_days(site, [1])
     log = site.logs / "audit-2030-01-01.log"
     log.write_bytes(log.read_bytes().replace(b"day1.sh", b"day0.sh"))
-    live_through(site, [2])
+    record_days(site, [2])
     assert log.exists()
-    live_through(site, [3])
+    record_days(site, [3])
     assert names(site, "audit-*") == ["audit-2030-01-03.log"]

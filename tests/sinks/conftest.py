@@ -1,3 +1,5 @@
+"""Fixtures for the tests of sinks: servers on loopback, and certificate authorities."""
+
 import contextlib
 import http.server
 import json
@@ -14,6 +16,8 @@ from compsuite.sinks import sender
 
 
 class Request(NamedTuple):
+    """A request that a `WebhookServer` received, and the answer that it gave."""
+
     path: str
     headers: dict
     body: bytes
@@ -51,8 +55,12 @@ class Handler(http.server.BaseHTTPRequestHandler):
         pass
 
 
-class Receiver(http.server.ThreadingHTTPServer):
-    """It gives the answers in `script` and then `answer`: a status, "hang", "trickle" or "echo"."""
+class WebhookServer(http.server.ThreadingHTTPServer):
+    """An HTTP server that records its requests. It gives the answers in `script`, and after those `answer`.
+
+    An answer is a status code, "hang" (no reply), "trickle" (an endless header) or "echo" (invalid HTTP that
+    repeats the path).
+    """
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
@@ -61,19 +69,20 @@ class Receiver(http.server.ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}/hook"
 
     def sink(self, **keys):
+        """Return the config of a sink that posts to this server."""
         return {"name": "pager", "type": "webhook", "url": self.url} | keys
 
-    def taken(self):
+    def accepted_events(self):
         return [event for request in self.requests if request.answer == 200 for event in request.events]
 
 
 @pytest.fixture
-def receivers():
-    """Starts HTTP servers on loopback."""
+def webhook_servers():
+    """A function that starts a `WebhookServer`, with TLS if it is given a context."""
     with contextlib.ExitStack() as stack:
 
         def start(tls=None):
-            server = stack.enter_context(Receiver())
+            server = stack.enter_context(WebhookServer())
             if tls:
                 server.socket = tls.wrap_socket(server.socket, server_side=True)
                 server.url = server.url.replace("http:", "https:")
@@ -87,26 +96,28 @@ def receivers():
 
 @pytest.fixture
 def stream_servers():
-    """Starts TCP servers on loopback. Gives the port, and a list of what `talk` returned for each client."""
+    """A function that starts a TCP server. It returns the port, and a list of what `talk` returned per
+    client."""
     with contextlib.ExitStack() as stack:
 
         def start(talk=lambda connection: connection.makefile("rb").read()):
-            heard = []
+            results = []
 
             def handle(connection, *_):
                 with contextlib.suppress(OSError):
-                    heard.append(talk(connection))
+                    results.append(talk(connection))
 
             server = stack.enter_context(socketserver.TCPServer(("127.0.0.1", 0), handle))
             threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
             stack.callback(server.shutdown)
-            return server.server_address[1], heard
+            return server.server_address[1], results
 
         yield start
 
 
 class Authority:
-    """A CA from plain `openssl req -x509`, and the context of a server that it certifies for 127.0.0.1."""
+    """A CA made by plain `openssl req -x509`, and the TLS context of a server that it certifies for
+    127.0.0.1."""
 
     def __init__(self, folder):
         key = "-newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes"
@@ -140,9 +151,9 @@ def no_proxies(monkeypatch):
 
 
 @pytest.fixture
-def hook(site, receivers):
-    """A webhook that is the site's one sink, named `pager`."""
-    server = receivers()
+def hook(site, webhook_servers):
+    """A `WebhookServer` that is the site's only sink, named `pager`."""
+    server = webhook_servers()
     site.configure(sinks=[server.sink()])
     return server
 

@@ -1,3 +1,5 @@
+"""The Apprise sink."""
+
 import json
 from urllib.parse import unquote
 
@@ -6,14 +8,14 @@ import pytest
 from compsuite.sinks.apprise import escape_markup
 
 
-def use(site, *urls):
+def configure_sink(site, *urls):
     (site.config.parent / "chat.urls").write_text("# The team's channel\n\n" + "\n".join(urls))
     site.configure(sinks=[{"name": "chat", "type": "apprise", "url_file": "chat.urls"}])
 
 
-def test_each_service_gets_every_error_within_its_limit_on_length(site, receivers):
-    plain_json, mattermost = receivers(), receivers()
-    use(
+def test_each_service_gets_every_error_within_its_limit_on_length(site, webhook_servers):
+    plain_json, mattermost = webhook_servers(), webhook_servers()
+    configure_sink(
         site,
         f"json://127.0.0.1:{plain_json.server_port}",
         f"mmost://127.0.0.1:{mattermost.server_port}/TOKEN",
@@ -38,21 +40,21 @@ def test_each_service_gets_every_error_within_its_limit_on_length(site, receiver
         ("odd", "Apprise does not understand a URL in url_file"),
     ],
 )
-def test_a_failure_is_named_without_its_url(site, receivers, scheme, cause):
-    server = receivers()
+def test_a_failure_is_named_without_its_url(site, webhook_servers, scheme, cause):
+    server = webhook_servers()
     server.answer = 500
     site.write("run.sh")
-    use(site, f"{scheme}://127.0.0.1:{server.server_port}/TOKEN")
+    configure_sink(site, f"{scheme}://127.0.0.1:{server.server_port}/TOKEN")
     site.scan()
     assert site.ledger(target="sink:chat")[0]["error"] == cause
     assert "TOKEN" not in str(site.ledger())
 
 
-def test_a_redirect_is_a_failure_and_is_not_followed(site, receivers):
-    first, second = receivers(), receivers()
+def test_a_redirect_is_a_failure_and_is_not_followed(site, webhook_servers):
+    first, second = webhook_servers(), webhook_servers()
     first.answer, first.answer_headers = 307, {"location": second.url}
     site.write("run.sh")
-    use(site, f"json://127.0.0.1:{first.server_port}")
+    configure_sink(site, f"json://127.0.0.1:{first.server_port}")
     site.scan()
     assert first.requests and not second.requests and site.events(rule="sink-failing")
 

@@ -1,3 +1,5 @@
+"""The command sink."""
+
 import json
 import os
 import signal
@@ -7,7 +9,7 @@ import pytest
 from tests.support.waiting import wait_for
 
 
-def use(site, *argv, **keys):
+def configure_sink(site, *argv, **keys):
     site.configure(sinks=[{"name": "script", "type": "command", "argv": list(argv), **keys}])
 
 
@@ -23,7 +25,7 @@ def test_the_message_is_one_line_on_standard_input_and_names_are_only_data(site)
     program = site.config.parent / "page"
     program.write_text('#!/bin/sh\ncat >>"$1"\n')
     program.chmod(0o755)
-    use(site, "./page", "$(got).json")
+    configure_sink(site, "./page", "$(got).json")
     site.write("$(touch pwned)\n`touch pwned`.sh")
     site.scan()
     (line,) = (site.home / "$(got).json").read_text().splitlines()
@@ -34,16 +36,16 @@ def test_the_message_is_one_line_on_standard_input_and_names_are_only_data(site)
 @pytest.mark.parametrize(
     ("argv", "cause"), [(["false"], "exit code 1"), (["./none"], "it cannot be started: No such file")]
 )
-def test_a_failure_is_named(site, argv, cause):
-    use(site, *argv)
+def test_a_failure_is_recorded_with_its_cause(site, argv, cause):
+    configure_sink(site, *argv)
     site.write("run.sh")
     site.scan()
     (event,) = site.events(rule="sink-failing")
     assert cause in event["reason"] and cause in site.ledger(target="sink:script")[0]["error"]
 
 
-def test_at_its_timeout_it_is_killed_with_its_children(site):
-    use(site, "sh", "-c", "sleep 600 & echo $! >child; wait", timeout_seconds=0.5)
+def test_a_program_that_times_out_is_killed_with_its_children(site):
+    configure_sink(site, "sh", "-c", "sleep 600 & echo $! >child; wait", timeout_seconds=0.5)
     site.write("run.sh")
     site.scan()
     assert site.ledger(target="sink:script")[0]["error"] == "killed after 0.5 seconds"

@@ -1,4 +1,4 @@
-"""The proxy variables of the environment."""
+"""How sinks follow the proxy variables of the environment."""
 
 import threading
 
@@ -24,8 +24,8 @@ ODD = "fd00::/8,[::1],[fe80::1%eth0]:80,::,<local>,a:b:c,[,*.,10.*,größe.examp
         ("https://127.0.0.1", False),
     ],
 )
-def test_a_webhook_arrives_whatever_no_proxy_holds(receivers, monkeypatch, listed, is_direct):
-    server, proxy = receivers(), receivers()
+def test_a_webhook_arrives_whatever_no_proxy_holds(webhook_servers, monkeypatch, listed, is_direct):
+    server, proxy = webhook_servers(), webhook_servers()
     monkeypatch.setenv("HTTP_PROXY", f"127.0.0.1:{proxy.server_port}")
     monkeypatch.setenv("NO_PROXY", listed.format(port=server.server_port))
     cancel = threading.Event()
@@ -49,16 +49,16 @@ def test_a_webhook_arrives_whatever_no_proxy_holds(receivers, monkeypatch, liste
         ("*.example.org", "a.example.org", "example.org"),
     ],
 )
-def test_each_form_of_entry_covers_its_own_hosts(monkeypatch, entry, direct, proxied):
+def test_each_form_of_no_proxy_entry_exempts_its_own_hosts(monkeypatch, entry, direct, proxied):
     monkeypatch.setenv("ALL_PROXY", "socks4://127.0.0.1:2")
     monkeypatch.setenv("HTTPS_PROXY", "http://127.0.0.1:1")
     monkeypatch.setenv("NO_PROXY", f"{ODD.partition('::,')[2]}, {entry}")
     assert [proxy_for(f"https://{host}/hook") for host in (direct, proxied)] == [None, "http://127.0.0.1:1"]
 
 
-def test_apprise_is_not_stopped_by_it_either(site, receivers, monkeypatch):
+def test_apprise_delivers_despite_an_unusual_no_proxy(site, webhook_servers, monkeypatch):
     monkeypatch.setenv("NO_PROXY", ODD)
-    server = receivers()
+    server = webhook_servers()
     (site.config.parent / "chat.urls").write_text(f"json://127.0.0.1:{server.server_port}")
     site.configure(sinks=[{"name": "chat", "type": "apprise", "url_file": "chat.urls"}])
     site.write("run.sh")

@@ -1,3 +1,5 @@
+"""The syslog sink, also against the real rsyslog and journald."""
+
 import json
 import os
 import shutil
@@ -36,7 +38,7 @@ def free_port(kind):
 
 @pytest.fixture
 def rsyslog(tmp_path_factory):
-    """Its addresses, and a function for the lines that it has received."""
+    """A running rsyslog: its addresses, and a function that returns the lines that it has received."""
     if RSYSLOGD is None:
         pytest.skip("rsyslogd is not installed")
     home, udp = tmp_path_factory.mktemp("rsyslog"), free_port(socket.SOCK_DGRAM)
@@ -57,9 +59,11 @@ def rsyslog(tmp_path_factory):
 
 @pytest.fixture
 def journald(tmp_path_factory):
-    """Its syslog socket, and a function for what `journalctl -t compsuite` finds.
+    """A running journald: its syslog socket, and a function that returns what `journalctl -t compsuite`
+    finds.
 
-    It sees scratch folders as /etc, /run and /var/log, and under a name it leaves the kernel's log alone.
+    It sees scratch folders as /etc, /run and /var/log. It runs in a journal namespace, so it leaves the
+    kernel's log alone.
     """
     home, program = tmp_path_factory.mktemp("journal"), tool("/lib/systemd/systemd-journald")
     for name in ("etc", "run", "log"):

@@ -1,3 +1,5 @@
+"""The webhook sink: signatures, retries, timeouts, and keeping secrets out of the logs."""
+
 import base64
 import email.utils
 import hashlib
@@ -50,8 +52,10 @@ def test_an_error_arrives_signed_as_its_audit_line_and_a_warning_does_not(site, 
     assert len(site.ledger(verb="READ", target=site.config.parent / "pager.secret")) == 1
 
 
-def test_500_then_a_hang_then_200(site, hook, receivers, quick_retries):
-    other = receivers()
+def test_a_message_is_retried_after_a_500_and_a_hang_until_it_is_accepted(
+    site, hook, webhook_servers, quick_retries
+):
+    other = webhook_servers()
     site.configure(sinks=[hook.sink(timeout_seconds=0.3), other.sink(name="other")])
     hook.script, hook.answer = [500], "hang"
     daemon = site.start()
@@ -59,50 +63,50 @@ def test_500_then_a_hang_then_200(site, hook, receivers, quick_retries):
     site.write("first.sh")
     daemon.until(lambda: len(hook.requests) > 1)
     site.write("second.sh")
-    daemon.until(lambda: len(other.taken()) == 2)
+    daemon.until(lambda: len(other.accepted_events()) == 2)
     assert (queue.backlog, queue.failing) == (2, True)
     hook.answer = 200
     daemon.until(lambda: queue.backlog == 0)
     assert not queue.failing
-    assert hook.taken() == other.taken() == site.events(severity="Error")
+    assert hook.accepted_events() == other.accepted_events() == site.events(severity="Error")
     assert len({(request.headers["webhook-id"], request.body) for request in hook.requests[:-1]}) == 1
     assert len(site.ledger(target="sink:pager")) == len(hook.requests)
     assert [event["sink"] for event in site.events(rule="sink-failing")] == ["pager"]
 
     hook.script = [503]
     site.write("third.sh")
-    daemon.until(lambda: len(hook.taken()) == 3)
+    daemon.until(lambda: len(hook.accepted_events()) == 3)
     assert len(site.events(rule="sink-failing")) == 2
 
 
-def test_a_redirect_is_a_failure_and_is_not_followed(receivers):
-    first, second = receivers(), receivers()
+def test_a_redirect_is_a_failure_and_is_not_followed(webhook_servers):
+    first, second = webhook_servers(), webhook_servers()
     first.answer, first.answer_headers = 307, {"location": second.url}
     assert send(first.url)[:2] == (False, "HTTP 307 (redirects are not followed)")
     assert not second.requests
 
 
 @pytest.mark.parametrize("answer", ["hang", "trickle"])
-def test_the_timeout_covers_the_whole_answer(receivers, answer):
-    server = receivers()
+def test_the_timeout_covers_the_whole_answer(webhook_servers, answer):
+    server = webhook_servers()
     server.answer = answer
     assert send(server.url, timeout_seconds=0.3)[:2] == (False, "no answer within 0.3 seconds")
 
 
-def test_https_trusts_only_the_systems_authorities(receivers, tmp_path, monkeypatch):
+def test_https_trusts_only_the_systems_authorities(webhook_servers, tmp_path, monkeypatch):
     key, cert = tmp_path / "key.pem", tmp_path / "cert.pem"
     request = "openssl req -x509 -newkey ed25519 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
     subprocess.run([*request.split(), "-keyout", key, "-out", cert], check=True, capture_output=True)
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     tls.load_cert_chain(cert, key)
-    server = receivers(tls)
+    server = webhook_servers(tls)
     assert "certificate verify failed" in send(server.url).text
     monkeypatch.setenv("SSL_CERT_FILE", str(cert))
     assert send(server.url).delivered
 
 
-def test_retry_after_is_read_as_seconds_or_as_a_date(receivers):
-    server = receivers()
+def test_retry_after_is_read_as_seconds_or_as_a_date(webhook_servers):
+    server = webhook_servers()
     server.answer = 429
     date = email.utils.formatdate(time.time() + 900, usegmt=True)
     for header, seconds in [("120", 120), (date, 900), ("soon", 0), ("²", 0)]:
@@ -110,8 +114,8 @@ def test_retry_after_is_read_as_seconds_or_as_a_date(receivers):
         assert send(server.url).retry_after == pytest.approx(seconds, rel=0.1)
 
 
-def test_a_retry_after_date_without_a_zone_is_utc(receivers, monkeypatch):
-    server = receivers()
+def test_a_retry_after_date_without_a_zone_is_utc(webhook_servers, monkeypatch):
+    server = webhook_servers()
     server.answer = 429
     server.answer_headers = {"retry-after": time.asctime(time.gmtime(time.time() + 900))}
     with monkeypatch.context() as patch:
@@ -122,8 +126,8 @@ def test_a_retry_after_date_without_a_zone_is_utc(receivers, monkeypatch):
     assert answer.retry_after == pytest.approx(900, rel=0.1)
 
 
-def test_retry_after_holds_the_next_attempt_back(site, hook, receivers, quick_retries):
-    other = receivers()
+def test_retry_after_holds_the_next_attempt_back(site, hook, webhook_servers, quick_retries):
+    other = webhook_servers()
     hook.answer, hook.answer_headers, other.answer = 429, {"retry-after": "600"}, 429
     site.configure(sinks=[hook.sink(), other.sink(name="other")])
     site.write("run.sh")

@@ -13,7 +13,7 @@ SAMPLE = Path(__file__).parents[1] / "fixtures/format-1/logs"
 SNAPSHOTS = [SAMPLE / ".state.json", SAMPLE / "provenance/base-2026-01-02.json"]
 
 
-def decoded(stored, version=1):
+def decode(stored, version=1):
     decode_state(stored, version, state := State())
     return state
 
@@ -30,13 +30,13 @@ def dataclasses_in(value):
 @pytest.mark.parametrize("file", SNAPSHOTS, ids=lambda file: file.name)
 def test_what_the_first_release_wrote_is_written_back_with_only_the_added_keys(file):
     stored = json.loads(file.read_text())["state"]
-    again = json.loads(json.dumps(encode_state(decoded(stored))))
+    again = json.loads(json.dumps(encode_state(decode(stored))))
     assert again["activity"].pop("last_error_ts") == ""
     assert again == stored
 
 
 def test_every_attribute_of_the_state_is_stored():
-    state = decoded(json.loads(SNAPSHOTS[0].read_text())["state"])
+    state = decode(json.loads(SNAPSHOTS[0].read_text())["state"])
     parts = list(dataclasses_in(vars(state)))
     assert len({type(part) for part in parts}) >= 11
     for part in parts:
@@ -52,7 +52,7 @@ def test_every_attribute_of_the_state_is_stored():
 def test_an_unknown_version_or_key_is_refused():
     stored = json.loads(SNAPSHOTS[0].read_text())["state"]
     with pytest.raises(LookupError):
-        decoded(stored, version=2)
+        decode(stored, version=2)
     stored["logs"]["unheard_of"] = 1
     with pytest.raises(LookupError):
-        decoded(stored)
+        decode(stored)

@@ -1,3 +1,5 @@
+"""Loading the sinks of a config: what is refused, what gets a warning, and that no secret is shown."""
+
 import base64
 import sys
 
@@ -83,7 +85,7 @@ def test_a_secret_under_24_bytes_works_with_a_warning(site, hook, size, warnings
     assert done.exit_code == 0 and done.stderr.count("shorter than 24 bytes") == warnings
     site.write("run.sh")
     daemon = site.start()
-    daemon.until(hook.taken)
+    daemon.until(hook.accepted_events)
     assert daemon.console.notes.count("warning") == warnings
 
 

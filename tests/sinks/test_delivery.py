@@ -1,3 +1,5 @@
+"""Delivery to any sink: batches, the backlog across restarts and reloads, and an unwritable log folder."""
+
 import gzip
 import resource
 import shutil
@@ -30,7 +32,7 @@ def test_a_burst_becomes_full_messages_from_bounded_memory(site, hook, monkeypat
     hook.answer = 200
     daemon.reload()
     daemon.until(lambda: not sender.backlog)
-    assert hook.taken() == errors(site) and len(site.escalations()) == 2300
+    assert hook.accepted_events() == errors(site) and len(site.escalations()) == 2300
     sizes = [len(request.events) for request in hook.requests if request.answer == 200]
     assert max(sizes) == 100 and len(sizes) <= 25
 
@@ -38,7 +40,7 @@ def test_a_burst_becomes_full_messages_from_bounded_memory(site, hook, monkeypat
 def test_long_names_cannot_make_a_message_that_a_server_would_refuse_for_ever(site, hook):
     write_scripts(site, 30, prefix="/".join(["\x01" * 240] * 4))
     site.scan()
-    assert hook.taken() == errors(site)
+    assert hook.accepted_events() == errors(site)
     assert max(len(request.body) for request in hook.requests) <= 100_000 and len(hook.requests) == 2
 
 
@@ -59,7 +61,7 @@ def test_a_scan_leaves_the_rest_for_the_next_run(site, hook, mishap):
     hook.answer, before = 200, len(hook.requests)
     with freeze_time("2030-01-02", tick=True):
         site.scan()
-    assert hook.taken() == errors(site)
+    assert hook.accepted_events() == errors(site)
     retried = hook.requests[before]
     assert (retried.headers["webhook-id"], retried.body) == (failed.headers["webhook-id"], failed.body)
     assert len(site.events(rule="sink-failing")) == 1
@@ -75,7 +77,7 @@ def test_after_kill_9_only_the_undelivered_are_sent(site, hook):
     daemon.kill()
     hook.answer = 200
     site.scan()
-    assert hook.taken() == errors(site) and len(site.escalations()) == 51
+    assert hook.accepted_events() == errors(site) and len(site.escalations()) == 51
 
 
 def test_a_day_with_an_undelivered_error_is_not_pruned(site, hook):
@@ -91,9 +93,9 @@ def test_a_day_with_an_undelivered_error_is_not_pruned(site, hook):
     with freeze_time("2030-01-03 12:00", tick=True):
         daemon = site.start()
         assert daemon.daemon.writer.state.first_needed_day() == "2030-01-02"
-        daemon.until(lambda: len(hook.taken()) == 3)
+        daemon.until(lambda: len(hook.accepted_events()) == 3)
         assert daemon.daemon.writer.state.first_needed_day() == "2030-01-03"
-    assert [event["path"][-7:] for event in hook.taken()] == ["day1.sh", "day2.sh", "day3.sh"]
+    assert [event["path"][-7:] for event in hook.accepted_events()] == ["day1.sh", "day2.sh", "day3.sh"]
 
 
 def test_an_edited_error_is_not_sent_and_does_not_block_the_rest(site, hook):
@@ -105,7 +107,7 @@ def test_an_edited_error_is_not_sent_and_does_not_block_the_rest(site, hook):
     hook.answer = 200
     site.write("second.sh")
     site.scan()
-    assert hook.taken() == errors(site)[1:]
+    assert hook.accepted_events() == errors(site)[1:]
     assert [record["lost"] for record in site.ledger(target="sink:pager", detail="lost")] == [1]
     assert site.start().daemon.writer.state.sinks.queues["pager"].backlog == 0
 
@@ -118,37 +120,42 @@ def test_the_loss_of_the_ledger_is_delivered_even_by_a_later_run(site, hook):
     daemon.stop()
     hook.answer = 200
     site.scan()
-    assert hook.taken() == errors(site) and hook.taken()[0]["rule"] == "ledger-damaged"
+    assert hook.accepted_events() == errors(site) and hook.accepted_events()[0]["rule"] == "ledger-damaged"
 
 
-def test_a_sink_added_later_starts_from_then_on_and_its_removal_is_an_error(site, hook, receivers):
-    later = receivers()
+def test_a_sink_added_later_starts_from_then_on_and_its_removal_is_an_error(site, hook, webhook_servers):
+    later = webhook_servers()
     site.write("early.sh")
     daemon = site.start()
-    daemon.until(hook.taken)
+    daemon.until(hook.accepted_events)
     site.configure(sinks=[hook.sink(), later.sink(name="later")])
     daemon.reload()
     site.write("late.sh")
-    daemon.until(lambda: len(hook.taken()) == 2)
+    daemon.until(lambda: len(hook.accepted_events()) == 2)
     site.configure(sinks=[later.sink(name="later")])
     daemon.reload()
-    daemon.until(lambda: len(later.taken()) == 2)
+    daemon.until(lambda: len(later.accepted_events()) == 2)
     assert site.news() == ["baseline early.sh", "config-changed", "created late.sh", "coverage-reduced"]
-    assert later.taken() == errors(site)[1:] and hook.taken() == errors(site)[:2]
-    assert later.taken()[1]["reason"] == "the sink pager is removed"
+    assert later.accepted_events() == errors(site)[1:] and hook.accepted_events() == errors(site)[:2]
+    assert later.accepted_events()[1]["reason"] == "the sink pager is removed"
 
 
-def test_a_reload_keeps_the_backlog_of_a_mended_sink_and_a_bad_one_changes_nothing(site, hook, receivers):
-    mended, hook.answer, hook.answer_headers = receivers(), 503, {"retry-after": "600"}
+def test_a_reload_keeps_the_backlog_of_a_corrected_sink_and_a_bad_reload_changes_nothing(
+    site, hook, webhook_servers
+):
+    repaired, hook.answer, hook.answer_headers = webhook_servers(), 503, {"retry-after": "600"}
     site.write("run.sh")
     daemon = site.start()
     daemon.until(lambda: site.events(rule="sink-failing"))
-    site.configure(sinks=[mended.sink()])
+    site.configure(sinks=[repaired.sink()])
     daemon.reload()
     site.configure(sinks=[hook.sink(secret_file="missing")])
     daemon.reload()
-    daemon.until(lambda: len(mended.taken()) == 2)
-    assert [event["rule"] for event in mended.taken()] == ["forbidden-extension", "config-invalid"]
+    daemon.until(lambda: len(repaired.accepted_events()) == 2)
+    assert [event["rule"] for event in repaired.accepted_events()] == [
+        "forbidden-extension",
+        "config-invalid",
+    ]
 
 
 def test_min_interval_holds_back_the_next_message_but_not_the_end_of_a_scan(site, hook):
@@ -169,12 +176,12 @@ def test_a_scan_does_not_deliver_for_ever(site, hook, monkeypatch):
     assert not site.events(rule="sink-failing")
 
 
-def test_sink_failing_as_an_error_does_not_feed_itself(site, hook, quick_retries):
+def test_sink_failing_as_an_error_does_not_cause_itself_again(site, hook, quick_retries):
     site.configure(rules=[{"name": "sink-failing", "severity": "Error"}])
     hook.script = [500, 200, 500, 200]
     site.write("run.sh")
     daemon = site.start()
-    daemon.until(lambda: len(hook.taken()) == 2)
+    daemon.until(lambda: len(hook.accepted_events()) == 2)
     daemon.stop()
     assert site.news() == ["baseline run.sh", "sink-failing"]
 
@@ -186,24 +193,24 @@ def test_log_unwritable_is_sent_before_its_commit_and_only_then(site, hook):
     (ledger,) = site.logs.glob("provenance/provenance-*")
     resource.prlimit(daemon.pid, resource.RLIMIT_FSIZE, (ledger.stat().st_size, resource.RLIM_INFINITY))
     site.write("run.sh")
-    (announced,) = daemon.until(hook.taken)
+    (announced,) = daemon.until(hook.accepted_events)
     assert announced["rule"] == "log-unwritable" and not errors(site)
     resource.prlimit(daemon.pid, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
-    daemon.until(lambda: len(hook.taken()) > 1)
+    daemon.until(lambda: len(hook.accepted_events()) > 1)
     daemon.stop()
     ids = [event["id"] for event in errors(site)]
-    assert [event["id"] for event in hook.taken()] == ids
+    assert [event["id"] for event in hook.accepted_events()] == ids
     writes = site.ledger(target="sink:pager")
     assert [write["ids"] for write in writes] == [ids[:1], ids[:1], ids[1:]]
 
 
-def test_a_scan_that_cannot_write_still_says_so(site, hook):
+def test_a_scan_that_cannot_write_its_logs_still_alerts_the_sinks(site, hook):
     site.scan()
     (ledger,) = site.logs.glob("provenance/provenance-*")
     write_scripts(site, 50)
     limit = (ledger.stat().st_size + 12_000,) * 2
     site.cli("scan", code=3, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, limit))
-    assert "log-unwritable" in [event["rule"] for event in hook.taken()]
+    assert "log-unwritable" in [event["rule"] for event in hook.accepted_events()]
 
 
 def test_with_no_sink_no_connection_is_made_and_no_transport_is_loaded(site):
