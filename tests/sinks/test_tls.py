@@ -99,7 +99,7 @@ def test_the_servers_name_is_checked(site, sinks, authority):
     assert ["Hostname mismatch" in sink["answer"] for sink in answers] == [True, True]
 
 
-@pytest.mark.parametrize("says_goodbye", [False, True])
+@pytest.mark.parametrize("sends_close_notify", [False, True])
 def test_syslog_over_tls_counts_octets(site, stream_servers, authority, monkeypatch, sends_close_notify):
     port, heard = stream_servers(syslog_over_tls(authority.server, sends_close_notify))
     sink = {"name": "siem", "type": "syslog", "address": f"tls://127.0.0.1:{port}", "ca_file": authority.file}
