@@ -1,1 +1,13 @@
-"""Following up: a finding's page, the test of its criteria, and the standing audit. Nothing here records."""
+"""What happens to a finding after it has opened: its file, the decisions on it, `drain`, and the standing
+audit.
+
+`state/findings.py` opens a finding for each Error, and docs/findings.md describes the feature.
+
+files          the service that writes each finding's file, whose text comes from `page`
+review         the service that records `approve`, `reject` and the steps of a drain
+drain          the `drain` command, which sends those steps as requests
+criteria       checks a finding's acceptance criteria against the disk
+audit_service  the service that starts the standing audit, and records its results
+audit          one audit: it lists `failures`, has `triage` judge them, and ends in an `audit_report`
+ledger         the ledger as the subprocesses for criteria and audits read it
+"""

@@ -15,12 +15,12 @@ from compsuite.findings.failures import (
     CAUSES,
     MAX_CHARACTERS,
     NOT_RECORDS,
-    Group,
+    FailureGroup,
     LoggedFailure,
-    grouped,
-    ledger_leads,
+    add_to_groups,
+    failures_after,
 )
-from compsuite.findings.triage import Result, Triage
+from compsuite.findings.triage import Triage, TriageResult
 from compsuite.provenance import read_file
 from compsuite.provenance.folder import LogFolder
 from compsuite.records import layout
@@ -33,11 +33,11 @@ _PLACE = re.compile(r"(provenance/provenance-[\d-]+\.ndjson)(?:\.gz)?:(\d+)")
 
 
 @dataclass
-class Outcome:
-    recorded: dict[str, Group] = field(default_factory=dict)
-    found: list[tuple[str, Result]] = field(default_factory=list)
+class AuditResult:
+    recorded: dict[str, FailureGroup] = field(default_factory=dict)
+    found: list[tuple[str, TriageResult]] = field(default_factory=list)
     """Each with its cause."""
-    deferred: list[Group] = field(default_factory=list)
+    deferred: list[FailureGroup] = field(default_factory=list)
     places: dict[str, str] = field(default_factory=dict)
     """For each lead's place, the citation that holds."""
     reads: list[Record] = field(default_factory=list)
@@ -53,61 +53,66 @@ class StandingAudit:
     page_leads: list[LoggedFailure]
     max_groups: int
 
-    def run(self) -> Outcome:
+    def run(self) -> AuditResult:
         try:
             return self._run()
         except Exception as error:
             # It reads a ledger that may hold anything, and its failure is only to be reported.
             raise CannotWork(f"{error!r:.300}") from None
 
-    def _run(self) -> Outcome:
+    def _run(self) -> AuditResult:
         triage, budget = self.triage, self.triage.queries_left
-        outcome = Outcome(reads=triage.tester.reads)
+        outcome = AuditResult(reads=triage.checker.reads)
         groups = self._list(outcome.recorded)
-        for number, group in enumerate(sorted(groups.values(), key=lambda group: group.urgency)):
+        for number, group in enumerate(sorted(groups.values(), key=lambda group: group.sort_key)):
             if number >= self.max_groups or triage.queries_left <= 0:
                 outcome.deferred.append(group)
                 continue
-            outcome.found += ((group.cause, result) for result in triage.follow(group))
-            if left := triage.uncovered:
-                outcome.deferred.append(Group(group.cause, left[0], len(left), group.deferrals))
+            outcome.found += ((group.cause, result) for result in triage.investigate(group))
+            if left := triage.left_over:
+                outcome.deferred.append(FailureGroup(group.cause, left[0], len(left), group.deferrals))
         outcome.queries = budget - triage.queries_left
-        leads = [lead for group in outcome.recorded.values() for lead in (*group.listed, group.last) if lead]
-        leads += (lead for _, result in outcome.found for lead in result.leads)
-        outcome.places = self._check_citations(leads + [group.first for group in outcome.deferred])
+        failures = [
+            failure
+            for group in outcome.recorded.values()
+            for failure in (*group.listed, group.last)
+            if failure
+        ]
+        failures += (failure for _, result in outcome.found for failure in result.failures)
+        outcome.places = self._check_citations(failures + [group.first for group in outcome.deferred])
         return outcome
 
-    def _list(self, recorded: dict[str, Group]) -> dict[str, Group]:
+    def _list(self, recorded: dict[str, FailureGroup]) -> dict[str, FailureGroup]:
         """The groups to follow: of the new leads, which also go to `recorded`, and the deferred ones."""
-        ledger, groups = self.triage.tester.ledger, dict[str, Group]()
+        ledger, groups = self.triage.checker.ledger, dict[str, FailureGroup]()
         through = Position(**self.last.get("through", {}))
         waiting = {item["cause"]: item for item in self.last.get("deferred", ())}
         resumed = [item for cause, item in waiting.items() if cause not in NOT_RECORDS]
         start = min([through, *(Position(**item["after"]) for item in resumed)], key=lambda at: at.commit)
         firsts = {item["cause"]: LoggedFailure("", item["place"], "").order for item in resumed}
-        for lead in ledger_leads(ledger, start):
-            if lead.order > (layout.ledger_name(through.day), through.line):
-                grouped([lead], recorded)
-                grouped([lead], groups)
-            elif lead.cause in firsts and lead.order >= firsts[lead.cause]:
-                grouped([lead], groups)
+        for failure in failures_after(ledger, start):
+            if failure.order > (layout.ledger_name(through.day), through.line):
+                add_to_groups([failure], recorded)
+                add_to_groups([failure], groups)
+            elif failure.cause in firsts and failure.order >= firsts[failure.cause]:
+                add_to_groups([failure], groups)
         others = [*self._verifier_leads(), *self.page_leads]
         others += self._pruned_leads(through, resumed, "pruned" in waiting)
         for target in (recorded, groups):
-            grouped(others, target)
+            add_to_groups(others, target)
         for cause in waiting.keys() & groups.keys():
             groups[cause].deferrals = waiting[cause]["deferrals"]
         return groups
 
     @property
     def _head(self) -> str:
-        head = self.triage.tester.ledger.head
+        head = self.triage.checker.ledger.head
         return f"{layout.ledger_name(head.day)}:{head.line}"
 
     def _pruned_leads(
         self, through: Position, resumed: list[Any], was_deferred: bool
     ) -> Iterator[LoggedFailure]:
-        first = LogFolder(self.triage.tester.ledger.logs).ledger_days()[0]
+        first = LogFolder(self.triage.checker.ledger.logs).ledger_days()[0]
         lost = [item for item in resumed if item["place"] < layout.ledger_name(first)]
         if lost or was_deferred or "" < through.day < first:
             causes = "".join(f"; deferred before that: {item['count']} {item['cause']}" for item in lost)
@@ -117,11 +122,13 @@ class StandingAudit:
 
     def _verifier_leads(self) -> Iterator[LoggedFailure]:
         """Of the ledger alone, whose lines need no READ record. Its other inputs get theirs here."""
-        tester = self.triage.tester
-        folder = LogFolder(tester.ledger.logs)
+        checker = self.triage.checker
+        folder = LogFolder(checker.ledger.logs)
         for name in folder.base_files()[-1:]:
-            tester.reads.append(read_record(name, "checkpoint", *read_file(folder / name)[:3]))
-        tester.reads += (read_record(key, "key", *read_file(key, follow_links=True)[:3]) for key in self.keys)
+            checker.reads.append(read_record(name, "checkpoint", *read_file(folder / name)[:3]))
+        checker.reads += (
+            read_record(key, "key", *read_file(key, follow_links=True)[:3]) for key in self.keys
+        )
         since = self.last.get("verified_ts")
         earlier = [day for day in folder.ledger_days() if day < (since or "")[:10]]
         try:
@@ -152,12 +159,15 @@ class StandingAudit:
                 cause, f"{place[1]}:{place[2]}" if place else self._head, text[:MAX_CHARACTERS]
             )
 
-    def _check_citations(self, leads: list[LoggedFailure]) -> dict[str, str]:
+    def _check_citations(self, failures: list[LoggedFailure]) -> dict[str, str]:
         """A line that does not hold its lead is not cited. The last SEAL that the audit saw stands in."""
-        folder = LogFolder(self.triage.tester.ledger.logs)
-        places = {lead.place: self._head for lead in leads}
-        for file, some in itertools.groupby(sorted(leads, key=lambda x: x.order), lambda x: x.order[0]):
-            marks = {lead.order[1]: lead.mark.encode() for lead in sorted(some, key=lambda x: x.mark)}
+        folder = LogFolder(self.triage.checker.ledger.logs)
+        places = {failure.place: self._head for failure in failures}
+        for file, some in itertools.groupby(sorted(failures, key=lambda x: x.order), lambda x: x.order[0]):
+            marks = {
+                failure.order[1]: failure.expected_text.encode()
+                for failure in sorted(some, key=lambda x: x.expected_text)
+            }
             name = file if folder.stat(file) else f"{file}.gz"
             with contextlib.suppress(OSError, EOFError, zlib.error), folder.open_day(file) as stream:
                 lines = iter(partial(stream.readline, MAX_LINE_BYTES), b"")

@@ -1,10 +1,10 @@
-"""An audit's report: Recorded, Found, Filed, Deferred."""
+"""The text of a standing audit's report, with its sections Recorded, Found, Filed and Deferred."""
 
 from collections.abc import Iterator
 
-from compsuite.findings.audit import Outcome
+from compsuite.findings.audit import AuditResult
 from compsuite.findings.failures import LoggedFailure
-from compsuite.findings.page import so_many
+from compsuite.findings.page import pluralize
 from compsuite.reflection.markdown import code, page
 from compsuite.state.findings import PRIORITIES
 
@@ -13,22 +13,26 @@ _ORDER = ("defect", *PRIORITIES, "mend", "harmless")
 _LABELS = {"defect": "Defect", "mend": "Stale", "harmless": "No harm"}
 
 
-def advice_page(number: int, after: int, through: int, outcome: Outcome, filed: list[str]) -> bytes:
-    """`filed` says, for each result in turn, what was done about it."""
+def audit_report_page(number: int, after: int, through: int, outcome: AuditResult, filed: list[str]) -> bytes:
+    """Render the report on the commits after `after`, up to and including `through`.
 
-    def cited(leads: list[LoggedFailure]) -> str:
-        return ", ".join(dict.fromkeys(outcome.places[lead.place] for lead in leads[:MAX_CITED]))
+    `filed` has one string for each of `outcome.found`: what was done about it, or "" for nothing.
+    """
+
+    def cited(failures: list[LoggedFailure]) -> str:
+        return ", ".join(dict.fromkeys(outcome.places[failure.place] for failure in failures[:MAX_CITED]))
 
     results = sorted(zip(outcome.found, filed, strict=True), key=lambda x: _ORDER.index(x[0][1].verdict))
     parts = {
         "Recorded": _recorded(outcome),
         "Found": (
-            f"{_LABELS.get(r.verdict, f'For a person ({r.verdict})')}: {cause}: {r.text}. {cited(r.leads)}"
-            for (cause, r), _ in results
+            f"{_label(result.verdict)}: {cause}: {result.text}. {cited(result.failures)}"
+            for (cause, result), _ in results
         ),
-        "Filed": (f"{done}: {cause}. {cited(r.leads)}" for (cause, r), done in results if done),
+        "Filed": (f"{done}: {cause}. {cited(result.failures)}" for (cause, result), done in results if done),
         "Deferred": (
-            f"{g.cause}: {so_many(g.count, 'lead')}, from {cited([g.first])}" for g in outcome.deferred
+            f"{group.cause}: {pluralize(group.count, 'lead')}, from {cited([group.first])}"
+            for group in outcome.deferred
         ),
     }
     blocks = [
@@ -39,9 +43,14 @@ def advice_page(number: int, after: int, through: int, outcome: Outcome, filed: 
     return page(f"# Audit {number}", scope, *blocks)
 
 
-def _recorded(outcome: Outcome) -> Iterator[str]:
-    for group in sorted(outcome.recorded.values(), key=lambda group: group.urgency):
-        for lead in group.listed:
-            yield f"{outcome.places[lead.place]} {group.cause} {code(lead.text)}"
+def _label(verdict: str) -> str:
+    return _LABELS.get(verdict, f"For a person ({verdict})")
+
+
+def _recorded(outcome: AuditResult) -> Iterator[str]:
+    """Yield a line for each listed failure, and one for the unlisted rest of each group."""
+    for group in sorted(outcome.recorded.values(), key=lambda group: group.sort_key):
+        for failure in group.listed:
+            yield f"{outcome.places[failure.place]} {group.cause} {code(failure.text)}"
         if group.last and (more := group.count - len(group.listed)):
             yield f"{outcome.places[group.last.place]} {group.cause}: the last of {more} more"

@@ -1,4 +1,7 @@
-"""When the standing audit runs, and recording what it advises. It raises no event."""
+"""The service that runs the standing audit and records its results.
+
+The audit only advises: it writes a report and may open findings, but it raises no event.
+"""
 
 import copy
 import errno
@@ -10,7 +13,7 @@ from compsuite.control.callers import Caller, this_process
 from compsuite.control.requests import Handler, Reply, RunAudit
 from compsuite.errors import describe
 from compsuite.findings.files import FindingFiles
-from compsuite.findings.review import act_record, tester_for
+from compsuite.findings.review import action_record, new_checker
 from compsuite.jobs import SubprocessJob
 from compsuite.records import layout
 from compsuite.records.record import Record, new_record
@@ -21,13 +24,13 @@ from compsuite.state.findings import MAX_CITATIONS, finding_id
 from compsuite.tasks import Task, wait_until
 
 if TYPE_CHECKING:
-    from compsuite.findings.audit import Outcome
+    from compsuite.findings.audit import AuditResult
     from compsuite.findings.failures import LoggedFailure
-    from compsuite.findings.triage import Result
+    from compsuite.findings.triage import TriageResult
 
 AUDIT_SECONDS = 3600
-# The Error whose open finding already covers a defect of this cause.
-_SAME_AS = {"verify-failed": "ledger-damaged", "self-check-failed": "log-altered"}
+# For a defect's cause, the rule whose open finding is already about the same problem.
+_EQUIVALENT_RULES = {"verify-failed": "ledger-damaged", "self-check-failed": "log-altered"}
 
 
 class AuditService(Service):
@@ -37,7 +40,7 @@ class AuditService(Service):
         super().__init__(context)
         self._files = files
         self._findings = context.state.findings
-        self._job: SubprocessJob[Outcome] | None = None
+        self._job: SubprocessJob[AuditResult] | None = None
         self._daily: Task[Reply] | None = None
 
     def handlers(self) -> dict[str, Handler]:
@@ -55,13 +58,14 @@ class AuditService(Service):
             self._job.kill()
 
     async def _audit(self, caller: Caller, request: RunAudit) -> Reply:
+        """Run one audit, and record its report and its findings. A failure is returned as `problem`."""
         context, limits = self.context, self.context.config.audit
         await wait_until(lambda: self._job is None and context.is_committed)
         number, head, ts = self._findings.last_audit.get("number", 0) + 1, context.state.position, now()
         name, text, problem = layout.audit_report_name(number, ts), "", None
         record: Record = {"number": number}
         try:
-            self._job = job = self._start(
+            self._job = job = self._start_job(
                 limits.max_groups if request.max_groups is None else request.max_groups,
                 limits.max_queries if request.max_queries is None else request.max_queries,
             )
@@ -69,34 +73,41 @@ class AuditService(Service):
             await context.wait_for_commit()
             if (outcome := job.result) is None:
                 raise OSError(job.error if has_ended else f"it was stopped after {AUDIT_SECONDS} seconds")
-            text = self._conclude(caller, number, head.commit, outcome)
+            text = self._apply_results(caller, number, head.commit, outcome)
             name = layout.audit_report_name(number, now())
             context.record(context.stage_file(name, "advice", [text.encode()]))
-            # Only a report that is kept moves the next audit's start.
-            record |= {"through": head._asdict(), "deferred": [g.deferred() for g in outcome.deferred]}
+            # The next audit starts from here only if this one's report was written.
+            record |= {
+                "through": head._asdict(),
+                "deferred": [group.as_deferred() for group in outcome.deferred],
+            }
             if not any(group.cause.startswith("verify-") for group in outcome.deferred):
                 record["verified_ts"] = ts
         except OSError as error:
             problem = as_text(describe(error))
             context.record(new_record("WRITE", name, "advice") | {"error": problem})
         finally:
-            # Also when the request is dropped, or no later audit could start.
+            # This must also happen when the request is cancelled, or no later audit could start.
             self._job = None
         context.record(new_record("REVIEW", name, "audit") | record | caller.fields())
         await self._files.write_all()
         return {"file": None if problem else name, "problem": problem, "report": text}
 
-    def _start(self, max_groups: int, max_queries: int) -> "SubprocessJob[Outcome]":
+    def _start_job(self, max_groups: int, max_queries: int) -> "SubprocessJob[AuditResult]":
         from compsuite.findings.audit import StandingAudit
         from compsuite.findings.triage import Triage
 
         context, seal = self.context, self.context.config.seal
-        triage = Triage(tester_for(context, 0), set(context.state.index.unreadable), max_queries)
+        triage = Triage(new_checker(context, 0), set(context.state.index.unreadable), max_queries)
         keys, last = [*seal.previous_keys, seal.public_key], copy.deepcopy(self._findings.last_audit)
-        return SubprocessJob(StandingAudit(triage, last, keys, list(self._page_leads()), max_groups).run)
+        return SubprocessJob(StandingAudit(triage, last, keys, list(self._page_failures()), max_groups).run)
 
-    def _page_leads(self) -> Iterator["LoggedFailure"]:
-        """Looked at on the loop, since beside it a file could be caught between two of its revisions."""
+    def _page_failures(self) -> Iterator["LoggedFailure"]:
+        """Yield a failure for each finding's file that is missing or was edited.
+
+        This runs on the loop's thread. The subprocess could read a file just after it was rewritten, and take
+        that for an edit.
+        """
         from compsuite.findings.failures import LoggedFailure
 
         for finding in self._findings:
@@ -108,44 +119,52 @@ class AuditService(Service):
                 text = f"{layout.finding_name(finding.id)} is {what}"
                 yield LoggedFailure(cause, finding.last_write["place"], text, finding.id, (finding.id,))
 
-    def _conclude(self, caller: Caller, number: int, through: int, outcome: "Outcome") -> str:
-        from compsuite.findings.audit_report import advice_page
+    def _apply_results(self, caller: Caller, number: int, through: int, outcome: "AuditResult") -> str:
+        """Record the audit's reads, act on each of its verdicts, and return the text of its report."""
+        from compsuite.findings.audit_report import audit_report_page
 
         for read in outcome.reads:
             self.context.record(read)
         filed = [
-            self._mend(caller, result)
+            self._rewrite_missing_files(caller, result)
             if result.verdict == "mend"
-            else self._file(caller, cause, result, outcome.places)
+            else self._file_defect(caller, cause, result, outcome.places)
             if result.verdict == "defect"
             else ""
             for cause, result in outcome.found
         ]
         after = self._findings.last_audit.get("through", {}).get("commit", 0)
-        return advice_page(number, after, through, outcome, filed).decode()
+        return audit_report_page(number, after, through, outcome, filed).decode()
 
-    def _mend(self, caller: Caller, result: "Result") -> str:
-        """Only a file that is missing: writing over one that is there would destroy evidence."""
-        mended = []
-        for finding in filter(None, (self._findings.get(lead.subjects[0]) for lead in result.leads)):
+    def _rewrite_missing_files(self, caller: Caller, result: "TriageResult") -> str:
+        """Have the findings' missing files written again, and return a line for the report.
+
+        A file that exists is left alone, since overwriting it would destroy evidence.
+        """
+        rewritten = []
+        for finding in filter(None, (self._findings.get(failure.subjects[0]) for failure in result.failures)):
             if not os.path.lexists(self.context.folder / layout.finding_name(finding.id)):
                 reason = "its file was missing, and is written anew"
-                self.context.record(act_record("mend", finding, caller, finding.status, reason))
-                mended.append(finding.id)
-        return f"Mended {', '.join(mended)}" if mended else ""
+                self.context.record(action_record("mend", finding, caller, finding.status, reason))
+                rewritten.append(finding.id)
+        return f"Mended {', '.join(rewritten)}" if rewritten else ""
 
-    def _file(self, caller: Caller, cause: str, result: "Result", places: dict[str, str]) -> str:
+    def _file_defect(self, caller: Caller, cause: str, result: "TriageResult", places: dict[str, str]) -> str:
+        """Open a finding for a defect, or add to the open one, and return a line for the report.
+
+        Nothing is recorded if another finding already covers the defect.
+        """
         findings, rule = self._findings, cause.replace(" ", ":")
         for other in findings.open.values():
             has_criteria = result.criteria and all(
                 each in other.criteria.values() for each in result.criteria
             )
-            if other.rule != rule and (has_criteria or other.rule == _SAME_AS.get(cause)):
+            if other.rule != rule and (has_criteria or other.rule == _EQUIVALENT_RULES.get(cause)):
                 return f"Already open as {other.id}"
-        citations = [[places[lead.place], lead.text] for lead in result.leads[:MAX_CITATIONS]]
+        citations = [[places[failure.place], failure.text] for failure in result.failures[:MAX_CITATIONS]]
         for other in findings:
             known = {text for _, text in other.citations}
-            # Without criteria it cannot come back, so the same words are the same defect.
+            # A defect without criteria cannot be fixed and recur, so the same text means the same defect.
             is_same = other.rule == rule and all(text in known for _, text in citations)
             if is_same and not result.criteria:
                 return f"Already {'accepted' if other.status == 'done' else 'open'} as {other.id}"

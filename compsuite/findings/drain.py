@@ -1,4 +1,8 @@
-"""The `drain` command's end. The worker runs here, as the caller, while others may write the log folder."""
+"""The `drain` command, which has the criteria of ready findings checked, and can first run a worker on each.
+
+This code runs in the command's own process, so the worker has the caller's rights and does not hold up the
+daemon. All that must be recorded is sent as a request, which `review.py` answers.
+"""
 
 import contextlib
 import threading
@@ -20,14 +24,16 @@ from compsuite.state.findings import PRIORITIES
 from compsuite.state.load import ledger_folder, public_keys, recorded_state
 
 PAUSE_POLL_SECONDS = 0.2
-# What a worker has done is tested even if it has used up the time.
-MIN_TEST_SECONDS = 2
+# A worker's result is checked for at least this long, even if the worker has used up the drain's time.
+MIN_CHECK_SECONDS = 2
 _PAUSED = "Draining is paused. `compsuite drain --resume` allows it again."
 
 
 class DrainCommand:
+    """One run of `compsuite drain`."""
+
     def __init__(self, file: str, use_worker: bool, request: Callable[..., dict[str, Any]]) -> None:
-        """`request` has a request carried out, as `daemon.short_run.request` does."""
+        """`file` is the config. `request` sends a request, as `daemon.short_run.request` does."""
         self._send = request
         self._file = file
         self._reads: list[Record] = []
@@ -40,33 +46,33 @@ class DrainCommand:
         self._trusted = public_keys(config.seal, self._reads)
 
     def run(self, max_findings: int | None, max_seconds: float | None) -> Iterator[str]:
-        """Yields lines to print."""
+        """Drain within these limits, or with None those of the config, and yield the lines to print."""
         limits = self._config.drain
-        most = limits.max_findings if max_findings is None else max_findings
+        limit = limits.max_findings if max_findings is None else max_findings
         self._deadline = time.monotonic() + (limits.max_seconds if max_seconds is None else max_seconds)
         try:
-            with _only_drain(self._config.logs.dir):
-                yield from self._drain(most)
+            with _drain_lock(self._config.logs.dir):
+                yield from self._drain(limit)
         except Locked as error:
             yield str(error)
 
-    def _drain(self, most: int) -> Iterator[str]:
+    def _drain(self, limit: int) -> Iterator[str]:
         findings = recorded_state(self._config.logs.dir, self._trusted, self._reads).findings
         if findings.paused:
             yield _PAUSED
             return
-        # The longest untried go first, so that those that never hold cannot use up every budget.
+        # Findings that have waited longest go first, so that those that never pass cannot starve the rest.
         ready = [finding for finding in findings if finding.status == "ready"]
         ready.sort(
             key=lambda finding: (finding.last_tried, PRIORITIES.index(finding.priority), finding.created)
         )
-        ids, done = [finding.id for finding in ready[:most]], 0
-        for some in [[id] for id in ids] if self._worker else [ids]:
-            if not some or self._seconds_left <= 0:
+        ids, done = [finding.id for finding in ready[:limit]], 0
+        for batch in [[id] for id in ids] if self._worker else [ids]:
+            if not batch or self._seconds_left <= 0:
                 break
-            remark = self._hand_over(some[0]) if self._worker else ""
-            seconds = max(self._seconds_left, MIN_TEST_SECONDS if self._worker else 0)
-            reply = self._request("drain check", seconds, ids=some, seconds=seconds, remark=remark)
+            remark = self._run_worker(batch[0]) if self._worker else ""
+            seconds = max(self._seconds_left, MIN_CHECK_SECONDS if self._worker else 0)
+            reply = self._request("drain check", seconds, ids=batch, seconds=seconds, remark=remark)
             for result in reply["results"]:
                 done += 1
                 moved = "moved to review" if result["status"] == "review" else "stays ready"
@@ -82,12 +88,17 @@ class DrainCommand:
     def _seconds_left(self) -> float:
         return self._deadline - time.monotonic()
 
-    def _request(self, name: str, patience: float, **arguments: Any) -> dict[str, Any]:
+    def _request(self, name: str, work_seconds: float, **arguments: Any) -> dict[str, Any]:
+        """Send a request, together with the READ records of the files that were read since the last one."""
         reads, self._reads = self._reads, []
-        return self._send(self._file, name, arguments | {"reads": reads}, patience)
+        return self._send(self._file, name, arguments | {"reads": reads}, work_seconds)
 
-    def _hand_over(self, id: str) -> str:
-        """Returns how the worker ended, for the record alone."""
+    def _run_worker(self, id: str) -> str:
+        """Run the worker on one finding, and kill it if draining is paused meanwhile.
+
+        Returns a remark for the ledger if the worker failed. Only the criteria decide what happens to the
+        finding.
+        """
         logs = self._config.logs.dir
         if not (reply := self._request("drain hand", 0, id=id, program=self._worker[0])):
             return ""
@@ -107,7 +118,8 @@ class DrainCommand:
 
 
 @contextlib.contextmanager
-def _only_drain(logs: str) -> Iterator[None]:
+def _drain_lock(logs: str) -> Iterator[None]:
+    """Hold the lock that allows only one drain at a time. Raises Locked if another drain has it."""
     lock = FolderLock(ledger_folder(logs) / layout.LEDGER_FOLDER)
     if not lock.hold():
         raise Locked("Another drain is running, so this one does nothing.")

@@ -1,21 +1,26 @@
-"""Leads: the explicit failures in the ledger, grouped by cause. A lead is not a verdict."""
+"""Finding the failures that the ledger records, and grouping them by cause.
+
+Many failures do no harm, such as a write that worked at the next try. `triage.py` decides which ones matter.
+"""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from compsuite.findings.ledger import LedgerView
-from compsuite.findings.page import so_many
+from compsuite.findings.page import pluralize
 from compsuite.records.record import Commit, Position, Record
 from compsuite.records.text import get_name
 from compsuite.state.findings import place_of
 from compsuite.state.sinks import SINK_PREFIX
 
 MAX_LISTED = 100
+"""How many failures of one cause are kept. The rest are only counted."""
 MAX_CHARACTERS = 400
-# A group that has waited for this many audits goes first, so that none waits for ever.
+# A group that this many audits have deferred goes first in the next, so that none waits for ever.
 MAX_DEFERRALS = 3
-# The most consequential first. A delivery's cause is followed by its sink's name.
+# All causes, the most serious first. In a failure, `delivery-failed` is followed by the sink's name. A "page"
+# is a finding's file.
 CAUSES = (
     "verify-failed",
     "self-check-failed",
@@ -42,74 +47,88 @@ CAUSES = (
     "pruned",
     "verify-note",
 )
-# These are not records, and each audit looks for them afresh.
+# These causes come from no ledger record, so each audit looks for them again.
 NOT_RECORDS = ("verify-failed", "verify-note", "page-altered", "page-missing", "pruned")
 
 
 class LoggedFailure(NamedTuple):
+    """One failure that an audit lists."""
+
     cause: str
     place: str
+    """The ledger line to cite, as `file:line`."""
     text: str
-    mark: str = ""
-    """What the cited line must hold."""
+    expected_text: str = ""
+    """A string that the cited line must hold, such as the record's id."""
     subjects: tuple[str, ...] = ()
-    """What a later success would have to concern."""
+    """What failed: a path, a sink, or the ids of Errors. A later success for the same subject resolves it."""
     after: Position = Position()
-    """Where to read on from, to meet it again."""
+    """The ledger position before the failure's commit, from which it can be found again."""
 
     @property
     def order(self) -> tuple[str, int]:
+        """The file and the line number, for sorting failures in ledger order."""
         file, _, line = self.place.rpartition(":")
         return file, int(line)
 
 
 @dataclass
-class Group:
+class FailureGroup:
+    """The failures that have one cause."""
+
     cause: str
     first: LoggedFailure
     count: int = 0
     deferrals: int = 0
+    """How many earlier audits have deferred this group."""
     listed: list[LoggedFailure] = field(default_factory=list)
+    """The first MAX_LISTED failures."""
     last: LoggedFailure | None = None
 
     @property
     def kind(self) -> str:
+        """The cause without a sink's name, as CAUSES lists it."""
         return self.cause.partition(" ")[0]
 
     @property
-    def urgency(self) -> tuple[bool, int, str]:
+    def sort_key(self) -> tuple[bool, int, str]:
+        """The order in which to triage groups: those deferred too often first, and then the most serious."""
         return self.deferrals < MAX_DEFERRALS, CAUSES.index(self.kind), self.cause
 
-    def deferred(self) -> dict[str, Any]:
-        """For the audit's record. The next audit finds the leads again from there."""
+    def as_deferred(self) -> dict[str, Any]:
+        """Return the group as the audit's record stores it, so that the next audit can find its failures
+        again."""
         where = {"place": self.first.place, "after": self.first.after._asdict()}
         return {"cause": self.cause, "count": self.count, "deferrals": self.deferrals + 1} | where
 
 
-def grouped(leads: Iterable[LoggedFailure], groups: dict[str, Group]) -> None:
-    for lead in leads:
-        group = groups.setdefault(lead.cause, Group(lead.cause, lead))
-        group.count, group.last = group.count + 1, lead
+def add_to_groups(failures: Iterable[LoggedFailure], groups: dict[str, FailureGroup]) -> None:
+    """Add each failure to the group for its cause."""
+    for failure in failures:
+        group = groups.setdefault(failure.cause, FailureGroup(failure.cause, failure))
+        group.count, group.last = group.count + 1, failure
         if len(group.listed) < MAX_LISTED:
-            group.listed.append(lead)
+            group.listed.append(failure)
 
 
-def ledger_leads(ledger: LedgerView, after: Position) -> Iterator[LoggedFailure]:
+def failures_after(ledger: LedgerView, after: Position) -> Iterator[LoggedFailure]:
+    """Yield the failures that the ledger records after a position."""
     for before, commit in ledger.commits(after):
-        yield from filter(None, (lead_in(commit, at, before) for at in range(len(commit.records))))
+        yield from filter(None, (failure_at(commit, at, before) for at in range(len(commit.records))))
 
 
-def lead_in(commit: Commit, at: int, before: Position) -> LoggedFailure | None:
+def failure_at(commit: Commit, at: int, before: Position) -> LoggedFailure | None:
+    """Return the failure that the commit's record at index `at` reports, if it reports one."""
     record = commit.records[at]
-    if not (found := _failure(record)):
+    if not (found := _describe_failure(record)):
         return None
     cause, text, *subjects = found
     text = f"{commit.ts} {text}"[:MAX_CHARACTERS]
     return LoggedFailure(cause, place_of(commit, at), text, record["action_id"], tuple(subjects), before)
 
 
-def _failure(record: Record) -> tuple[str, ...] | None:
-    """Its cause, its words and its subjects."""
+def _describe_failure(record: Record) -> tuple[str, ...] | None:
+    """Return the cause, the text and then the subjects of the record's failure, or None if it has none."""
     verb, target = record["verb"], record["target"]
     if verb == "CLASSIFY":
         event = record["event"]
@@ -120,9 +139,9 @@ def _failure(record: Record) -> tuple[str, ...] | None:
         return "read-failed", f"{target}: {record['error']}", get_name(record, "target")
     elif verb == "WRITE" and "error" in record:
         if record["detail"] == "lost":
-            return "delivery-lost", f"{target}, for {so_many(record['lost'], 'Error')}: {record['error']}"
+            return "delivery-lost", f"{target}, for {pluralize(record['lost'], 'Error')}: {record['error']}"
         if record.get("ids"):
-            text = f"{target}, for {so_many(len(record['ids']), 'Error')}: {record['error']}"
+            text = f"{target}, for {pluralize(len(record['ids']), 'Error')}: {record['error']}"
             return f"delivery-failed {target.removeprefix(SINK_PREFIX)}", text, *record["ids"]
         return "write-failed", f"{target}: {record['error']}", written_subject(record)
     elif record.get("self_check") == "fail":
@@ -131,6 +150,9 @@ def _failure(record: Record) -> tuple[str, ...] | None:
 
 
 def written_subject(write: Record) -> str:
-    """A base file or a report has another name at the next try."""
+    """Return the subject of a WRITE record, which is usually its target.
+
+    A base file or an audit's report (`advice`) has another name at the next try, so its `detail` is used.
+    """
     subject: str = write["detail"] if write["detail"] in ("base", "advice") else write["target"]
     return subject

@@ -1,4 +1,7 @@
-"""Keeping the files under findings/ in step with the board. They follow the Errors, and never hold one up."""
+"""The service that keeps the files under findings/ up to date.
+
+A file is written after the commit of its Errors, so a failure to write it never delays an Error.
+"""
 
 import errno
 import os
@@ -19,6 +22,8 @@ MAX_FILE_BYTES = 4 << 20
 
 
 class FindingFiles(Service):
+    """Writes the file of each finding that has changed, a few in each step and with pauses in between."""
+
     def __init__(self, context: ServiceContext) -> None:
         super().__init__(context)
         self._backoff = Backoff(context.clock, PAUSE_SECONDS, MAX_PAUSE_SECONDS)
@@ -33,15 +38,15 @@ class FindingFiles(Service):
     async def write_all(self) -> None:
         """Bring every file up to date, and wait until that is committed."""
         await self.context.wait_for_commit()
-        # More than one round, since the report of an edited file is an Error, whose finding needs a file.
+        # This may take several rounds: an edited file raises an Error, whose finding needs a file too.
         while outdated := self._outdated():
-            has_worked = self._stage_files(outdated, len(outdated))
+            has_succeeded = self._stage_files(outdated, len(outdated))
             await self.context.wait_for_commit()
-            if not has_worked:
+            if not has_succeeded:
                 return
 
     def read_if_altered(self, finding: Finding) -> tuple[bytes, ReadResult] | None:
-        """Read a finding's file. Returns what is there, or None if it is as it was written."""
+        """Read a finding's file. Return what is there, or None if it is still as it was written."""
         name = layout.finding_name(finding.id)
         data, reading = read_bytes(self.context.folder / name, limit=MAX_FILE_BYTES)
         read = read_record(name, "finding", *reading[:3])
@@ -58,19 +63,21 @@ class FindingFiles(Service):
         Call it only when all records are committed, so that no file is ever staged twice.
         """
         outcomes = [self._stage(finding) for finding in outdated[:limit]]
-        has_worked = all(outcomes)
-        if not has_worked:
+        has_succeeded = all(outcomes)
+        if not has_succeeded:
             self._backoff.failed(PAUSE_SECONDS)
         elif len(outdated) <= limit:
             self._backoff.pause()
-        return has_worked
+        return has_succeeded
 
     def _stage(self, finding: Finding) -> bool:
+        """Stage one finding's file, and return whether that worked. An edited file is first copied as
+        evidence."""
         context, name = self.context, layout.finding_name(finding.id)
         about = {"finding": finding.id, "revision": finding.revision}
         altered = self.read_if_altered(finding) if finding.last_write else None
         try:
-            # The rename comes after the commit, where its failure would hold up all the others.
+            # A folder in the way would make the rename after the commit fail, and block all later writes.
             if os.path.isdir(context.folder / name) and not os.path.islink(context.folder / name):
                 raise OSError(errno.EISDIR, os.strerror(errno.EISDIR))
             if altered and (digest := altered[1].sha256):

@@ -1,4 +1,4 @@
-"""A finding as its front matter, and as its file."""
+"""The text of a finding's file: TOML front matter, and then its evidence and history in Markdown."""
 
 import re
 from typing import Any
@@ -8,7 +8,7 @@ from compsuite.reflection.markdown import code, page, table
 from compsuite.state.acceptance import Criterion
 from compsuite.state.findings import Finding
 
-_WORDS = {
+_TEXT_BY_TEST = {
     "gone": "{} is gone",
     "back": "{} is there",
     "folder": "{} is a folder again",
@@ -18,23 +18,26 @@ _WORDS = {
     "listable": "{} is back and readable",
     "delivered": "the sink {} has delivered every Error",
 }
-# In a TOML string: what could pass for the closing fence, or in a Markdown viewer for a tag or a link.
-_LIVE = re.compile(r"\+(?=\+\+)|<|(?<=\])\(")
+# What must be escaped in the front matter: its closing `+++`, and what a viewer could show as a tag or link.
+_MAY_BE_MARKUP = re.compile(r"\+(?=\+\+)|<|(?<=\])\(")
 
 
-def so_many(count: int, noun: str) -> str:
+def pluralize(count: int, noun: str) -> str:
+    """Return a count with its noun, such as "1 Error" or "2 Errors"."""
     return f"{count} {noun}{'s' * (count != 1)}"
 
 
-def in_words(criterion: Criterion) -> str:
-    words = _WORDS[criterion["test"]].format(quote(criterion["subject"]))
+def describe_criterion(criterion: Criterion) -> str:
+    """Say in words what a criterion requires."""
+    words = _TEXT_BY_TEST[criterion["test"]].format(quote(criterion["subject"]))
     if sha256 := criterion.get("sha256"):
         return f"{words}{', or' if criterion['test'] == 'gone' else ' and'} has its hash back: {sha256}"
     return words
 
 
 def front_matter(finding: Finding) -> dict[str, Any]:
-    acceptance = [in_words(criterion) for criterion in finding.criteria.values()]
+    """Return the fields that head a finding's file. `findings --json` and a drain's worker get the same."""
+    acceptance = [describe_criterion(criterion) for criterion in finding.criteria.values()]
     if finding.has_more_criteria:
         acceptance.append("the same holds for the rest of its evidence")
     return {
@@ -57,10 +60,11 @@ def front_matter(finding: Finding) -> dict[str, Any]:
 
 
 def finding_page(finding: Finding) -> bytes:
+    """Render a finding's file."""
     import tomli_w
 
     toml = "\n".join(map(escape_controls, tomli_w.dumps(front_matter(finding)).split("\n")))
-    toml = _LIVE.sub(lambda match: f"\\u{ord(match[0]):04x}", toml)
+    toml = _MAY_BE_MARKUP.sub(lambda match: f"\\u{ord(match[0]):04x}", toml)
     counted = "Errors" if finding.confidence == "observed" else "Audits that found it"
     return page(
         f"+++\n{toml}+++",
@@ -72,6 +76,9 @@ def finding_page(finding: Finding) -> bytes:
         "## History",
         table(
             ["Time", "Act", "Who", "Reason"],
-            [(act["ts"], act["act"], code(act["who"]), code(act["reason"])) for act in finding.history],
+            [
+                (action["ts"], action["act"], code(action["who"]), code(action["reason"]))
+                for action in finding.history
+            ],
         ),
     )

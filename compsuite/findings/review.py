@@ -1,4 +1,4 @@
-"""The acts on a finding: a person's decision, and a drain's steps."""
+"""The service that records actions on findings: a person's decisions, and the steps of a drain."""
 
 import copy
 from functools import partial
@@ -15,7 +15,7 @@ from compsuite.control.requests import (
     checked_reason,
 )
 from compsuite.errors import UsageError
-from compsuite.findings.criteria import Tester
+from compsuite.findings.criteria import CriteriaChecker
 from compsuite.findings.files import FindingFiles
 from compsuite.findings.ledger import LedgerView
 from compsuite.findings.page import front_matter
@@ -26,18 +26,23 @@ from compsuite.services import Service, ServiceContext
 from compsuite.state.findings import Finding
 
 MAX_REASON_CHARACTERS = 2000
-# A test that has run out of time gets this long to hand back its READ records. A dead mount never does.
+# A check that has run out of time gets this much longer to return its READ records. Then it is killed, since
+# it may be stuck on a dead mount.
 GRACE_SECONDS = 2
 
 
-def act_record(act: str, finding: Finding, caller: Caller, status: str, reason: str) -> Record:
+def action_record(act: str, finding: Finding, caller: Caller, status: str, reason: str) -> Record:
+    """Make the REVIEW record of an action that leaves the finding in this `status`."""
     about = {"finding": finding.id, "rule": finding.rule, "root": finding.root, "count": finding.count}
     change = {"previous_status": finding.status, "status": status, "reason": reason[:MAX_REASON_CHARACTERS]}
     return new_record("REVIEW", layout.finding_name(finding.id), act) | about | change | caller.fields()
 
 
-def _claimed(reads: list[ClaimedRead], caller: Caller) -> list[Record]:
-    """READ records for what a command says it has read. The run saw none of it, so each names the caller."""
+def _claimed_read_records(reads: list[ClaimedRead], caller: Caller) -> list[Record]:
+    """Make READ records for the files that a command says it has read.
+
+    The daemon did not see those reads, so each record names the caller that claims it.
+    """
     return [
         new_record("READ", read.target, read.detail, None, read.sha256, read.bytes)
         | ({} if read.error is None else {"error": read.error})
@@ -47,24 +52,27 @@ def _claimed(reads: list[ClaimedRead], caller: Caller) -> list[Record]:
     ]
 
 
-def tester_for(context: ServiceContext, seconds: float) -> Tester:
-    """Call it only with an empty journal, when the state is that of the last commit."""
+def new_checker(context: ServiceContext, seconds: float) -> CriteriaChecker:
+    """Make a checker from the current state. Call it only when all records are committed."""
     state = context.state
     ledger = LedgerView(context.folder.path, context.trusted_keys, state.position)
     backlogs = {name: sink.backlog for name, sink in state.sinks.queues.items()}
-    return Tester(ledger, state.findings.roots, copy.deepcopy(state.coverage), backlogs, seconds)
+    return CriteriaChecker(ledger, state.findings.roots, copy.deepcopy(state.coverage), backlogs, seconds)
 
 
-def _what_holds(finding: Finding) -> str:
-    """Whoever approves it must not take it that all of it was tested."""
+def _reason_for_review(finding: Finding) -> str:
+    """Say that the criteria hold, and how many Errors had none, so that nobody assumes all were checked."""
     if not finding.unchecked:
         return "its criteria hold"
     return f"its criteria hold, but no program can test {finding.unchecked} of its {finding.count} Errors"
 
 
 class ReviewService(Service):
-    """The findings know only committed Errors. So each act first waits for the commit of all that is waiting,
-    and cannot overtake an Error."""
+    """Answers `approve`, `reject` and the requests of `drain`.
+
+    A finding includes only committed Errors. So each action first waits until all records are committed, and
+    thus cannot overtake an Error that came before it.
+    """
 
     def __init__(self, context: ServiceContext, files: FindingFiles) -> None:
         super().__init__(context)
@@ -81,6 +89,7 @@ class ReviewService(Service):
         }
 
     async def _decide(self, act: str, status: str, caller: Caller, request: Decision) -> Reply:
+        """Record an `approve` or a `reject`, which gives the finding this `status`."""
         id, reason, seen = request.id, request.reason, request.seen
         await self.context.wait_for_commit()
         finding = self._findings.get(id)
@@ -91,10 +100,10 @@ class ReviewService(Service):
         if seen not in (None, finding.count):
             raise UsageError(f"{id} has a count of {finding.count}, not {seen}. Look at it again first.")
         checked_reason(reason, MAX_REASON_CHARACTERS)
-        record = act_record(act, finding, caller, status, reason)
+        record = action_record(act, finding, caller, status, reason)
         if act == "approve":
             record["accepted_risk"] = finding.status != "review"
-        await self._record_act(record)
+        await self._record_action(record)
         return record
 
     async def _pause_or_resume(self, caller: Caller, request: DrainSwitch) -> Reply:
@@ -103,33 +112,37 @@ class ReviewService(Service):
 
     async def _hand_to_worker(self, caller: Caller, request: DrainHand) -> Reply:
         """Record that a worker is about to start. The reply says where in the ledger to look for a pause."""
-        self.context.record_reads(_claimed(request.reads, caller))
+        self.context.record_reads(_claimed_read_records(request.reads, caller))
         await self.context.wait_for_commit()
-        if not (finding := self._if_ready(request.id)):
+        if not (finding := self._ready_finding(request.id)):
             return {}
-        await self._record_act(act_record("hand", finding, caller, "ready", f"handed to {request.program}"))
+        await self._record_action(
+            action_record("hand", finding, caller, "ready", f"handed to {request.program}")
+        )
         return {"finding": front_matter(finding), "after": list(self.context.state.position)}
 
     async def _check_criteria(self, caller: Caller, request: DrainCheck) -> Reply:
-        """Test each finding in turn while there is time, and move those whose criteria hold to review."""
+        """Check each finding in turn while there is time, and move those whose criteria hold to review."""
         clock, results = self.context.clock, []
         deadline = clock() + request.seconds
-        self.context.record_reads(_claimed(request.reads, caller))
+        self.context.record_reads(_claimed_read_records(request.reads, caller))
         await self.context.wait_for_commit()
         for id in request.ids:
-            if (finding := self._if_ready(id)) and clock() < deadline:
-                problem = await self._test(finding, deadline - clock())
-                if self._if_ready(id):
-                    status, reason = ("ready", problem) if problem else ("review", _what_holds(finding))
-                    record = act_record("check", finding, caller, status, request.remark + reason)
-                    await self._record_act(record)
+            if (finding := self._ready_finding(id)) and clock() < deadline:
+                problem = await self._check_finding(finding, deadline - clock())
+                if self._ready_finding(id):
+                    status, reason = (
+                        ("ready", problem) if problem else ("review", _reason_for_review(finding))
+                    )
+                    record = action_record("check", finding, caller, status, request.remark + reason)
+                    await self._record_action(record)
                     results.append({"id": id, "status": status, "reason": record["reason"]})
         return {"results": results, "paused": self._findings.paused}
 
-    async def _test(self, finding: Finding, seconds: float) -> str | None:
-        """Test a finding's criteria in another process. Returns why they do not hold, if they do not."""
+    async def _check_finding(self, finding: Finding, seconds: float) -> str | None:
+        """Check a finding's criteria in a subprocess. Return None if they hold, or else why they do not."""
         context, count = self.context, finding.count
-        job = SubprocessJob(tester_for(context, seconds).test_finding, copy.deepcopy(finding))
+        job = SubprocessJob(new_checker(context, seconds).check_finding, copy.deepcopy(finding))
         has_ended = await job.wait(context.clock, seconds + GRACE_SECONDS, lambda: self._findings.paused)
         error = job.error if has_ended else "the time was up"
         problem, reads = job.result or (f"it could not be tested: {error}", [])
@@ -137,11 +150,12 @@ class ReviewService(Service):
         await context.wait_for_commit()
         return problem or (None if finding.count == count else "more evidence joined it during the test")
 
-    async def _record_act(self, record: Record) -> None:
+    async def _record_action(self, record: Record) -> None:
+        """Record an action, and wait until the finding's file shows it."""
         self.context.record(record)
         await self._files.write_all()
 
-    def _if_ready(self, id: str) -> Finding | None:
-        """Return the finding, if a drain may take it up now."""
+    def _ready_finding(self, id: str) -> Finding | None:
+        """Return the finding if it is `ready` and draining is not paused."""
         finding = self._findings.get(id)
         return finding if finding and finding.status == "ready" and not self._findings.paused else None

@@ -1,4 +1,7 @@
-"""Following a group of leads to a verdict. Each pass over the ledger or look at the disk is one query."""
+"""Triage: deciding for each group of failures whether it did harm.
+
+The work is limited by a budget of queries. A query is one pass over the ledger, or one check of a file.
+"""
 
 import os
 from collections import Counter
@@ -6,16 +9,16 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from compsuite.findings.criteria import Tester
+from compsuite.findings.criteria import CriteriaChecker
 from compsuite.findings.failures import (
     MAX_CHARACTERS,
     MAX_LISTED,
-    Group,
+    FailureGroup,
     LoggedFailure,
-    lead_in,
+    failure_at,
     written_subject,
 )
-from compsuite.findings.page import so_many
+from compsuite.findings.page import pluralize
 from compsuite.provenance import read_file
 from compsuite.provenance.folder import LogFolder
 from compsuite.records import layout
@@ -26,20 +29,20 @@ from compsuite.state.acceptance import Criterion, new_criterion
 from compsuite.state.findings import MAX_CITATIONS, describe_error, place_of
 from compsuite.state.sinks import SINK_PREFIX
 
-_BLIND = "later passes caught up, but a file that came and went meanwhile left no trace"
-# For causes that a later record settles: what is then left to say, and how severe that is.
-_SETTLED = {
+_GAP_TEXT = "later passes caught up, but a file that came and went meanwhile left no trace"
+# The verdict and its text for a failure that a later record has resolved, by cause.
+_VERDICTS_ONCE_RESOLVED = {
     "write-failed": ("harmless", "written at a later try"),
     "unclean-stop": ("harmless", "the start repaired the logs and finished its first pass"),
     "sink-failing": ("harmless", "the sink has since taken a message"),
     "watch-limit": ("low", "the root is scanned instead, which misses files that come and go"),
-    "root-lost": ("low", _BLIND),
-    "log-unwritable": ("low", _BLIND),
-    "events-lost": ("low", _BLIND),
-    "coverage-gap": ("low", _BLIND),
+    "root-lost": ("low", _GAP_TEXT),
+    "log-unwritable": ("low", _GAP_TEXT),
+    "events-lost": ("low", _GAP_TEXT),
+    "coverage-gap": ("low", _GAP_TEXT),
 }
-# For causes with nothing further to look up.
-_AS_THEY_ARE = {
+# The verdict and its text for the causes that need no investigation.
+_FIXED_VERDICTS = {
     "verify-failed": ("defect", "the ledger does not verify; run `compsuite verify`"),
     "delivery-lost": ("defect", "Errors were given up, and will never reach a sink"),
     "page-altered": ("defect", "a finding's file was edited; move it out, and the next audit writes it anew"),
@@ -56,128 +59,146 @@ _AS_THEY_ARE = {
 }
 
 
-class Result(NamedTuple):
+class TriageResult(NamedTuple):
+    """The verdict on some failures of one group."""
+
     verdict: str
-    """`harmless`, `defect`, `mend`, or the severity with which it is flagged for a person."""
+    """What to do. `defect` opens a finding, `mend` has a finding's missing file written again, and `harmless`
+    needs nothing. A priority (`high`, `medium` or `low`) flags the failures for a person in the report."""
     text: str
-    leads: list[LoggedFailure]
+    failures: list[LoggedFailure]
     criteria: tuple[Criterion, ...] = ()
+    """The acceptance criteria for a defect's finding."""
 
 
 @dataclass
 class Triage:
-    tester: Tester
-    unreadable: set[str]
-    """The paths that are recorded as such, and so have had their event."""
-    queries_left: int
-    uncovered: list[LoggedFailure] = field(default_factory=list)
-    """Leads of the last group for which no query was left."""
+    """Investigates groups of failures, and keeps count of the queries that are left."""
 
-    def follow(self, group: Group) -> list[Result]:
-        """Call it only while a query is left."""
-        self.uncovered = []
-        if group.kind in _AS_THEY_ARE:
-            return [Result(*_AS_THEY_ARE[group.kind], group.listed)]
+    checker: CriteriaChecker
+    unreadable: set[str]
+    """The paths that the index has as unreadable. An event has already reported each of them."""
+    queries_left: int
+    left_over: list[LoggedFailure] = field(default_factory=list)
+    """The failures of the last group that could not be investigated within the budget."""
+
+    def investigate(self, group: FailureGroup) -> list[TriageResult]:
+        """Return the verdicts on a group's failures. Call it only while a query is left."""
+        self.left_over = []
+        if group.kind in _FIXED_VERDICTS:
+            return [TriageResult(*_FIXED_VERDICTS[group.kind], group.listed)]
         self.queries_left -= 1
         if group.kind == "self-check-failed":
-            return self._follow_self_check(group)
-        unsettled, settled, most_tries = self._trace(group)
-        leads = list(dict.fromkeys(unsettled.values()))
+            return self._investigate_self_check(group)
+        unresolved, resolved, most_tries = self._find_later_successes(group)
+        failures = list(dict.fromkeys(unresolved.values()))
         if group.kind == "delivery-failed":
             sink = group.cause.partition(" ")[2]
             late = (
-                f"{so_many(len(settled), 'Error')} reached the sink {sink} after all,"
+                f"{pluralize(len(resolved), 'Error')} reached the sink {sink} after all,"
                 f" on try {most_tries} at the latest, counting from the first failure cited"
             )
-            # Only the oldest message is tried, and the Errors behind it have no failure of their own.
-            owed = so_many(max(len(unsettled), self.tester.backlogs.get(sink, 0)), "Error")
-            lost = f"{owed} never reached the sink {sink}; the first has the id {next(iter(unsettled), '')}"
-            results = [Result("defect", lost, leads, (new_criterion("delivered", sink),))]
-            results.append(Result("harmless", late, settled))
+            # Only the oldest message is retried, so the Errors queued behind it have no failure on record.
+            undelivered = pluralize(max(len(unresolved), self.checker.backlogs.get(sink, 0)), "Error")
+            first_id = next(iter(unresolved), "")
+            lost = f"{undelivered} never reached the sink {sink}; the first has the id {first_id}"
+            results = [TriageResult("defect", lost, failures, (new_criterion("delivered", sink),))]
+            results.append(TriageResult("harmless", late, resolved))
         elif group.kind == "read-failed":
-            results = self._follow_reads(unsettled)
-            results.append(Result("harmless", "read at a later try, or recorded as gone", settled))
+            results = self._investigate_reads(unresolved)
+            results.append(TriageResult("harmless", "read at a later try, or recorded as gone", resolved))
         else:
             severity = "high" if group.kind == "root-lost" else "medium"
-            results = [Result(severity, "no record shows yet that this was overcome", leads)]
-            results.append(Result(*_SETTLED[group.kind], settled))
-        return [result._replace(leads=result.leads[:MAX_LISTED]) for result in results if result.leads]
-
-    def _trace(self, group: Group) -> tuple[dict[str, LoggedFailure], list[LoggedFailure], int]:
-        """The first lead of each subject that no later success settles, of those that one does, and the most
-        tries that this took."""
-        unsettled: dict[str, LoggedFailure] = {}
-        settled: list[LoggedFailure] = []
-        tries: Counter[str] = Counter()
-        most_tries = 0
-        for before, commit in self.tester.ledger.commits(group.first.after):
-            for at, record in enumerate(commit.records):
-                lead = lead_in(commit, at, before)
-                if lead and lead.cause == group.cause and lead.order >= group.first.order:
-                    for subject in lead.subjects:
-                        unsettled.setdefault(subject, lead)
-                        tries[subject] += 1
-                elif unsettled and "error" not in record:
-                    for subject in _settles(record, group, unsettled):
-                        if subject in unsettled:
-                            settled.append(unsettled.pop(subject))
-                            most_tries = max(most_tries, tries.pop(subject) + 1)
-        return unsettled, settled, most_tries
-
-    def _follow_reads(self, unsettled: dict[str, LoggedFailure]) -> list[Result]:
-        known, fine, unseen = [], [], []
-        criteria: list[Criterion] = []
-        for path, lead in unsettled.items():
-            criterion = new_criterion("readable", os.path.join(self.tester.ledger.logs, path))
-            if path in self.unreadable:
-                known.append(lead)
-            elif self.queries_left <= 0 or len(criteria) >= MAX_CITATIONS:
-                self.uncovered.append(lead)
-            else:
-                self.queries_left -= 1
-                if problem := self.tester.test(criterion):
-                    unseen.append(lead._replace(text=f"{as_text(path):.300}: {problem:.100}"))
-                    criteria.append(criterion)
-                else:
-                    fine.append(lead)
+            results = [TriageResult(severity, "no record shows yet that this was overcome", failures)]
+            results.append(TriageResult(*_VERDICTS_ONCE_RESOLVED[group.kind], resolved))
         return [
-            Result("defect", "still unreadable, and no event says so", unseen, tuple(criteria)),
-            Result("medium", "still unreadable, as an event has said", known),
-            Result("harmless", "readable now, or gone", fine),
+            result._replace(failures=result.failures[:MAX_LISTED]) for result in results if result.failures
         ]
 
-    def _follow_self_check(self, group: Group) -> list[Result]:
+    def _find_later_successes(
+        self, group: FailureGroup
+    ) -> tuple[dict[str, LoggedFailure], list[LoggedFailure], int]:
+        """Read the ledger from the group's first failure on, and see which subjects succeeded later.
+
+        Returns the first failure of each subject that did not, the first failure of each that did, and the
+        largest number of tries that a success took.
+        """
+        unresolved: dict[str, LoggedFailure] = {}
+        resolved: list[LoggedFailure] = []
+        tries: Counter[str] = Counter()
+        most_tries = 0
+        for before, commit in self.checker.ledger.commits(group.first.after):
+            for at, record in enumerate(commit.records):
+                failure = failure_at(commit, at, before)
+                if failure and failure.cause == group.cause and failure.order >= group.first.order:
+                    for subject in failure.subjects:
+                        unresolved.setdefault(subject, failure)
+                        tries[subject] += 1
+                elif unresolved and "error" not in record:
+                    for subject in _subjects_resolved_by(record, group, unresolved):
+                        if subject in unresolved:
+                            resolved.append(unresolved.pop(subject))
+                            most_tries = max(most_tries, tries.pop(subject) + 1)
+        return unresolved, resolved, most_tries
+
+    def _investigate_reads(self, unresolved: dict[str, LoggedFailure]) -> list[TriageResult]:
+        """Check whether the files whose reads failed, and that were not read later, can be read now."""
+        reported, readable, unreported = [], [], []
+        criteria: list[Criterion] = []
+        for path, failure in unresolved.items():
+            criterion = new_criterion("readable", os.path.join(self.checker.ledger.logs, path))
+            if path in self.unreadable:
+                reported.append(failure)
+            elif self.queries_left <= 0 or len(criteria) >= MAX_CITATIONS:
+                self.left_over.append(failure)
+            else:
+                self.queries_left -= 1
+                if problem := self.checker.check(criterion):
+                    unreported.append(failure._replace(text=f"{as_text(path):.300}: {problem:.100}"))
+                    criteria.append(criterion)
+                else:
+                    readable.append(failure)
+        return [
+            TriageResult("defect", "still unreadable, and no event says so", unreported, tuple(criteria)),
+            TriageResult("medium", "still unreadable, as an event has said", reported),
+            TriageResult("harmless", "readable now, or gone", readable),
+        ]
+
+    def _investigate_self_check(self, group: FailureGroup) -> list[TriageResult]:
+        """Check whether each of the ledger's Errors around a failed self-check is in `escalations.log`."""
         if self.queries_left <= 0:
-            self.uncovered = group.listed
+            self.left_over = group.listed
             return []
         self.queries_left -= 1
-        folder, missing, rest = LogFolder(self.tester.ledger.logs), {}, b""
-        # The reflection's window may have begun on the day before.
+        folder, missing, rest = LogFolder(self.checker.ledger.logs), {}, b""
+        # The reflection's period may have begun on the day before.
         days = [day for day in folder.ledger_days() if day < group.first.after.day]
-        for _, commit in self.tester.ledger.commits(Position(max(days, default=""))):
+        for _, commit in self.checker.ledger.commits(Position(max(days, default=""))):
             for at, record in enumerate(commit.records):
                 if record["severity"] == "Error" and record["verb"] == "CLASSIFY":
                     text = describe_error(record, commit.ts)[:MAX_CHARACTERS]
-                    lead = LoggedFailure(group.cause, place_of(commit, at), text, record["action_id"])
-                    missing[event_line(record, commit.ts)[:-1].encode()] = lead
+                    failure = LoggedFailure(group.cause, place_of(commit, at), text, record["action_id"])
+                    missing[event_line(record, commit.ts)[:-1].encode()] = failure
 
-        def take(chunk: bytes) -> None:
+        def on_chunk(chunk: bytes) -> None:
             nonlocal rest
             *lines, rest = (rest[-MAX_LINE_BYTES:] + chunk).split(b"\n")
             for line in lines:
                 missing.pop(line, None)
 
-        reading = read_file(folder / layout.ESCALATIONS, take)
-        self.tester.reads.append(read_record(layout.ESCALATIONS, "criteria", *reading[:3]))
+        reading = read_file(folder / layout.ESCALATIONS, on_chunk)
+        self.checker.reads.append(read_record(layout.ESCALATIONS, "criteria", *reading[:3]))
         if missing:
-            text = f"{layout.ESCALATIONS} lacks {so_many(len(missing), 'Error')}"
-            return [Result("defect", text, list(missing.values())[:MAX_LISTED])]
+            text = f"{layout.ESCALATIONS} lacks {pluralize(len(missing), 'Error')}"
+            return [TriageResult("defect", text, list(missing.values())[:MAX_LISTED])]
         text = f"every Error is in {layout.ESCALATIONS}, but so was something else; run `compsuite verify`"
-        return [Result("high", text, group.listed)]
+        return [TriageResult("high", text, group.listed)]
 
 
-def _settles(record: Record, group: Group, unsettled: dict[str, LoggedFailure]) -> Iterable[str]:
-    """The subjects whose earlier failures this record makes good."""
+def _subjects_resolved_by(
+    record: Record, group: FailureGroup, unresolved: dict[str, LoggedFailure]
+) -> Iterable[str]:
+    """Return the subjects whose earlier failures this successful record resolves."""
     verb, detail, kind = record["verb"], record["detail"], group.kind
     if kind == "delivery-failed":
         return record["ids"] if record["target"] == SINK_PREFIX + group.cause.partition(" ")[2] else ()
@@ -192,4 +213,4 @@ def _settles(record: Record, group: Group, unsettled: dict[str, LoggedFailure]) 
     if kind == "root-lost":
         return [record["target"]] if verb == "CLASSIFY" and detail == "root-restored" else ()
     has_passed = verb == "SCAN" and (detail == "pass" or record.get("passes"))
-    return list(unsettled) if has_passed or (verb == "RUN" and detail == "ready") else ()
+    return list(unresolved) if has_passed or (verb == "RUN" and detail == "ready") else ()

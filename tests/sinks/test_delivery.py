@@ -28,7 +28,7 @@ def test_a_burst_becomes_full_messages_from_bounded_memory(site, hook, monkeypat
     daemon = site.start()
     (sender,) = daemon.daemon.session.sinks.senders.values()
     daemon.until(lambda: sender.backoff.failures)
-    assert (len(sender.backlog), len(sender.backlog.held)) == (2300, 200)
+    assert (len(sender.backlog), len(sender.backlog.in_memory)) == (2300, 200)
     hook.answer = 200
     daemon.reload()
     daemon.until(lambda: not sender.backlog)
