@@ -16,7 +16,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 
 from compsuite import __version__
 from compsuite.journal.writer import Writer
-from compsuite.query.health import RootHealth, SinkHealth, root_health, sink_health
+from compsuite.query.status import RootHealth, SinkHealth, root_health, sink_health
 from compsuite.records.severity import Severity
 from compsuite.records.text import escape_controls
 from compsuite.records.times import seconds_of

@@ -9,7 +9,7 @@ import shutil
 from collections.abc import Iterator
 
 from compsuite.errors import CannotWork, UsageError
-from compsuite.query.destination import check_outside
+from compsuite.query.roots import check_outside
 from compsuite.verify import CannotCheck, ExportDescription, export_days
 
 

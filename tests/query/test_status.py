@@ -1,3 +1,5 @@
+"""`status` on folders that the daemon wrote."""
+
 import datetime
 import json
 import signal
@@ -6,8 +8,8 @@ import pytest
 from freezegun import freeze_time
 
 from compsuite.errors import CannotWork
+from compsuite.provenance import search
 from compsuite.provenance.folder import LogFolder
-from compsuite.query import skim
 from compsuite.query.status import read_status, status_text
 
 
@@ -28,9 +30,9 @@ def test_the_command_follows_a_daemon_through_its_life(site):
     with freeze_time(datetime.datetime.now(datetime.UTC) + datetime.timedelta(seconds=700)):
         assert [status(site)[key] for key in ("daemon", "alive", "healthy")] == ["stale", True, False]
     daemon.kill()
-    told = json.loads(site.cli("status", "--json", "--logs", site.logs, code=1).stdout)
-    assert (told["daemon"], told["alive"], told["today"]["Error"]) == ("crashed", False, 1)
-    assert told["last_seal"]["commit"] == site.ledger(verb="SEAL")[-1]["commit"]
+    reported = json.loads(site.cli("status", "--json", "--logs", site.logs, code=1).stdout)
+    assert (reported["daemon"], reported["alive"], reported["today"]["Error"]) == ("crashed", False, 1)
+    assert reported["last_seal"]["commit"] == site.ledger(verb="SEAL")[-1]["commit"]
 
 
 def test_a_stopped_daemon_and_another_holder_of_the_lock_are_not_alive(site):
@@ -71,7 +73,7 @@ def test_the_counts_are_todays_across_restarts_and_midnight(site):
 
 @pytest.mark.parametrize("checkpoint", [None, b"", b'{"format":1,"through":7,\n"state":[],\n', "as it is"])
 def test_it_agrees_with_the_logs_whatever_the_checkpoint_and_the_names(site, monkeypatch, checkpoint):
-    monkeypatch.setattr(skim, "BLOCK_BYTES", 1000)
+    monkeypatch.setattr(search, "BLOCK_BYTES", 1000)
     site.write("before.txt")
     site.scan()
     daemon = site.start()
@@ -109,7 +111,7 @@ def test_a_checkpoint_from_beyond_the_ledgers_end_is_not_believed(site):
     assert status(site)["last_seal"]["commit"] == commits
 
 
-def test_it_needs_no_index_writes_nothing_and_keeps_names_inert(site):
+def test_it_needs_no_index_writes_nothing_and_escapes_names(site):
     site.configure(watch={"roots": [str(root := site.home / "a\x1b[2J\nb")]})
     root.mkdir()
     site.scan()

@@ -10,7 +10,7 @@ import pytest
 from compsuite.errors import CannotWork, UsageError
 from compsuite.query.export import export
 from compsuite.verify import ExportDescription, verify
-from tests.query.asking import ask_inside
+from tests.query.commands import run_in_process
 from tests.verify.checks import append, contents, failed, files, replace, whole_days
 from tests.verify.forger import DAYS, Key, classify, error, ledger_of, record
 
@@ -112,10 +112,10 @@ def test_a_period_that_the_export_does_not_fill_is_pointed_out(running, output, 
     for first, last, is_wider in [(*DAYS[1:3], False), (*DAYS[0:3:2], True), (*DAYS[1::2], True)]:
         report = check(running, output, **whole_days(first, last))
         assert any("only a part" in text for text in report.unproven) is is_wider
-        answer = ask_inside(capsysbinary, "log", "--logs", output, "--since", first, "--until", last)
+        answer = run_in_process(capsysbinary, "log", "--logs", output, "--since", first, "--until", last)
         assert (answer.code, "this is an export" in answer.err) == (0, is_wider)
     for query in (["history", f"/srv/outputs/{DAYS[0]}.txt"], ["manifest"]):
-        assert f"an export of {DAYS[1]}" in ask_inside(capsysbinary, *query, "--logs", output).err
+        assert f"an export of {DAYS[1]}" in run_in_process(capsysbinary, *query, "--logs", output).err
 
 
 def test_the_keys_that_signed_come_along_oldest_first(running, output, tmp_path):
@@ -199,9 +199,9 @@ def test_a_failed_export_leaves_nothing_to_hand_over(running, output):
 
 def test_the_command(running, output, capsysbinary):
     arguments = ["--logs", running.logs, "--since", DAYS[1], "--until", DAYS[2], "--output", output]
-    exporting = ask_inside(capsysbinary, "export", *arguments, "--json")
+    exporting = run_in_process(capsysbinary, "export", *arguments, "--json")
     assert (exporting.code, exporting.err, json.loads(exporting.raw)["days"]) == (0, "", DAYS[1:3])
-    verifying = ask_inside(capsysbinary, "verify", "--logs", output, "--key", running.key.public_file)
+    verifying = run_in_process(capsysbinary, "verify", "--logs", output, "--key", running.key.public_file)
     assert (verifying.code, verifying.err) == (0, "")
     period = f"{DAYS[1]}T00:00:00.000000Z to {DAYS[2]}T23:59:59"
     assert f"PERIOD ONLY: an export of {period}" in verifying.raw.decode()

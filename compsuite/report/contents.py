@@ -1,0 +1,170 @@
+"""What the report shows beside the verifier's verdict, gathered in one pass over the ledger.
+
+Only commits whose chain and signature hold are read, so a forged line cannot approve a finding. The pass goes
+on after the period, since a decision comes later than its Errors.
+"""
+
+import contextlib
+from collections import Counter
+from collections.abc import Sequence
+
+from compsuite.provenance.folder import LogFolder
+from compsuite.provenance.reader import TRUST_FIRST_LINE, CommitReader, read_commits
+from compsuite.query.folder import last_pruned_day, skim_day
+from compsuite.query.roots import roots_named_by
+from compsuite.records import layout
+from compsuite.records.record import MALFORMED, Commit, Position
+from compsuite.records.shapes import Rejected
+from compsuite.report.errors import ErrorGroup, ErrorGroups
+from compsuite.report.gaps import GapCollector, is_timestamp, period_of
+from compsuite.report.tallies import BusiestPaths, PeriodWindows
+from compsuite.report.timeline import Timeline
+from compsuite.state.snapshot import load_without_index
+from compsuite.state.state import State
+from compsuite.verify import Report
+
+
+class ReportContents:
+    """The figures and lists of one report. Creating it reads the ledger."""
+
+    def __init__(
+        self, verdict: Report, trusted: Sequence[str] | None, since: str | None, until: str | None
+    ) -> None:
+        folder = LogFolder(verdict.folder)
+        first_day = min(folder.ledger_days(), default="")
+        base = _state_before(folder, first_day)
+        state = base or _inferred_state(folder)
+        self.verdict = verdict
+        self.pruned = last_pruned_day(folder)
+        self.timeline = Timeline(*period_of(verdict, since, until))
+        self.groups = ErrorGroups(state.findings)
+        self.windows = PeriodWindows(state.windows, self.timeline.start)
+        self.busiest = BusiestPaths()
+        self.severities: Counter[str] = Counter()
+        self.warnings: Counter[str] = Counter()
+        self.hosts: set[str] = set()
+        self.roots: set[str] = set()
+        self.last_ts = ""
+        self.is_damaged = False
+        self.rejected = 0
+        """How many of the period's records are authentic, but could not be applied."""
+        self._knows_earlier_days = base is not None
+        self._host = ""
+        self._sinks = list(state.sinks.queues)
+        self._latest_ts = ""
+        self._gap_collector = GapCollector(
+            verdict, self.timeline.start, self.timeline.end, state, bool(self.pruned)
+        )
+        self._read(read_commits(folder, trusted, start=Position(first_day), look_back_bytes=TRUST_FIRST_LINE))
+        self.gaps = self._gap_collector.gaps()
+
+    @property
+    def newest_roots(self) -> list[str]:
+        return self.groups.board.roots
+
+    def id_of(self, group: ErrorGroup) -> str | None:
+        """The id of the group's finding. None if it may have been opened before the first day at hand."""
+        return group.reviewed_id or (
+            group.finding.id if self._knows_earlier_days or group.finding.written else None
+        )
+
+    def _read(self, commits: CommitReader) -> None:
+        for commit in commits:
+            if is_timestamp(commit.ts):
+                self._add_commit(commit)
+        # Where the verifier found nothing, a break is only a live writer's unfinished line.
+        if not self.verdict.ok or self.verdict.outside:
+            self.is_damaged |= bool(commits.all_breaks() or commits.foreign_key)
+
+    def _is_in_period(self, commit: Commit) -> bool:
+        """Whether the commit is one of those that the verifier covered.
+
+        As in the verifier, a commit counts by the latest time seen so far. What a running daemon has added
+        since is left out.
+        """
+        verdict = self.verdict
+        if verdict.ok and verdict.last_commit:
+            return 0 <= verdict.last_commit - commit.end.commit < verdict.commits
+        return (verdict.since or "") <= self._latest_ts <= (verdict.until or self._latest_ts)
+
+    def _add_commit(self, commit: Commit) -> None:
+        self.last_ts, self._latest_ts = commit.ts, max(self._latest_ts, commit.ts)
+        self._knows_earlier_days |= commit.end.commit == 1
+        self._gap_collector.add_commit(commit)
+        if in_period := self._is_in_period(commit):
+            self.windows.begin()
+        severities: Counter[str] = Counter()
+        for at in range(len(commit.records)):
+            try:
+                self._add_record(commit, at, in_period, severities)
+            except MALFORMED:
+                self.rejected += in_period
+        self.windows.expire(commit.ts)
+        if in_period:
+            self.timeline.count(commit.ts, severities)
+            self.severities += severities
+            self.roots.update(self.groups.board.roots)
+            self.hosts.update(filter(None, [self._host]))
+
+    def _add_record(self, commit: Commit, at: int, in_period: bool, severities: Counter[str]) -> None:
+        record = commit.records[at]
+        verb = record["verb"]
+        if isinstance(record, Rejected):
+            raise ValueError(record.cause)
+        if verb == "CLASSIFY" and record["event"]["event"] == "system":
+            self._gap_collector.add_system_event(record["event"], commit.ts)
+        if verb == "CLASSIFY" and in_period:
+            event = record["event"]
+            severities[event["severity"]] += 1
+            if event["event"] not in ("baseline", "system"):
+                self.busiest.count(event["path"])
+            if "window" in event:
+                self.windows.count(event)
+            if event["severity"] == "Warning":
+                self.warnings[event["rule"]] += 1
+            elif event["severity"] == "Error":
+                self.groups.add_error(commit, at, self._sinks)
+        elif verb == "REVIEW" and "window" in record:
+            self.windows.apply(record, in_period)
+        elif verb not in ("READ", "ESCALATE"):
+            if verb == "RUN" and "config" in record:
+                self._gap_collector.note_config()
+                self._host = record.get("host", self._host)
+                self._sinks = [sink["name"] for sink in record["config"].get("sinks", ())]
+            self.groups.apply(record, commit)
+
+
+def _state_before(folder: LogFolder, first_day: str) -> State | None:
+    """The state in the base file that precedes the oldest day, for its open findings and windows.
+
+    It is not authenticated, so no decision on a finding is taken from it.
+    """
+    names = [name for name in folder.base_files() if name < layout.base_name(first_day)]
+    return load_without_index(folder, names[-1]) if names else None
+
+
+def _inferred_state(folder: LogFolder) -> State:
+    """An empty state whose board knows the roots and the log folder, which it needs to group Errors.
+
+    An export may begin in the middle of a run, with no config. Then the scans and reviews name the roots.
+    """
+    state = State()
+    scanned: set[str] = set()
+    reviewed: set[str] = set()
+    for day in folder.ledger_days():
+        for record in skim_day(folder, day, ["RUN", "SCAN", "REVIEW"]):
+            verb = record.get("verb")
+            if verb == "RUN" and record.get("config"):
+                state.findings.roots = sorted(scanned) or roots_named_by(record)
+                with contextlib.suppress(LookupError, TypeError):
+                    if isinstance(logs := record["config"]["logs"]["dir"], str):
+                        state.findings.logs = logs
+                return state
+            scanned.update(roots_named_by(record))
+            if verb == "SCAN" and record.get("detail") == "pass" and isinstance(record.get("target"), str):
+                scanned.add(record["target"])
+            elif verb == "REVIEW" and isinstance(record.get("root"), str):
+                reviewed.add(record["root"])
+    state.findings.roots = sorted(scanned or reviewed)
+    state.findings.logs = min(reviewed - scanned, default="")
+    return state
