@@ -14,7 +14,7 @@ from compsuite.paths.tree import nearest, parent_of
 from compsuite.records.record import new_record
 from compsuite.records.times import SECOND_NS, now, timestamp
 from compsuite.services import Service, ServiceContext
-from compsuite.state.windows import CLOSE, MAX_OPEN_WINDOWS, OPEN, ChangeWindow, status_of
+from compsuite.state.windows import CLOSE, MAX_OPEN_WINDOWS, OPEN, ChangeWindow, window_status
 from compsuite.tasks import wait_until
 from compsuite.watcher.watcher import Watcher
 
@@ -36,7 +36,10 @@ class WindowService(Service):
     async def _open(self, caller: Caller, request: OpenWindow) -> Reply:
         windows, fields = self._windows, checked_request(self.context.config, dict(request))
         opened = time.time_ns()
-        if sum(status_of(window, now()) == "open" for window in windows.open.values()) >= MAX_OPEN_WINDOWS:
+        if (
+            sum(window_status(window, now()) == "open" for window in windows.open.values())
+            >= MAX_OPEN_WINDOWS
+        ):
             raise UsageError(f"{MAX_OPEN_WINDOWS} windows are open already. Close some first.")
         expires = opened + int(fields["minutes"] * 60 * SECOND_NS)
         record = new_record("REVIEW", None, OPEN)
@@ -71,7 +74,7 @@ class WindowService(Service):
         if len(matches) != 1:
             problem = "several windows have an id that starts with" if matches else "no window has the id"
             raise UsageError(f"{problem} {typed!r:.80}. `compsuite window list` shows them.")
-        if (status := status_of(matches[0], now())) != "open":
+        if (status := window_status(matches[0], now())) != "open":
             raise UsageError(f"the window {matches[0]['id']} has already {status}; nothing is left to do.")
         return matches[0]
 

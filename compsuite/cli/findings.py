@@ -151,7 +151,7 @@ def _print_findings(
 ) -> None:
     """Print the findings that have these statuses: the open ones first, each group by priority and age."""
     from compsuite.findings.page import front_matter
-    from compsuite.query.commits import starts_at_the_beginning
+    from compsuite.query.folder import starts_at_the_beginning
     from compsuite.records.text import escape_controls
     from compsuite.state.findings import PRIORITIES
     from compsuite.state.load import ledger_folder, public_keys, recorded_state

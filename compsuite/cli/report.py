@@ -1,4 +1,4 @@
-"""`report`."""
+"""The `report` command."""
 
 from typing import Annotated
 
@@ -31,13 +31,11 @@ def report(
 
     Example: compsuite report --since 2026-10-01 --until 2026-12-31 --output q4.html
     """
-    import base64
     import json
 
-    from compsuite.report.output import check_output, write_whole
-    from compsuite.report.page import render
-    from compsuite.report.reading import Reading
-    from compsuite.verify import load_key
+    from compsuite.provenance.keys import key_text, load_public
+    from compsuite.report.contents import ReportContents
+    from compsuite.report.page import check_output, render, write_atomically
 
     start, end = period(since, until)
     keys, anchors, folder = key or [], anchor or [], logs or ""
@@ -53,11 +51,11 @@ def report(
     verdict = run_verifier(
         folder, named_by_logs=logs is not None, keys=keys, anchors=anchors, since=start, until=end
     )
-    trusted = [base64.b64encode(load_key(path)).decode() for path in keys]
-    reading = Reading(verdict, trusted or None, start, end)
-    write_whole(check_output(output, folder, reading.newest_roots, ()), render(reading))
+    trusted = [key_text(load_public(path, [])) for path in keys]
+    contents = ReportContents(verdict, trusted or None, start, end)
+    write_atomically(check_output(output, folder, contents.newest_roots, ()), render(contents))
     if as_json:
-        show(json.dumps({"output": output, "ok": verdict.ok, "events": reading.severities}))
+        show(json.dumps({"output": output, "ok": verdict.ok, "events": contents.severities}))
     else:
         show(f"Wrote {output}. Verification: {'PASS' if verdict.ok else 'FAIL; the page says why'}.")
     raise typer.Exit(0 if verdict.ok else 1)

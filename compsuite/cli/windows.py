@@ -70,7 +70,7 @@ def list_windows(
     """
     from compsuite.records.times import now
     from compsuite.state.load import ledger_folder, public_keys, recorded_state
-    from compsuite.state.windows import status_of
+    from compsuite.state.windows import window_status
 
     if logs is None:
         loaded = config_from(config)
@@ -78,7 +78,7 @@ def list_windows(
     else:
         folder, seal = os.path.abspath(logs), None
     state = recorded_state(ledger_folder(folder).path, public_keys(seal, []), [])
-    known = [window | {"status": status_of(window, now())} for window in state.windows.known()]
+    known = [window | {"status": window_status(window, now())} for window in state.windows.known()]
     windows = [window for window in known if every or window["status"] == "open"]
     if json:
         show(*windows)

@@ -76,7 +76,7 @@ def open_writer(file: str, command: str, console: Console) -> Iterator[tuple[Wri
 
         try:
             _lock(folder, console, waits_for_room=command == "run")
-            loaded = load_state(folder, keys.trusted, reads, on_replayed_commit)
+            loaded = load_state(folder, keys.trusted, reads=reads, pulse=on_replayed_commit)
             writer = Writer(folder, file, config, keys, loaded.state, console, clock, command)
             writer.start(loaded, reads)
             yield writer, transports

@@ -30,7 +30,7 @@ predicate; None; a tuple of alternatives; a list with the one shape of all items
 each field, where a name that ends in `?` is optional."""
 
 
-class Rejected(dict[str, Any]):
+class RejectedRecord(dict[str, Any]):
     """The placeholder for a record that cannot be applied. Its verb is empty, so code passes over it.
 
     `sealed` is the record as the ledger has it, and `cause` says what is wrong with it.
@@ -175,13 +175,13 @@ def reject_malformed(records: list[Record]) -> list[Record]:
         if not cause and record["verb"] == "ESCALATE" and not (at and checked[at - 1]["verb"] == "CLASSIFY"):
             cause = "it follows no event"
         if cause:
-            checked[at] = Rejected(record, cause)
+            checked[at] = RejectedRecord(record, cause)
     return checked
 
 
 def original_records(records: list[Record]) -> list[Record]:
     """Undo `reject_malformed`: return the records as the ledger has them."""
-    return [record.sealed if isinstance(record, Rejected) else record for record in records]
+    return [record.sealed if isinstance(record, RejectedRecord) else record for record in records]
 
 
 def is_well_formed(record: Record) -> bool:

@@ -6,7 +6,7 @@ from typing import Any
 from compsuite.paths.patterns import Patterns
 from compsuite.records import layout
 from compsuite.records.record import MALFORMED, Commit, Position, Record
-from compsuite.records.shapes import Rejected, original_records
+from compsuite.records.shapes import RejectedRecord, original_records
 from compsuite.state.activity import Activity
 from compsuite.state.coverage import Coverage
 from compsuite.state.findings import Findings
@@ -22,7 +22,7 @@ MAX_REJECTIONS = 1000
 REJECTED = "record-rejected"
 
 
-def rejection_of(record: Record, cause: str) -> str:
+def describe_rejection(record: Record, cause: str) -> str:
     """Describe a record that cannot be applied. Its fields may hold anything, so each is cut short."""
     verb, detail, id = (f"{record.get(key)!s:.60}" for key in ("verb", "detail", "action_id"))
     return f"the {verb} {detail} record with the id {id}: {cause:.300}"
@@ -59,7 +59,7 @@ class State:
         self.rejections: dict[str, str] = {}
         """The records that could not be applied and have no `record-rejected` event yet, by `COMMIT:INDEX`. A
         checkpoint does not store them, since the writer reports them before it writes one."""
-        self._failed_to_stage: dict[int, Rejected] = {}
+        self._failed_to_stage: dict[int, RejectedRecord] = {}
         """The records that `stage` failed on and `advance` has yet to see, by their `id()`."""
 
     def replay(self, commit: Commit) -> None:
@@ -73,7 +73,7 @@ class State:
         try:
             self._stage(record)
         except MALFORMED as error:
-            self._failed_to_stage[id(record)] = Rejected(record, ascii(error))
+            self._failed_to_stage[id(record)] = RejectedRecord(record, ascii(error))
             return False
         return True
 
@@ -116,7 +116,7 @@ class State:
             commit, None, self.activity.apply, commit, self.logs.lengths.get(layout.ESCALATIONS, 0)
         )
         for at, record in commit.notable.items():
-            if isinstance(record, Rejected):
+            if isinstance(record, RejectedRecord):
                 self._reject(commit, at, record.cause)
             elif record["verb"] == "WRITE":
                 self.logs.apply_write(record)
@@ -160,7 +160,11 @@ class State:
         # If a `record-rejected` event fails too, it is not reported, or the reports would never end.
         if any(record["detail"] == REJECTED for record in suspects):
             return
-        what = f"a record: {cause:.300}" if at is None else rejection_of(original_records(suspects)[0], cause)
+        what = (
+            f"a record: {cause:.300}"
+            if at is None
+            else describe_rejection(original_records(suspects)[0], cause)
+        )
         key = f"{commit.end.commit}:{'' if at is None else at}"
         if len(self.rejections) >= MAX_REJECTIONS:
             key, what = "more", "too many records to list"

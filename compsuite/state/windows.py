@@ -51,7 +51,7 @@ class Windows:
             del self.ended[next(iter(self.ended))]
 
 
-def status_of(window: ChangeWindow, ts: str) -> str:
+def window_status(window: ChangeWindow, ts: str) -> str:
     """Return `open`, `closed` or `expired`, as of the time `ts`."""
     if "closed_by" in window:
         return "closed"

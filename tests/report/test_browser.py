@@ -5,8 +5,8 @@ import os
 import subprocess
 import threading
 
-from tests.findings.helpers import only, run
-from tests.report.reading import HOSTILE, Page, report
+from tests.findings.helpers import only_finding, run
+from tests.report.pages import HOSTILE, Page, report
 from tests.support.service import tool
 
 # No name resolves, so that the browser's own services reach nobody.
@@ -42,7 +42,7 @@ def test_names_stay_text_and_the_page_asks_for_nothing(site):
     site.write(f"{HOSTILE}.sh")
     site.write(os.fsdecode(b"bad\xff\n\x1b[2J" + "\u202egnp.sh".encode()))
     site.scan()
-    run("approve", only()["id"], "--reason", f"</bdi></table>{HOSTILE}\u2066")
+    run("approve", only_finding()["id"], "--reason", f"</bdi></table>{HOSTILE}\u2066")
     run("window", "open", "--paths", "<b>*", "--minutes", 5, "--reason", HOSTILE)
     written = report(site.home)
 

@@ -13,7 +13,7 @@ from freezegun import freeze_time
 from compsuite.install.init import install
 from compsuite.query.export import export
 from compsuite.verify import Criterion, render_report, verify
-from tests.query.asking import ask_inside
+from tests.query.commands import run_in_process
 from tests.support.daemons import COMMAND
 from tests.verify.checks import append, contents, failed, files, needs_tools, replace, run_recipe, whole_days
 from tests.verify.forger import DAYS, ledger_of
@@ -54,7 +54,7 @@ def test_the_command_on_a_copy_with_anchors(site, capsysbinary):
     assert report["criteria"] == dict.fromkeys(Criterion, "pass")
     assert (report["ok"], report["events"], report["unproven"]) == (True, 2, [])
     assert contents(site.home / "copy") == before
-    rolled_back = ask_inside(capsysbinary, "verify", "--logs", "earlier", *given)
+    rolled_back = run_in_process(capsysbinary, "verify", "--logs", "earlier", *given)
     assert (rolled_back.code, rolled_back.err) == (1, "")
     assert b"FAIL    anchors" in rolled_back.raw
 
@@ -77,7 +77,7 @@ def test_exit_codes_without_a_verdict(site, capsysbinary):
         (["--logs", "outside"], 3, "no ledger"),
         (["--logs", ".", "--key", private], 2, "not an Ed25519 public key"),
     ]:
-        answer = ask_inside(capsysbinary, "verify", *arguments)
+        answer = run_in_process(capsysbinary, "verify", *arguments)
         assert (answer.code, words in answer.err, "Traceback" in answer.err) == (code, True, False)
 
 
