@@ -128,7 +128,7 @@ class CommitReader:
         """The first commit after `head` that failed the check. It is a break once a good commit follows."""
 
     def __iter__(self) -> Iterator[Commit]:
-        """The commits. In each, a record of the wrong shape is replaced by a `Rejected`."""
+        """The commits. In each, a record of the wrong shape is replaced by a `RejectedRecord`."""
         for lines, seal, size in self._raw_commits():
             records = reject_malformed([parse_line(line) for line in lines])
             yield Commit(records, seal["ts"], self.head, size, "synced" in seal)

@@ -15,7 +15,7 @@ from compsuite.records.record import Position
 from compsuite.records.text import as_text, dumps, escape_controls
 from compsuite.records.times import day_of
 from compsuite.state.load import LoadedState, WithIndex, load_state
-from compsuite.state.state import State, rejection_of
+from compsuite.state.state import State, describe_rejection
 
 _JSON_FIELDS = ("path", "path_b64", "sha256", "size", "mode", "uid", "gid", "mtime")
 
@@ -65,7 +65,7 @@ def _state_at(folder: LogFolder, keys: Sequence[str] | None, moment: str | None,
         _check_not_pruned(folder, loaded, moment, notices)
     _report_damage(folder, loaded.reader, notices)
     for record in loaded.left_out:
-        notices.remark(f"{rejection_of(record, 'it cannot be applied')}. It is left out")
+        notices.remark(f"{describe_rejection(record, 'it cannot be applied')}. It is left out")
     return loaded.state
 
 

@@ -14,7 +14,7 @@ from compsuite.query.folder import last_pruned_day, skim_day
 from compsuite.query.roots import roots_named_by
 from compsuite.records import layout
 from compsuite.records.record import MALFORMED, Commit, Position
-from compsuite.records.shapes import Rejected
+from compsuite.records.shapes import RejectedRecord
 from compsuite.report.errors import ErrorGroup, ErrorGroups
 from compsuite.report.gaps import GapCollector, is_timestamp, period_of
 from compsuite.report.tallies import BusiestPaths, PeriodWindows
@@ -60,12 +60,12 @@ class ReportContents:
 
     @property
     def newest_roots(self) -> list[str]:
-        return self.groups.board.roots
+        return self.groups.findings.roots
 
     def id_of(self, group: ErrorGroup) -> str | None:
         """The id of the group's finding. None if it may have been opened before the first day at hand."""
         return group.reviewed_id or (
-            group.finding.id if self._knows_earlier_days or group.finding.written else None
+            group.finding.id if self._knows_earlier_days or group.finding.last_write else None
         )
 
     def _read(self, commits: CommitReader) -> None:
@@ -103,13 +103,13 @@ class ReportContents:
         if in_period:
             self.timeline.count(commit.ts, severities)
             self.severities += severities
-            self.roots.update(self.groups.board.roots)
+            self.roots.update(self.groups.findings.roots)
             self.hosts.update(filter(None, [self._host]))
 
     def _add_record(self, commit: Commit, at: int, in_period: bool, severities: Counter[str]) -> None:
         record = commit.records[at]
         verb = record["verb"]
-        if isinstance(record, Rejected):
+        if isinstance(record, RejectedRecord):
             raise ValueError(record.cause)
         if verb == "CLASSIFY" and record["event"]["event"] == "system":
             self._gap_collector.add_system_event(record["event"], commit.ts)
@@ -144,7 +144,7 @@ def _state_before(folder: LogFolder, first_day: str) -> State | None:
 
 
 def _inferred_state(folder: LogFolder) -> State:
-    """An empty state whose board knows the roots and the log folder, which it needs to group Errors.
+    """An empty state whose findings know the roots and the log folder, which they need to group Errors.
 
     An export may begin in the middle of a run, with no config. Then the scans and reviews name the roots.
     """
@@ -158,7 +158,7 @@ def _inferred_state(folder: LogFolder) -> State:
                 state.findings.roots = sorted(scanned) or roots_named_by(record)
                 with contextlib.suppress(LookupError, TypeError):
                     if isinstance(logs := record["config"]["logs"]["dir"], str):
-                        state.findings.logs = logs
+                        state.findings.log_folder = logs
                 return state
             scanned.update(roots_named_by(record))
             if verb == "SCAN" and record.get("detail") == "pass" and isinstance(record.get("target"), str):
@@ -166,5 +166,5 @@ def _inferred_state(folder: LogFolder) -> State:
             elif verb == "REVIEW" and isinstance(record.get("root"), str):
                 reviewed.add(record["root"])
     state.findings.roots = sorted(scanned or reviewed)
-    state.findings.logs = min(reviewed - scanned, default="")
+    state.findings.log_folder = min(reviewed - scanned, default="")
     return state

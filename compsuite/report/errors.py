@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from compsuite.paths.tree import nearest
 from compsuite.records.record import Commit, Position, Record
-from compsuite.state.findings import Board, Finding, place_of
+from compsuite.state.findings import Finding, Findings, place_of
 from compsuite.state.sinks import SINK_PREFIX
 
 MAX_ERRORS = 2000
@@ -44,7 +44,7 @@ class ErrorGroup:
     errors: list[ListedError] = field(default_factory=list)
     """The first of them, as many as there is room for."""
     reviewed_id: str = ""
-    """The finding's id as a review names it. In an export, the board may have had to make one up."""
+    """The finding's id as a review names it. In an export, `Findings` may have had to make one up."""
     approval: Record | None = None
     rejections: deque[Record] = field(default_factory=lambda: deque(maxlen=MAX_REJECTIONS))
     rejected: int = 0
@@ -59,12 +59,12 @@ class ErrorGroup:
 class ErrorGroups:
     """Sorts Errors into groups, within fixed limits.
 
-    The board decides which finding an Error joins. It is given one record at a time, so that each step can be
+    `Findings` decides which finding an Error joins. It gets one record at a time, so that each step can be
     seen.
     """
 
-    def __init__(self, board: Board) -> None:
-        self.board = board
+    def __init__(self, findings: Findings) -> None:
+        self.findings = findings
         self._open: dict[tuple[str, str], ErrorGroup] = {}
         self._signed_off: deque[ErrorGroup] = deque()
         self._dropped = 0
@@ -88,11 +88,11 @@ class ErrorGroups:
         return len(self._open) + len(self._signed_off) + self._dropped
 
     def apply(self, record: Record, commit: Commit) -> None:
-        """Apply a record to the board, and note any decision or delivery in it. An Error of the period goes
+        """Apply a record to the findings, and note any decision or delivery. An Error of the period goes
         to `add_error`.
         """
         group = self._open.get((record["rule"], record["root"])) if "previous_status" in record else None
-        self.board.apply(Commit([record], commit.ts, commit.end, 0, False), 0, Position())
+        self.findings.apply(Commit([record], commit.ts, commit.end, 0, False), 0, Position())
         if group and record["previous_status"] != "done":
             self._apply_review(group, record)
         elif record["verb"] == "WRITE" and "ids" in record and "error" not in record:
@@ -101,11 +101,11 @@ class ErrorGroups:
 
     def add_error(self, commit: Commit, at: int, sinks: list[str]) -> None:
         """Add the Error at index `at` of the commit, which lies in the period."""
-        record, board = commit.records[at], self.board
+        record, findings = commit.records[at], self.findings
         event = record["event"]
         self.apply(record, commit)
-        rule, root = event["rule"], nearest(event["path"], board.roots) or board.logs
-        finding = board.open_for(rule, root)
+        rule, root = event["rule"], nearest(event["path"], findings.roots) or findings.log_folder
+        finding = findings.open_for(rule, root)
         assert finding
         group = self._open.setdefault((rule, root), ErrorGroup(finding, commit.ts))
         group.count, group.last = group.count + 1, commit.ts

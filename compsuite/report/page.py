@@ -57,14 +57,14 @@ def render(contents: ReportContents) -> bytes:
 def _values(contents: ReportContents) -> dict[str, object]:
     """The variables of the templates."""
     style = resources.files(__package__).joinpath("templates/page.css").read_text("utf-8")
-    board = contents.groups.board
+    findings = contents.groups.findings
     return {
         "contents": contents,
         "verdict": contents.verdict,
         "timeline": contents.timeline,
         "groups": contents.groups.all(),
         "outcomes": contents.groups.errors_by_outcome(),
-        "inferred": [finding for finding in board.open.values() if finding.confidence == "inferred"],
+        "inferred": [finding for finding in findings.open.values() if finding.confidence == "inferred"],
         "windows": list(contents.windows.listed.values()),
         "watched": contents.timeline.share_outside((gap.start, gap.end) for gap in contents.gaps),
         "meanings": {criterion: criterion.meaning for criterion in Criterion},

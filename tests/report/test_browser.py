@@ -5,7 +5,7 @@ import os
 import subprocess
 import threading
 
-from tests.findings.board import only, run
+from tests.findings.helpers import only_finding, run
 from tests.report.pages import HOSTILE, Page, report
 from tests.support.host import tool
 
@@ -42,7 +42,7 @@ def test_names_stay_text_and_the_page_asks_for_nothing(site):
     site.write(f"{HOSTILE}.sh")
     site.write(os.fsdecode(b"bad\xff\n\x1b[2J" + "\u202egnp.sh".encode()))
     site.scan()
-    run("approve", only()["id"], "--reason", f"</bdi></table>{HOSTILE}\u2066")
+    run("approve", only_finding()["id"], "--reason", f"</bdi></table>{HOSTILE}\u2066")
     run("window", "open", "--paths", "<b>*", "--minutes", 5, "--reason", HOSTILE)
     written = report(site.home)
 
