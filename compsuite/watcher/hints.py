@@ -5,7 +5,7 @@ from typing import Protocol
 from compsuite.paths.tree import parent_of
 from compsuite.records.entry import INODE_BYTES
 from compsuite.state.index import Index
-from compsuite.watcher.pending import MAX_DIRTY_PATHS, Dirty, Pending
+from compsuite.watcher.pending_queue import MAX_DIRTY_PATHS, Dirty, Pending
 from compsuite.watcher.volumes import Volumes
 from compsuite.watcher.worker.protocol import ASSUME_OPEN, ASSUME_OPEN_IF_EMPTY, FORCE, PROBE
 

@@ -15,9 +15,9 @@ from watchdog.events import FileSystemEventHandler
 from watchdog.observers.api import BaseObserver
 
 from compsuite.paths.tree import PathTree, is_within
-from compsuite.watcher.emitter import Inbox, LinuxEmitter
+from compsuite.watcher.hint_source import Source
 from compsuite.watcher.hints import Hints
-from compsuite.watcher.sources import Source
+from compsuite.watcher.inotify_reader import Inbox, LinuxEmitter
 from compsuite.watcher.worker.protocol import IN_CLOSE_NOWRITE, IN_OPEN
 
 MAX_KEPT_EVENTS = 50_000

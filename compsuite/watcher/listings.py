@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from compsuite.state.index import Index
-from compsuite.watcher.pending import Pending
+from compsuite.watcher.hint_source import Source
+from compsuite.watcher.pending_queue import Pending
 from compsuite.watcher.pool import CORES, Lane, Pool
-from compsuite.watcher.sources import Source
 from compsuite.watcher.volumes import Volumes
 from compsuite.watcher.walk import Walk
 from compsuite.watcher.worker import protocol as p

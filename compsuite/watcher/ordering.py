@@ -7,8 +7,8 @@ file goes into a new folder of its own name. One of them is then recorded as a d
 
 from compsuite.records.entry import is_folder
 from compsuite.state.index import Index
-from compsuite.watcher.differences import Look
-from compsuite.watcher.pending import Dirty, Pending
+from compsuite.watcher.compare import Look
+from compsuite.watcher.pending_queue import Dirty, Pending
 from compsuite.watcher.volumes import Volumes
 from compsuite.watcher.worker.protocol import OVERDUE
 

@@ -9,18 +9,18 @@ from collections.abc import Callable
 from compsuite.paths.patterns import Patterns
 from compsuite.records.entry import UNTRUSTED_CTIME, Entry, unpack
 from compsuite.state.state import State
-from compsuite.watcher.differences import Look, find_moves
-from compsuite.watcher.looks import Looks
+from compsuite.watcher.compare import Look, find_moves
+from compsuite.watcher.context import Output
+from compsuite.watcher.emitter import Teller
+from compsuite.watcher.file_watches import SharedFiles
 from compsuite.watcher.ordering import Case, Ordering, split
-from compsuite.watcher.output import Output
-from compsuite.watcher.pending import PEEK_SECONDS, Dirty, Pending
+from compsuite.watcher.pending_queue import PEEK_SECONDS, Dirty, Pending
 from compsuite.watcher.pool import Pool
-from compsuite.watcher.shared import SharedFiles
-from compsuite.watcher.teller import Teller
+from compsuite.watcher.probe_queue import Looks
 from compsuite.watcher.volumes import Volumes
 from compsuite.watcher.walk import inode_of
 from compsuite.watcher.worker import protocol as p
-from compsuite.watcher.worker.looking import HELD
+from compsuite.watcher.worker.probing import HELD
 
 _NOT_YET = (p.UNSETTLED, p.OPEN, p.LATER, p.RETRY)
 # A look that fails in a way that may pass is made again after a pause that doubles: for about a second, or

@@ -9,8 +9,8 @@ from compsuite.records.entry import INODE_BYTES, is_folder
 from compsuite.records.record import new_record
 from compsuite.records.times import DAY_SECONDS, now, seconds_of
 from compsuite.state.state import State
-from compsuite.watcher.output import Output
-from compsuite.watcher.pending import Errand, Pending
+from compsuite.watcher.context import Output
+from compsuite.watcher.pending_queue import Errand, Pending
 from compsuite.watcher.worker.protocol import FORCE
 
 # With the default of 30 days, a slice of the files is due every hour.

@@ -11,14 +11,14 @@ from compsuite.paths.tree import is_within, nearest
 from compsuite.records.entry import is_folder
 from compsuite.records.record import new_record
 from compsuite.state.state import State
+from compsuite.watcher.context import Output
+from compsuite.watcher.file_watches import SharedFiles
+from compsuite.watcher.hint_source import Source
 from compsuite.watcher.listings import Listings
-from compsuite.watcher.output import Output
-from compsuite.watcher.pending import MAX_DIRTY_PATHS, Pending
+from compsuite.watcher.pending_queue import MAX_DIRTY_PATHS, Pending
 from compsuite.watcher.pool import Pool
 from compsuite.watcher.reconciler import Reconciler
-from compsuite.watcher.shared import SharedFiles
-from compsuite.watcher.sightings import Sightings
-from compsuite.watcher.sources import Source
+from compsuite.watcher.scan_intake import Sightings
 from compsuite.watcher.volumes import Volumes
 from compsuite.watcher.walk import Walk
 

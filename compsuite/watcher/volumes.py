@@ -14,9 +14,9 @@ from compsuite.paths.tree import is_within, nearest, parent_of
 from compsuite.records.entry import is_folder
 from compsuite.state.coverage import VolumeIdentity, volume_record
 from compsuite.state.state import State
+from compsuite.watcher.context import Output
 from compsuite.watcher.identity import ACCEPTED, COVERED, NEEDS_SAMPLE, identity_of, why_lost
 from compsuite.watcher.mounts import Mount, MountTable
-from compsuite.watcher.output import Output
 from compsuite.watcher.pool import Lane
 from compsuite.watcher.worker.protocol import FAILED, OTHER
 from compsuite.watcher.worker.volume import Found, Token

@@ -8,7 +8,7 @@ from typing import Any
 from compsuite.paths.tree import parent_of
 from compsuite.records.entry import INODE_BYTES, SIGNATURE_BYTES, Entry, unpack
 from compsuite.state.index import Index
-from compsuite.watcher.pending import Errand
+from compsuite.watcher.pending_queue import Errand
 from compsuite.watcher.volumes import Volumes
 from compsuite.watcher.worker.folders import GONE
 from compsuite.watcher.worker.protocol import NO_SIGNATURE

@@ -8,16 +8,16 @@ from compsuite.config.model import Watch
 from compsuite.errors import CannotWork
 from compsuite.paths.tree import nearest
 from compsuite.state.state import State
-from compsuite.watcher.checks import VolumeCheck
+from compsuite.watcher.context import Output
+from compsuite.watcher.file_watches import SharedFiles
+from compsuite.watcher.hint_source import Source, open_source
 from compsuite.watcher.hints import Hints
-from compsuite.watcher.output import Output
-from compsuite.watcher.pending import Pending
+from compsuite.watcher.pending_queue import Pending
 from compsuite.watcher.pool import Message, Pool
 from compsuite.watcher.reconciler import Reconciler
 from compsuite.watcher.rereads import Rehash, Retries
 from compsuite.watcher.scanner import Scanner
-from compsuite.watcher.shared import SharedFiles
-from compsuite.watcher.sources import Source, open_source
+from compsuite.watcher.volume_monitor import VolumeCheck
 from compsuite.watcher.volumes import Volumes
 
 CANCEL_SECONDS = 1.0

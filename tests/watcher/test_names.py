@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from compsuite.watcher import shared
+from compsuite.watcher import file_watches
 from tests.support.rules import append
 from tests.support.waiting import wait_for
 
@@ -38,7 +38,7 @@ def test_a_new_hard_link_makes_the_older_name_live_too(site):
 
 
 def test_beyond_the_limit_on_their_watches_such_files_are_polled(site, monkeypatch):
-    monkeypatch.setattr(shared, "MAX_FILE_WATCHES", 0)
+    monkeypatch.setattr(file_watches, "MAX_FILE_WATCHES", 0)
     os.link(site.write("a.txt"), site.outside / "b")
     daemon = site.start()
     for _ in range(2):
@@ -114,7 +114,7 @@ def test_a_rename_that_changes_only_the_letter_case_is_one_move(site, backend, e
     (site.root / "call.json").rename(site.root / "Call.json")
     daemon.settle()
     assert site.news() == ["moved Call.json"]
-    (site.root / "day").rename(site.root / "DayCounts")
+    (site.root / "day").rename(site.root / "Day")
     daemon.settle()
     assert site.news() == ["moved Day", "moved Day/a.json"]
     # FUSE keeps each spelling's size in a cache of its own, so it may take a scan to see the write.

@@ -41,7 +41,7 @@ class Stream:
     open = []  # noqa: RUF012
 
     def __init__(self, paths, latency):
-        self.path, self.events = paths[0], queue.SinkQueue()
+        self.path, self.events = paths[0], queue.Queue()
 
     def run(self, callback, started):
         Stream.open.append(self)

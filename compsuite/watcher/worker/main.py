@@ -15,7 +15,7 @@ from compsuite.errors import describe
 from compsuite.watcher.worker.channel import Channel
 from compsuite.watcher.worker.folders import Folders
 from compsuite.watcher.worker.listing import list_folders
-from compsuite.watcher.worker.looking import look_at_paths
+from compsuite.watcher.worker.probing import look_at_paths
 from compsuite.watcher.worker.protocol import CHECK, DONE, LIST, OTHER, REFUSED, STARTED
 from compsuite.watcher.worker.volume import Token, describe_folder, has_token, token_of
 

@@ -61,6 +61,6 @@ def open_source(hints: Hints) -> Source:
         from compsuite.watcher.inotify import InotifySource
 
         return InotifySource(hints)
-    from compsuite.watcher.stock import StockSource
+    from compsuite.watcher.observer import StockSource
 
     return StockSource(hints)

@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 
 from compsuite.records.entry import Entry
 from compsuite.records.record import read_record
-from compsuite.watcher.differences import Look
+from compsuite.watcher.compare import Look
 from compsuite.watcher.facts import Continuity
-from compsuite.watcher.pending import Pending
+from compsuite.watcher.file_watches import SharedFiles
+from compsuite.watcher.pending_queue import Pending
 from compsuite.watcher.pool import CORES, Lane, Pool
-from compsuite.watcher.shared import SharedFiles
 from compsuite.watcher.volumes import Volumes
 from compsuite.watcher.worker import protocol as p
-from compsuite.watcher.worker.looking import Settings
+from compsuite.watcher.worker.probing import Settings
 
 PATHS_PER_JOB = 512
 # The largest file of each size class. Each has its own workers, so no file waits behind a much larger one.

@@ -5,7 +5,7 @@ import math
 from compsuite.paths.tree import parent_of
 from compsuite.records.entry import INODE_BYTES, UNTRUSTED_CTIME, unpack
 from compsuite.state.index import Index
-from compsuite.watcher.pending import Dirty, Pending
+from compsuite.watcher.pending_queue import Dirty, Pending
 from compsuite.watcher.volumes import Volumes
 from compsuite.watcher.walk import NOT_THERE, Walk, inode_of
 from compsuite.watcher.worker.protocol import ASSUME_OPEN_IF_FRESH, FORCE, LEFT, PROBE

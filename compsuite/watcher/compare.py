@@ -8,7 +8,7 @@ from compsuite.paths.tree import is_within
 from compsuite.records.entry import Entry
 from compsuite.records.record import Record
 from compsuite.watcher.facts import Continuity, was_appended_to
-from compsuite.watcher.pending import Dirty
+from compsuite.watcher.pending_queue import Dirty
 
 _NONE_KNOWN: Mapping[bytes, Entry] = {}
 _NO_CONTINUITY = Continuity()

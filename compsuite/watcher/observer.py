@@ -11,8 +11,8 @@ from watchdog.observers import Observer
 from watchdog.observers.api import BaseObserver, ObservedWatch
 
 from compsuite.paths.tree import is_within
+from compsuite.watcher.hint_source import Source
 from compsuite.watcher.hints import Hints
-from compsuite.watcher.sources import Source
 
 MAX_WAITING_EVENTS = 100_000
 _KINDS = ("created", "deleted", "modified", "attrib", "moved", "events_lost")

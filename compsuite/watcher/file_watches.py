@@ -7,8 +7,8 @@ So such a file gets a watch of its own. Where it cannot have one, its root is po
 import errno
 from collections.abc import Callable, Iterable
 
-from compsuite.watcher.pending import Dirty, Errand, Pending
-from compsuite.watcher.sources import Source
+from compsuite.watcher.hint_source import Source
+from compsuite.watcher.pending_queue import Dirty, Errand, Pending
 
 # Watches are shared with the user's other programs, and the folders need them more.
 MAX_FILE_WATCHES = 16_384
