@@ -11,9 +11,10 @@ from compsuite.paths.tree import nearest
 from compsuite.records.record import new_record
 from compsuite.records.text import as_text
 from compsuite.services import Service, ServiceContext
+from compsuite.watcher.volume_monitor import VolumeMonitor
 from compsuite.watcher.volumes import Volumes
 from compsuite.watcher.watcher import Watcher
-from compsuite.watcher.worker.volume import Found, describe_volume
+from compsuite.watcher.worker.volume import FolderInfo, describe_volume
 
 LIST_SECONDS = 20
 
@@ -51,24 +52,24 @@ class AcceptRootService(Service):
             raise UsageError(f"its root {root} is lost too. Restore or accept that first.")
         return root, volume
 
-    def _record(self, caller: Caller, place: tuple[str, str], found: Found | None, reason: str) -> None:
+    def _record(self, caller: Caller, place: tuple[str, str], found: FolderInfo | None, reason: str) -> None:
         root, volume = place
         if found is None and volume == root:
             raise UsageError(f"there is no folder at {root}. Create it, or remove it from watch.roots.")
-        with self._volumes() as volumes:
-            if found and (problem := volumes.misplacement(volume, found)):
+        with self._monitor() as monitor:
+            if found and (problem := monitor.misplacement(volume, found)):
                 raise UsageError(f"{volume} cannot be watched: {problem}. Point it elsewhere.")
             who = caller.fields()
             self.context.record(new_record("REVIEW", volume, "accept-root") | {"reason": reason} | who)
-            volumes.accept(volume, found, f"{who['who']} has accepted what is there now: {reason}")
+            monitor.accept(volume, found, f"{who['who']} has accepted what is there now: {reason}")
 
     @contextlib.contextmanager
-    def _volumes(self) -> Iterator[Volumes]:
-        """Give the watcher's `Volumes`, or without a watcher one of our own."""
+    def _monitor(self) -> Iterator[VolumeMonitor]:
+        """Give the watcher's `VolumeMonitor`, or without a watcher one of our own."""
         if self._watcher is not None:
-            yield self._watcher.volumes
+            yield self._watcher.volume_monitor
             return
         context = self.context
-        with contextlib.closing(Volumes(context.state, context.recorder, lambda _: None)) as volumes:
+        with contextlib.closing(Volumes(context.state, context.recorder)) as volumes:
             volumes.configure(context.config.watch)
-            yield volumes
+            yield VolumeMonitor(context.state, volumes, on_change=lambda _: None)

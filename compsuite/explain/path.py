@@ -21,7 +21,7 @@ from compsuite.records.text import put_name
 from compsuite.records.times import SECOND_NS
 from compsuite.state.load import public_keys, recorded_state
 from compsuite.state.state import State
-from compsuite.watcher.facts import standing_facts
+from compsuite.watcher.facts import entry_facts
 from compsuite.watcher.worker.sniffing import Sniffer
 
 # Only this much of the file is read. A program's headers lie well within it, and it is quick to read.
@@ -56,7 +56,7 @@ def explain_path(config: Config, typed: str, assumptions: Assumptions) -> dict[s
         "uid": known.uid if known else None,
         "changed": assumptions.changed or ("content", "mtime"),
     }
-    facts = tuple(dict.fromkeys((*facts, *(standing_facts(known) if known else ()), *assumptions.facts)))
+    facts = tuple(dict.fromkeys((*facts, *(entry_facts(known) if known else ()), *assumptions.facts)))
     age = max(0, int(now) - first_seen) if assumptions.age is None else assumptions.age
     subjects = {kind: _as_kind(Subject(event, path, facts, age), kind) for kind in FILE_EVENTS}
     is_dir = event["type"] == "dir"

@@ -1,67 +1,16 @@
-"""How what was found at some paths differs from what was recorded there: changes and moves."""
+"""Compares what was found on the disk with what is recorded: which attributes changed, and what moved."""
 
 import re
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable
 
 from compsuite.paths.tree import is_within
-from compsuite.records.entry import Entry
-from compsuite.records.record import Record
-from compsuite.watcher.facts import Continuity, was_appended_to
-from compsuite.watcher.pending_queue import Dirty
-
-_NONE_KNOWN: Mapping[bytes, Entry] = {}
-_NO_CONTINUITY = Continuity()
-
-
-class Look:
-    """One claimed path: its entry in the index, and on the disk."""
-
-    place: tuple[str, str] | None = None
-    """Its root and its volume, when the volumes had had so many `remounts`."""
-    remounts = 0
-    is_caseless = False
-    """Whether its folder ignores letter case."""
-    value: Any = None
-    """That of the worker's result."""
-
-    def __init__(self, dirty: Dirty, old: Entry | None, flags: int) -> None:
-        self.dirty = dirty
-        self.path = dirty.path
-        self.births = dirty.births
-        self.flags = flags
-        self.old = old
-        self.known = _NONE_KNOWN
-        """Entries that the file may be found to equal, by signature: its own, and that of its origin."""
-        self.sizes: tuple[int, ...] = ()
-        """Those that it and its origin are recorded with."""
-        self.case: Any = None
-        self.status: int | None = None
-        self.new: Entry | None = None
-        self.facts: tuple[str, ...] = ()
-        self.error: str | None = None
-        self.read: Record | None = None
-        self.continuity = _NO_CONTINUITY
-
-    @property
-    def is_transient(self) -> bool:
-        return self.old is None and self.new is None and self.births > 0
-
-    @property
-    def was_folder(self) -> bool:
-        return self.old is not None and self.old.type == "dir"
-
-    @property
-    def is_folder(self) -> bool:
-        return self.new is not None and self.new.type == "dir"
-
-    @property
-    def holds_the_same(self) -> bool:
-        return self.old is not None and self.new is not None and _same_thing(self.old, self.new)
+from compsuite.records.entry import UNTRUSTED_CTIME, Entry
+from compsuite.watcher.facts import was_appended_to
+from compsuite.watcher.probe import Probe, is_same_inode
 
 
 def changes(old: Entry, new: Entry) -> list[str]:
-    """What a `modified` event lists. What could not be read has not changed."""
+    """The `changed` list of a `modified` event. What could not be read counts as unchanged."""
     is_file, both_read = new.type == "file", not (old.unreadable or new.unreadable)
     hashes = old.sha256 is not None, new.sha256 is not None
     differs = {
@@ -79,28 +28,44 @@ def changes(old: Entry, new: Entry) -> list[str]:
     return [name for name, found in differs.items() if found]
 
 
-def find_moves(looks: list[Look], holds_below: Callable[[str], bool]) -> list[list[Look]]:
-    """Chains of renames, last name first. A cycle has no last name. It is left out, as changes in place,
-    unless a file in it has taken a folder's name: it is cut there, so that the folder is still moved."""
-    by_path = {look.path: look for look in looks}
+def changes_with_writes(probe: Probe, old: Entry, new: Entry) -> list[str]:
+    """As `changes`, with `written` added for a file that was written to and then put back as it was."""
+    changed, pending = changes(old, new), probe.pending
+    # The writes that were hinted may be those of the recorded version. Later ones have moved the ctime.
+    is_later = old.ctime_ns != new.ctime_ns or old.ctime_ns == UNTRUSTED_CTIME
+    was_written = pending.written and not probe.create_count and old.inode == new.inode
+    was_written |= pending.recorded_file_written and probe.old is not None and probe.old.inode == old.inode
+    shows_anyway = {"content", "mtime", "access"}.intersection(changed)
+    if was_written and new.type == "file" and is_later and not shows_anyway:
+        return [*changed, "written"]
+    return changed
+
+
+def find_moves(probes: list[Probe], holds_below: Callable[[str], bool]) -> list[list[Probe]]:
+    """Find the chains of renames among linked probes. Each chain has its last name first.
+
+    A cycle has no last name. It is left out, and so recorded as changes in place. But if a file in it has
+    taken a folder's name, it is cut there, so that the folder is still moved.
+    """
+    by_path = {probe.path: probe for probe in probes}
     # The hints of an exchange are those of a rename there and back, and so name no origin.
     vanished = {
-        it.old.inode: it for it in looks if it.old and it.old.is_new and not (it.new or it.was_folder)
+        it.old.inode: it for it in probes if it.old and it.old.is_new and not (it.new or it.was_folder)
     }
-    came_from: dict[Look, Look] = {}
-    taken: set[Look] = set()
-    for target in looks:
-        source = by_path.get(target.dirty.origin or "")
-        if source is None and target.old and target.new and target.dirty.links:
+    came_from: dict[Probe, Probe] = {}
+    taken: set[Probe] = set()
+    for target in probes:
+        source = by_path.get(target.pending.origin or "")
+        if source is None and target.old and target.new and target.pending.links:
             source = vanished.get(target.new.inode)
         if source and source not in taken and _is_move(source, target):
             came_from[target] = source
             taken.add(source)
-    for target in [look for look in came_from if look.was_folder and not look.is_folder]:
+    for target in [probe for probe in came_from if probe.was_folder and not probe.is_folder]:
         if _is_in_cycle(target, came_from):
             taken.remove(came_from.pop(target))
     chains = []
-    for last in sorted(came_from.keys() - taken, key=lambda look: look.path):
+    for last in sorted(came_from.keys() - taken, key=lambda probe: probe.path):
         chain = [last]
         while chain[-1] in came_from:
             chain.append(came_from[chain[-1]])
@@ -114,34 +79,33 @@ def is_rotation(old_path: str, new_path: str) -> bool:
     """Whether a rename is a step of a log's rotation: `app.log` to `app.log.1`, or `a.1.gz` to `a.2.gz`."""
     if not (numbered := re.fullmatch(r"(?s)(.*)\.([0-9]{1,9})((?:\.(?:gz|bz2|xz|zst))?)", new_path)):
         return False
-    name, number, packed = numbered[1], int(numbered[2]), numbered[3]
-    return old_path == f"{name}.{number - 1}{packed}" or (number <= 1 and old_path == name + packed)
+    name, number, suffix = numbered[1], int(numbered[2]), numbered[3]
+    return old_path == f"{name}.{number - 1}{suffix}" or (number <= 1 and old_path == name + suffix)
 
 
-def _is_in_cycle(start: Look, came_from: dict[Look, Look]) -> bool:
-    look = came_from.get(start)
-    while look is not None and look is not start:
-        look = came_from.get(look)
-    return look is start
+def _is_in_cycle(start: Probe, came_from: dict[Probe, Probe]) -> bool:
+    probe = came_from.get(start)
+    while probe is not None and probe is not start:
+        probe = came_from.get(probe)
+    return probe is start
 
 
-def _nests(chain: list[Look]) -> bool:
+def _nests(chain: list[Probe]) -> bool:
     """Whether one name of the chain lies below another. No order of moves leads there."""
-    folders = [look.path for look in chain if look.was_folder or look.is_folder]
-    return any(look.path != folder and is_within(look.path, folder) for folder in folders for look in chain)
+    folders = [probe.path for probe in chain if probe.was_folder or probe.is_folder]
+    return any(
+        probe.path != folder and is_within(probe.path, folder) for folder in folders for probe in chain
+    )
 
 
-def _same_thing(old: Entry, new: Entry) -> bool:
-    return old.inode == new.inode and old.type == new.type
-
-
-def _is_move(source: Look, target: Look) -> bool:
+def _is_move(source: Probe, target: Probe) -> bool:
+    """Whether what is recorded at `source` is what was found at `target`."""
     old, new = source.old, target.new
-    if not (old and new and _same_thing(old, new)) or source.holds_the_same or target.holds_the_same:
+    if not (old and new and is_same_inode(old, new)) or source.has_same_inode or target.has_same_inode:
         return False
     # Inode numbers are reused at once, so without a rename seen, it must also have kept its bytes.
     unchanged = old.mtime_ns == new.mtime_ns and "content" not in changes(old, new)
-    grown = new.size > old.size and was_appended_to(old, target.continuity)
-    # In a copy of a tree the inode numbers are dealt out anew, and a file may get its twin's.
+    grown = new.size > old.size and was_appended_to(old, target.details)
+    # In a copy of a tree the inode numbers are given out anew, and a file may get an equal file's.
     is_as_recorded = target.old is not None and target.old.type == new.type and not changes(target.old, new)
-    return target.dirty.proven or ((unchanged or grown) and not is_as_recorded)
+    return target.pending.origin_is_proven or ((unchanged or grown) and not is_as_recorded)

@@ -1,4 +1,4 @@
-"""The facts that rules name under `when`, as far as they follow from entries."""
+"""The facts that rules name under `when`, as far as they follow from a file's entries."""
 
 import stat
 from typing import NamedTuple
@@ -8,17 +8,17 @@ from compsuite.records.entry import CONTENT_FACTS, UNTRUSTED_CTIME, Entry
 _NOTABLE_BITS = stat.S_IWOTH | stat.S_ISUID | stat.S_ISGID
 
 
-class Continuity(NamedTuple):
-    """What the read of a file that was recorded before showed, beyond its entry."""
+class ReadDetails(NamedTuple):
+    """What the read of an already recorded file showed, beyond its new entry."""
 
-    starts: tuple[bytes, ...] = ()
+    prefix_hashes: tuple[bytes, ...] = ()
     """The hash of its first bytes, for each size that it was recorded with."""
-    stamped: bool = False
-    """Whether its mtime equals its ctime, as after a write and unlike after a `touch -d`."""
+    mtime_equals_ctime: bool = False
+    """That is so after a write, and not after a `touch -d`."""
 
 
-def standing_facts(entry: Entry) -> tuple[str, ...]:
-    """They need no read, so they also hold for a file that is moved, and for one that is gone."""
+def entry_facts(entry: Entry) -> tuple[str, ...]:
+    """The facts of a single entry. They need no read, so they also hold for a moved or deleted file."""
     mode = entry.mode
     if not (entry.content or mode & _NOTABLE_BITS):
         return ()
@@ -30,24 +30,27 @@ def standing_facts(entry: Entry) -> tuple[str, ...]:
     return tuple(facts)
 
 
-def change_facts(old: Entry, new: Entry, seen: Continuity) -> tuple[str, ...]:
-    """For a regular file whose content has changed."""
+def change_facts(old: Entry, new: Entry, details: ReadDetails) -> tuple[str, ...]:
+    """The facts of a change to a regular file's content: `rewritten` and `backdated`."""
     facts: tuple[str, ...] = ()
-    if _is_rewritten(old, new, seen):
+    if _is_rewritten(old, new, details):
         facts += ("rewritten",)
     # A file that was read in the tick of its last write may be written again in that tick.
-    same_tick = old.ctime_ns == UNTRUSTED_CTIME and new.mtime_ns == old.mtime_ns and seen.stamped
+    same_tick = (
+        old.ctime_ns == UNTRUSTED_CTIME and new.mtime_ns == old.mtime_ns and details.mtime_equals_ctime
+    )
     # While a file is unreadable its mtime is followed, and its content is only caught up with later.
     if new.mtime_ns <= old.mtime_ns and not same_tick and not old.unreadable:
         facts += ("backdated",)
     return facts
 
 
-def was_appended_to(old: Entry, seen: Continuity) -> bool:
-    return old.size > 0 and old.sha256 in seen.starts
+def was_appended_to(old: Entry, details: ReadDetails) -> bool:
+    """Whether the file still starts with all the bytes that are recorded."""
+    return old.size > 0 and old.sha256 in details.prefix_hashes
 
 
-def _is_rewritten(old: Entry, new: Entry, seen: Continuity) -> bool:
+def _is_rewritten(old: Entry, new: Entry, details: ReadDetails) -> bool:
     if old.sha256 is None or new.sha256 is None or new.unreadable:
         return new.size < old.size
-    return old.size > 0 and not was_appended_to(old, seen)
+    return old.size > 0 and not was_appended_to(old, details)

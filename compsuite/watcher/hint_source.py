@@ -1,38 +1,38 @@
-"""Sources of hints. The base class is the one that gives none."""
+"""The interface of a source of hints: inotify on Linux, and watchdog's own observer elsewhere."""
 
-import sys
 from collections.abc import Callable
 
-from compsuite.watcher.hints import Hints
 
+class HintSource:
+    """Takes the system's file events and passes them to a `HintHandler`. This base class gives none."""
 
-class Source:
     wake_fd: int | None = None
     """Readable when there are hints to deliver."""
-    shared_fds: tuple[int, ...] = ()
+    worker_fds: tuple[int, ...] = ()
     """The inotify descriptor, to which the workers add the watches."""
     folder_mask: int | None = None
-    """With which a worker is to watch each folder that it lists."""
+    """The inotify mask with which a worker is to watch each folder that it lists."""
     file_mask: int | None = None
     """The same for a file that has several names."""
 
     def start_root(self, root: str) -> None:
-        """The root is about to be scanned. May raise OSError."""
+        """Prepare for a scan of the root. May raise OSError."""
 
-    def register(self, folder: str, watch: int, since: int) -> None:
-        """A worker has watched a folder. `since` is what `moment` returned when its job began."""
+    def generation(self) -> int:
+        """A number that grows with each `forget`, so that `register_folder` can tell what it has missed."""
+        return 0
+
+    def register_folder(self, folder: str, watch: int, generation: int) -> None:
+        """Note the watch that a worker has added to a folder, in a job that began at `generation`."""
 
     def register_file(self, path: str, watch: int | None) -> int:
-        """Note the watch of the file at a path, or that it has none. Returns how many names the watch has."""
+        """Note the watch of the file at a path, or that it has none. Return how many names the watch has."""
         return 0
 
     def is_watching_file(self, path: str) -> bool:
         return False
 
-    def watched_files(self) -> int:
-        return 0
-
-    def moment(self) -> int:
+    def file_watch_count(self) -> int:
         return 0
 
     def forget(self, folder: str) -> None:
@@ -44,23 +44,22 @@ class Source:
     def deliver(self) -> None:
         """Pass on all hints up to this moment."""
 
-    def tidy(self, busy: bool) -> None:
-        """Called now and then, with whether a worker may be about to report a watch."""
+    def discard(self) -> None:
+        """Drop all hints up to this moment. It is for tests."""
 
-    def stop(self) -> None:
-        """Say so if any hints could not be delivered."""
+    def prune(self, workers_are_busy: bool) -> None:
+        """Drop the watches that are of no more use. A busy worker may be about to report one."""
+
+    def report_undelivered(self) -> None:
+        """Report lost events, if hints that a scan cannot make up for are still held back."""
+
+    def table_sizes(self) -> dict[str, int]:
+        """How many entries the source keeps, by table. It is for tests."""
+        return {}
 
     def is_alive(self) -> bool:
+        """Whether the thread that takes the system's events is still running."""
         return True
 
-    def close(self) -> None: ...
-
-
-def open_source(hints: Hints) -> Source:
-    if sys.platform == "linux":
-        from compsuite.watcher.inotify import InotifySource
-
-        return InotifySource(hints)
-    from compsuite.watcher.observer import StockSource
-
-    return StockSource(hints)
+    def close(self) -> None:
+        """End that thread, and release the descriptors."""

@@ -1,156 +1,160 @@
-"""What each kind of file system event means for the dirty paths. A hint never makes an event by itself."""
+"""Applies each kind of file system event to the pending paths. A hint never makes an event by itself."""
 
 from typing import Protocol
 
 from compsuite.paths.tree import parent_of
 from compsuite.records.entry import INODE_BYTES
 from compsuite.state.index import Index
-from compsuite.watcher.pending_queue import MAX_DIRTY_PATHS, Dirty, Pending
+from compsuite.watcher.pending_path import PendingPath
+from compsuite.watcher.pending_queue import MAX_PENDING_PATHS, PendingQueue
 from compsuite.watcher.volumes import Volumes
-from compsuite.watcher.worker.protocol import ASSUME_OPEN, ASSUME_OPEN_IF_EMPTY, FORCE, PROBE
 
 
-class Explorer(Protocol):
-    def explore(self, folder: str) -> None:
-        """Watch and list a folder, and all below it."""
+class ScanRequests(Protocol):
+    """The part of `ScanSchedule` through which hints ask for scans."""
+
+    def scan_folder(self, folder: str) -> None: ...
 
     def events_lost(self, near: str, why: str) -> None: ...
 
 
-class Hints:
-    def __init__(self, pending: Pending, index: Index, volumes: Volumes, explorer: Explorer) -> None:
-        self.explorer = explorer
-        self._pending = pending
-        self._index = index
-        self._volumes = volumes
+class HintHandler:
+    """What a `HintSource` calls: one method for each thing that can happen to a path."""
 
-    def created(self, path: str, is_dir: bool, opened: bool = False) -> None:
-        """Something new has the name. With `opened`, a close may follow."""
-        if dirty := self._touch(path, is_dir):
-            self._clear(dirty)
-            dirty.births += 1
-            dirty.born_folder, dirty.source = is_dir, "event"
-            dirty.flags = PROBE | ASSUME_OPEN_IF_EMPTY if opened else PROBE
+    def __init__(self, index: Index, queue: PendingQueue, volumes: Volumes, scans: ScanRequests) -> None:
+        self._index = index
+        self._queue = queue
+        self._volumes = volumes
+        self._scans = scans
+
+    def created(self, path: str, is_dir: bool, may_be_open: bool = False) -> None:
+        """Something new has the name. With `may_be_open`, a close may follow."""
+        if pending := self._note_hint(path, is_dir):
+            self._forget_file(pending)
+            pending.note_created(is_dir, may_be_open)
             if is_dir:
-                self.explorer.explore(path)
+                self._scans.scan_folder(path)
 
     def written(self, path: str) -> None:
-        if dirty := self._touch(path, False):
-            dirty.flags |= FORCE | PROBE | ASSUME_OPEN
-            dirty.written, dirty.may_be_closed = True, False
+        """A file was written to, and its writer may still hold it."""
+        if pending := self._note_hint(path, False):
+            pending.note_written()
 
     def closed(self, path: str) -> None:
-        """Read whatever the stat says: stores through a memory map, or one long write, may leave no trace."""
-        if dirty := self._touch(path, False):
-            self._unhold(dirty)
-            dirty.flags = FORCE
-            if not (dirty.opens or dirty.guess_has_left):
-                dirty.guess = None
+        """A writer has closed a file."""
+        if pending := self._note_hint(path, False):
+            self._stop_waiting_for_close(pending)
+            pending.note_closed()
 
-    def opened(self, path: str, count: int) -> None:
-        """1 for an open, and -1 for a reader's close, of a file that is guessed to be open."""
-        if dirty := self._pending.get(path):
-            dirty.opens = max(0, dirty.opens + count)
+    def opened(self, path: str, change: int) -> None:
+        """A file that is guessed to be open was opened again (1), or was closed by a reader (-1)."""
+        if pending := self._queue.get(path):
+            pending.count_opens(change)
 
-    def touched(self, path: str, is_dir: bool) -> None:
-        if self._touch(path, is_dir) and is_dir and path in self._index.unreadable:
-            self.explorer.explore(path)
+    def attributes_changed(self, path: str, is_dir: bool) -> None:
+        """The mode, owner, times or extended attributes changed. An unreadable folder may now be listable."""
+        if self._note_hint(path, is_dir) and is_dir and path in self._index.unreadable:
+            self._scans.scan_folder(path)
 
-    def folder_touched(self, folder: str) -> None:
-        """A watched folder's own attributes changed. Below a root, its parent tells of that too."""
+    def own_attributes_changed(self, folder: str) -> None:
+        """A folder's own watch reports such a change. It matters only where no parent's watch does too."""
         if self._volumes.is_volume(folder) and self._volumes.is_reachable(folder):
-            self._pending.touch(folder)
+            self._queue.note_hint(folder)
 
-    def removed(self, path: str, is_dir: bool) -> None:
-        if dirty := self._touch(path, is_dir):
-            self._clear(dirty)
-            dirty.gone = True
-            if is_dir and dirty.births:
-                for child in self._pending.names(path).values():
-                    if child.births:
-                        self._pending.link(dirty, child)
+    def deleted(self, path: str, is_dir: bool) -> None:
+        """A name was removed. A folder that came and went is recorded together with what was in it."""
+        if pending := self._note_hint(path, is_dir):
+            self._forget_file(pending)
+            pending.note_deleted()
+            if is_dir and pending.create_count:
+                for child in self._queue.names(path).values():
+                    if child.create_count:
+                        self._queue.link(pending, child)
 
-    def left(self, path: str, is_dir: bool) -> None:
+    def moved_out(self, path: str, is_dir: bool) -> None:
         """The first half of a rename. If no second half follows, it has left the roots or a scan finds it."""
         for below in self._subtree(path) if is_dir else [path]:
-            if dirty := self._touch(below, is_dir and below == path, known=below != path):
-                self._unhold(dirty)
-                dirty.gone = dirty.away = True
-                dirty.guess_has_left = dirty.guess is not None
+            if pending := self._note_hint(below, is_dir and below == path, is_known=below != path):
+                self._stop_waiting_for_close(pending)
+                pending.note_moved_out()
                 if recorded := self._index.get(below):
-                    device = self._volumes.device_of(dirty.folder)
-                    self._pending.note_departure(dirty, (device, recorded[INODE_BYTES]))
+                    device = self._volumes.device_of(pending.folder)
+                    self._queue.note_departure(pending, (device, recorded[INODE_BYTES]))
 
     def renamed(self, old: str, new: str, is_dir: bool) -> None:
-        """The second half, after `left(old)`."""
-        if not self._is_covered(new, is_dir):
+        """The second half of a rename, after `moved_out(old)`."""
+        if not self._is_watched(new, is_dir):
             return
-        if self._pending.get(old) is None:
+        if self._queue.get(old) is None:
             self.created(new, is_dir)
-            if dirty := self._pending.get(new):
-                dirty.via = old
+            if pending := self._queue.get(new):
+                pending.note_via(old)
             return
         for below in self._subtree(old) if is_dir else [old]:
-            source = self._pending.get(below)
-            if source and (target := self._touch(new + below[len(old) :], is_dir and below == old)):
-                self._hand_over(source, target)
+            source = self._queue.get(below)
+            if source and (target := self._note_hint(new + below[len(old) :], is_dir and below == old)):
+                self._follow_rename(source, target)
         if is_dir:
-            self.explorer.explore(new)
+            self._scans.scan_folder(new)
+
+    def watch_lost(self, folder: str) -> None:
+        """No more hints come from a folder, so whatever has its name now must be watched and listed."""
+        self._scans.scan_folder(folder)
+
+    def events_lost(self, near: str, why: str) -> None:
+        """Hints were dropped. `near` is a path that was busy at the time."""
+        self._scans.events_lost(near, why)
 
     def is_same_volume(self, one: str, other: str) -> bool:
-        return self._volumes.of(one) == self._volumes.of(other)
+        return self._volumes.place_of(one) == self._volumes.place_of(other)
 
-    def _hand_over(self, source: Dirty, target: Dirty) -> None:
-        recorded = self._index.get(source.path) is not None
-        temporary = source.origin is None and (source.births > 0 or not recorded)
-        # A path that is being looked at may be recorded before this rename is told.
-        may_be_known = source.claimed and not recorded if temporary else True
-        self._clear(target)
-        target.origin = source.origin or (source.path if may_be_known else None)
-        target.proven = source.proven or source.origin is None
-        target.via = source.via or (source.path if temporary else None)
-        target.births, target.born_folder, target.flags = source.births, source.born_folder, source.flags
-        target.first, target.source = min(target.first, source.first), "event"
-        target.written, target.peek_at = source.written, min(target.peek_at, source.peek_at)
-        # Its timer must go by the times that it has taken over, or each rename would put off its look.
-        self._pending.delay(target, self._pending.settle_seconds)
-        self._clear(source)
-        source.births, source.gone, source.guess = 0, True, None
-        if recorded or source.claimed:
-            self._pending.link(source, target)
+    def _follow_rename(self, source: PendingPath, target: PendingPath) -> None:
+        """Move what is known of a file from its old name to its new one."""
+        is_recorded = self._index.get(source.path) is not None
+        is_temporary = source.origin is None and (source.create_count > 0 or not is_recorded)
+        # A path that is being probed may be recorded before this rename is.
+        may_be_recorded = not is_temporary or (source.is_claimed and not is_recorded)
+        self._forget_file(target)
+        target.note_moved_from(source, is_temporary, may_be_recorded)
+        # Its timer must go by the times that it has taken over, or each rename would put off its probe.
+        self._queue.restart_quiet_time(target)
+        self._forget_file(source)
+        source.note_taken_over()
+        if is_recorded or source.is_claimed:
+            self._queue.link(source, target)
         else:
-            # The name seems only to have been passed through. It is still looked at, by itself, since an
+            # The name seems only to have been passed through. It is still probed, by itself, since an
             # exchange of two names (RENAME_EXCHANGE) gives the very same hints as a rename there and back.
             for other in source.links or ():
-                self._pending.link(other, target)
-            self._pending.detach(source)
+                self._queue.link(other, target)
+            self._queue.detach(source)
 
     def _subtree(self, folder: str) -> list[str]:
-        below = (path for tree in (self._index, self._pending) for path, _ in tree.below(folder))
+        """The folder, and each recorded or pending path below it."""
+        below = (path for tree in (self._index, self._queue) for path, _ in tree.below(folder))
         return [folder, *dict.fromkeys(below)]
 
-    def _clear(self, dirty: Dirty) -> None:
-        """What was known of the thing at this path no longer applies."""
-        self._unhold(dirty)
-        dirty.guess_has_left = dirty.guess is not None
-        dirty.was_written |= dirty.written and not (dirty.births or dirty.origin)
-        dirty.origin = dirty.via = None
-        dirty.gone = dirty.away = dirty.proven = dirty.written = False
-        dirty.flags = dirty.failures = 0
+    def _forget_file(self, pending: PendingPath) -> None:
+        self._stop_waiting_for_close(pending)
+        pending.forget_file()
 
-    def _unhold(self, dirty: Dirty) -> None:
-        if dirty.held_open:
-            dirty.held_open = dirty.may_be_closed = False
-            self._pending.touch(dirty.path)
+    def _stop_waiting_for_close(self, pending: PendingPath) -> None:
+        if pending.held_open:
+            pending.note_not_held_open()
+            self._queue.note_hint(pending.path)
 
-    def _is_covered(self, path: str, is_dir: bool) -> bool:
+    def _is_watched(self, path: str, is_dir: bool) -> bool:
         return self._volumes.is_reachable(parent_of(path)) and not self._volumes.ignore.match(path, is_dir)
 
-    def _touch(self, path: str, is_dir: bool, known: bool = False) -> Dirty | None:
-        if self._pending.get(path) is None:
-            if not (known or self._is_covered(path, is_dir)):
+    def _note_hint(self, path: str, is_dir: bool, is_known: bool = False) -> PendingPath | None:
+        """Make the path pending, unless it is not watched or the queue is full.
+
+        A path that `is_known` comes from the index or the queue, and so counts as watched.
+        """
+        if self._queue.get(path) is None:
+            if not (is_known or self._is_watched(path, is_dir)):
                 return None
-            if len(self._pending) >= MAX_DIRTY_PATHS:
-                self.explorer.events_lost(path, f"more than {MAX_DIRTY_PATHS} changed paths were waiting")
+            if len(self._queue) >= MAX_PENDING_PATHS:
+                self._scans.events_lost(path, f"more than {MAX_PENDING_PATHS} changed paths were waiting")
                 return None
-        return self._pending.touch(path)
+        return self._queue.note_hint(path)

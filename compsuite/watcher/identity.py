@@ -1,6 +1,6 @@
-"""Whether the folder that is found at a volume's path may stand for the one that was recorded there.
+"""Decides whether the folder that is found at a volume's path may stand for the one recorded there.
 
-| Found                                                    | Verdict                                      |
+| FolderInfo                                                    | Verdict                                      |
 |----------------------------------------------------------|----------------------------------------------|
 | the same folder on the same file system                  | accepted                                     |
 | whatever lies where the volume's mount was taken away    | lost                                         |
@@ -15,10 +15,10 @@ import os
 from compsuite.paths.tree import is_within
 from compsuite.state.coverage import VolumeIdentity
 from compsuite.watcher.mounts import Mount, MountTable
-from compsuite.watcher.worker.volume import Found
+from compsuite.watcher.worker.volume import FolderInfo
 
 MIN_SHARE_OF_A_COPY = 0.5
-COVERED = VolumeIdentity(0, 0)
+MOUNTED_OVER = VolumeIdentity(0, 0)
 """Recorded for a plain folder on which something else was mounted, so that it is restored when that goes."""
 
 ACCEPTED, NEEDS_SAMPLE = "", "?"
@@ -26,8 +26,9 @@ _EMPTY = "another, empty folder is in its place"
 _OTHER = "another file system is in its place, and most of the recorded files are not on it"
 
 
-def identity_of(found: Found, mount: Mount | None) -> VolumeIdentity:
-    device, inode, fsid = found.token
+def identity_of(found: FolderInfo, mount: Mount | None) -> VolumeIdentity:
+    """The identity to record for a folder that lies on `mount`."""
+    device, inode, fsid = found.folder_id
     if mount is None:
         return VolumeIdentity(device, inode, f"{fsid or device:x}", found.real_path, "/", "/")
     # Device numbers change from boot to boot. A UUID does not, nor does the name of a server's export.
@@ -36,9 +37,14 @@ def identity_of(found: Found, mount: Mount | None) -> VolumeIdentity:
     return VolumeIdentity(device, inode, f"{mount.type}:{name}", *place)
 
 
-def why_lost(volume: str, known: VolumeIdentity, found: Found, has_files: bool, table: MountTable) -> str:
-    """The cause in words; or ACCEPTED; or NEEDS_SAMPLE if it depends on which recorded names are there."""
-    mount = table.holder(found.real_path)
+def why_lost(
+    volume: str, known: VolumeIdentity, found: FolderInfo, has_files: bool, table: MountTable
+) -> str:
+    """Compare the folder that was found with the `known` one, and say in words why the volume is lost.
+
+    Return ACCEPTED if it is not, and NEEDS_SAMPLE if that depends on which recorded names are there.
+    """
+    mount = table.mount_of(found.real_path)
     now = identity_of(found, mount)
     is_alike = known.filesystem == now.filesystem if known.filesystem else known.device == now.device
     # Without a UUID the likeness may be chance, so an empty folder needs the same device too.

@@ -1,7 +1,7 @@
-"""Our Linux emitter for watchdog: a thread that drains the kernel's inotify queue, and does nothing else.
+"""The thread that drains the kernel's inotify queue into a bounded buffer, and does nothing else.
 
-The stock one loses folders that are created and renamed quickly, and says nothing. This one also passes
-by watchdog's event queue, which is unbounded and costs more per event than hashing a small file.
+It stands in for watchdog's Linux emitter, which silently loses folders that are created and renamed quickly.
+It also bypasses watchdog's event queue, which is unbounded and costs more per event than hashing a small file.
 """
 
 import contextlib
@@ -11,39 +11,40 @@ import threading
 from typing import Any
 
 from inotify_simple import INotify
-from watchdog.observers.api import EventEmitter
+from watchdog.observers import api
 
-MAX_INBOX_BYTES = 16 << 20
+MAX_BUFFER_BYTES = 16 << 20
 READ_BYTES = 256 << 10
 BATCH_SECONDS = 0.002
 
 
-class Inbox:
-    """Raw inotify events, in the kernel's order."""
+class InotifyBuffer:
+    """An inotify instance, and its raw events that have not been taken yet, in the kernel's order."""
 
     def __init__(self) -> None:
         self.inotify = INotify(nonblocking=True)
-        self.wake_fd, self._waker = os.pipe()
-        for fd in (self.wake_fd, self._waker):
+        self.wake_fd, self._wake_writer = os.pipe()
+        for fd in (self.wake_fd, self._wake_writer):
             os.set_blocking(fd, False)
         self._lock = threading.Lock()
         self._data = bytearray()
         self._overflowed = False
 
     def fill(self) -> None:
+        """Read what the kernel has, and wake the loop if the buffer was empty."""
         with self._lock:
             was_empty = not self._data
             self._drain()
             if was_empty and self._data:
                 with contextlib.suppress(BlockingIOError):
-                    os.write(self._waker, b".")
+                    os.write(self._wake_writer, b".")
 
     def take(self) -> tuple[bytes, bool]:
-        """All events up to this moment, and whether any were dropped for want of room."""
+        """Return all events up to this moment, and whether any were dropped for want of room."""
         with self._lock:
             with contextlib.suppress(BlockingIOError):
                 os.read(self.wake_fd, 4096)
-            # Not left to the thread: a look's result must never be judged before the hints that preceded it.
+            # Not left to the thread: a probe's result must never be taken before the hints that preceded it.
             self._drain()
             taken = bytes(self._data), self._overflowed
             self._data, self._overflowed = bytearray(), False
@@ -52,12 +53,12 @@ class Inbox:
     def close(self) -> None:
         self.inotify.close()
         os.close(self.wake_fd)
-        os.close(self._waker)
+        os.close(self._wake_writer)
 
     def _drain(self) -> None:
         with contextlib.suppress(BlockingIOError):
             while data := os.read(self.inotify.fileno(), READ_BYTES):
-                if len(self._data) < MAX_INBOX_BYTES:
+                if len(self._data) < MAX_BUFFER_BYTES:
                     self._data += data
                 else:
                     self._overflowed = True
@@ -65,14 +66,16 @@ class Inbox:
                     return
 
 
-class LinuxEmitter(EventEmitter):
-    def __init__(self, *args: Any, inbox: Inbox, **kwargs: Any) -> None:
+class InotifyReader(api.EventEmitter):
+    """The thread, in the form of a watchdog emitter. It waits a little after each read, to batch events."""
+
+    def __init__(self, *args: Any, buffer: InotifyBuffer, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self._inbox = inbox
+        self._buffer = buffer
         self._poller = select.poll()
-        self._poller.register(inbox.inotify.fileno(), select.POLLIN)
+        self._poller.register(buffer.inotify.fileno(), select.POLLIN)
 
     def queue_events(self, timeout: float) -> None:
         if self._poller.poll(timeout * 1000):
-            self._inbox.fill()
+            self._buffer.fill()
             self.stopped_event.wait(BATCH_SECONDS)

@@ -1,128 +1,197 @@
-"""Getting a walk's folders listed by the workers."""
+"""Sends the folders of walks to the workers to be listed, and gives the listings back to the walks."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
-from compsuite.state.index import Index
-from compsuite.watcher.hint_source import Source
-from compsuite.watcher.pending_queue import Pending
+from compsuite.watcher.backend import Backend
+from compsuite.watcher.context import WatcherContext
+from compsuite.watcher.pending_queue import PendingQueue
 from compsuite.watcher.pool import CORES, Lane, Pool
+from compsuite.watcher.probe_queue import ProbeQueue
+from compsuite.watcher.scan_schedule import ScanSchedule
+from compsuite.watcher.volume_monitor import VolumeMonitor
 from compsuite.watcher.volumes import Volumes
-from compsuite.watcher.walk import Walk
-from compsuite.watcher.worker import protocol as p
+from compsuite.watcher.walk import MAX_HELD_DIFFERENCES, Walk
+from compsuite.watcher.worker import protocol
 
 FOLDERS_PER_JOB = 64
+# A walk that has every file read waits while its root has more probes queued than this.
+MAX_BACKLOG_PATHS = 8192
 
 
-@dataclass
-class Listings:
-    pool: Pool
-    volumes: Volumes
-    index: Index
-    pending: Pending
-    source: Source
-    is_paused: Callable[[Walk, bool], bool]
-    """Whether a walk must wait with its next job, or with True, even in the midst of one."""
-    on_watch_error: Callable[[str, int], None]
+class ListingDispatcher:
+    """Runs the listing jobs, and holds them back while the probes cannot keep up."""
+
+    def __init__(
+        self,
+        context: WatcherContext,
+        pool: Pool,
+        volumes: Volumes,
+        monitor: VolumeMonitor,
+        backend: Backend,
+        schedule: ScanSchedule,
+        queue: PendingQueue,
+        probes: ProbeQueue,
+    ) -> None:
+        self._index = context.state.index
+        self._clock = context.clock
+        self._pool = pool
+        self._volumes = volumes
+        self._monitor = monitor
+        self._backend = backend
+        self._schedule = schedule
+        self._queue = queue
+        self._probes = probes
+        self._is_paused = False
+        self._is_stopping = False
+
+    def pause(self, is_paused: bool) -> None:
+        """Hold back all listings, or let them go on."""
+        self._is_paused = is_paused
+
+    def stop(self) -> None:
+        """Hold back no listing any more, so that the workers can end their jobs."""
+        self._is_stopping = True
 
     def dispatch(self, walks: list[Walk]) -> None:
-        """The walks take turns, and each gets one worker before any gets a second."""
-        for most in (1, CORES):
-            for walk in sorted(walks, key=lambda walk: walk.heard):
+        """Give jobs to the free workers. The walks take turns: each gets one before any gets a second."""
+        for max_workers in (1, CORES):
+            for walk in sorted(walks, key=lambda walk: walk.last_active_at):
                 if walk.is_listing:
-                    self._dispatch(walk, most)
+                    self._dispatch(walk, max_workers)
 
-    def _dispatch(self, walk: Walk, most: int) -> None:
+    def _dispatch(self, walk: Walk, max_workers: int) -> None:
         work = "new folders" if walk.source == "event" else "first pass" if walk.is_streaming else "pass"
-        share = CORES if work == "pass" else 1
-        for volume, queue in list(walk.todo.items()):
-            lane = self.volumes.lane(work, walk.root, volume)
-            while queue and not self.is_paused(walk, False) and self.pool.has_room(lane, min(most, share)):
-                folders = walk.take(volume, min(FOLDERS_PER_JOB, -(-len(queue) // share)))
-                mask = self.source.folder_mask if walk.has_events else None
-                walk.jobs += 1
-                walk.heard = self.pending.now
-                # A worker does not know which folders are ignored.
-                mounts = None if self.volumes.ignore else self.volumes.mounts_below(walk.root)
-                request = p.LIST, self.volumes.target(walk.root, volume), (folders, mask, mounts)
-                self.pool.submit(_ListJob(self, walk, lane, folders), request)
+        workers = CORES if work == "pass" else 1
+        for volume in walk.volumes_to_list():
+            lane = self._volumes.lane(work, walk.root, volume)
+            while (
+                (count := walk.count_to_list(volume))
+                and not self._must_wait(walk, has_job=False)
+                and self._pool.has_room(lane, min(max_workers, workers))
+            ):
+                self._submit(walk, lane, min(FOLDERS_PER_JOB, -(-count // workers)))
 
+    def _submit(self, walk: Walk, lane: Lane, max_folders: int) -> None:
+        volumes, source, now = self._volumes, self._backend.source, self._clock.now
+        folders = walk.start_job(lane.volume, max_folders, now)
+        mask = source.folder_mask if walk.has_events else None
+        # A worker does not know which folders are ignored, so with ignores it must not descend by itself.
+        mounts = None if volumes.ignore else volumes.volumes_in(walk.root)
+        job = _ListingJob(lane, walk, folders, now, source.generation(), self._must_wait, self._receive)
+        self._pool.submit(
+            job, (protocol.LIST, volumes.target(walk.root, lane.volume), (folders, mask, mounts))
+        )
 
-class _ListJob:
-    def __init__(self, listings: Listings, walk: Walk, lane: Lane, folders: list[str]) -> None:
-        self.lane = lane
-        self._listings = listings
-        self._walk = walk
-        self._folders = folders
-        self._started = listings.pending.now
-        self._moment = listings.source.moment()
-        # Of the folder whose pieces are coming in.
-        self._fields: tuple[Any, ...] | None = None
-        self._unseen: set[str] = set()
-        self._subfolders: set[str] = set()
+    def _must_wait(self, walk: Walk, has_job: bool) -> bool:
+        """Whether a walk must wait with its next job or, with `has_job`, even in the midst of one."""
+        if self._is_stopping:
+            return False
+        if self._is_paused:
+            return True
+        if walk.is_streaming or walk.rehashes_all:
+            # A job that waits holds a worker, so only one in a huge folder is made to.
+            return self._probes.backlog_of(walk.root) > MAX_BACKLOG_PATHS * (1 + has_job)
+        return len(self._queue) > MAX_HELD_DIFFERENCES
 
-    def is_paused(self) -> bool:
-        return self._listings.is_paused(self._walk, True)
-
-    def receive(self, tag: int, payload: Any) -> None:
-        walk, listings = self._walk, self._listings
-        walk.heard = listings.pending.now
-        if tag == p.PART:
-            for piece in payload if walk.root in listings.volumes.roots else ():
-                self._take(*piece)
+    def _receive(self, job: "_ListingJob", tag: int, payload: Any) -> None:
+        walk, volume, now = job.walk, job.lane.volume, self._clock.now
+        walk.note_activity(now)
+        if tag == protocol.PART:
+            for piece in payload if walk.root in self._volumes.roots else ():
+                self._take_piece(job, *piece)
             return
-        walk.jobs -= 1
-        if tag == p.DONE:
-            again = self._folders[payload:]
-        elif listings.volumes.judge(self.lane.volume, tag, payload, self._started, listings.pending.now):
-            again = self._folders
+        walk.end_job()
+        if tag == protocol.DONE:
+            unlisted = job.folders[payload:]
+        elif self._monitor.handle_failure(volume, tag, payload, job.started, now):
+            unlisted = job.folders
         else:
-            again = []
-            walk.take(self.lane.volume, len(walk.todo[self.lane.volume]))
-            walk.is_spoiled |= self.lane.volume == walk.root
-        for folder in reversed(again):
+            unlisted = []
+            walk.skip_volume(volume)
+        for folder in reversed(unlisted):
             walk.add(folder, first=True)
 
-    def _take(
+    def _take_piece(
         self,
+        job: "_ListingJob",
         folder: str,
         head: Any,
         signatures: dict[str, bytes],
         subfolders: list[str],
-        linked: list[str],
+        hard_links: list[str],
         end: Any,
     ) -> None:
-        walk = self._walk
+        """Take one piece of a folder's listing, as `worker.listing.list_folders` describes it."""
+        walk = job.walk
         if head is not None:
-            self._begin(folder, head[0], head[1], listed=end is None or end[0] == 0)
-        self._unseen.difference_update(signatures, subfolders)
-        self._subfolders.update(subfolders)
-        walk.compare_names(folder, signatures, subfolders)
-        if linked and walk.has_events:
-            walk.linked += (f"{folder}/{name}" for name in linked)
+            self._begin_folder(job, folder, head[0], head[1], is_readable=end is None or end[0] == 0)
+        job.note_names(signatures, subfolders)
+        walk.compare_names(folder, signatures, subfolders, hard_links)
         if end is None:
             return
-        if end[0] == 0:
-            walk.end_folder(folder, self._unseen, self._subfolders)
-        elif folder == self.lane.volume:
-            self._listings.volumes.lose(folder, f"it cannot be listed: {end[1]}")
-            walk.is_spoiled |= folder == walk.root
+        fields, unseen, all_subfolders = job.end_folder()
+        error_number, why = end
+        if error_number == 0:
+            walk.end_folder(folder, unseen, all_subfolders)
+        elif folder == job.lane.volume:
+            self._monitor.lose(folder, f"it cannot be listed: {why}")
+            if folder == walk.root:
+                walk.invalidate()
         else:
-            walk.fail_folder(folder, self._fields, *end)
-        self._fields, self._unseen, self._subfolders = None, set(), set()
+            walk.fail_folder(folder, fields, error_number, why)
 
-    def _begin(self, folder: str, fields: tuple[Any, ...], watch: int | None, listed: bool) -> None:
-        listings = self._listings
-        if folder not in self._folders:
-            self._walk.withdraw(self.lane.volume, folder)
-        self._fields, self._unseen = fields, set(listings.index.names(folder))
-        if listed:
-            if folder == self.lane.volume:
-                listings.volumes.restore(folder)
-            # Before its content, so that a folder becomes dirty first and is told first.
-            self._walk.compare_folder(folder, fields, readable=True)
+    def _begin_folder(
+        self, job: "_ListingJob", folder: str, fields: tuple[Any, ...], watch: int | None, is_readable: bool
+    ) -> None:
+        if folder not in job.folders:
+            job.walk.skip_last_added(job.lane.volume, folder)
+        job.begin_folder(fields, set(self._index.names(folder)))
+        if is_readable:
+            if folder == job.lane.volume:
+                self._volumes.record_restored(folder)
+            # Before its content, so that a folder becomes pending first and is recorded first.
+            job.walk.compare_folder(folder, fields, readable=True)
         if watch is not None and watch < 0:
-            listings.on_watch_error(self._walk.root, -watch)
+            self._schedule.fall_back_to_polling(job.walk.root, -watch)
         elif watch is not None:
-            listings.source.register(folder, watch, self._moment)
+            self._backend.source.register_folder(folder, watch, job.generation)
+
+
+@dataclass(eq=False)
+class _ListingJob:
+    """A batch of folders that a worker lists. It is a `pool.Job`."""
+
+    lane: Lane
+    walk: Walk
+    folders: list[str]
+    started: float
+    generation: int
+    """That of the hint source when the job began."""
+    _must_wait: Callable[[Walk, bool], bool]
+    _on_message: Callable[["_ListingJob", int, Any], None]
+
+    # Of the folder whose pieces are coming in.
+    _fields: tuple[Any, ...] | None = None
+    _unseen: set[str] = field(default_factory=set)
+    _subfolders: set[str] = field(default_factory=set)
+
+    def is_paused(self) -> bool:
+        return self._must_wait(self.walk, True)
+
+    def receive(self, tag: int, payload: Any) -> None:
+        self._on_message(self, tag, payload)
+
+    def begin_folder(self, fields: tuple[Any, ...], recorded_names: set[str]) -> None:
+        self._fields, self._unseen = fields, recorded_names
+
+    def note_names(self, signatures: dict[str, bytes], subfolders: list[str]) -> None:
+        self._unseen.difference_update(signatures, subfolders)
+        self._subfolders.update(subfolders)
+
+    def end_folder(self) -> tuple[tuple[Any, ...] | None, set[str], set[str]]:
+        """Return the folder's own fields, the recorded names that it lacks, and its subfolders."""
+        listed = self._fields, self._unseen, self._subfolders
+        self._fields, self._unseen, self._subfolders = None, set(), set()
+        return listed

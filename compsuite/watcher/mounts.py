@@ -23,6 +23,8 @@ _LOCAL = re.compile(
 
 
 class Mount(NamedTuple):
+    """One line of the mount table."""
+
     point: str
     type: str
     source: str
@@ -40,7 +42,7 @@ class Mount(NamedTuple):
 
 
 class MountTable:
-    """It is empty on systems other than Linux and macOS."""
+    """The mounts as of the last `refresh`. It is empty on systems other than Linux and macOS."""
 
     def __init__(self) -> None:
         self.mounts: dict[str, Mount] = {}
@@ -54,7 +56,7 @@ class MountTable:
 
     @property
     def is_signalled(self) -> bool:
-        """Whether Linux has told of a mount or an unmount since the last time that this was asked."""
+        """Whether Linux has signalled a mount or an unmount since the last time that this was asked."""
         return bool(self._poller.poll(0))
 
     def refresh(self) -> bool:
@@ -67,19 +69,19 @@ class MountTable:
             self.mounts = {mount.point: mount for mount in mounts}
         return self._text != before
 
-    def holder(self, real_path: str) -> Mount | None:
+    def mount_of(self, real_path: str) -> Mount | None:
         """The mount that a path lies on."""
         point = nearest(real_path, self.mounts)
         return None if point is None else self.mounts[point]
 
-    def of_root(self, root: str, real_root: str) -> dict[str, Mount]:
+    def mounts_of_root(self, root: str, real_root: str) -> dict[str, Mount]:
         """The mount that holds the root and those below it, by their paths under the root's own name."""
         below = {
             root + point[len(real_root) :]: mount
             for point, mount in self.mounts.items()
             if is_within(point, real_root)
         }
-        holder = self.holder(real_root)
+        holder = self.mount_of(real_root)
         return below | ({root: holder} if holder else {})
 
     def close(self) -> None:
@@ -103,16 +105,16 @@ def remote_type(path: str) -> str | None:
     """The type of the file system that a path lies on, if other hosts may share it."""
     with contextlib.closing(MountTable()) as table:
         table.refresh()
-        mount = table.holder(os.path.realpath(path))
+        mount = table.mount_of(os.path.realpath(path))
     return mount.type if mount and mount.is_remote else None
 
 
 def _parse_linux(text: bytes) -> list[Mount]:
-    """By proc_pid_mountinfo(5). A mount that a later one hides, on it or above it, is left out."""
+    """Parse proc_pid_mountinfo(5). A mount that a later one hides, on it or above it, is left out."""
     rows = [[_unescaped(field) for field in line.split(b" ")] for line in text.split(b"\n") if line]
     by_id, children = {row[0]: row for row in rows}, {(row[1], row[4]) for row in rows if row[0] != row[1]}
 
-    def is_reached(row: list[str]) -> bool:
+    def is_visible(row: list[str]) -> bool:
         while (parent := by_id.get(row[1], row)) is not row:
             above = row[4]
             while above != parent[4] and (above := os.path.dirname(above)) != "/":
@@ -131,7 +133,7 @@ def _parse_linux(text: bytes) -> list[Mount]:
 
     mounts = []
     for row in rows:
-        if ((row[0], row[4]) not in children or row[4] == "/") and is_reached(row):
+        if ((row[0], row[4]) not in children or row[4] == "/") and is_visible(row):
             kind, source = row[row.index("-", 6) + 1 :][:2]
             mounts.append(Mount(row[4], kind, source, row[3], row[0], depth(row)))
     return mounts
@@ -142,6 +144,6 @@ def _unescaped(field: bytes) -> str:
 
 
 def _parse_macos(text: bytes) -> list[Mount]:
-    """Lines such as `//user@server/share on /Volumes/share (smbfs, nodev, nosuid)`."""
+    """Parse lines such as `//user@server/share on /Volumes/share (smbfs, nodev, nosuid)`."""
     lines = re.findall(r"(?m)^(.*?) on (/.*) \(([^,()]+)[^()]*\)$", os.fsdecode(text))
     return [Mount(point, kind, source, "/", source) for source, point, kind in lines]

@@ -1,4 +1,4 @@
-"""The dirty paths, each waiting until it has settled."""
+"""The pending paths, with the timers that say when each has settled and the ties between them."""
 
 import heapq
 import itertools
@@ -7,266 +7,251 @@ from collections.abc import Iterator
 from typing import Any
 
 from compsuite.paths.tree import PathTree
+from compsuite.watcher.context import WatcherContext
+from compsuite.watcher.pending_path import Inode, PathState, PendingPath, WaitGroup
+from compsuite.watcher.worker.protocol import FORCE_READ
 
-MAX_DIRTY_PATHS = 400_000
-# The start of a file that has not settled is read after this long, and again each time its wait doubles.
-PEEK_SECONDS = 1.0
-
-
-Inode = tuple[int | None, bytes]
-"""A device and an inode number, which means something only on that device."""
-
-
-class Errand:
-    """A pass or a rehash, which is over once all the paths that it marked are resolved."""
-
-    open = 0
+MAX_PENDING_PATHS = 400_000
+# The first bytes of a file that has not settled are read after this long, and again each time that its wait
+# doubles. Otherwise a program could escape the record by being kept busy until it is deleted.
+HEAD_READ_SECONDS = 1.0
+MIN_RECHECK_SECONDS = 0.02
 
 
-class Dirty:
-    """A path that may differ from the index, with what the disk will not be able to tell later."""
+class PendingQueue(PathTree[PendingPath]):
+    """All pending paths, by path. It moves them between their states, and keeps their timers in step."""
 
-    due = math.inf
-    quiet_at = 0.0
-    """Until then it counts as still being written."""
-    not_before = 0.0
-    """A look has failed, and the next must wait until then, overdue or not."""
-    peek_at = math.inf
-    timer: float | None = None
-    errand: Errand | None = None
-    seen: bytes | None = None
-    """Its signature when a scan saw it. It has settled if the next look agrees."""
-    flags = 0
-    """Of the worker protocol: whether to read it regardless, and whether a writer may hold it."""
-    held_open = False
-    may_be_closed = False
-    """That it is held open is a guess, for want of the right to ask the kernel."""
-    guess: Any = None
-    """The look at a new file that led to that guess. It is told after all if the guess proves wrong."""
-    opens = 0
-    """Of that file since then, less those that were closed with no right to write."""
-    guess_has_left = False
-    written = False
-    """The file that is recorded here, or at `origin`, was seen to be written to."""
-    was_written = False
-    """The file that is recorded here was seen to be written to, whatever has its name by now."""
-    failures = 0
-    """Of its last looks, in a row."""
-    rounds = 0
-    """How often it has been told while it went on changing."""
-    births = 0
-    born_folder = False
-    gone = False
-    away = False
-    """It was renamed to a place that is not known yet."""
-    fresh = False
-    """It turned up after the baseline pass."""
-    origin: str | None = None
-    proven = False
-    """Whether there is more to its coming from `origin` than an inode number."""
-    via: str | None = None
-    links: "set[Dirty] | None" = None
-    """Paths that must be told together with it: the two ends of a rename, for one."""
-    claimed = False
-    stale = False
-    """A hint came while it was being looked at."""
-    spared = False
-    """Though overdue, it has been given one more look."""
-    case: Any = None
-    """The case in which it waits for its turn, once it has been looked at."""
-    waiters: list[Any] | None = None
-    inode_key: tuple[Inode, str] | None = None
-
-    def __init__(self, path: str, source: str, first: float) -> None:
-        self.path = path
-        self.folder, _, self.name = path.rpartition("/")
-        self.source = source
-        self.first = first
-
-
-class Pending(PathTree[Dirty]):
-    def __init__(self) -> None:
+    def __init__(self, context: WatcherContext) -> None:
         super().__init__()
-        self.now = 0.0
-        self.settle_seconds = 0.0
-        self.max_wait_seconds = 0.0
-        self.woken: list[Any] = []
-        """The waiting cases whose turn may have come."""
-        self.peeks: list[Dirty] = []
-        """The paths that have not settled, and whose start is due to be read."""
-        self._timers: list[tuple[float, int, Dirty]] = []
-        self._order = itertools.count()
-        self._departed: dict[Inode, dict[str, Dirty]] = {}
+        self._settings = context.settings
+        self._clock = context.clock
+        self._timers: list[tuple[float, int, PendingPath]] = []
+        """A heap. The counter keeps the paths that are due together in the order of their arrival."""
+        self._counter = itertools.count()
+        self._woken_groups: list[Any] = []
+        self._due_head_reads: list[PendingPath] = []
+        self._departures: dict[Inode, dict[str, PendingPath]] = {}
+        """The paths whose recorded file has left, by its inode and then by its last name."""
 
     @property
     def next_due(self) -> float:
         return self._timers[0][0] if self._timers else math.inf
 
-    def add(self, path: str, source: str, delay: float, errand: Errand | None = None) -> Dirty:
-        dirty = Dirty(path, source, self.now)
-        self.put(path, dirty)
-        if errand is not None:
-            dirty.errand = errand
-            errand.open += 1
-        self.delay(dirty, delay)
-        return dirty
+    @property
+    def departure_count(self) -> int:
+        return len(self._departures)
 
-    def mark(self, path: str, source: str) -> Dirty:
-        """Make sure that the path will be looked at."""
+    # Adding paths.
+
+    def add(self, path: str, source: str, delay: float, wait_group: WaitGroup | None = None) -> PendingPath:
+        """Add a path that is not pending yet, to be probed after `delay` seconds."""
+        pending = PendingPath(path, source, self._clock.now, wait_group)
+        self.put(path, pending)
+        self.delay(pending, delay)
+        return pending
+
+    def ensure(self, path: str, source: str) -> PendingPath:
+        """Make sure that the path will be probed. One that is pending already keeps its timer."""
         return self.get(path) or self.add(path, source, 0)
 
-    def touch(self, path: str) -> Dirty:
-        """Note a hint: the path's quiet time starts again."""
-        dirty = self.get(path)
-        if dirty is None:
-            dirty = self.add(path, "event", self.settle_seconds)
-            dirty.peek_at = self.now + PEEK_SECONDS
+    def add_reread(self, path: str, source: str, wait_group: WaitGroup) -> None:
+        """Have a file read even if its stat is unchanged, unless it is pending already."""
+        if self.get(path) is None:
+            self.add(path, source, 0, wait_group).add_probe_flags(FORCE_READ)
+
+    def note_hint(self, path: str) -> PendingPath:
+        """Add the path if it is not pending, and start its quiet time again."""
+        pending, now, settle_seconds = self.get(path), self._clock.now, self._settings.settle_seconds
+        if pending is None:
+            pending = self.add(path, "event", settle_seconds)
+            pending.schedule_head_read(now + HEAD_READ_SECONDS)
         else:
-            dirty.seen = None
-            self._outdate(dirty)
-            self.delay(dirty, math.inf if dirty.held_open else self.settle_seconds)
-        dirty.quiet_at = self.now + self.settle_seconds
-        return dirty
+            pending.expect_signature(None)
+            self._mark_stale(pending)
+            self.delay(pending, math.inf if pending.held_open else settle_seconds)
+        pending.count_as_busy_until(now + settle_seconds)
+        return pending
 
-    def delay(self, dirty: Dirty, seconds: float) -> None:
-        dirty.due = self.now + seconds
-        self._arm(dirty, min(dirty.due, dirty.first + self.max_wait_seconds, dirty.peek_at))
+    # Timers.
 
-    def hurry(self, dirty: Dirty, seconds: float) -> None:
-        """Make the path overdue within `seconds`, so that it is told even if it is still changing."""
-        dirty.first = min(dirty.first, self.now + seconds - self.max_wait_seconds - 1e-6)
-        self._arm(dirty, self.now + seconds)
+    def delay(self, pending: PendingPath, seconds: float) -> None:
+        """Let the path settle `seconds` from now."""
+        pending.postpone_to(self._clock.now + seconds)
+        self._arm_earliest(pending)
 
-    def peek_soon(self, dirty: Dirty) -> None:
-        """A scan has found the path still changing."""
-        if dirty.peek_at == math.inf and not dirty.rounds:
-            dirty.peek_at = max(self.now, dirty.first + PEEK_SECONDS)
-            self._arm(dirty, dirty.peek_at)
+    def restart_quiet_time(self, pending: PendingPath) -> None:
+        self.delay(pending, self._settings.settle_seconds)
 
-    def release(self, dirty: Dirty) -> None:
-        """End a claim without resolving the path."""
-        dirty.claimed = dirty.stale = False
-        dirty.case = None
-        self._arm(dirty, min(dirty.due, dirty.first + self.max_wait_seconds, dirty.peek_at))
+    def make_overdue(self, pending: PendingPath, seconds: float) -> None:
+        """Make the path overdue within `seconds`, so that it is recorded even if it is still changing."""
+        at = self._clock.now + seconds
+        pending.count_wait_from(min(pending.waiting_since, at - self._settings.max_wait_seconds - 1e-6))
+        self._arm(pending, at)
 
-    def resolve(self, dirty: Dirty) -> None:
-        if self.names(dirty.folder).get(dirty.name) is dirty:
-            self.pop(dirty.path)
-        dirty.timer, dirty.claimed, dirty.case, dirty.guess = None, True, None, None
-        if dirty.links or dirty.inode_key or dirty.waiters:
-            self.detach(dirty)
-        self.excuse(dirty)
+    def start_head_reads(self, pending: PendingPath) -> None:
+        """Begin head reads for a path that a scan or a probe has found still changing."""
+        if pending.head_read_at == math.inf and not pending.times_recorded:
+            pending.schedule_head_read(max(self._clock.now, pending.waiting_since + HEAD_READ_SECONDS))
+            self._arm(pending, pending.head_read_at)
 
-    def excuse(self, dirty: Dirty) -> None:
-        """Let the pass or the rehash that marked the path end without it."""
-        if dirty.errand is not None:
-            dirty.errand.open -= 1
-            dirty.errand = None
+    def take_due_head_reads(self) -> Iterator[PendingPath]:
+        """The paths that `claim_settled` found to be unsettled and due for a head read."""
+        while self._due_head_reads:
+            yield self._due_head_reads.pop()
 
-    def detach(self, dirty: Dirty) -> None:
-        """Let go of all that waits for the path, or is tied to it."""
-        for other in dirty.links or ():
-            if other.links:
-                other.links.discard(dirty)
-                self._arm(other, self.now)
-        self.wake_waiters(dirty)
-        self._forget_departure(dirty)
-        dirty.links = None
+    # Transitions.
 
-    def wake_waiters(self, dirty: Dirty) -> None:
-        for case in dirty.waiters or ():
-            if case.blocker is dirty:
-                case.blocker = None
-                self.woken.append(case)
-        dirty.waiters = None
+    def claim_settled(self, is_scanning: bool) -> Iterator[tuple[list[PendingPath], bool]]:
+        """Claim each set of linked paths whose time has come. Yield it, and whether it is overdue.
 
-    def link(self, one: Dirty, other: Dirty) -> None:
+        While a scan is under way, a path that was moved out waits: the scan may find where it went.
+        """
+        timers, now, settings = self._timers, self._clock.now, self._settings
+        while timers and timers[0][0] <= now:
+            at, _, pending = heapq.heappop(timers)
+            if pending.timer_at != at:
+                continue
+            pending.disarm()
+            if pending.is_claimed:
+                continue
+            if pending.links:
+                members = self._linked_set(pending)
+                slowest, since = max(members, key=_readiness), min(it.waiting_since for it in members)
+            else:
+                members, slowest, since = [pending], pending, pending.waiting_since
+            deadline = since + settings.max_wait_seconds
+            if slowest.is_claimed and now >= deadline:
+                # A member that waits for its turn may be waiting for this very set.
+                members = [it for it in members if it.state is not PathState.ORDERING]
+                slowest = max(members, key=_readiness)
+            retry_at = max(it.retry_at for it in members) if pending.links else pending.retry_at
+            if retry_at > now:
+                self._arm(pending, retry_at)
+            elif slowest.is_claimed or (
+                is_scanning and pending.moved_out and not pending.links and now < deadline
+            ):
+                self._arm(pending, now + max(settings.settle_seconds, MIN_RECHECK_SECONDS))
+            elif slowest.due_at > now and deadline > now:
+                self._arm(slowest, min(slowest.due_at, deadline, *map(self._next_head_read, members)))
+            else:
+                for member in members:
+                    member.claim()
+                yield members, now >= deadline
+
+    def release(self, pending: PendingPath) -> None:
+        """End a claim, and let the path settle again."""
+        pending.release()
+        self._arm_earliest(pending)
+
+    def resolve(self, pending: PendingPath) -> None:
+        """Take the path out of the queue, and wake all that waits for it."""
+        if self.names(pending.folder).get(pending.name) is pending:
+            self.pop(pending.path)
+        pending.resolve()
+        if pending.links or pending.departure_key or pending.waiters:
+            self.detach(pending)
+
+    def start_over(self, pending: PendingPath, recorded_creations: int) -> None:
+        """Release a path that has been recorded but goes on changing. Its wait starts again."""
+        pending.leave_wait_group()
+        self.wake_waiters(pending)
+        if not pending.moved_out and pending.origin is None and not pending.is_gone:
+            self.detach(pending)
+        pending.start_over(self._clock.now, self._clock.now + HEAD_READ_SECONDS, recorded_creations)
+        self.release(pending)
+
+    # Ties between paths.
+
+    def link(self, one: PendingPath, other: PendingPath) -> None:
+        """Have two paths probed together."""
         if one is not other:
-            one.links, other.links = one.links or set(), other.links or set()
-            one.links.add(other)
-            other.links.add(one)
-            self._outdate(one)
-            self._outdate(other)
+            one.link_to(other)
+            other.link_to(one)
+            self._mark_stale(one)
+            self._mark_stale(other)
 
-    def note_departure(self, dirty: Dirty, inode: Inode) -> None:
+    def detach(self, pending: PendingPath) -> None:
+        """Let go of all that waits for the path, or is linked to it."""
+        for other in pending.links or ():
+            if other.links:
+                other.unlink_from({pending})
+                self._arm(other, self._clock.now)
+        self.wake_waiters(pending)
+        self._forget_departure(pending)
+        pending.drop_links()
+
+    def wake_waiters(self, pending: PendingPath) -> None:
+        """Let the change groups that this path blocks try again."""
+        for group in pending.take_waiters():
+            if group.blocker is pending:
+                group.unblock()
+                self._woken_groups.append(group)
+
+    def take_woken_groups(self) -> Iterator[Any]:
+        """The change groups whose turn may have come, including those that are woken meanwhile."""
+        while self._woken_groups:
+            yield self._woken_groups.pop()
+
+    def note_departure(self, pending: PendingPath, inode: Inode) -> None:
         """Note that the file recorded at this path, which has that inode, may turn up elsewhere."""
-        self._forget_departure(dirty)
-        dirty.inode_key = inode, dirty.name
-        self._departed.setdefault(inode, {})[dirty.inode_key[1]] = dirty
+        self._forget_departure(pending)
+        pending.index_as_departure((inode, pending.name))
+        self._departures.setdefault(inode, {})[pending.name] = pending
 
-    def take_departure(self, inode: Inode, path: str) -> Dirty | None:
-        """Where an inode that a scan saw at `path` has left from. Of hard links, the one of the same name."""
-        by_name = self._departed.get(inode)
+    def take_departure(self, inode: Inode, path: str) -> PendingPath | None:
+        """The path that an inode has left, which a scan saw at `path`. Of hard links, the namesake wins."""
+        by_name = self._departures.get(inode)
         if not by_name:
             return None
-        dirty = by_name.get(path.rpartition("/")[2]) or next(reversed(by_name.values()))
-        self._forget_departure(dirty)
-        return dirty
+        pending = by_name.get(path.rpartition("/")[2]) or next(reversed(by_name.values()))
+        self._forget_departure(pending)
+        return pending
 
-    def settled(self, searching: bool) -> Iterator[tuple[list[Dirty], bool]]:
-        """Claim each group of linked paths whose time has come, and say whether it is overdue.
-
-        While a scan is `searching`, it may yet find where something has gone.
-        """
-        timers, now = self._timers, self.now
-        while timers and timers[0][0] <= now:
-            at, _, dirty = heapq.heappop(timers)
-            if dirty.timer != at:
-                continue
-            dirty.timer = None
-            if dirty.claimed:
-                continue
-            group, last, first = self._group(dirty) if dirty.links else ([dirty], dirty, dirty.first)
-            deadline = first + self.max_wait_seconds
-            if last.claimed and now >= deadline:
-                # One that waits for its turn may be waiting for this very group.
-                group = [member for member in group if member.case is None]
-                last = max(group, key=lambda member: (member.claimed, member.due))
-            not_before = max(member.not_before for member in group) if dirty.links else dirty.not_before
-            if not_before > now:
-                self._arm(dirty, not_before)
-            elif last.claimed or (searching and dirty.away and not dirty.links and now < deadline):
-                self._arm(dirty, now + max(self.settle_seconds, 0.02))
-            elif last.due > now and deadline > now:
-                self._arm(last, min(last.due, deadline, *map(self._next_peek, group)))
-            else:
-                for member in group:
-                    member.claimed = True
-                yield group, now >= deadline
-
-    def _next_peek(self, dirty: Dirty) -> float:
-        """Ask for the path's peek if it is due, and return when the next one is."""
-        if dirty.peek_at <= self.now:
-            self.peeks += [] if dirty.gone else [dirty]
-            dirty.peek_at = self.now + max(PEEK_SECONDS, self.now - dirty.first)
-        return dirty.peek_at
-
-    def _outdate(self, dirty: Dirty) -> None:
-        """If the path is claimed, its look is no longer the last word."""
-        if dirty.case is not None and not dirty.stale:
-            self.woken.append(dirty.case)
-        dirty.stale = dirty.claimed
-
-    def _group(self, start: Dirty) -> tuple[list[Dirty], Dirty, float]:
-        """The linked paths, the one that will be ready last, and when the first became dirty."""
-        group, found = [start], {start}
-        for member in group:
-            # One timer serves the group; each of the others would walk it again.
-            member.timer = None
-            group += (member.links or set()) - found
-            found.update(member.links or ())
-        return group, max(group, key=lambda d: (d.claimed, d.due)), min(d.first for d in group)
-
-    def _arm(self, dirty: Dirty, at: float) -> None:
-        if not dirty.claimed and (dirty.timer is None or at < dirty.timer):
-            dirty.timer = at
-            heapq.heappush(self._timers, (at, next(self._order), dirty))
-
-    def _forget_departure(self, dirty: Dirty) -> None:
-        if dirty.inode_key:
-            inode, name = dirty.inode_key
-            by_name, dirty.inode_key = self._departed.get(inode, {}), None
-            if by_name.get(name) is dirty:
+    def _forget_departure(self, pending: PendingPath) -> None:
+        if pending.departure_key:
+            inode, name = pending.departure_key
+            pending.index_as_departure(None)
+            by_name = self._departures.get(inode, {})
+            if by_name.get(name) is pending:
                 del by_name[name]
                 if not by_name:
-                    del self._departed[inode]
+                    del self._departures[inode]
+
+    def _mark_stale(self, pending: PendingPath) -> None:
+        """If the path is claimed, note that its probe is out of date, and wake its change group."""
+        if pending.change_group is not None and not pending.is_stale:
+            self._woken_groups.append(pending.change_group)
+        pending.mark_stale_if_claimed()
+
+    def _linked_set(self, start: PendingPath) -> list[PendingPath]:
+        """All paths that are linked to `start`, directly or not. It clears their timers."""
+        members, found = [start], {start}
+        for member in members:
+            # One timer serves the set; each of the others would walk it again.
+            member.disarm()
+            members += (member.links or set()) - found
+            found.update(member.links or ())
+        return members
+
+    def _next_head_read(self, pending: PendingPath) -> float:
+        """Ask for the path's head read if it is due, and return when the next one is."""
+        now = self._clock.now
+        if pending.head_read_at <= now:
+            if not pending.is_gone:
+                self._due_head_reads.append(pending)
+            pending.schedule_head_read(now + max(HEAD_READ_SECONDS, now - pending.waiting_since))
+        return pending.head_read_at
+
+    def _arm_earliest(self, pending: PendingPath) -> None:
+        """Set the timer to when the path settles, is overdue or needs a head read, whichever is first."""
+        overdue_at = pending.waiting_since + self._settings.max_wait_seconds
+        self._arm(pending, min(pending.due_at, overdue_at, pending.head_read_at))
+
+    def _arm(self, pending: PendingPath, at: float) -> None:
+        if pending.arm(at):
+            heapq.heappush(self._timers, (at, next(self._counter), pending))
+
+
+def _readiness(pending: PendingPath) -> tuple[bool, float]:
+    """A sort key by which the path that will be ready last is the greatest."""
+    return pending.is_claimed, pending.due_at

@@ -19,7 +19,7 @@ from compsuite.errors import describe
 from compsuite.programs import python_command
 from compsuite.watcher.worker.protocol import FAILED, HEADER_BYTES, PART, STARTED, frame
 
-# A healthy worker speaks twice a second. After HUNG_SECONDS of silence its place may go to another worker,
+# A busy worker sends a message at least twice a second. After HUNG_SECONDS of silence its place may go to another worker,
 # and after STALL_SECONDS it is killed.
 HUNG_SECONDS = 1.5
 STALL_SECONDS = 10
@@ -45,13 +45,16 @@ class Lane(NamedTuple):
 
 
 class Job(Protocol):
+    """The daemon's side of one request to a worker."""
+
     @property
     def lane(self) -> Lane: ...
 
     def is_paused(self) -> bool:
-        """While it is, its messages are left unread, and so its worker waits."""
+        """Whether its messages are to be left unread for now, which makes its worker wait."""
 
-    def receive(self, tag: int, payload: Any) -> None: ...
+    def receive(self, tag: int, payload: Any) -> None:
+        """Take a message from its worker. `worker/protocol.py` lists the tags."""
 
 
 Message = tuple[Job, int, Any]
@@ -89,7 +92,7 @@ class _ForkServer:
         return ours
 
     def close(self, seconds: float) -> None:
-        """It ends by itself once its workers have. After `seconds` it is killed."""
+        """End the process. It exits by itself once its workers have, and is killed after `seconds`."""
         self._socket.close()
         with contextlib.suppress(subprocess.TimeoutExpired):
             self._process.wait(seconds)
@@ -99,8 +102,10 @@ class _ForkServer:
 
 
 class _Worker:
-    def __init__(self, line: socket.socket, shared_fds: tuple[int, ...]) -> None:
-        self.socket = line
+    """The daemon's end of one worker process."""
+
+    def __init__(self, connection: socket.socket, shared_fds: tuple[int, ...]) -> None:
+        self.socket = connection
         self.shared_fds = shared_fds
         self.pid: int | None = None
         """None until it has started."""
@@ -108,6 +113,27 @@ class _Worker:
         self.silent_seconds = 0.0
         self.unsent = b""
         self.received = bytearray()
+
+    def note_started(self, pid: int) -> None:
+        self.pid = pid
+
+    def start_job(self, job: Job, request: Any) -> None:
+        self.job, self.silent_seconds, self.unsent = job, 0, frame(request)
+        with contextlib.suppress(OSError):
+            self.exchange()
+
+    def end_job(self) -> None:
+        self.job = None
+
+    def age(self, seconds: float) -> None:
+        """Count time as silence, unless it is the daemon that does not listen."""
+        if not (self.job and self.job.is_paused()):
+            self.silent_seconds += seconds
+
+    def kill(self) -> None:
+        """Send SIGKILL. From now on `silent_seconds` counts how long it takes to end."""
+        self.signal(signal.SIGKILL)
+        self.silent_seconds = 0
 
     def exchange(self) -> list[tuple[int, Any]]:
         """Send and receive what can be without waiting. Raises OSError if the worker is gone."""
@@ -129,7 +155,7 @@ class _Worker:
 
     @property
     def has_ended(self) -> bool:
-        """Its socket closes when it exits. From then on its pid may be another process's."""
+        """Whether it has exited, which closes its socket. From then on its pid may be another process's."""
         poller = select.poll()
         poller.register(self.socket, select.POLLHUP)
         return bool(poller.poll(0))
@@ -141,13 +167,15 @@ class _Worker:
 
 
 class Pool:
+    """Runs jobs on worker processes. Ask `has_room`, then `submit`, and `collect` the answers."""
+
     def __init__(self) -> None:
-        self.shared_fds: tuple[int, ...] = ()
+        self._shared_fds: tuple[int, ...] = ()
         self._server: _ForkServer | None = None
         self._workers: list[_Worker] = []
         self._killed: list[_Worker] = []
-        """Those that have not ended yet. Each keeps its place in its lane, or a mount that no signal can
-        interrupt would collect one process after another."""
+        """The killed workers that have not ended yet. Each keeps its place in its lane, or a mount that no
+        signal can interrupt would collect one process after another."""
         self._refusals: list[Message] = []
         self._start_problem = ""
         """Why the last worker could not be started, if it could not."""
@@ -158,17 +186,24 @@ class Pool:
     def is_idle(self) -> bool:
         return all(worker.job is None for worker in self._workers)
 
+    def worker_pids(self) -> list[int]:
+        return [worker.pid for worker in self._workers if worker.pid is not None]
+
+    def share_with_workers(self, fds: tuple[int, ...]) -> None:
+        """Give these descriptors to each new worker. Those that were started without them get no more jobs."""
+        self._shared_fds = fds
+
     def warm_up(self) -> None:
         """Let the fork server start while the caller still has other things to do."""
         with contextlib.suppress(OSError):
             self._server = _ForkServer()
 
-    def has_room(self, lane: Lane, share: int = CORES) -> bool:
+    def has_room(self, lane: Lane, max_workers: int = CORES) -> bool:
         """Whether a job may be submitted now. If only a worker is missing, one is started for later."""
         if self._refusal(lane):
             return True
         busy, killed = len(_in_lane(self._workers, lane)), len(_in_lane(self._killed, lane))
-        if busy >= share or busy + killed >= CORES or not self._is_within_bound(lane):
+        if busy >= max_workers or busy + killed >= CORES or not self._is_within_bound(lane):
             return False
         if self._idle_worker() is None:
             self._start_worker()
@@ -176,28 +211,26 @@ class Pool:
         return True
 
     def submit(self, job: Job, request: Any) -> None:
-        """Call it only after `has_room`."""
+        """Give a job to an idle worker. Call it only after `has_room`."""
         if why := self._refusal(job.lane):
             self._refusals.append((job, FAILED, (why, True)))
             return
         worker = self._idle_worker()
         assert worker is not None
-        worker.job, worker.silent_seconds, worker.unsent = job, 0, frame(request)
-        with contextlib.suppress(OSError):
-            worker.exchange()
+        worker.start_job(job, request)
 
     def collect(self, timeout: float, wake_fd: int | None = None) -> list[Message]:
-        """Wait until a worker has something to say, `wake_fd` is readable, or the time is up."""
+        """Return the workers' messages. Wait until there is one, `wake_fd` is readable, or the time is up."""
         poller = select.poll()
-        heard = {w.socket.fileno(): w for w in self._workers if not (w.job and w.job.is_paused())}
-        for fd, worker in heard.items():
+        listened_to = {w.socket.fileno(): w for w in self._workers if not (w.job and w.job.is_paused())}
+        for fd, worker in listened_to.items():
             poller.register(fd, select.POLLOUT if worker.unsent else select.POLLIN)
         if wake_fd is not None:
             poller.register(wake_fd, select.POLLIN)
         messages, self._refusals = self._refusals, []
         for fd, _ in poller.poll(timeout * 1000):
-            if fd in heard:
-                messages += self._hear(heard[fd])
+            if fd in listened_to:
+                messages += self._read_from(listened_to[fd])
         return messages
 
     def age(self, seconds: float) -> list[Message]:
@@ -205,7 +238,7 @@ class Pool:
         messages = []
         self._start_pause -= seconds
         for worker in (*self._workers, *self._killed):
-            worker.silent_seconds += 0 if worker.job and worker.job.is_paused() else seconds
+            worker.age(seconds)
         for worker in list(self._workers):
             if worker.silent_seconds > STALL_SECONDS and (worker.job or worker.pid is None):
                 messages += self._remove(worker, f"no answer within {STALL_SECONDS} seconds", hung=True)
@@ -225,6 +258,7 @@ class Pool:
                 worker.signal(signal.SIGTERM)
 
     def close(self) -> list[Message]:
+        """Kill all workers, and return a FAILED message for each job that they had."""
         messages = [message for w in list(self._workers) for message in self._remove(w, "stopped")]
         while self._killed:
             self._killed.pop().socket.close()
@@ -240,22 +274,23 @@ class Pool:
         return "its workers hang, and cannot be killed" if len(stuck) >= CORES else None
 
     def _is_within_bound(self, lane: Lane) -> bool:
+        """Whether the pool's bound leaves room for one more job of this kind. Hung workers do not count."""
         lanes = (w.job.lane for w in self._workers if w.job and w.silent_seconds <= HUNG_SECONDS)
         kinds = [(each.work, each.is_slow) for each in lanes]
-        alike, shared = kinds.count((lane.work, lane.is_slow)), len(kinds) - len(set(kinds))
-        return alike == 0 or (alike < CORES and shared < CORES)
+        alike, extra = kinds.count((lane.work, lane.is_slow)), len(kinds) - len(set(kinds))
+        return alike == 0 or (alike < CORES and extra < CORES)
 
     def _idle_worker(self) -> _Worker | None:
-        idle = (w for w in self._workers if w.pid and w.job is None and w.shared_fds == self.shared_fds)
+        idle = (w for w in self._workers if w.pid and w.job is None and w.shared_fds == self._shared_fds)
         return next(idle, None)
 
     def _is_spare(self, worker: _Worker) -> bool:
-        """The last one stays, and so do all while no new one can be started."""
+        """Whether an idle worker may go. The last one stays, and so do all while no new one can be started."""
         can_be_replaced = self._server is not None and self._server.is_alive and not self._start_problem
-        return worker.shared_fds != self.shared_fds or (can_be_replaced and len(self._workers) > 1)
+        return worker.shared_fds != self._shared_fds or (can_be_replaced and len(self._workers) > 1)
 
     def _start_worker(self) -> None:
-        """One at a time. A failure is tried again later, and the pool goes on with the workers it has."""
+        """Start a worker, unless one is starting. After a failure the pool goes on, and tries again later."""
         if self._start_pause > 0 or any(worker.pid is None for worker in self._workers):
             return
         try:
@@ -264,7 +299,7 @@ class Pool:
                 self._server = _ForkServer()
             if self._workers:
                 _check_descriptors()
-            self._workers.append(_Worker(self._server.fork(self.shared_fds), self.shared_fds))
+            self._workers.append(_Worker(self._server.fork(self._shared_fds), self._shared_fds))
         except OSError as error:
             self._start_problem, self._start_pause = describe(error), START_RETRY_SECONDS
 
@@ -273,25 +308,26 @@ class Pool:
             self._server.close(seconds)
             self._server = None
 
-    def _hear(self, worker: _Worker) -> list[Message]:
+    def _read_from(self, worker: _Worker) -> list[Message]:
         try:
             received = worker.exchange()
         except (OSError, ValueError, EOFError):
             return self._remove(worker, "a worker process died")
         if received and received[0][0] == STARTED:
-            worker.pid, self._start_problem, self._seconds_without_workers = received[0][1], "", 0
+            worker.note_started(received[0][1])
+            self._start_problem, self._seconds_without_workers = "", 0
         job = worker.job
         if job is None:
             return []
         if received and received[-1][0] != PART:
-            worker.job = None
+            worker.end_job()
         return [(job, tag, payload) for tag, payload in received]
 
     def _remove(self, worker: _Worker, why: str, hung: bool = False) -> list[Message]:
+        """Kill a worker, and return the FAILED message for its job if it had one."""
         self._workers.remove(worker)
         self._killed.append(worker)
-        worker.signal(signal.SIGKILL)
-        worker.silent_seconds = 0
+        worker.kill()
         if worker.pid is None:
             self._start_problem, self._start_pause = why, START_RETRY_SECONDS
             if hung:
@@ -304,7 +340,7 @@ def _in_lane(workers: list[_Worker], lane: Lane) -> list[_Worker]:
 
 
 def _check_descriptors() -> None:
-    """Raises OSError if few descriptors are left. A new one gets the lowest number that is free."""
+    """Raise OSError if few descriptors are left. It relies on a new one getting the lowest number that is free."""
     limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
     lowest_free = os.open(os.devnull, os.O_RDONLY)
     os.close(lowest_free)

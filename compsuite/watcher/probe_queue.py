@@ -1,169 +1,194 @@
-"""Getting claimed paths looked at by the workers: urgent ones first, and large files out of the way."""
+"""Sends probes to the workers: those that a hint asked for first, and large files apart from small ones."""
 
-import stat
 from collections import Counter, deque
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from compsuite.records.entry import Entry
-from compsuite.records.record import read_record
-from compsuite.watcher.compare import Look
-from compsuite.watcher.facts import Continuity
-from compsuite.watcher.file_watches import SharedFiles
-from compsuite.watcher.pending_queue import Pending
+from compsuite.watcher.backend import Backend
+from compsuite.watcher.context import WatcherContext
+from compsuite.watcher.file_watches import FileWatches
 from compsuite.watcher.pool import CORES, Lane, Pool
-from compsuite.watcher.volumes import Volumes
-from compsuite.watcher.worker import protocol as p
-from compsuite.watcher.worker.probing import Settings
+from compsuite.watcher.probe import Probe
+from compsuite.watcher.scan_schedule import ScanSchedule
+from compsuite.watcher.volume_monitor import VolumeMonitor
+from compsuite.watcher.volumes import Place, Volumes
+from compsuite.watcher.worker import protocol
+from compsuite.watcher.worker.probing import ProbeSettings
 
 PATHS_PER_JOB = 512
 # The largest file of each size class. Each has its own workers, so no file waits behind a much larger one.
-CLASS_BYTES = (4 << 20, 256 << 20, 4 << 30, 1 << 63)
-_UNKNOWN_FILE = Entry(stat.S_IFREG, 0, 0, 0, 0, 0, 0)
+SIZE_CLASS_BYTES = (4 << 20, 256 << 20, 4 << 30, 1 << 63)
+
+OnDone = Callable[[Probe], None]
+"""Called with each probe that has ended, with or without an answer."""
 
 
-class Line(NamedTuple):
-    """The looks that wait together: on one volume, and of one size class. Until the size is known it is 0."""
+class _QueueKey(NamedTuple):
+    """Which probes wait together: those on one volume, and of one size class. An unknown size is class 0."""
 
-    root: str
-    volume: str
+    place: Place
     size_class: int
 
 
-class Looks:
+class ProbeQueue:
+    """The probes that wait for a worker."""
+
     def __init__(
         self,
+        context: WatcherContext,
         pool: Pool,
         volumes: Volumes,
-        pending: Pending,
-        shared: SharedFiles,
-        has_events: Callable[[str], bool],
-        done: Callable[[Look], None],
+        monitor: VolumeMonitor,
+        backend: Backend,
+        file_watches: FileWatches,
+        schedule: ScanSchedule,
     ) -> None:
-        self.max_hash_bytes = 0
-        self.volumes = volumes
-        self.pending = pending
+        self._settings = context.settings
+        self._clock = context.clock
         self._pool = pool
-        self._shared = shared
-        self._has_events = has_events
-        self._done = done
-        self._queues: dict[tuple[str, str, int], tuple[deque[Look], deque[Look]]] = {}
-        """By `Line`, the one that has waited longest first: the looks that a hint asked for, and the rest."""
+        self._volumes = volumes
+        self._monitor = monitor
+        self._backend = backend
+        self._file_watches = file_watches
+        self._schedule = schedule
+        self._queues: dict[tuple[Place, int], tuple[deque[Probe], deque[Probe]]] = {}
+        """By `_QueueKey`, the longest unserved first: the probes that a hint asked for, and the rest."""
         self._backlogs: Counter[str] = Counter()
 
-    def add(self, line: tuple[str, str, int], look: Look, first: bool = False) -> None:
-        queues = self._queues.get(line) or self._queues.setdefault(line, (deque(), deque()))
-        queue = queues[look.dirty.source != "event"]
-        self._backlogs[line[0]] += 1
+    def add(self, probe: Probe, place: Place, size_class: int = 0, first: bool = False) -> None:
+        """Queue a probe, with `first` ahead of the others of its kind."""
+        key = place, size_class
+        queues = self._queues.get(key) or self._queues.setdefault(key, (deque(), deque()))
+        queue = queues[probe.pending.source != "event"]
+        self._backlogs[place.root] += 1
         if first:
-            queue.appendleft(look)
+            queue.appendleft(probe)
         else:
-            queue.append(look)
+            queue.append(probe)
 
     def backlog_of(self, root: str) -> int:
+        """How many probes in a root wait for a worker."""
         return self._backlogs[root]
 
-    def dispatch(self) -> None:
-        """The lines take turns, and each gets one worker before any gets a second."""
-        for share in (1, CORES):
-            for line in sorted(self._queues, key=lambda line: not self._queues[line][0]):
-                self._dispatch(Line(*line), share)
+    def dispatch(self, on_done: OnDone) -> None:
+        """Give jobs to the free workers. The queues take turns: each gets one before any gets a second."""
+        for max_workers in (1, CORES):
+            for key in sorted(self._queues, key=lambda key: not self._queues[key][0]):
+                self._dispatch(_QueueKey(*key), max_workers, on_done)
 
-    def _dispatch(self, line: Line, share: int) -> None:
-        lane = self.volumes.lane(f"read, class {line.size_class}", line.root, line.volume)
-        reachable = self.volumes.is_reachable(line.volume)
-        while line in self._queues and (not reachable or self._pool.has_room(lane, share)):
-            looks = self._take(line)
-            if not reachable:
-                self.give_up(looks, p.HIDDEN)
-            elif looks:
-                self._pool.submit(_LookJob(self, line, lane, looks), self._request(line, lane, looks))
+    def _dispatch(self, key: _QueueKey, max_workers: int, on_done: OnDone) -> None:
+        lane = self._volumes.lane(f"read, class {key.size_class}", *key.place)
+        is_reachable = self._volumes.is_reachable(key.place.volume)
+        while key in self._queues and (not is_reachable or self._pool.has_room(lane, max_workers)):
+            probes = self._take_batch(key, on_done)
+            if not is_reachable:
+                _give_up(probes, protocol.UNREACHABLE, on_done)
+            elif probes:
+                job = _ProbeJob(lane, key, probes, self._clock.now, on_done, self._end_job)
+                self._pool.submit(job, self._request(job))
 
-    def _request(self, line: Line, lane: Lane, looks: list[Look]) -> tuple[Any, ...]:
-        volumes = self.volumes
-        items = [(look.path, tuple(look.known), look.dirty.seen, look.flags, look.sizes) for look in looks]
-        settings = Settings(
-            max_read=CLASS_BYTES[line.size_class],
-            max_hash=self.max_hash_bytes,
-            fresh_seconds=self.pending.max_wait_seconds,
-            is_remote=lane.is_slow,
-            file_mask=self._shared.mask() if self._has_events(line.root) else None,
+    def _take_batch(self, key: _QueueKey, on_done: OnDone) -> list[Probe]:
+        """The probes for one job. Those whose path has had a hint since are cancelled instead."""
+        queues = self._queues.pop(key)
+        queue = queues[0] or queues[1]
+        taken = [queue.popleft() for _ in range(1 if key.size_class else min(len(queue), PATHS_PER_JOB))]
+        self._backlogs[key.place.root] -= len(taken)
+        if any(queues):
+            self._queues[key] = queues
+        stale = [probe for probe in taken if probe.pending.is_stale and not probe.flags & protocol.OVERDUE]
+        _give_up(stale, protocol.CANCELLED, on_done)
+        return [probe for probe in taken if probe.status is None] if stale else taken
+
+    def _request(self, job: "_ProbeJob") -> tuple[Any, ...]:
+        volumes, place = self._volumes, job.key.place
+        items = [
+            (it.path, tuple(it.known_entries), it.pending.expected_signature, it.flags, it.recorded_sizes)
+            for it in job.probes
+        ]
+        settings = ProbeSettings(
+            max_read_bytes=SIZE_CLASS_BYTES[job.key.size_class],
+            max_hash_bytes=self._settings.max_hash_bytes,
+            fresh_seconds=self._settings.max_wait_seconds,
+            is_remote=job.lane.is_slow,
+            file_mask=self._file_watches.mask() if self._backend.has_events(place.root) else None,
             roots=[*volumes.roots, *volumes.real_roots],
-            avoided=volumes.doubtful_mounts(),
+            remote_mounts=volumes.remote_mounts(),
             secrets=volumes.secrets(),
         )
-        return p.LOOK, volumes.target(line.root, line.volume), (items, tuple(settings))
+        return protocol.PROBE, volumes.target(*place), (items, tuple(settings))
 
-    def take_results(self, line: Line, looks: list[Look], payload: tuple[Any, ...]) -> None:
-        results, shared, caseless = payload
-        for look in reversed(looks[len(results) :]):
-            self.add(line, look, first=True)
-        follows_shared = self._has_events(line.root) and (shared or self._shared.any_is_watched())
-        for look, result in zip(looks, results, strict=False):
-            if follows_shared and not (look.dirty.guess and look.flags & p.PEEK):
-                self._shared.looked(line.root, look.dirty, shared.get(look.path))
-            look.is_caseless = look.path in caseless
-            self._accept(line, look, result)
-
-    def give_up(self, looks: list[Look], status: int) -> None:
-        for look in looks:
-            look.status = status
-            self._done(look)
-
-    def _accept(self, line: Line, look: Look, result: tuple[Any, ...]) -> None:
-        status, value, read, facts, error = result
-        if status == p.LARGE:
-            size_class = next(at for at, limit in enumerate(CLASS_BYTES) if value <= limit)
-            self.add(line._replace(size_class=size_class), look)
+    def _end_job(self, job: "_ProbeJob", tag: int, payload: Any) -> None:
+        if tag == protocol.DONE:
+            self._take_results(job, *payload)
             return
-        if read is not None:
-            is_probe = (status == p.OPEN and not value) or "unhashed" in facts or look.flags & p.PEEK
-            look.read = read_record(look.path, "probe" if is_probe else "content", read[0], read[1], read[2])
-            if look.sizes:
-                look.continuity = Continuity(*read[3:])
-        if status == p.SEEN:
-            look.new = Entry._make(value) if value else (look.old or _UNKNOWN_FILE)._replace(unreadable=True)
-            look.facts, look.error = facts, error
-        elif status == p.SAME:
-            look.new = look.known[value]
-            look.facts = () if look.new.sha256 else ("unhashed",)
-        elif status == p.OPEN:
-            look.facts = facts
-        elif status == p.UNSETTLED and not look.dirty.stale:
-            look.dirty.seen = value
-        look.status, look.value = status, value
-        self._done(look)
+        if tag == protocol.FAILED:
+            # How far the worker got is unknown, so each path has a failed attempt.
+            for probe in job.probes:
+                probe.note_failed_read(payload[0])
+        may_retry = self._monitor.handle_failure(job.lane.volume, tag, payload, job.started, self._clock.now)
+        _give_up(job.probes, protocol.CANCELLED if may_retry else protocol.UNREACHABLE, job.on_done)
 
-    def _take(self, line: Line) -> list[Look]:
-        queues = self._queues.pop(line)
-        queue = queues[0] or queues[1]
-        taken = [queue.popleft() for _ in range(1 if line.size_class else min(len(queue), PATHS_PER_JOB))]
-        self._backlogs[line.root] -= len(taken)
-        if any(queues):
-            self._queues[line] = queues
-        outdated = [look for look in taken if look.dirty.stale and not look.flags & p.OVERDUE]
-        self.give_up(outdated, p.LATER)
-        return [look for look in taken if look.status is None] if outdated else taken
+    def _take_results(
+        self,
+        job: "_ProbeJob",
+        results: list[protocol.ProbeResult],
+        watches: dict[str, tuple[int | None, int]],
+        case_insensitive: set[str],
+    ) -> None:
+        """Take what a worker has sent. The probes that it had no time for go back to the front."""
+        (place, size_class), on_done = job.key, job.on_done
+        for probe in reversed(job.probes[len(results) :]):
+            self.add(probe, place, size_class, first=True)
+        file_watches = self._file_watches
+        tracks_watches = self._backend.has_events(place.root) and (watches or file_watches.any_is_watched())
+        for probe, result in zip(job.probes, results, strict=False):
+            if tracks_watches:
+                self._update_file_watch(place.root, probe, watches.get(probe.path))
+            if probe.take_result(result, probe.path in case_insensitive):
+                on_done(probe)
+            else:
+                self.add(probe, place, _size_class(result[1]))
+
+    def _update_file_watch(self, root: str, probe: Probe, found: tuple[int | None, int] | None) -> None:
+        # A head read must not remove the watch on a file that is guessed to be open.
+        if probe.pending.provisional_probe and probe.flags & protocol.HEAD_ONLY:
+            return
+        if self._file_watches.note_probed(root, probe.pending, found):
+            self._schedule.scan_soon()
 
 
-class _LookJob:
-    def __init__(self, owner: Looks, line: Line, lane: Lane, looks: list[Look]) -> None:
+class _ProbeJob:
+    """A batch of probes that a worker has. It is a `pool.Job`."""
+
+    def __init__(
+        self,
+        lane: Lane,
+        key: _QueueKey,
+        probes: list[Probe],
+        started: float,
+        on_done: OnDone,
+        on_end: Callable[["_ProbeJob", int, Any], None],
+    ) -> None:
         self.lane = lane
-        self._owner = owner
-        self._line = line
-        self._looks = looks
-        self._started = owner.pending.now
+        self.key = key
+        self.probes = probes
+        self.started = started
+        self.on_done = on_done
+        self._on_end = on_end
 
     def is_paused(self) -> bool:
         return False
 
     def receive(self, tag: int, payload: Any) -> None:
-        owner, looks = self._owner, self._looks
-        if tag == p.DONE:
-            owner.take_results(self._line, looks, payload)
-        elif tag != p.PART:
-            for look in looks if tag == p.FAILED else ():
-                # How far the worker got is unknown, so each path has a failed attempt.
-                look.read = read_record(look.path, "content", None, 0, payload[0])
-            again = owner.volumes.judge(self.lane.volume, tag, payload, self._started, owner.pending.now)
-            owner.give_up(looks, p.LATER if again else p.HIDDEN)
+        if tag != protocol.PART:
+            self._on_end(self, tag, payload)
+
+
+def _size_class(size: int) -> int:
+    return next(size_class for size_class, limit in enumerate(SIZE_CLASS_BYTES) if size <= limit)
+
+
+def _give_up(probes: list[Probe], status: int, on_done: OnDone) -> None:
+    for probe in probes:
+        probe.give_up(status)
+        on_done(probe)

@@ -1,73 +1,85 @@
-"""Reading again what shows no change: unreadable paths with a back-off, and every file in rotation."""
+"""Reads again what shows no change: unreadable paths with a back-off, and every file in rotation."""
 
 import itertools
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
-from compsuite.config.model import Watch
 from compsuite.records.entry import INODE_BYTES, is_folder
 from compsuite.records.record import new_record
 from compsuite.records.times import DAY_SECONDS, now, seconds_of
-from compsuite.state.state import State
-from compsuite.watcher.context import Output
-from compsuite.watcher.pending_queue import Errand, Pending
-from compsuite.watcher.worker.protocol import FORCE
+from compsuite.watcher.context import WatcherContext
+from compsuite.watcher.pending_path import WaitGroup
+from compsuite.watcher.pending_queue import PendingQueue
+from compsuite.watcher.scan_schedule import ScanSchedule
 
 # With the default of 30 days, a slice of the files is due every hour.
-SLICES = 720
-MAX_OPEN_REHASHES = 1024
+SLICES_PER_PERIOD = 720
+MAX_PENDING_REHASHES = 1024
 ENTRIES_PER_STEP = 5000
+# Multiplying by this spreads consecutive inode numbers evenly over the period (Fibonacci hashing).
 _GOLDEN_RATIO = 0x9E3779B97F4A7C15
 
 
-class Retries:
-    """An IO error, or a right that was missing, can end with no trace in the stat."""
+class UnreadableRetries:
+    """Tries unreadable paths again. An IO error or a missing right can end with no trace in the stat."""
 
-    def __init__(self, state: State, pending: Pending, explore: Callable[[str], None]) -> None:
-        self._index = state.index
-        self._pending = pending
-        self._explore = explore
-        self._waits: dict[str, tuple[float, float]] = {}
+    def __init__(self, context: WatcherContext, queue: PendingQueue, schedule: ScanSchedule) -> None:
+        self._index = context.state.index
+        self._settings = context.settings
+        self._clock = context.clock
+        self._queue = queue
+        self._schedule = schedule
+        self._timers: dict[str, tuple[float, float]] = {}
+        """By path: when it is tried next, and the pause before that, which doubles each time."""
 
-    def tick(self, watch: Watch) -> None:
-        moment, waits = self._pending.now, {}
+    def tick(self) -> None:
+        """Try the paths whose pause is over."""
+        moment, settings, timers = self._clock.now, self._settings, {}
         for path in self._index.unreadable:
-            due, pause = self._waits.get(path) or (moment + watch.poll_seconds, watch.poll_seconds)
+            due, pause = self._timers.get(path) or (moment + settings.poll_seconds, settings.poll_seconds)
             if due <= moment:
-                pause = min(2 * pause, max(watch.rescan_seconds, watch.poll_seconds))
+                pause = min(2 * pause, max(settings.rescan_seconds, settings.poll_seconds))
                 due = moment + pause
                 if is_folder(self._index.get(path)):
-                    self._explore(path)
+                    self._schedule.scan_folder(path)
                 else:
-                    self._pending.mark(path, "scan")
-            waits[path] = due, pause
-        self._waits = waits
+                    self._queue.ensure(path, "scan")
+            timers[path] = due, pause
+        self._timers = timers
 
 
-class Rehash(Errand):
-    """Each inode has a fixed moment in the period, so only how far the rotation has come is remembered."""
+class RollingRehash:
+    """Hashes every file once in `rehash_days`, a slice at a time.
 
-    def __init__(self, state: State, out: Output, pending: Pending) -> None:
-        self._state = state
-        self._out = out
-        self._pending = pending
+    Each inode has a fixed moment in the period, so only how far the rotation has come is remembered.
+    """
+
+    def __init__(self, context: WatcherContext, queue: PendingQueue) -> None:
+        self._state = context.state
+        self._output = context.output
+        self._settings = context.settings
+        self._queue = queue
+        self._wait_group = WaitGroup()
         self._slice: Iterator[str | None] | None = None
+        """The rest of the index, which is still to be searched for due files."""
         self._through: str | None = None
+        """The time up to which the rotation will have come when the current slice is done."""
 
     @property
     def is_under_way(self) -> bool:
         return self._through is not None
 
     @property
-    def can_go_on(self) -> bool:
-        return self._slice is not None and self.open < MAX_OPEN_REHASHES
+    def has_work(self) -> bool:
+        """Whether the next `step` can queue more files."""
+        return self._slice is not None and self._wait_group.count < MAX_PENDING_REHASHES
 
-    def start_if_due(self, watch: Watch) -> None:
-        period, last = watch.rehash_days * DAY_SECONDS, self._state.coverage.rehashed_through
+    def start_if_due(self) -> None:
+        period, last = self._settings.rehash_days * DAY_SECONDS, self._state.coverage.rehashed_through
         if not period or self.is_under_way:
             return
         elapsed = time.time() - seconds_of(last) if last else -1
-        if elapsed < 0 or elapsed >= max(period / SLICES, 1):
+        if elapsed < 0 or elapsed >= max(period / SLICES_PER_PERIOD, 1):
             self._through = now()
             if last and elapsed > 0:
                 self._slice = self._due_files(
@@ -75,18 +87,21 @@ class Rehash(Errand):
                 )
 
     def step(self) -> None:
-        if self._slice is not None and self.can_go_on:
+        """Queue some more of the slice's files, and record the slice once all have been read."""
+        if self._slice is not None and self.has_work:
             paths = list(itertools.islice(self._slice, ENTRIES_PER_STEP))
             self._slice = self._slice if paths else None
             for path in filter(None, paths):
-                if self._pending.get(path) is None:
-                    self._pending.add(path, "scan", 0, self).flags = FORCE
-        if self._through is not None and self._slice is None and self.open == 0:
-            self._out.record(new_record("SCAN", None, "rehash") | {"through": self._through})
+                self._queue.add_reread(path, "scan", self._wait_group)
+        if self._through is not None and self._slice is None and self._wait_group.count == 0:
+            self._output.record(new_record("SCAN", None, "rehash") | {"through": self._through})
             self._through = None
 
     def _due_files(self, start: float, share: float) -> Iterator[str | None]:
-        """None for each entry that is not due, so that a step's work is bounded however few are."""
+        """The files whose moment lies in a part of the period, given as fractions of it.
+
+        It yields None for each other entry, so that a step's work is bounded however few are due.
+        """
         for path, packed in self._state.index.below(""):
             phase = int.from_bytes(packed[INODE_BYTES], "little") * _GOLDEN_RATIO % 2**64 / 2**64
             yield path if (phase - start) % 1 < share and not is_folder(packed) else None

@@ -1,120 +1,147 @@
-"""Turning what walks found into dirty paths, and pairing what left one name with what came to another."""
+"""Makes pending paths of the differences that walks have found, and pairs the two ends of each move."""
 
 import math
 
 from compsuite.paths.tree import parent_of
 from compsuite.records.entry import INODE_BYTES, UNTRUSTED_CTIME, unpack
-from compsuite.state.index import Index
-from compsuite.watcher.pending_queue import Dirty, Pending
+from compsuite.watcher.context import WatcherContext
+from compsuite.watcher.pending_path import PendingPath
+from compsuite.watcher.pending_queue import PendingQueue
 from compsuite.watcher.volumes import Volumes
-from compsuite.watcher.walk import NOT_THERE, Walk, inode_of
-from compsuite.watcher.worker.protocol import ASSUME_OPEN_IF_FRESH, FORCE, LEFT, PROBE
+from compsuite.watcher.walk import NOT_THERE, ListingErrors, Walk, inode_of
+from compsuite.watcher.worker.protocol import ASSUME_OPEN_IF_FRESH, CHECK_OPEN, EXPECT_GONE
 
+# Parts of a signature.
 _SIZE_AND_MTIME = slice(4, 20)
 _CTIME = slice(20, 28)
 
 
-class Sightings:
-    def __init__(self, pending: Pending, index: Index, volumes: Volumes, unlistable: dict[str, str]) -> None:
-        self.poll_seconds = 0.0
-        self._pending = pending
-        self._index = index
+class ScanIntake:
+    """Does for scans what `HintHandler` does for hints.
+
+    On a polled root no hint says when a file is finished. A difference is therefore *unconfirmed*, and is
+    not probed, until the next pass sees the same signature or the path is overdue.
+    """
+
+    def __init__(
+        self, context: WatcherContext, queue: PendingQueue, volumes: Volumes, listing_errors: ListingErrors
+    ) -> None:
+        self._index = context.state.index
+        self._settings = context.settings
+        self._clock = context.clock
+        self._queue = queue
         self._volumes = volumes
-        self._unlistable = unlistable
-        self._parked: dict[str, set[Dirty]] = {}
-        """By polled root: what its last pass found, waiting for the next pass to agree."""
+        self._listing_errors = listing_errors
+        self._unconfirmed: dict[str, set[PendingPath]] = {}
+        """By polled root: what its last pass found."""
 
-    def hand_in(self, walks: list[Walk], complete: bool) -> None:
-        """Walks that end together are handed in together, so that a move between roots is paired."""
-        arrivals: list[tuple[Dirty, bytes]] = []
+    def queue_differences(self, walks: list[Walk], is_complete: bool) -> None:
+        """Take the differences from some walks. Give those that end together, to pair moves between roots."""
+        arrivals: list[tuple[PendingPath, bytes]] = []
         for walk in walks:
-            parks = complete and walk.source == "scan" and not walk.has_events and not walk.is_baseline
-            waiting = self._parked.pop(walk.root, set()) if parks else set()
-            for path, seen in walk.findings:
-                dirty = self._mark(walk, path, seen, parks, waiting)
-                if not walk.is_streaming and not dirty.claimed:
-                    self._note_inodes(dirty, seen, arrivals)
-            for dirty in waiting:
-                self._pending.delay(dirty, 0)
-            for path in walk.unchanged or ():
-                self.read_again(path, walk)
-            walk.findings.clear()
-            if walk.unchanged:
-                walk.unchanged.clear()
-        for dirty, seen in arrivals:
-            self._pair(dirty, seen)
+            is_poll = is_complete and walk.source == "scan" and not walk.has_events and not walk.is_baseline
+            confirmed = self._unconfirmed.pop(walk.root, set()) if is_poll else set()
+            for path, signature in walk.take_differences():
+                pending = self._queue_difference(walk, path, signature, is_poll, confirmed)
+                if not walk.is_streaming and not pending.is_claimed:
+                    self._note_inodes(pending, signature, arrivals)
+            for pending in confirmed:
+                self._queue.delay(pending, 0)
+            self.queue_unchanged(walk)
+        for pending, signature in arrivals:
+            self._pair(pending, signature)
 
-    def read_again(self, path: str, walk: Walk) -> None:
-        if self._pending.get(path) is None:
-            self._pending.add(path, walk.source, 0, walk).flags = FORCE
+    def queue_unchanged(self, walk: Walk) -> None:
+        """Have the unchanged files read that a walk has collected for `scan --full`."""
+        for path in walk.take_unchanged():
+            self.queue_reread(path, walk)
 
-    def _mark(self, walk: Walk, path: str, seen: bytes, parks: bool, waiting: set[Dirty]) -> Dirty:
-        pending = self._pending
-        dirty = pending.get(path)
-        if dirty is None:
-            at_once = walk.source == "startup" or walk.is_baseline or path in self._unlistable
-            pause = pending.settle_seconds if walk.has_events else math.inf if parks else self.poll_seconds
-            dirty = pending.add(path, walk.source, 0 if at_once else pause, walk)
-            dirty.fresh = not walk.is_baseline
-            walk.differences += 1
+    def queue_reread(self, path: str, walk: Walk) -> None:
+        self._queue.add_reread(path, walk.source, walk.wait_group)
+
+    def _queue_difference(
+        self, walk: Walk, path: str, signature: bytes, is_poll: bool, confirmed: set[PendingPath]
+    ) -> PendingPath:
+        """Make a path pending. If it has changed since the last pass, take it out of `confirmed`."""
+        queue, settings = self._queue, self._settings
+        pending = queue.get(path)
+        if pending is None:
+            at_once = walk.source == "startup" or walk.is_baseline or path in self._listing_errors
+            pending = queue.add(
+                path, walk.source, 0 if at_once else self._delay(walk, is_poll), walk.wait_group
+            )
+            walk.count_queued()
+            if not walk.is_baseline:
+                pending.note_found_after_baseline()
             if not walk.is_streaming:
-                dirty.flags, dirty.was_written = self._flags(walk, path, seen), self._shows_writes(path, seen)
+                self._note_scanned(walk, pending, signature)
             if at_once:
-                return dirty
-        elif dirty in waiting and dirty.seen != seen and not dirty.claimed:
-            waiting.discard(dirty)
-            dirty.quiet_at = pending.now + 2 * self.poll_seconds
-            dirty.flags = self._flags(walk, path, seen)
-            dirty.was_written |= self._shows_writes(path, seen)
-            pending.peek_soon(dirty)
+                return pending
+        elif pending in confirmed and pending.expected_signature != signature and not pending.is_claimed:
+            confirmed.discard(pending)
+            pending.count_as_busy_until(self._clock.now + 2 * settings.poll_seconds)
+            self._note_scanned(walk, pending, signature)
+            queue.start_head_reads(pending)
         else:
-            return dirty
-        dirty.seen = seen
-        if parks:
-            self._parked.setdefault(walk.root, set()).add(dirty)
-        return dirty
+            return pending
+        pending.expect_signature(signature)
+        if is_poll:
+            self._unconfirmed.setdefault(walk.root, set()).add(pending)
+        return pending
 
-    def _flags(self, walk: Walk, path: str, seen: bytes) -> int:
-        """A file that was opened before its folder was watched gives no word of its being open."""
-        if seen == NOT_THERE:
-            return LEFT
+    def _delay(self, walk: Walk, is_poll: bool) -> float:
+        """How long a new difference waits for its probe. After a poll, the next pass ends the wait."""
+        if walk.has_events:
+            return self._settings.settle_seconds
+        return math.inf if is_poll else self._settings.poll_seconds
+
+    def _note_scanned(self, walk: Walk, pending: PendingPath, signature: bytes) -> None:
+        path = pending.path
+        pending.note_scanned(self._probe_flags(walk, path, signature), self._shows_writes(path, signature))
+
+    def _probe_flags(self, walk: Walk, path: str, signature: bytes) -> int:
+        if signature == NOT_THERE:
+            return EXPECT_GONE
         if walk.has_events and walk.source != "startup":
-            return PROBE | ASSUME_OPEN_IF_FRESH
-        return 0 if walk.is_baseline or self._index.get(path) else PROBE
+            # A file that was opened before its folder was watched gives no hint of its being open.
+            return CHECK_OPEN | ASSUME_OPEN_IF_FRESH
+        return 0 if walk.is_baseline or self._index.get(path) else CHECK_OPEN
 
-    def _shows_writes(self, path: str, seen: bytes) -> bool:
+    def _shows_writes(self, path: str, signature: bytes) -> bool:
         """Whether a listing saw the recorded file, after it was recorded, with another size or mtime."""
         packed = self._index.get(path)
-        if packed is None or inode_of(seen) != inode_of(packed):
+        if packed is None or inode_of(signature) != inode_of(packed):
             return False
-        is_later = (
-            int.from_bytes(seen[_CTIME], "little", signed=True) > unpack(packed).ctime_ns != UNTRUSTED_CTIME
-        )
-        return is_later and packed[_SIZE_AND_MTIME] != seen[_SIZE_AND_MTIME]
+        ctime_ns = int.from_bytes(signature[_CTIME], "little", signed=True)
+        is_later = ctime_ns > unpack(packed).ctime_ns != UNTRUSTED_CTIME
+        return is_later and packed[_SIZE_AND_MTIME] != signature[_SIZE_AND_MTIME]
 
-    def _note_inodes(self, dirty: Dirty, seen: bytes, arrivals: list[tuple[Dirty, bytes]]) -> None:
-        before, now = inode_of(self._index.get(dirty.path) or b""), inode_of(seen)
+    def _note_inodes(
+        self, pending: PendingPath, signature: bytes, arrivals: list[tuple[PendingPath, bytes]]
+    ) -> None:
+        """If the path's inode has changed, note that the old one has left, and that the new one has come."""
+        before, now = inode_of(self._index.get(pending.path) or b""), inode_of(signature)
         if before is not None and before != now:
-            self._pending.note_departure(dirty, (self._volumes.device_of(dirty.folder), before))
+            self._queue.note_departure(pending, (self._volumes.device_of(pending.folder), before))
         if now is not None and before != now:
-            arrivals.append((dirty, seen))
+            arrivals.append((pending, signature))
 
-    def _pair(self, target: Dirty, seen: bytes) -> None:
-        """An inode number only suggests a move; the looks have to bear it out."""
-        inode = self._volumes.device_of(target.folder), seen[INODE_BYTES]
-        source = None if target.origin else self._pending.take_departure(inode, target.path)
-        if source is None or source.claimed:
+    def _pair(self, target: PendingPath, signature: bytes) -> None:
+        """Link a path to the one that its inode has left. That suggests a move, which the probes then test."""
+        inode = self._volumes.device_of(target.folder), signature[INODE_BYTES]
+        source = None if target.origin else self._queue.take_departure(inode, target.path)
+        if source is None or source.is_claimed:
             return
-        target.origin = source.path
-        self._pending.link(source, target)
-        if (self._index.get(source.path) or b"")[_SIZE_AND_MTIME] == seen[_SIZE_AND_MTIME]:
-            self._prove_folders(source.path, target.path)
+        target.suggest_origin(source.path)
+        self._queue.link(source, target)
+        if (self._index.get(source.path) or b"")[_SIZE_AND_MTIME] == signature[_SIZE_AND_MTIME]:
+            self._prove_folder_moves(source.path, target.path)
 
-    def _prove_folders(self, old: str, new: str) -> None:
-        """A folder has moved if it has the same inode and an unchanged file under the same name."""
+    def _prove_folder_moves(self, old: str, new: str) -> None:
+        """Take an unchanged file as proof that the folders above it have moved, if they kept their inodes."""
         while old.rpartition("/")[2] == new.rpartition("/")[2]:
             old, new = parent_of(old), parent_of(new)
-            folder = self._pending.get(new)
-            if folder is None or folder.origin != old or folder.proven:
+            folder = self._queue.get(new)
+            if folder is None or folder.origin != old or folder.origin_is_proven:
                 return
-            folder.proven = True
+            folder.prove_origin()

@@ -1,4 +1,4 @@
-"""One walk over folders: listings in, and out come the paths that differ from the index."""
+"""One walk over a tree of folders: it compares their listings with the index, and keeps what differs."""
 
 from collections import deque
 from itertools import compress, repeat
@@ -8,144 +8,249 @@ from typing import Any
 from compsuite.paths.tree import parent_of
 from compsuite.records.entry import INODE_BYTES, SIGNATURE_BYTES, Entry, unpack
 from compsuite.state.index import Index
-from compsuite.watcher.pending_queue import Errand
+from compsuite.watcher.pending_path import WaitGroup
+from compsuite.watcher.pending_queue import MAX_PENDING_PATHS
 from compsuite.watcher.volumes import Volumes
-from compsuite.watcher.worker.folders import GONE
+from compsuite.watcher.worker.folders import GONE_ERRORS
 from compsuite.watcher.worker.protocol import NO_SIGNATURE
 
+# A pass holds its differences to its end, to pair moves. Past this many, they are queued as they come.
+MAX_HELD_DIFFERENCES = MAX_PENDING_PATHS * 3 // 4
+
 NOT_THERE = b""
+"""In a difference, the signature of a recorded path that was not found."""
+
+ListingErrors = dict[str, str]
+"""The folders whose last listing failed, and why. A probe of the folder itself may not show the failure.
+
+There is one for the whole watcher. Walks fill it, and the reconciler removes the folders that are gone.
+"""
 
 
-class Walk(Errand):
-    """A pass over a whole root, or the standing walk that explores a root's new folders."""
+class Walk:
+    """A pass over a whole root, or the standing walk of a root's new folders, whose source is `event`."""
 
     def __init__(
-        self, root: str, source: str, index: Index, volumes: Volumes, unlistable: dict[str, str]
+        self,
+        index: Index,
+        volumes: Volumes,
+        listing_errors: ListingErrors,
+        root: str,
+        source: str,
+        *,
+        started_at: float = 0.0,
+        has_events: bool = False,
+        is_baseline: bool = False,
+        is_streaming: bool = False,
+        rehashes_all: bool = False,
     ) -> None:
-        self.root = root
-        self.source = source
-        self.todo: dict[str, deque[str]] = {}
-        """Folders to list, by volume."""
-        self.jobs = 0
-        self.findings: list[tuple[str, bytes]] = []
-        """Paths, with the signature seen."""
-        self.unchanged: list[str] | None = None
-        """Collected only when they are to be hashed again."""
-        self.entries = self.differences = 0
-        self.started = self.heard = 0.0
-        self.has_events = self.is_baseline = self.is_streaming = self.is_spoiled = False
-        self.root_differs = False
-        """Whether the root's own mode, owner or ACL is not as recorded."""
-        self.linked: list[str] = []
-        """Paths with more than one hard link."""
-        self._queued: set[str] = set()
         self._index = index
         self._volumes = volumes
-        self._unlistable = unlistable
+        self._listing_errors = listing_errors
+
+        # What kind of walk it is.
+        self.root = root
+        self.source = source
+        """What its events will give as their source: `startup`, `scan` or `event`."""
+        self.has_events = has_events
+        """Whether the workers watch each folder that they list."""
+        self.is_baseline = is_baseline
+        """Whether it may find paths that were there before they were watched."""
+        self.is_streaming = is_streaming
+        """Whether its differences are queued as they come. A new root has no moves to pair."""
+        self.rehashes_all = rehashes_all
+
+        # How far it has come.
+        self.started_at = self.last_active_at = started_at
+        self.job_count = 0
+        self.is_valid = True
+        """False once its root was lost or the config has changed. It then gets no record as a pass."""
+        self.wait_group = WaitGroup()
+        """Counts the paths that it has made pending, until they are resolved."""
+        self._to_list: dict[str, deque[str]] = {}
+        """The folders that wait to be listed, by volume."""
+        self._all_to_list: set[str] = set()
+
+        # What it has found.
+        self.entry_count = 0
+        self.queued_count = 0
+        """How many of its differences were not pending already."""
+        self.differences: list[tuple[str, bytes]] = []
+        """The paths that differ from the index and have not been queued, each with the signature seen."""
+        self.hard_links: list[str] = []
+        """The paths that have more than one hard link."""
+        self._unchanged: list[str] = []
+        self._root_differs = False
 
     @property
     def is_listing(self) -> bool:
-        return self.jobs > 0 or bool(self._queued)
+        return self.job_count > 0 or bool(self._all_to_list)
+
+    def watch_folders(self, has_events: bool) -> None:
+        """Say whether the folders that are listed from now on are to be watched."""
+        self.has_events = has_events
+
+    def invalidate(self) -> None:
+        self.is_valid = False
+
+    # The folders to list.
 
     def add(self, folder: str, first: bool = False) -> None:
-        if folder not in self._queued and (place := self._volumes.of(folder)):
-            self._queued.add(folder)
-            queue = self.todo.setdefault(place[1], deque())
+        """Have a folder listed, with `first` before the others."""
+        if folder not in self._all_to_list and (place := self._volumes.place_of(folder)):
+            self._all_to_list.add(folder)
+            queue = self._to_list.setdefault(place.volume, deque())
             (queue.appendleft if first else queue.append)(folder)
 
-    def withdraw(self, volume: str, folder: str) -> None:
-        """A worker has listed the folder that was added last, unasked."""
-        queue = self.todo[volume]
-        if queue and queue[-1] == folder:
-            self._queued.discard(queue.pop())
+    def volumes_to_list(self) -> list[str]:
+        return list(self._to_list)
 
-    def take(self, volume: str, most: int) -> list[str]:
-        queue = self.todo[volume]
-        folders = [queue.popleft() for _ in range(min(most, len(queue)))]
-        self._queued.difference_update(folders)
+    def count_to_list(self, volume: str) -> int:
+        return len(self._to_list[volume])
+
+    def skip_last_added(self, volume: str, folder: str) -> None:
+        """Take back the folder that was added last, if it is this one, which a worker has listed unasked."""
+        queue = self._to_list[volume]
+        if queue and queue[-1] == folder:
+            self._all_to_list.discard(queue.pop())
+
+    def skip_volume(self, volume: str) -> None:
+        """List no more on a volume that is lost."""
+        self._take_folders(volume, self.count_to_list(volume))
+        if volume == self.root:
+            self.invalidate()
+
+    def start_job(self, volume: str, max_folders: int, now: float) -> list[str]:
+        """Take the folders for a worker's job."""
+        self.job_count += 1
+        self.last_active_at = now
+        return self._take_folders(volume, max_folders)
+
+    def note_activity(self, now: float) -> None:
+        self.last_active_at = now
+
+    def end_job(self) -> None:
+        self.job_count -= 1
+
+    def _take_folders(self, volume: str, max_folders: int) -> list[str]:
+        queue = self._to_list[volume]
+        folders = [queue.popleft() for _ in range(min(max_folders, len(queue)))]
+        self._all_to_list.difference_update(folders)
         return folders
 
+    # Comparing listings with the index.
+
     def compare_folder(self, folder: str, fields: tuple[Any, ...] | None, readable: bool) -> None:
-        """A folder's times and size say only that its content changed, so they are left out."""
+        """Compare a folder's own entry. Its times and size are left out: they only follow its content."""
         old = self._index.entry(folder)
         new = Entry(*fields) if fields else None
         if folder == self.root:
             packed = self._index.roots.get(folder)
-            self.root_differs |= (
-                packed is None or new is None or _attributes(unpack(packed)) != _attributes(new)
+            self._root_differs |= (
+                packed is None or new is None or _root_attributes(unpack(packed)) != _root_attributes(new)
             )
             return
         if new is None and old and old.unreadable:
             return
-        self.entries += 1
+        self.entry_count += 1
         if (
             not (old and new)
-            or _identity(old, readable) != _identity(new, readable)
+            or _folder_attributes(old, readable) != _folder_attributes(new, readable)
             or old.unreadable == readable
         ):
-            seen = new._replace(size=0, mtime_ns=0, ctime_ns=0).signature if new else NO_SIGNATURE
-            self.findings.append((folder, seen))
+            signature = new._replace(size=0, mtime_ns=0, ctime_ns=0).signature if new else NO_SIGNATURE
+            self.differences.append((folder, signature))
 
-    def compare_names(self, folder: str, signatures: dict[str, bytes], subfolders: list[str]) -> None:
+    def compare_names(
+        self, folder: str, signatures: dict[str, bytes], subfolders: list[str], hard_links: list[str]
+    ) -> None:
+        """Compare some of a folder's names, and have its subfolders listed."""
         recorded, ignore = self._index.names(folder), self._volumes.ignore
-        self.entries += len(signatures)
+        self.entry_count += len(signatures)
         # As maps, the comparison of an unchanged folder runs no Python code for each name.
         same = map(bytes.startswith, map(recorded.get, signatures, repeat(b"")), signatures.values())
         differing = list(compress(signatures, map(not_, same)))
         for name in differing:
-            path, seen = f"{folder}/{name}", signatures[name]
+            path, signature = f"{folder}/{name}", signatures[name]
             if name not in recorded and ignore.match(path, False):
                 continue
-            if seen != NO_SIGNATURE or path not in self._index.unreadable:
-                self.findings.append((path, seen))
-        if self.unchanged is not None:
-            self.unchanged += (f"{folder}/{name}" for name in signatures.keys() - differing)
+            if signature != NO_SIGNATURE or path not in self._index.unreadable:
+                self.differences.append((path, signature))
+        if self.rehashes_all:
+            self._unchanged += (f"{folder}/{name}" for name in signatures.keys() - differing)
         for name in subfolders:
             if not ignore.match(path := f"{folder}/{name}", True):
                 self.add(path)
             elif name in recorded:
-                self.findings.append((path, NOT_THERE))
+                self.differences.append((path, NOT_THERE))
+        if hard_links and self.has_events:
+            self.hard_links += (f"{folder}/{name}" for name in hard_links)
 
     def end_folder(self, folder: str, unseen: set[str], subfolders: set[str]) -> None:
-        """The folder was listed to its end, so what was not in it has left."""
-        self._unlistable.pop(folder, None)
+        """Note that a folder was listed to its end, so that the recorded names that were `unseen` are gone."""
+        self._listing_errors.pop(folder, None)
         for name in unseen:
-            self._left(f"{folder}/{name}")
+            self._note_missing(f"{folder}/{name}")
         for branch in self._index.branches(folder):
             if branch.rpartition("/")[2] not in subfolders:
-                self._left_below(branch)
+                self._note_missing_below(branch)
 
-    def fail_folder(self, folder: str, fields: tuple[Any, ...] | None, number: int, text: str) -> None:
-        if number not in GONE:
+    def fail_folder(self, folder: str, fields: tuple[Any, ...] | None, error_number: int, why: str) -> None:
+        """Note that a folder could not be listed, because it is unreadable or gone."""
+        if error_number not in GONE_ERRORS:
             # With no fields the failure lies further up, where it is reported.
-            if fields is not None or parent_of(folder) not in self._unlistable:
-                self._unlistable[folder] = text
+            if fields is not None or parent_of(folder) not in self._listing_errors:
+                self._listing_errors[folder] = why
                 self.compare_folder(folder, fields, readable=False)
         elif self.source != "event":
-            self._unlistable.pop(folder, None)
-            self._left(folder)
-            self._left_below(folder)
+            self._listing_errors.pop(folder, None)
+            self._note_missing(folder)
+            self._note_missing_below(folder)
 
-    def _left(self, path: str) -> None:
+    def _note_missing(self, path: str) -> None:
         if (
             self._index.get(path) is not None
             and self._volumes.is_reachable(path)
             and not self._volumes.holds_lost(path)
         ):
-            self.findings.append((path, NOT_THERE))
+            self.differences.append((path, NOT_THERE))
 
-    def _left_below(self, folder: str) -> None:
+    def _note_missing_below(self, folder: str) -> None:
         for path, _ in self._index.below(folder):
-            self._left(path)
+            self._note_missing(path)
+
+    # Handing over what it has found.
+
+    def take_differences(self) -> list[tuple[str, bytes]]:
+        differences, self.differences = self.differences, []
+        return differences
+
+    def count_queued(self) -> None:
+        self.queued_count += 1
+
+    def take_unchanged(self) -> list[str]:
+        """The unchanged files since the last call. They are collected only with `rehashes_all`."""
+        unchanged, self._unchanged = self._unchanged, []
+        return unchanged
+
+    def take_hard_links(self) -> list[str]:
+        hard_links, self.hard_links = self.hard_links, []
+        return hard_links
+
+    def take_root_difference(self) -> bool:
+        """Whether the root's own mode, owner or ACL was found to differ since the last call."""
+        differs, self._root_differs = self._root_differs, False
+        return differs
 
 
-def _identity(entry: Entry, with_xattrs: bool) -> tuple[Any, ...]:
+def _folder_attributes(entry: Entry, with_xattrs: bool) -> tuple[Any, ...]:
     return entry.mode, entry.inode, entry.uid, entry.gid, with_xattrs and entry.xattrs
 
 
-def _attributes(entry: Entry) -> tuple[Any, ...]:
+def _root_attributes(entry: Entry) -> tuple[Any, ...]:
     return entry.mode, entry.uid, entry.gid, entry.xattrs
 
 
 def inode_of(signature: bytes) -> bytes | None:
+    """The inode number in a signature or a packed entry. None for NOT_THERE and NO_SIGNATURE."""
     return signature[INODE_BYTES] if len(signature) >= SIGNATURE_BYTES else None

@@ -1,120 +1,136 @@
-"""The watcher's parts, wired together and stepped by the daemon's loop."""
+"""Builds the watcher's parts, and steps them for the daemon's loop. The package's docstring has the map."""
 
 import errno
-import time
 from collections.abc import Callable
 
 from compsuite.config.model import Watch
 from compsuite.errors import CannotWork
-from compsuite.paths.tree import nearest
 from compsuite.state.state import State
-from compsuite.watcher.context import Output
-from compsuite.watcher.file_watches import SharedFiles
-from compsuite.watcher.hint_source import Source, open_source
-from compsuite.watcher.hints import Hints
-from compsuite.watcher.pending_queue import Pending
+from compsuite.watcher.backend import Backend
+from compsuite.watcher.context import StepClock, WatcherContext, WatcherOutput, WatchSettings
+from compsuite.watcher.file_watches import FileWatches
+from compsuite.watcher.hints import HintHandler
+from compsuite.watcher.listings import ListingDispatcher
+from compsuite.watcher.pending_queue import PendingQueue
 from compsuite.watcher.pool import Message, Pool
+from compsuite.watcher.probe_queue import ProbeQueue
 from compsuite.watcher.reconciler import Reconciler
-from compsuite.watcher.rereads import Rehash, Retries
+from compsuite.watcher.requeue import RequeuePolicy
+from compsuite.watcher.rereads import RollingRehash, UnreadableRetries
+from compsuite.watcher.scan_intake import ScanIntake
+from compsuite.watcher.scan_schedule import ScanSchedule
 from compsuite.watcher.scanner import Scanner
-from compsuite.watcher.volume_monitor import VolumeCheck
+from compsuite.watcher.volume_monitor import VolumeCheck, VolumeMonitor
 from compsuite.watcher.volumes import Volumes
+from compsuite.watcher.walk import ListingErrors
 
-CANCEL_SECONDS = 1.0
+# Each of a stop's two waits for the workers takes at most this long.
+STOP_WAIT_SECONDS = 1.0
+STOP_STEP_SECONDS = 0.05
 MAX_TICK_SECONDS = 2.0
-# Time in which the whole daemon stood still is not held against a worker.
+# One step counts for at most this much of a worker's silence: the whole daemon may have stood still.
 MAX_AGEING_SECONDS = 1.0
 
 
 class Watcher:
+    """Watches the roots of a config, and gives `output` an event for each change. Call `step` in a loop."""
+
     def __init__(
         self,
         watch: Watch,
         state: State,
-        out: Output,
+        output: WatcherOutput,
         clock: Callable[[], float],
         once: bool,
         full: bool,
         pool: Pool,
     ) -> None:
-        """With `once` there is one pass and no events; with `full` that pass hashes every file."""
-        self._state = state
-        self._clock = clock
-        self._once = once
-        self._watch = watch
-        self._pool = pool
-        self._pending = Pending()
-        self.volumes = Volumes(state, out, lambda volume: self._scanner.volume_changed(volume))
-        shared = SharedFiles(self._pending, lambda: self._source, lambda: self._scanner.scan_soon())
-        parts = state, out, self._pending, self.volumes, pool
-        self._reconciler = Reconciler(
-            *parts, shared, lambda root: self._scanner.has_events(root), lambda it: self._scanner.explore(it)
-        )
-        self._scanner: Scanner = Scanner(*parts, self._reconciler, shared)
-        self._check = VolumeCheck(pool, self.volumes, self._scanner.explore)
-        self._hints = Hints(self._pending, state.index, self.volumes, self._scanner)
-        self._retries = Retries(state, self._pending, self._scanner.explore)
-        self._rehash = Rehash(state, out, self._pending)
-        self._source: Source = Source()
-        self._has_source = False
-        self._next_tick = 0.0
+        """With `once` there is one pass and no hints. With `full` the first pass hashes every file."""
         self.steps = 0
-        self._pending.now = clock()
-        self._reconciler.impatient = once
-        self._scanner.hash_all = full
-        self._scanner.repeats = not once
-        self._scanner.wants_events = self._wants_events
-        self.record_heartbeat = self._scanner.record_heartbeat
+        """How many steps have been made, not counting the paused ones."""
+        self._state = state
+        self._pool = pool
+        self._read_clock = clock
+        self._next_tick = 0.0
+        self._settings, self._clock = WatchSettings(watch, once, full), StepClock(clock)
+        context = WatcherContext(state, output, self._settings, self._clock)
+
+        # Each part is built from the ones above it.
+        listing_errors: ListingErrors = {}
+        queue = self._queue = PendingQueue(context)
+        volumes = self._volumes = Volumes(state, output)
+        backend = self._backend = Backend(self._settings, volumes)
+        file_watches = FileWatches(queue, backend)
+        schedule = self._schedule = ScanSchedule(context, volumes, backend, file_watches, listing_errors)
+        monitor = self.volume_monitor = VolumeMonitor(state, volumes, schedule.volume_changed)
+        probes = ProbeQueue(context, pool, volumes, monitor, backend, file_watches, schedule)
+        requeue = RequeuePolicy(context, queue, backend)
+        self._reconciler = Reconciler(context, queue, probes, volumes, schedule, requeue, listing_errors)
+        self._listings = ListingDispatcher(context, pool, volumes, monitor, backend, schedule, queue, probes)
+        intake = ScanIntake(context, queue, volumes, listing_errors)
+        self._scanner = Scanner(context, volumes, schedule, self._listings, intake, file_watches)
+        self._hints = HintHandler(state.index, queue, volumes, schedule)
+        self._volume_check = VolumeCheck(pool, volumes, schedule.scan_folder)
+        self._retries = UnreadableRetries(context, queue, schedule)
+        self._rehash = RollingRehash(context, queue)
         self.configure(watch)
 
     def configure(self, watch: Watch) -> None:
-        self._watch = watch
-        self._pending.settle_seconds = watch.settle_seconds
-        self._pending.max_wait_seconds = max(watch.max_wait_seconds, watch.settle_seconds)
-        self._reconciler.poll_seconds = watch.poll_seconds
-        self._reconciler.looks.max_hash_bytes = int(watch.max_hash_gib * 2**30)
-        self.volumes.configure(watch)
-        self._scanner.configure(watch)
-        self._source.keep_only(self._wants_watch)
-        if not self._has_source and not self._once and watch.backend != "poll":
-            self._open_source()
+        """Apply a config's `[watch]` section, at the start or at a reload. Every root is then scanned."""
+        self._settings.load(watch)
+        self._volumes.configure(watch)
+        self._schedule.restart()
+        self._backend.reset()
+        if self._backend.needs_source:
+            self._open_hint_source()
+
+    # What the daemon asks.
 
     @property
     def first_pass_is_over(self) -> bool:
-        return self._scanner.first_pass_is_over
+        """Whether every root has been scanned once, and all that was found has been recorded."""
+        return self._schedule.first_pass_is_over
 
     @property
     def is_idle(self) -> bool:
-        """Whether all that is known to have changed has been told."""
-        busy = len(self._pending) or self.is_listing or self._rehash.is_under_way
-        return self.first_pass_is_over and not busy
+        """Whether all that is known to have changed has been recorded."""
+        is_busy = len(self._queue) or self.is_listing or self._rehash.is_under_way
+        return self.first_pass_is_over and not is_busy
 
     @property
     def is_listing(self) -> bool:
-        return self._scanner.is_listing
+        """Whether any scan still has folders to list."""
+        return self._schedule.is_listing
 
     @property
     def waiting(self) -> int:
-        """How many paths may have changed and have not been told yet."""
-        return len(self._pending)
+        """How many paths may have changed and have not been recorded yet."""
+        return len(self._queue)
 
     def longest_wait(self) -> float:
-        now = self._clock()
-        paths = (dirty for names in self._pending.folders.values() for dirty in names.values())
-        return now - min((dirty.first for dirty in paths), default=now)
-
-    def poll_now(self) -> None:
-        """Begin a pass, at the next step, over each root that has no events."""
-        for root in self.volumes.roots:
-            if not self._scanner.has_events(root):
-                self._scanner.request_pass(root)
+        """For how many seconds the oldest pending path has waited."""
+        now = self._read_clock()
+        paths = (pending for names in self._queue.folders.values() for pending in names.values())
+        return now - min((pending.waiting_since for pending in paths), default=now)
 
     def progress(self) -> tuple[int, int | None]:
         """How many entries the first pass has dealt with, and how many there are once that is known."""
-        walks = self._scanner.first_passes.values()
-        done = sum(walk.entries - len(walk.findings) - walk.open for walk in walks)
-        listing = any(walk.is_listing for walk in walks)
-        return max(0, done), None if listing else sum(walk.entries for walk in walks)
+        walks = self._schedule.first_passes.values()
+        done = sum(walk.entry_count - len(walk.differences) - walk.wait_group.count for walk in walks)
+        is_listing = any(walk.is_listing for walk in walks)
+        return max(0, done), None if is_listing else sum(walk.entry_count for walk in walks)
+
+    def poll_now(self) -> None:
+        """Begin a pass, at the next step, over each root that has no events."""
+        for root in self._volumes.roots:
+            if not self._backend.has_events(root):
+                self._schedule.request_pass(root)
+
+    def record_heartbeat(self) -> None:
+        """Record for each root how many passes have found nothing since the last heartbeat."""
+        self._scanner.record_heartbeat()
+
+    # Running.
 
     def step(self, timeout: float, paused: bool = False) -> None:
         """Wait at most `timeout` for something to do, and do it.
@@ -122,106 +138,110 @@ class Watcher:
         While `paused`, hints are still taken but nothing new is begun, so the output stays bounded.
         """
         if not paused:
-            due = min(self._pending.next_due, self._scanner.next_due, self._next_tick)
-            timeout = 0 if self._rehash.can_go_on else max(0, min(timeout, due - self._clock()))
-        self._scanner.held_back = paused
-        messages = self._pool.collect(timeout, self._source.wake_fd)
-        before, self._pending.now = self._pending.now, self._clock()
-        self._reconciler.teller.now_seconds = int(time.time())
-        messages += self._pool.age(min(self._pending.now - before, MAX_AGEING_SECONDS))
-        self._source.deliver()
-        self.volumes.follow_mounts()
+            due = min(self._queue.next_due, self._schedule.next_due, self._next_tick)
+            timeout = 0 if self._rehash.has_work else max(0, min(timeout, due - self._read_clock()))
+        self._listings.pause(paused)
+        messages = self._pool.collect(timeout, self._backend.source.wake_fd)
+        messages += self._pool.age(min(self._clock.advance(), MAX_AGEING_SECONDS))
+        self._backend.source.deliver()
+        self._volumes.follow_mounts()
         if not paused:
             # The workers get their next jobs before the loop turns to the results of their last.
-            self._reconciler.looks.dispatch()
-        self._receive(messages)
+            self._reconciler.dispatch_probes()
+        _deliver(messages)
         if not paused:
-            self._advance()
+            self._start_new_work()
 
     def stop(self) -> None:
         """Record what the workers have read so far, and all that a later start could not find."""
-        self._source.deliver()
-        deadline = self._clock() + CANCEL_SECONDS
-        while self._clock() < deadline and (parents := self._reconciler.parents_of_transients()):
+        source, now = self._backend.source, self._read_clock
+        source.deliver()
+        deadline = now() + STOP_WAIT_SECONDS
+        while now() < deadline and (parents := self._reconciler.parents_of_transients()):
             for parent in parents:
-                self._pending.hurry(parent, 0)
-            self.step(0.05)
-        self._scanner.stopped = True
+                self._queue.make_overdue(parent, 0)
+            self.step(STOP_STEP_SECONDS)
+        self._listings.stop()
         self._pool.cancel()
-        deadline = self._clock() + CANCEL_SECONDS
-        while not self._pool.is_idle and self._clock() < deadline:
-            messages = self._pool.collect(0.05)
-            self._source.deliver()
-            self._receive(messages)
-        self.volumes.stopped = True
-        self._receive(self._pool.close())
-        self._reconciler.wind_up()
-        self._source.stop()
+        deadline = now() + STOP_WAIT_SECONDS
+        while not self._pool.is_idle and now() < deadline:
+            messages = self._pool.collect(STOP_STEP_SECONDS)
+            source.deliver()
+            _deliver(messages)
+        self.volume_monitor.stop()
+        _deliver(self._pool.close())
+        self._reconciler.record_at_stop()
+        source.report_undelivered()
 
     def close(self) -> None:
+        """Release the workers and the descriptors. Nothing is recorded."""
         self._pool.close()
-        self._source.close()
-        self.volumes.close()
+        self._backend.source.close()
+        self._volumes.close()
 
-    def _receive(self, messages: list[Message]) -> None:
-        for job, tag, payload in messages:
-            job.receive(tag, payload)
+    # For tests.
 
-    def _advance(self) -> None:
+    def worker_pids(self) -> list[int]:
+        return self._pool.worker_pids()
+
+    def discard_hints(self) -> None:
+        """Drop the hints that have not been delivered, without a word. Only a scan can make up for them."""
+        self._backend.source.discard()
+
+    def table_sizes(self) -> dict[str, int]:
+        """The sizes of the tables that grow with activity. They must shrink again when it ends."""
+        queue = {"pending_folders": len(self._queue.folders), "departures": self._queue.departure_count}
+        return queue | self._backend.source.table_sizes()
+
+    def _start_new_work(self) -> None:
+        """The second half of a step: move paths, probes and scans on as far as they can go."""
         self.steps += 1
-        if self._pending.now >= self._next_tick:
-            self._next_tick = self._pending.now + min(self._watch.poll_seconds, MAX_TICK_SECONDS)
+        if self._clock.now >= self._next_tick:
+            self._next_tick = self._clock.now + min(self._settings.poll_seconds, MAX_TICK_SECONDS)
             self._tick()
-        for root in self.volumes.take_remounted():
-            self._scanner.request_pass(root)
+        for root in self._volumes.take_remounted_roots():
+            self._schedule.request_pass(root)
         self._rehash.step()
-        self._scanner.hand_in()
-        self._reconciler.retry_woken()
-        self._reconciler.claim_settled(self._scanner.is_listing)
-        self._reconciler.looks.dispatch()
-        self._reconciler.retry_woken()
-        self._check.dispatch()
+        self._scanner.queue_differences()
+        self._reconciler.record_woken()
+        self._reconciler.probe_settled()
+        self._reconciler.dispatch_probes()
+        self._reconciler.record_woken()
+        self._volume_check.dispatch()
         self._scanner.record_passes()
         self._scanner.dispatch()
-        if self._scanner.first_pass_is_over and self.volumes.source == "startup":
-            self.volumes.source = "scan"
-            self._rehash.start_if_due(self._watch)
+        if self.first_pass_is_over and self._volumes.event_source == "startup":
+            self._volumes.end_startup()
+            self._rehash.start_if_due()
 
     def _tick(self) -> None:
-        """Look for the faults of which no event would tell."""
-        if not self._source.is_alive():
+        """Check, every second or two, for the faults of which no hint would come."""
+        source, volumes = self._backend.source, self._volumes
+        if not source.is_alive():
             raise CannotWork("the thread that takes file system events has died. Start CompSuite again.")
-        self._source.tidy(self._scanner.is_listing or not self._pool.is_idle)
-        if self._once or not self._scanner.first_passes:
+        source.prune(self.is_listing or not self._pool.is_idle)
+        if self._settings.once or not self._schedule.first_passes:
             return
-        places = filter(None, map(self.volumes.of, self._state.coverage.volume_paths()))
-        watched = [(root, volume) for root, volume in places if self._scanner.has_events(root)]
-        self._check.request([place for place in watched if self.volumes.is_reachable(place[1])])
-        for _, volume in watched:
-            if not self.volumes.is_reachable(volume):
-                self._scanner.explore(volume)
-        self._retries.tick(self._watch)
+        places = filter(None, map(volumes.place_of, self._state.coverage.volume_paths()))
+        watched = [place for place in places if self._backend.has_events(place.root)]
+        self._volume_check.request([place for place in watched if volumes.is_reachable(place.volume)])
+        for place in watched:
+            if not volumes.is_reachable(place.volume):
+                self._schedule.scan_folder(place.volume)
+        self._retries.tick()
         if self.first_pass_is_over:
-            self._rehash.start_if_due(self._watch)
+            self._rehash.start_if_due()
 
-    def _wants_events(self, root: str) -> bool:
-        backend = self._watch.backend
-        return self._has_source and (
-            backend == "watchdog" or (backend == "auto" and not self.volumes.is_remote(root))
-        )
-
-    def _wants_watch(self, folder: str) -> bool:
-        root = nearest(folder, self.volumes.roots)
-        if root is None or not self._wants_events(root):
-            return False
-        return folder == root or not self.volumes.ignore.match(folder, True)
-
-    def _open_source(self) -> None:
+    def _open_hint_source(self) -> None:
         try:
-            self._source = self._scanner.listings.source = open_source(self._hints)
+            self._backend.open_source(self._hints)
         except OSError as error:
-            for root in self.volumes.roots:
-                self._scanner.refuse_events(root, error.errno or errno.EMFILE)
-            return
-        self._has_source = True
-        self._pool.shared_fds = self._source.shared_fds
+            for root in self._volumes.roots:
+                self._schedule.fall_back_to_polling(root, error.errno or errno.EMFILE)
+        else:
+            self._pool.share_with_workers(self._backend.source.worker_fds)
+
+
+def _deliver(messages: list[Message]) -> None:
+    for job, tag, payload in messages:
+        job.receive(tag, payload)

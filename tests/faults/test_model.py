@@ -181,8 +181,7 @@ class History(RuleBasedStateMachine):
     @rule()
     def lose_hints(self):
         with self.change(False):
-            if inbox := getattr(self.daemon.daemon.watcher._source, "_inbox", None):
-                inbox.take()
+            self.daemon.daemon.watcher.discard_hints()
 
     @rule(how=st.sampled_from(["stop", "kill", "crash", "next day"]), at=st.integers(1, 12))
     def interrupt(self, how, at):

@@ -5,18 +5,21 @@ import os
 import shutil
 import signal
 import subprocess
+import threading
 
 import pytest
 
 from compsuite import CannotWork
 from compsuite.watcher import pool
+from compsuite.watcher.inotify_reader import InotifyReader
 from tests.support.daemons import COMMAND
 from tests.support.flaky import flaky_workers
 from tests.support.powers import WITHOUT_POWERS, needs_namespace
 from tests.support.waiting import wait_for
 
 
-def rules(site):
+def alarm_rules(site):
+    """The rule of each Error and each system event."""
     return [
         event["rule"] for event in site.events() if event["severity"] == "Error" or event["event"] == "system"
     ]
@@ -81,11 +84,11 @@ def test_a_root_that_is_a_link_may_be_pointed_elsewhere_but_not_at_the_logs(site
     daemon.until(lambda: site.events(rule="root-lost"))
     point_at(site.outside / "new")
     daemon.until(lambda: site.events(rule="root-restored"))
-    assert rules(site) == ["outside-root", "root-lost", "root-restored"]
+    assert alarm_rules(site) == ["outside-root", "root-lost", "root-restored"]
     assert site.replayed() == site.on_disk()
 
 
-def test_a_folder_that_is_renamed_or_removed_during_a_scan_leaves_no_ghost(site, backend):
+def test_a_folder_that_is_renamed_or_removed_during_a_scan_leaves_no_stale_entry(site, backend):
     for number in range(900):
         site.write(f"{'ab'[number % 2]}/{number % 150}/{number}.txt")
     daemon = site.start(ready=False)
@@ -94,13 +97,13 @@ def test_a_folder_that_is_renamed_or_removed_during_a_scan_leaves_no_ghost(site,
     daemon.step()
     shutil.rmtree(site.root / "b")
     daemon.settle()
-    assert rules(site) == []
+    assert alarm_rules(site) == []
 
 
 @pytest.mark.parametrize(
-    ("name", "told"), [("outputs", ["root-lost", "root-restored"]), ("d", ["unreadable"])]
+    ("name", "expected"), [("outputs", ["root-lost", "root-restored"]), ("d", ["unreadable"])]
 )
-def test_listings_that_fail_are_one_error_and_it_catches_up(site, backend, monkeypatch, name, told):
+def test_listings_that_fail_are_one_error_and_it_catches_up(site, backend, monkeypatch, name, expected):
     site.configure(watch={"rescan_seconds": 0.05})
     site.write("d/kept.txt")
     fail = flaky_workers(site, monkeypatch)
@@ -113,7 +116,7 @@ def test_listings_that_fail_are_one_error_and_it_catches_up(site, backend, monke
         daemon.until(lambda number=number: site.events(path=site.other_root / f"{number}.txt"))
     fail()
     daemon.settle()
-    assert rules(site) == told
+    assert alarm_rules(site) == expected
     assert not site.events(event="deleted")
 
 
@@ -131,7 +134,7 @@ def test_a_failed_read_keeps_the_last_good_hash(site, monkeypatch):
     assert site.ledger(verb="READ", error=os.strerror(errno.EIO))
 
 
-def test_a_folder_that_is_closed_is_one_error_and_is_watched_again(site, backend):
+def test_a_folder_that_loses_its_permissions_is_one_error_and_is_watched_again(site, backend):
     site.write("d/kept.txt")
     site.write("secret.txt").chmod(0)
     daemon = site.spawn(command=WITHOUT_POWERS)
@@ -142,7 +145,7 @@ def test_a_folder_that_is_closed_is_one_error_and_is_watched_again(site, backend
     daemon.settle()
     site.write("d/kept.txt", "edited")
     daemon.settle()
-    assert rules(site) == ["unreadable", "unreadable"]
+    assert alarm_rules(site) == ["unreadable", "unreadable"]
     assert not site.events(event="deleted")
 
 
@@ -181,7 +184,7 @@ def test_at_the_watch_limit_the_root_is_polled_and_ignored_folders_use_no_watch(
     daemon.until(lambda: len(site.events(type="file")) == 20)
     site.write("19/a.txt", "edited")
     daemon.until(lambda: site.events(event="modified"))
-    assert rules(site) == ["watch-limit"]
+    assert alarm_rules(site) == ["watch-limit"]
     assert "fs.inotify.max_user_watches" in site.events(rule="watch-limit")[0]["reason"]
 
 
@@ -216,7 +219,7 @@ def test_a_fuse_root_is_polled_and_when_it_hangs_the_other_root_goes_on(site, mo
             daemon.until(lambda: site.events(path=site.root / "remote.txt"))
             server.send_signal(signal.SIGSTOP)
             (site.other_root / "run.sh").write_text("x")
-            daemon.until(lambda: sorted(rules(site)) == ["forbidden-extension", "root-lost"])
+            daemon.until(lambda: sorted(alarm_rules(site)) == ["forbidden-extension", "root-lost"])
             server.send_signal(signal.SIGCONT)
             daemon.until(lambda: site.events(rule="root-restored"))
             assert not site.events(event="deleted")
@@ -228,15 +231,16 @@ def test_a_fuse_root_is_polled_and_when_it_hangs_the_other_root_goes_on(site, mo
 def test_a_dead_or_stuck_worker_is_replaced(site, monkeypatch, number):
     monkeypatch.setattr(pool, "STALL_SECONDS", 1)
     daemon = site.start()
-    os.kill(daemon.daemon.watcher._pool._workers[0].pid, number)
+    os.kill(daemon.daemon.watcher.worker_pids()[0], number)
     site.write("a.txt")
     daemon.settle()
     assert site.news()[-1] == "created a.txt"
 
 
 def test_a_dead_event_thread_ends_the_daemon(site):
+    before = set(threading.enumerate())
     daemon = site.start()
-    for emitter in daemon.daemon.watcher._source._observer.emitters:
-        emitter.stop()
+    [reader] = (it for it in set(threading.enumerate()) - before if isinstance(it, InotifyReader))
+    reader.stop()
     with pytest.raises(CannotWork, match="has died"):
         daemon.until(lambda: False)

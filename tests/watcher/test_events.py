@@ -1,4 +1,4 @@
-"""What everyday changes are told as, with events and by polling."""
+"""The events that everyday changes are recorded as, with hints and by polling."""
 
 import hashlib
 import os
@@ -13,11 +13,11 @@ def sha(text):
     return hashlib.sha256(text.encode()).hexdigest()
 
 
-def test_a_files_life(site):
+def test_each_change_from_a_files_creation_to_its_deletion_is_one_event(site):
     site.write("old.txt")
     daemon = site.start()
     assert site.news() == ["baseline old.txt"]
-    for change, told in [
+    for change, expected in [
         (lambda: site.write("a.txt", "one"), "created a.txt"),
         (lambda: site.write("a.txt", "two"), "modified a.txt"),
         (lambda: (site.root / "a.txt").chmod(0o600), "modified a.txt"),
@@ -26,7 +26,7 @@ def test_a_files_life(site):
     ]:
         change()
         daemon.settle()
-        assert site.news() == [told]
+        assert site.news() == [expected]
     _, created, edited, chmodded, moved, deleted = site.events()
     assert (created["sha256"], created["size"], created["type"]) == (sha("one"), 3, "file")
     assert (edited["previous_sha256"], edited["sha256"]) == (sha("one"), sha("two"))
@@ -49,7 +49,7 @@ def test_a_save_with_a_backup_is_one_modification(site):
 
 
 @pytest.mark.parametrize("existing", [True, False])
-def test_a_save_through_a_temporary_name_is_told_under_the_final_one(site, backend, existing):
+def test_a_save_through_a_temporary_name_is_recorded_under_the_final_one(site, backend, existing):
     if existing:
         site.write("f.txt", "old")
     daemon = site.start()
@@ -153,7 +153,7 @@ def test_chains_cycles_and_moves_onto_a_file(site):
     assert sorted(move("xt", "yx", "ty")) == ["modified x.txt", "modified y.txt"]
 
 
-def test_a_removed_tree_is_told_from_the_leaves_up(site):
+def test_a_removed_tree_is_recorded_from_the_leaves_up(site):
     site.write("d/e/f.txt")
     daemon = site.start()
     site.news()
@@ -234,7 +234,7 @@ def test_ignored_paths_give_nothing(site):
     assert site.news() == ["created keep.tmp"]
 
 
-def test_changes_made_while_stopped_are_told_once_at_the_next_start(site):
+def test_changes_made_while_stopped_are_recorded_once_at_the_next_start(site):
     for name in ("edit", "delete", "rename", "same"):
         site.write(f"{name}.txt", name)
     site.start().stop()

@@ -1,4 +1,4 @@
-"""A file that has several names is live under each, and only a listing proves a name."""
+"""A change to a file with several names is recorded under each, and only a listing proves a name."""
 
 import os
 import shutil

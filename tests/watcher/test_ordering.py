@@ -29,7 +29,7 @@ def daemon(site, backend):
 
 
 @pytest.mark.parametrize("script", SEQUENCES.values(), ids=SEQUENCES)
-def test_renames_that_depend_on_each_other_are_told_promptly_and_in_order(site, daemon, script):
+def test_renames_that_depend_on_each_other_are_recorded_promptly_and_in_order(site, daemon, script):
     subprocess.run(["sh", "-ec", script], cwd=site.root, check=True)
     daemon.settle()
 
@@ -42,7 +42,7 @@ def test_a_folder_that_swaps_names_with_a_file_is_moved_with_all_in_it(site, dae
 
 @pytest.mark.parametrize("backend", ["watchdog"], indirect=True)
 @pytest.mark.parametrize("end", ["idle", "stop"])
-def test_a_transient_file_is_told_within_its_new_folder(site, daemon, end):
+def test_a_transient_file_is_recorded_within_its_new_folder(site, daemon, end):
     site.configure(watch={"settle_seconds": 1})
     daemon.reload()
     (site.root / "f").unlink()

@@ -86,7 +86,7 @@ def test_on_macos_a_network_root_is_polled(site, macos):
 
 
 @pytest.mark.parametrize("flag", ["must_scan_subdirs", "is_kernel_dropped"])
-def test_on_macos_dropped_events_are_said_and_made_up_for(site, macos, flag):
+def test_on_macos_dropped_events_are_reported_and_made_up_for(site, macos, flag):
     site.write("a.txt")
     Stream.open[0].events.put(flag)
     macos.settle()

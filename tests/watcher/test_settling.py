@@ -14,12 +14,12 @@ from tests.support.powers import WITHOUT_POWERS
 from tests.support.rules import ELF, append
 
 
-def test_a_file_that_is_held_open_is_told_once_with_its_final_hash(site):
+def test_a_file_that_is_held_open_is_recorded_once_with_its_final_hash(site):
     daemon = site.start()
     with (site.root / "call.wav").open("wb", buffering=0) as file:
         for _ in range(10):
             file.write(b"x" * 1_000_000)
-            # A later file that has been told proves that this one has had its quiet time.
+            # A later file that has been recorded proves that this one has had its quiet time.
             clock = site.write(f"clock{file.tell()}.txt")
             daemon.until(lambda clock=clock: site.events(path=clock))
     daemon.settle()
@@ -27,7 +27,7 @@ def test_a_file_that_is_held_open_is_told_once_with_its_final_hash(site):
     assert (event["event"], event["sha256"]) == ("created", hashlib.sha256(b"x" * 10_000_000).hexdigest())
 
 
-def test_a_file_that_grows_for_ever_is_told_now_and_then_with_no_warning(site, backend):
+def test_a_file_that_grows_for_ever_is_recorded_now_and_then_with_no_warning(site, backend):
     site.configure(watch={"max_wait_seconds": 0.12})
     daemon = site.start()
     with (site.root / "stream.log").open("wb", buffering=0) as file:
@@ -40,7 +40,7 @@ def test_a_file_that_grows_for_ever_is_told_now_and_then_with_no_warning(site, b
 
 
 @pytest.mark.parametrize("end", ["idle", "stop"])
-def test_files_that_come_and_go_are_told_and_classified(site, end):
+def test_files_that_come_and_go_are_recorded_and_classified(site, end):
     daemon = site.start()
     for number in range(1000):
         site.write(f"{number}.sh").unlink()
@@ -71,7 +71,7 @@ def test_a_first_scan_that_is_stopped_goes_on_as_a_baseline(site):
     assert site.news() == ["baseline small.txt", "baseline big.wav"]
 
 
-def test_an_overflow_of_the_kernels_queue_is_said_and_each_file_is_told_once(site):
+def test_an_overflow_of_the_kernels_queue_is_reported_and_each_file_is_recorded_once(site):
     with open("/proc/sys/fs/inotify/max_queued_events") as limit:
         count = int(limit.read()) // 2
     if count > 20_000:
@@ -89,7 +89,7 @@ def test_an_overflow_of_the_kernels_queue_is_said_and_each_file_is_told_once(sit
 
 
 def test_past_their_bound_hints_collapse_into_a_rescan(site, monkeypatch):
-    monkeypatch.setattr(hints, "MAX_DIRTY_PATHS", 10)
+    monkeypatch.setattr(hints, "MAX_PENDING_PATHS", 10)
     daemon = site.start()
     for number in range(100):
         site.write(f"{number}.txt")
@@ -108,13 +108,10 @@ def test_churn_leaves_nothing_behind_in_memory(site):
             (site.root / f"d{number}").rmdir()
     daemon.settle()
     watcher, index = daemon.daemon.watcher, daemon.daemon.writer.state.index
-    daemon.until(lambda: len(watcher._source._paths) == 2 and not watcher._source._adrift)
-    assert (len(index), len(index.folders), watcher._pending.folders, watcher._pending._departed) == (
-        1,
-        1,
-        {},
-        {},
-    )
+    only_the_roots = {"watches": 2, "orphan_watches": 0}
+    daemon.until(lambda: only_the_roots.items() <= watcher.table_sizes().items())
+    assert watcher.table_sizes() == only_the_roots | {"pending_folders": 0, "departures": 0}
+    assert (len(index), len(index.folders)) == (1, 1)
 
 
 def test_churn_leaves_nothing_behind_in_the_checkpoint(site):
@@ -164,7 +161,7 @@ def half_written_in_a_new_folder(site):
     ids=["without leases", "polled"],
     indirect=["backend"],
 )
-def test_a_recording_that_starts_in_a_new_folder_is_told_once(site, backend, command):
+def test_a_recording_that_starts_in_a_new_folder_is_recorded_once(site, backend, command):
     site.configure(watch={"max_wait_seconds": 300})
     daemon = site.spawn(command=command)
     with half_written_in_a_new_folder(site) as file:
@@ -175,7 +172,7 @@ def test_a_recording_that_starts_in_a_new_folder_is_told_once(site, backend, com
     assert [event["event"] for event in site.events(path=site.root / "call/a.wav")] == ["created"]
 
 
-def test_a_recording_that_is_in_progress_at_a_start_is_told_once(site):
+def test_a_recording_that_is_in_progress_at_a_start_is_recorded_once(site):
     site.scan()
     with (site.root / "call.wav").open("wb", buffering=0) as file:
         file.write(b"half")
@@ -198,7 +195,7 @@ def test_a_program_that_is_kept_busy_until_it_is_deleted_is_an_error(site, backe
 
 
 def test_a_reload_drops_no_hints(site, monkeypatch):
-    monkeypatch.setattr(inotify, "MAX_KEPT_EVENTS", 30)
+    monkeypatch.setattr(inotify, "MAX_ORPHAN_EVENTS", 30)
     daemon = site.start()
     site.configure(watch={"ignore": ["*.tmp"]})
     daemon.reload()
@@ -208,8 +205,8 @@ def test_a_reload_drops_no_hints(site, monkeypatch):
     assert len(site.events(event="created")) == 100
 
 
-def test_too_many_hints_from_a_folder_that_is_not_listed_yet_are_said_to_be_lost(site, monkeypatch):
-    monkeypatch.setattr(inotify, "MAX_KEPT_EVENTS", 30)
+def test_too_many_hints_from_a_folder_that_is_not_listed_yet_are_reported_as_lost(site, monkeypatch):
+    monkeypatch.setattr(inotify, "MAX_ORPHAN_EVENTS", 30)
     (site.root / "old").mkdir()
     daemon = site.start()
     (site.root / "old").rename(site.root / "new")
@@ -258,7 +255,7 @@ def test_without_leases_a_file_in_a_new_folder_keeps_its_first_version_if_that_w
     site.cli("verify")
 
 
-def test_a_busy_file_that_becomes_a_program_after_its_first_peek_is_an_error(site, backend):
+def test_a_busy_file_that_becomes_a_program_after_its_first_head_read_is_an_error(site, backend):
     site.configure(watch={"max_wait_seconds": 300, "settle_seconds": 300})
     path = site.write("a.wav")
     daemon = site.start()

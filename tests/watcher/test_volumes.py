@@ -14,11 +14,13 @@ FILES = {f"call{number}": str(number) for number in range(6)}
 
 
 def point(link, target):
+    """Give a symlink a new target in one step."""
     link.with_name("next").symlink_to(target)
     link.with_name("next").rename(link)
 
 
 def lost(site):
+    """The path of each `root-lost` event."""
     return [event["path"] for event in site.events(rule="root-lost")]
 
 
@@ -59,8 +61,8 @@ def test_a_dropped_mount_is_lost_whatever_lies_under_it_until_it_returns(site, b
     daemon.settle()
     (folder / "call1.txt").unlink()
     daemon.settle()
-    told = [(event.get("rule") if event["event"] == "system" else event["event"]) for event in site.events()]
-    assert told[-3:] == ["root-restored", "modified", "deleted"]
+    kinds = [(event.get("rule") if event["event"] == "system" else event["event"]) for event in site.events()]
+    assert kinds[-3:] == ["root-restored", "modified", "deleted"]
     assert len(site.news()) == 3
 
 

@@ -2,4 +2,12 @@
 
 Processes rather than threads, because a thread that makes many small system calls waits for the
 interpreter lock after each, and because a stuck process can be killed. Keep its imports light.
+
+    main.py       the fork server, and a worker's loop
+    protocol.py   the messages
+    channel.py    a worker's end of the socket
+    listing.py    the job that lists folders
+    probing.py    the job that examines paths, with names.py and sniffing.py
+    volume.py     identifies the folder at a volume, which every job checks first
+    folders.py    opens folders without following links
 """

@@ -1,4 +1,4 @@
-"""Reaching the folders of a volume without following a link, even one that is swapped in meanwhile."""
+"""Opens the folders of a volume without following a link, even one that is swapped in meanwhile."""
 
 import errno
 import hashlib
@@ -9,12 +9,12 @@ from compsuite.provenance.reading import open_without_atime
 from compsuite.records.entry import NO_XATTRS
 
 MAX_PATH_BYTES = 4096
-GONE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
+GONE_ERRORS = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
 _FLAGS = os.O_RDONLY | os.O_DIRECTORY | os.O_CLOEXEC
 
 
-class Folders:
-    """Opens each folder from the one above it. Only the root itself may be a link."""
+class FolderOpener:
+    """Opens each folder of a volume from the one above it. Only the root itself may be a link."""
 
     def __init__(self, root: str, volume: str) -> None:
         self.volume = volume
@@ -26,7 +26,7 @@ class Folders:
         self._last: tuple[str, int] | None = None
 
     def open(self, folder: str) -> int:
-        """A descriptor that is good until the next call."""
+        """Return a descriptor of the folder, which is good until the next call."""
         if folder == self.volume:
             return self.top
         if self._last and self._last[0] == folder:
@@ -47,6 +47,7 @@ class Folders:
 
 
 def open_subfolder(parent: int, path: str) -> int:
+    """Open the folder at `path`, given a descriptor of its parent. The caller closes it."""
     if len(path) > MAX_PATH_BYTES // 4 and len(os.fsencode(path)) > MAX_PATH_BYTES:
         raise OSError(
             errno.ENAMETOOLONG, f"its path is longer than the limit of {MAX_PATH_BYTES} bytes (PATH_MAX)"
@@ -60,7 +61,7 @@ def _descend(start: int, names: Iterable[str]) -> int:
         for name in names:
             fd, above = open_without_atime(name, _FLAGS | os.O_NOFOLLOW, fd), fd
             os.close(above)
-        # A folder with r but no x can be listed, yet nothing in it can be looked at.
+        # A folder with r but no x can be listed, yet nothing in it can be examined.
         os.stat(".", dir_fd=fd)
     except OSError:
         os.close(fd)
@@ -74,7 +75,7 @@ def is_empty(fd: int) -> bool:
 
 
 def xattrs_digest(fd: int) -> bytes:
-    """Of the extended attributes, among which Linux keeps ACLs."""
+    """A short hash of the extended attributes, among which Linux keeps ACLs."""
     try:
         names = os.listxattr(fd) if hasattr(os, "listxattr") else []
         if not names:

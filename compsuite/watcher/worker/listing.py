@@ -1,4 +1,4 @@
-"""Listing folders, with a signature for each name."""
+"""The job that lists folders, with a signature for each name."""
 
 import errno
 import itertools
@@ -8,7 +8,7 @@ from typing import Any
 from compsuite.errors import describe
 from compsuite.records.entry import entry_fields, signature_of
 from compsuite.watcher.worker.channel import Channel
-from compsuite.watcher.worker.folders import Folders, open_subfolder, xattrs_digest
+from compsuite.watcher.worker.folders import FolderOpener, open_subfolder, xattrs_digest
 from compsuite.watcher.worker.protocol import DONE, NO_SIGNATURE, PART
 
 NAMES_PER_MESSAGE = 2048
@@ -18,14 +18,14 @@ LISTED = (0, "")
 
 def list_folders(
     channel: Channel,
-    folders: Folders,
+    folders: FolderOpener,
     paths: list[str],
     mask: int | None,
     mounts: list[str] | None,
 ) -> None:
-    """Send pieces `(folder, head, signatures by name, subfolders, hard-linked names, end)`, and then how many
-    folders were done.
+    """List the first of `paths`, as many as there is time for. Send the listings, and then how many.
 
+    A listing comes in pieces: `(folder, head, signatures by name, subfolders, hard-linked names, end)`.
     A folder's first piece has the head: its entry's fields, and its watch descriptor or negated errno if
     there is an inotify `mask`. Its last has the end: LISTED, or an errno and its text.
     Given the `mounts` to keep out of, it goes on down a chain of lone subfolders, which would otherwise
@@ -34,25 +34,27 @@ def list_folders(
     lister = _Lister(channel, folders, mask)
     done = 0
     while done < len(paths) and not (done and channel.time_is_up()):
-        lister.add(paths[done])
+        lister.list_folder(paths[done])
         done += 1
     while mounts is not None and not channel.time_is_up() and (lone := lister.lone_subfolder()):
         if lone in mounts:
             break
-        lister.add(lone)
+        lister.list_folder(lone)
     lister.flush()
     channel.send(DONE, done)
 
 
 class _Lister:
-    def __init__(self, channel: Channel, folders: Folders, mask: int | None) -> None:
+    """Collects the pieces of one job, and sends them in messages of bounded size."""
+
+    def __init__(self, channel: Channel, folders: FolderOpener, mask: int | None) -> None:
         self._channel = channel
         self._folders = folders
         self._mask = mask
         self._pieces: list[list[Any]] = []
-        self._names = 0
+        self._name_count = 0
 
-    def add(self, path: str) -> None:
+    def list_folder(self, path: str) -> None:
         self._pieces.append([path, None, {}, [], [], None])
         try:
             fd = self._open(path)
@@ -68,12 +70,13 @@ class _Lister:
             self._pieces[-1][-1] = error.errno or errno.EIO, describe(error)
 
     def lone_subfolder(self) -> str | None:
+        """The only subfolder in the last piece, if that piece is a whole listing."""
         path, head, _, subfolders, _, end = self._pieces[-1]
         return f"{path}/{subfolders[0]}" if head and end == LISTED and len(subfolders) == 1 else None
 
     def flush(self) -> None:
         self._channel.send(PART, self._pieces)
-        self._pieces, self._names = [], 0
+        self._pieces, self._name_count = [], 0
 
     def _open(self, path: str) -> int:
         if path == self._folders.volume:
@@ -90,8 +93,8 @@ class _Lister:
         with os.scandir(fd) as entries:
             while some := list(itertools.islice(entries, NAMES_PER_PING)):
                 _stat_all(some, *self._pieces[-1][2:5])
-                self._names += len(some)
-                if self._names >= NAMES_PER_MESSAGE:
+                self._name_count += len(some)
+                if self._name_count >= NAMES_PER_MESSAGE:
                     self.flush()
                     self._pieces.append([path, None, {}, [], [], None])
                 else:
@@ -99,7 +102,10 @@ class _Lister:
 
 
 def _stat_all(
-    entries: list[os.DirEntry[str]], signatures: dict[str, bytes], subfolders: list[str], linked: list[str]
+    entries: list[os.DirEntry[str]],
+    signatures: dict[str, bytes],
+    subfolders: list[str],
+    hard_links: list[str],
 ) -> None:
     for entry in entries:
         try:
@@ -109,7 +115,7 @@ def _stat_all(
             else:
                 signatures[entry.name] = signature_of(found := entry.stat(follow_symlinks=False))
                 if found.st_nlink > 1:
-                    linked.append(entry.name)
+                    hard_links.append(entry.name)
         except FileNotFoundError:
             pass
         except OSError:

@@ -1,4 +1,4 @@
-"""The fork server, which starts the workers, and a worker's life.
+"""The fork server, which starts the workers, and the loop that each worker runs.
 
 Forking a process that has done its imports is far cheaper than starting an interpreter. It also keeps a
 running daemon on its own code while the installed package is upgraded or moved.
@@ -13,13 +13,19 @@ from typing import Any
 
 from compsuite.errors import describe
 from compsuite.watcher.worker.channel import Channel
-from compsuite.watcher.worker.folders import Folders
+from compsuite.watcher.worker.folders import FolderOpener
 from compsuite.watcher.worker.listing import list_folders
-from compsuite.watcher.worker.probing import look_at_paths
-from compsuite.watcher.worker.protocol import CHECK, DONE, LIST, OTHER, REFUSED, STARTED
-from compsuite.watcher.worker.volume import Token, describe_folder, has_token, token_of
-
-Target = tuple[str, str, Token | None, list[str]]
+from compsuite.watcher.worker.probing import probe_paths
+from compsuite.watcher.worker.protocol import (
+    CANNOT_OPEN,
+    CHECK_VOLUMES,
+    DONE,
+    LIST,
+    OTHER_FOLDER,
+    STARTED,
+    Target,
+)
+from compsuite.watcher.worker.volume import describe_folder, folder_id_of, has_folder_id
 
 
 def serve() -> None:
@@ -28,7 +34,7 @@ def serve() -> None:
     A message carries the worker's socket, and the inotify descriptor if there is one. If the fork fails,
     the daemon sees that socket close with no STARTED on it.
     """
-    # A service manager signals every process of the unit. SIGIO comes when a writer meets a probe's lease.
+    # A service manager signals every process of the unit. SIGIO comes when a writer meets a worker's lease.
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGIO):
         signal.signal(number, signal.SIG_IGN)
     signal.signal(signal.SIGCHLD, lambda *_: _reap(os.WNOHANG))
@@ -50,19 +56,19 @@ def _reap(options: int) -> None:
             pass
 
 
-def _work(line: int, inotify: int | None = None) -> None:
+def _work(connection: int, inotify: int | None = None) -> None:
     """Answer one request after another. It never returns into the fork server's code."""
     try:
-        os.dup2(line, 0)
-        os.close(line)
+        os.dup2(connection, 0)
+        os.close(connection)
         channel = Channel(inotify)
         channel.send(STARTED, os.getpid())
         while request := channel.receive():
-            kind, volume, arguments = request
-            if kind == CHECK:
-                _check(channel, volume)
+            kind, target, arguments = request
+            if kind == CHECK_VOLUMES:
+                _check_volumes(channel, target)
             else:
-                _answer(channel, kind, volume, arguments)
+                _run_job(channel, kind, target, arguments)
     except ConnectionError:
         pass
     except Exception:
@@ -71,24 +77,24 @@ def _work(line: int, inotify: int | None = None) -> None:
         os._exit(0)
 
 
-def _check(channel: Channel, volumes: list[Target]) -> None:
+def _check_volumes(channel: Channel, volumes: list[Target]) -> None:
     changed = []
-    for root, volume, token, _ in volumes:
-        changed += [] if has_token(root, volume, token) else [volume]
+    for root, volume, folder_id, _ in volumes:
+        changed += [] if has_folder_id(root, volume, folder_id) else [volume]
         channel.ping()
     channel.send(DONE, changed)
 
 
-def _answer(channel: Channel, kind: int, target: Target, arguments: Any) -> None:
-    """Every job first checks its volume, so that a dropped mount is never taken for deletions."""
-    root, volume, token, sample = target
+def _run_job(channel: Channel, kind: int, target: Target, arguments: Any) -> None:
+    """Run a job. It first checks its volume, so that a dropped mount is never taken for deletions."""
+    root, volume, folder_id, sample = target
     with contextlib.ExitStack() as stack:
         try:
-            folders = stack.enter_context(contextlib.closing(Folders(root, volume)))
-            if token_of(folders.top) != token:
-                channel.send(OTHER, tuple(describe_folder(folders, sample, channel)))
+            folders = stack.enter_context(contextlib.closing(FolderOpener(root, volume)))
+            if folder_id_of(folders.top) != folder_id:
+                channel.send(OTHER_FOLDER, tuple(describe_folder(folders, sample, channel)))
                 return
         except OSError as error:
-            channel.send(REFUSED, (error.errno, describe(error)))
+            channel.send(CANNOT_OPEN, (error.errno, describe(error)))
             return
-        (list_folders if kind == LIST else look_at_paths)(channel, folders, *arguments)
+        (list_folders if kind == LIST else probe_paths)(channel, folders, *arguments)

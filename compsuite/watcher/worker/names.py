@@ -1,4 +1,4 @@
-"""What a stat alone cannot tell about a name: whether it is really there, and where a link leads."""
+"""Finds out what a stat alone cannot show about a name: whether it is really there, and where a link leads."""
 
 import contextlib
 import os
@@ -6,19 +6,19 @@ from collections.abc import Sequence
 
 from compsuite.paths.tree import is_within, parent_of
 from compsuite.watcher.worker.channel import Channel
-from compsuite.watcher.worker.folders import Folders
+from compsuite.watcher.worker.folders import FolderOpener
 
 MAX_LINKS_FOLLOWED = 40
 
 
-class Names:
-    """The folders' listings, kept for one job.
+class NameChecker:
+    """Checks names against the listings of their folders, which it keeps for one job.
 
     A folder that ignores letter case answers to `call.json` after the file has become `Call.json`, and a
     network client may answer from its cache. Only a listing proves a name.
     """
 
-    def __init__(self, channel: Channel, folders: Folders) -> None:
+    def __init__(self, channel: Channel, folders: FolderOpener) -> None:
         self._channel = channel
         self._folders = folders
         self._listings: dict[str, set[str]] = {}
@@ -55,8 +55,10 @@ class Names:
 
 
 def resolve_link(folder: str, target: str, avoided: Sequence[str]) -> str:
-    """As `realpath` for a link in the real path `folder`, but what lies in an avoided mount is taken as
-    written. A link into a mount that does not answer must not hang the work on a healthy root."""
+    """Resolve a link in the real path `folder` as `realpath` does, but follow none in an `avoided` mount.
+
+    A link into a mount that does not answer must not hang the work on a healthy root.
+    """
     path, parts, followed = "" if target.startswith("/") else folder, target.split("/")[::-1], 0
     while parts:
         part = parts.pop()

@@ -1,4 +1,4 @@
-"""Looking at dirty paths: a stat, and for a changed file the one read that hashes it."""
+"""The job that probes pending paths: a stat, and for a changed file the one read that hashes it."""
 
 import contextlib
 import errno
@@ -14,31 +14,39 @@ from compsuite.paths.tree import is_within, parent_of
 from compsuite.provenance import read_file
 from compsuite.records.entry import NO_XATTRS, UNTRUSTED_CTIME, entry_fields, signature_of, stat_fields
 from compsuite.records.times import SECOND_NS
-from compsuite.watcher.worker import protocol as p
+from compsuite.watcher.worker import protocol
 from compsuite.watcher.worker.channel import Channel
-from compsuite.watcher.worker.folders import GONE, Folders, is_empty, open_subfolder, xattrs_digest
-from compsuite.watcher.worker.names import Names, resolve_link
+from compsuite.watcher.worker.folders import (
+    GONE_ERRORS,
+    FolderOpener,
+    is_empty,
+    open_subfolder,
+    xattrs_digest,
+)
+from compsuite.watcher.worker.names import NameChecker, resolve_link
+from compsuite.watcher.worker.protocol import ProbeResult
 from compsuite.watcher.worker.sniffing import HEAD_BYTES, Sniffer
 
 # A write in the same tick as the last one leaves the stat as it was. Whole seconds mean a coarse clock.
 FINE_TICK_NS = 30_000_000
 COARSE_TICK_NS = 3_000_000_000
-# Failures that are usual when a file is removed or replaced during the look, here or by another host.
-_REPLACED = (*GONE, errno.EINVAL, errno.ENXIO, errno.ESTALE)
-_SHORTAGES = (errno.EINTR, errno.ENOMEM, errno.EMFILE, errno.ENFILE)
+# Failures that are usual when a file is removed or replaced during the probe, here or by another host.
+_REPLACED_ERRORS = (*GONE_ERRORS, errno.EINVAL, errno.ENXIO, errno.ESTALE)
+_SHORTAGE_ERRORS = (errno.EINTR, errno.ENOMEM, errno.EMFILE, errno.ENFILE)
 # A file server holds a lease or a lock on the file. The failed open has asked it to give a lease up.
-HELD = (errno.EAGAIN, errno.EBUSY)
+LEASE_ERRORS = (errno.EAGAIN, errno.EBUSY)
 
-Result = tuple[int, Any, tuple[Any, ...] | None, tuple[str, ...], str | None]
 _CHANGED = "Changed while being read"
-_ABSENT: Result = p.ABSENT, None, None, (), None
+_ABSENT: ProbeResult = protocol.ABSENT, None, None, (), None
 
 
-class Settings(NamedTuple):
-    """What holds for all the looks of one job."""
+class ProbeSettings(NamedTuple):
+    """The settings for all the probes of one job."""
 
-    max_read: int
-    max_hash: int
+    max_read_bytes: int
+    """A larger file is left for a job of its own size class."""
+    max_hash_bytes: int
+    """Of a larger file only the first bytes are read."""
     fresh_seconds: float
     """How recent a write must be for ASSUME_OPEN_IF_FRESH."""
     is_remote: bool
@@ -46,36 +54,40 @@ class Settings(NamedTuple):
     """The inotify mask with which to watch a file that has several names. None: add no watch."""
     roots: list[str]
     """As written, and with their links resolved."""
-    avoided: list[str]
+    remote_mounts: list[str]
     """The mounts that may not answer."""
     secrets: list[str]
+    """The files that must not be read under any name."""
 
 
-def look_at_paths(channel: Channel, folders: Folders, items: list[Any], settings: tuple[Any, ...]) -> None:
-    """Look at the first items `(path, known signatures, expected signature, flags, old sizes)`.
+def probe_paths(channel: Channel, folders: FolderOpener, items: list[Any], settings: tuple[Any, ...]) -> None:
+    """Probe the first of `items`, as many as there is time for.
 
-    It sends a result for each; by path, the watch and the link count of each file that has several names;
+    An item is `(path, known signatures, expected signature, flags, recorded sizes)`. The answer has a result
+    for each; by path, the watch and the link count of each file that has a watch of its own or needs one;
     and the paths whose folders ignore letter case.
     """
-    looker = _Looker(channel, folders, Settings(*settings))
-    results: list[Result] = []
+    prober = _Prober(channel, folders, ProbeSettings(*settings))
+    results: list[ProbeResult] = []
     for item in items:
-        results.append(looker.look(*item))
+        results.append(prober.probe(*item))
         if channel.time_is_up():
             break
-    channel.send(p.DONE, (results, looker.shared, looker.caseless))
+    channel.send(protocol.DONE, (results, prober.watches, prober.case_insensitive))
 
 
-class _Looker:
-    def __init__(self, channel: Channel, folders: Folders, settings: Settings) -> None:
-        self.shared: dict[str, tuple[int | None, int]] = {}
-        self.caseless: set[str] = set()
+class _Prober:
+    """Probes the paths of one job, one after another."""
+
+    def __init__(self, channel: Channel, folders: FolderOpener, settings: ProbeSettings) -> None:
+        self.watches: dict[str, tuple[int | None, int]] = {}
+        self.case_insensitive: set[str] = set()
         self._channel = channel
         self._folders = folders
-        self._names = Names(channel, folders)
+        self._names = NameChecker(channel, folders)
         self._settings = settings
-        self._max_read, self._max_hash = settings.max_read, settings.max_hash
-        # Of the path being looked at.
+        self._max_read, self._max_hash = settings.max_read_bytes, settings.max_hash_bytes
+        # Of the path being probed.
         self._flags = 0
         self._fd = -1
         self._opened = os.stat_result((0,) * 10)
@@ -84,9 +96,10 @@ class _Looker:
         self._limit: int | None = None
         self._sniffer = Sniffer()
 
-    def look(
+    def probe(
         self, path: str, known: tuple[bytes, ...], expected: bytes | None, flags: int, sizes: tuple[int, ...]
-    ) -> Result:
+    ) -> ProbeResult:
+        """Stat a path, and read it if it is a file that has changed and has settled."""
         folder, _, name = path.rpartition("/")
         self._flags = flags
         if path == self._folders.volume:
@@ -94,41 +107,48 @@ class _Looker:
         try:
             parent = self._folders.open(folder)
         except OSError as error:
-            if error.errno in GONE:
+            if error.errno in GONE_ERRORS:
                 return _ABSENT
-            return self._retry(path, error.errno) or (p.HIDDEN, None, None, (), None)
+            return self._passing_failure(path, error.errno) or (protocol.UNREACHABLE, None, None, (), None)
         try:
             found = os.lstat(name, dir_fd=parent)
-            if flags & (p.HINTED | p.LEFT):
+            if flags & (protocol.NAME_FROM_HINT | protocol.EXPECT_GONE):
                 if not self._is_really_there(path):
                     return _ABSENT
                 parent = self._folders.open(folder)
-            if (found.st_nlink > 1 or flags & p.MOUNTED) and not stat.S_ISDIR(found.st_mode):
-                # Watched first and looked at second: whatever the look misses makes an event.
-                self.shared[path] = self._watch(parent, name), found.st_nlink
+            if (found.st_nlink > 1 or flags & protocol.MOUNTED) and not stat.S_ISDIR(found.st_mode):
+                # Watched first and examined second: whatever the stat misses makes an event.
+                self.watches[path] = self._watch(parent, name), found.st_nlink
                 found = os.lstat(name, dir_fd=parent)
         except OSError as error:
-            if error.errno in GONE:
+            if error.errno in GONE_ERRORS:
                 return _ABSENT
-            return self._retry(path, error.errno) or (p.SEEN, None, None, (), describe(error))
+            return self._passing_failure(path, error.errno) or (
+                protocol.PRESENT,
+                None,
+                None,
+                (),
+                describe(error),
+            )
         if not stat.S_ISREG(found.st_mode):
-            return self._look_at_other(parent, path, found)
+            return self._probe_other(parent, path, found)
         signature = signature_of(found)
-        if signature in known and not flags & p.FORCE:
-            return p.SAME, signature, None, (), None
-        if expected is not None and signature != expected and not flags & p.OVERDUE:
-            return p.UNSETTLED, signature, None, (), None
-        self._limit = HEAD_BYTES if found.st_size > self._max_hash or flags & p.PEEK else None
+        if signature in known and not flags & protocol.FORCE_READ:
+            return protocol.UNCHANGED, signature, None, (), None
+        if expected is not None and signature != expected and not flags & protocol.OVERDUE:
+            return protocol.UNSETTLED, signature, None, (), None
+        self._limit = HEAD_BYTES if found.st_size > self._max_hash or flags & protocol.HEAD_ONLY else None
         if self._limit is None and found.st_size > self._max_read:
-            return p.LARGE, found.st_size, None, (), None
+            return protocol.TOO_LARGE, found.st_size, None, (), None
         return self._read(parent, path, found, expected not in (None, signature), sizes)
 
     def _is_really_there(self, path: str) -> bool:
-        if caseless := self._names.ignores_case(path):
-            self.caseless.add(path)
-        if caseless or self._flags & p.LEFT:
+        """Whether a name that answers to a stat is also in its folder's listing, where that is in doubt."""
+        if ignores_case := self._names.ignores_case(path):
+            self.case_insensitive.add(path)
+        if ignores_case or self._flags & protocol.EXPECT_GONE:
             # A listing that the job made earlier may be older than the name.
-            return self._names.is_listed(path) or self._names.is_listed(path, afresh=not caseless)
+            return self._names.is_listed(path) or self._names.is_listed(path, afresh=not ignores_case)
         return True
 
     def _watch(self, parent: int, name: str, also: int = 0) -> int | None:
@@ -142,48 +162,54 @@ class _Looker:
             os.close(fd)
 
     def _watch_opens(self, parent: int, path: str, found: os.stat_result) -> None:
-        """They tell a writer that goes on from one that comes later."""
+        """Watch the file for opens, which distinguish a writer that goes on from one that comes later."""
         with contextlib.suppress(OSError):
-            watch = self._watch(parent, path.rpartition("/")[2], p.IN_OPEN | p.IN_CLOSE_NOWRITE)
+            watch = self._watch(parent, path.rpartition("/")[2], protocol.IN_OPEN | protocol.IN_CLOSE_NOWRITE)
             if watch is not None and watch > 0:
-                self.shared[path] = watch, found.st_nlink
+                self.watches[path] = watch, found.st_nlink
 
-    def _retry(self, path: str, number: int | None, read: tuple[Any, ...] | None = None) -> Result | None:
-        """The result of a failure that may pass, or that only shows that the path is gone."""
-        if number in _REPLACED and not self._names.is_listed(path, afresh=True):
-            return p.ABSENT, None, read, (), None
-        if number in (*_REPLACED, *_SHORTAGES, *HELD) and not self._flags & p.LAST_TRY:
-            return p.RETRY, number, read, (), None
+    def _passing_failure(
+        self, path: str, number: int | None, read: tuple[Any, ...] | None = None
+    ) -> ProbeResult | None:
+        """The result of a failure that may pass, or that only shows that the path is gone. Else None."""
+        if number in _REPLACED_ERRORS and not self._names.is_listed(path, afresh=True):
+            return protocol.ABSENT, None, read, (), None
+        if (
+            number in (*_REPLACED_ERRORS, *_SHORTAGE_ERRORS, *LEASE_ERRORS)
+            and not self._flags & protocol.LAST_TRY
+        ):
+            return protocol.RETRY, number, read, (), None
         return None
 
     def _read(
-        self, parent: int, path: str, found: os.stat_result, restless: bool, sizes: tuple[int, ...]
-    ) -> Result:
+        self, parent: int, path: str, found: os.stat_result, was_changing: bool, sizes: tuple[int, ...]
+    ) -> ProbeResult:
+        """Read and hash a regular file. It `was_changing` if it differs from when it was last seen."""
         started, name = time.time_ns(), path.rpartition("/")[2]
         self._sniffer.reset()
         reading = read_file(
-            name, self._progress, limit=self._limit, dir_fd=parent, inspect=self._inspect, marks=sizes
+            name, self._on_chunk, limit=self._limit, dir_fd=parent, inspect=self._inspect, marks=sizes
         )
         read: tuple[Any, ...] = reading[:3]
-        overdue = self._flags & p.OVERDUE
+        overdue = self._flags & protocol.OVERDUE
         if reading.errno == errno.ECANCELED:
-            return p.LATER, None, read, (), None
+            return protocol.CANCELLED, None, read, (), None
         if reading.error == _CHANGED:
-            return p.UNSETTLED, None, read, (), None
+            return protocol.UNSETTLED, None, read, (), None
         if reading.after is None:
-            unreadable = p.SEEN, entry_fields(found, unreadable=True), read, (), reading.error
-            return self._retry(path, reading.errno, read) or unreadable
+            unreadable = protocol.PRESENT, entry_fields(found, unreadable=True), read, (), reading.error
+            return self._passing_failure(path, reading.errno, read) or unreadable
         if self._being_written and not (overdue or self._is_guess):
-            return p.OPEN, None, read, (), None
+            return protocol.OPEN, None, read, (), None
         changed = stat_fields(reading.after) != stat_fields(found)
         if changed and not overdue:
-            return p.UNSETTLED, signature_of(reading.after), read, (), None
+            return protocol.UNSETTLED, signature_of(reading.after), read, (), None
 
         opened = self._opened
         mode, size, mtime_ns, ctime_ns, inode = stat_fields(opened)
         is_open = self._being_written and not self._is_guess
-        facts: tuple[str, ...] = ("growing",) if changed or restless or is_open else ()
-        if self._flags & p.PEEK:
+        facts: tuple[str, ...] = ("growing",) if changed or was_changing or is_open else ()
+        if self._flags & protocol.HEAD_ONLY:
             sha256 = None
         elif opened.st_size > self._max_hash:
             sha256, facts = None, (*facts, "unhashed")
@@ -212,49 +238,54 @@ class _Looker:
         )
         if self._being_written and not overdue:
             self._watch_opens(parent, path, found)
-            return p.OPEN, fields, read, facts, None
-        return p.SEEN, fields, read, facts, None
+            return protocol.OPEN, fields, read, facts, None
+        return protocol.PRESENT, fields, read, facts, None
 
     def _inspect(self, fd: int, opened: os.stat_result) -> bool:
-        has_other_names = opened.st_nlink > 1 or self._flags & p.MOUNTED
+        """Examine the file that `read_file` has just opened, and return whether to read it."""
+        has_other_names = opened.st_nlink > 1 or self._flags & protocol.MOUNTED
         if has_other_names and (opened.st_dev, opened.st_ino) in self._secret_inodes:
             raise OSError(errno.EPERM, "It is the key or a sink's secret, under another name")
         self._fd, self._opened, self._xattrs = fd, opened, xattrs_digest(fd)
         self._being_written = self._is_guess = False
-        if self._flags & p.PROBE:
-            self._probe(fd, opened)
+        if self._flags & protocol.CHECK_OPEN:
+            self._check_open(fd, opened)
         is_bounded = self._limit is not None or opened.st_size <= self._max_hash
-        return is_bounded and (bool(self._flags & p.OVERDUE) or self._is_guess or not self._being_written)
+        return is_bounded and (
+            bool(self._flags & protocol.OVERDUE) or self._is_guess or not self._being_written
+        )
 
     @cached_property
     def _secret_inodes(self) -> set[tuple[int, int]]:
         inodes = set()
         for path in self._settings.secrets:
-            if not any(is_within(path, mount) for mount in self._other_doubtful_mounts):
+            if not any(is_within(path, mount) for mount in self._other_remote_mounts):
                 with contextlib.suppress(OSError):
                     found = os.stat(path)
                     inodes.add((found.st_dev, found.st_ino))
         return inodes
 
     @cached_property
-    def _other_doubtful_mounts(self) -> list[str]:
-        return [mount for mount in self._settings.avoided if not is_within(self._real_volume, mount)]
+    def _other_remote_mounts(self) -> list[str]:
+        """The mounts that may not answer, less those that this job lies on anyway."""
+        return [mount for mount in self._settings.remote_mounts if not is_within(self._real_volume, mount)]
 
-    def _probe(self, fd: int, opened: os.stat_result) -> None:
+    def _check_open(self, fd: int, opened: os.stat_result) -> None:
         """Find out whether the file is open for writing. Where the kernel will not say, the hints decide."""
         flags, answer = self._flags, None if self._settings.is_remote else _is_open_for_writing(fd)
         just_created = opened.st_size == 0 and opened.st_nlink == 1
         if answer is not None:
             self._being_written = answer
-        elif flags & p.ASSUME_OPEN or (flags & p.ASSUME_OPEN_IF_EMPTY and just_created):
+        elif flags & protocol.ASSUME_OPEN or (flags & protocol.ASSUME_OPEN_IF_EMPTY and just_created):
             self._being_written = True
-        elif flags & p.ASSUME_OPEN_IF_FRESH:
+        elif flags & protocol.ASSUME_OPEN_IF_FRESH:
             # A program that sets the mtime, as tar and rsync do, has finished. So has one that renames.
             age = (time.time_ns() - opened.st_mtime_ns) / SECOND_NS
             was_last_written = opened.st_mtime_ns == opened.st_ctime_ns
             self._being_written = self._is_guess = was_last_written and age < self._settings.fresh_seconds
 
-    def _progress(self, chunk: bytes) -> None:
+    def _on_chunk(self, chunk: bytes) -> None:
+        """Take each chunk that is read. Raise OSError to end a read that is cancelled or of no more use."""
         self._sniffer.feed(chunk)
         if self._channel.cancelled:
             raise OSError(errno.ECANCELED, "Stopped before its end")
@@ -262,18 +293,18 @@ class _Looker:
             now = os.fstat(self._fd)
             if now.st_nlink == 0:
                 raise OSError(errno.ENOENT, "Removed while being read")
-            if now.st_ctime_ns != self._opened.st_ctime_ns and not self._flags & p.OVERDUE:
+            if now.st_ctime_ns != self._opened.st_ctime_ns and not self._flags & protocol.OVERDUE:
                 raise OSError(errno.EBUSY, _CHANGED)
 
-    def _look_at_other(self, parent: int, path: str, found: os.stat_result) -> Result:
-        """FIFOs, sockets and devices are never opened."""
+    def _probe_other(self, parent: int, path: str, found: os.stat_result) -> ProbeResult:
+        """Probe what is not a regular file. FIFOs, sockets and devices are never opened."""
         try:
             if stat.S_ISLNK(found.st_mode):
                 target = os.readlink(path.rpartition("/")[2], dir_fd=parent)
                 facts = ("outside-root",) if self._leads_outside(path, target) else ()
-                return p.SEEN, entry_fields(found, link_target=target), None, facts, None
+                return protocol.PRESENT, entry_fields(found, link_target=target), None, facts, None
             if not stat.S_ISDIR(found.st_mode):
-                return p.SEEN, entry_fields(found), None, (), None
+                return protocol.PRESENT, entry_fields(found), None, (), None
             fd = open_subfolder(parent, path)
             try:
                 is_empty(fd)
@@ -281,8 +312,8 @@ class _Looker:
             finally:
                 os.close(fd)
         except OSError as error:
-            unreadable = p.SEEN, entry_fields(found, unreadable=True), None, (), describe(error)
-            return self._retry(path, error.errno) or unreadable
+            unreadable = protocol.PRESENT, entry_fields(found, unreadable=True), None, (), describe(error)
+            return self._passing_failure(path, error.errno) or unreadable
 
     @cached_property
     def _real_volume(self) -> str:
@@ -291,17 +322,20 @@ class _Looker:
 
     def _leads_outside(self, path: str, target: str) -> bool:
         folder = self._real_volume + parent_of(path)[len(self._folders.volume) :]
-        real = resolve_link(folder, target, self._other_doubtful_mounts)
+        real = resolve_link(folder, target, self._other_remote_mounts)
         return not any(is_within(real, root) for root in (*self._settings.roots, self._real_volume))
 
 
-def _folder_result(fd: int) -> Result:
-    return p.SEEN, entry_fields(os.fstat(fd), xattrs=xattrs_digest(fd)), None, (), None
+def _folder_result(fd: int) -> ProbeResult:
+    return protocol.PRESENT, entry_fields(os.fstat(fd), xattrs=xattrs_digest(fd)), None, (), None
 
 
 def _is_open_for_writing(fd: int) -> bool | None:
-    """Linux refuses a read lease exactly while a local file is open for writing. One that is granted is
-    returned at once. Asking takes the file's owner or CAP_LEASE; without either the answer is None."""
+    """Ask the kernel whether a local file is open for writing. None if it will not say.
+
+    Linux refuses a read lease exactly while that is so. One that is granted is returned at once. Asking takes
+    the file's owner or CAP_LEASE.
+    """
     try:
         fcntl.fcntl(fd, fcntl.F_SETLEASE, fcntl.F_RDLCK)
         fcntl.fcntl(fd, fcntl.F_SETLEASE, fcntl.F_UNLCK)

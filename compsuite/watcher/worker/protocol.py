@@ -1,8 +1,7 @@
-"""What the loop and a worker say to each other: plain tuples, framed by their length.
+"""The messages between the daemon and a worker: plain tuples, marshalled and framed by their length.
 
-A request is `(kind, volume, arguments)`, where `volume` is `(root, path, token, sample)`: the folder that
-the job lies in, the token that it must still have, and recorded names to look for if it has another. The
-worker answers with `(tag, payload)` messages, the last of which has a tag other than PART.
+A request is `(kind, target, arguments)`. The worker answers with `(tag, payload)` messages, the last of
+which has a tag other than PART.
 """
 
 import marshal
@@ -10,40 +9,55 @@ from typing import Any
 
 HEADER_BYTES = 4
 
-# Kinds of request. CHECK has a list of volumes, and answers with the paths of those that lost their token.
-LIST, LOOK, CHECK = range(3)
+FolderId = tuple[int, int, int]
+"""A folder's device, inode and file system id: cheap to get, and good for as long as it stays mounted."""
 
-# Tags. STARTED is a new worker's first word, with its pid. REFUSED: the volume cannot be opened, with
-# (errno, text). OTHER: it has another token, with the fields of a `Found`. FAILED comes from the pool, with
-# (text, did the worker hang).
-STARTED, PART, DONE, REFUSED, OTHER, FAILED = range(6)
+Target = tuple[str, str, FolderId | None, list[str]]
+"""Where a job lies: the root, the volume, the id that the volume's top folder must have, and a sample of
+recorded names to look for if it has another."""
 
-# What a look is asked to do.
-FORCE = 1  # Read the file even if its signature is known.
+ProbeResult = tuple[int, Any, tuple[Any, ...] | None, tuple[str, ...], str | None]
+"""What a probe found: `(status, value, read, facts, error)`. If the file was read, `read` is its hash, size
+and error, followed by the fields of a `ReadDetails` if the request gave recorded sizes."""
+
+# Kinds of request.
+LIST = 0  # See `listing.list_folders`.
+PROBE = 1  # See `probing.probe_paths`.
+CHECK_VOLUMES = 2  # It has a list of targets. The answer lists the volumes that do not have their id.
+
+# Tags of an answer, and their payloads.
+STARTED = 0  # A new worker's first message: its pid.
+PART = 1  # A list of partial results. An empty one shows that the worker is alive.
+DONE = 2  # The job's result.
+CANNOT_OPEN = 3  # The volume cannot be opened: (errno, text).
+OTHER_FOLDER = 4  # The volume has another id: the fields of a `FolderInfo`.
+FAILED = 5  # The pool sends this for a worker that is gone: (text, whether it hung).
+
+# Flags that say what a probe is to do.
+FORCE_READ = 1  # Read the file even if its signature is known.
 OVERDUE = 2  # Report it even if it is still changing.
-PROBE = 4  # Find out whether it is open for writing. If the kernel will not say, then:
+CHECK_OPEN = 4  # Ask the kernel whether it is open for writing. If it will not say, the next three decide.
 ASSUME_OPEN = 8
 ASSUME_OPEN_IF_EMPTY = 16
 ASSUME_OPEN_IF_FRESH = 32
-PEEK = 64  # Read only its start.
+HEAD_ONLY = 64  # Read only its first bytes.
 LAST_TRY = 128  # Report a failure even if it may pass.
-HINTED = 256  # Only a hint gave its name, which a folder that ignores letter case may spell otherwise.
-LEFT = 512  # It was seen to leave its name. If it seems to be there, only a listing proves it.
+NAME_FROM_HINT = 256  # Only a hint gave its name, which a folder that ignores case may spell otherwise.
+EXPECT_GONE = 512  # It was seen to leave its name. If it seems to be there, only a listing proves it.
 MOUNTED = 1024  # Another file is mounted on it.
 
-# What a look found. A result is `(status, value, read, facts, error)`; `read` is (hash, size, error),
-# and then the fields of a `Continuity` if the file has recorded sizes.
-SEEN = 0  # The value has an entry's fields, or is None if even stat failed.
+# Statuses of a probe, and the value that goes with each.
+PRESENT = 0  # An entry's fields, or None if even stat failed.
 ABSENT = 1
-SAME = 2  # The value is the known signature that it has.
-UNSETTLED = 3  # The value is its latest signature, if it has one.
-OPEN = 4  # If that is a mere guess, by ASSUME_OPEN_IF_FRESH, it was read, and the value is as for SEEN.
-LARGE = 5  # The value is its size: more than this job may read.
-HIDDEN = 6  # A folder above it cannot be read.
-LATER = 7  # The job was cancelled or lost.
-RETRY = 8  # It failed in a way that may pass. The value is the errno.
+UNCHANGED = 2  # The known signature that it has.
+UNSETTLED = 3  # It is still changing. Its latest signature, if it has one.
+OPEN = 4  # A writer holds it. If that is a guess by ASSUME_OPEN_IF_FRESH, it was read: as for PRESENT.
+TOO_LARGE = 5  # Its size, which is more than this job may read.
+UNREACHABLE = 6  # A folder above it cannot be read, or its volume is lost.
+CANCELLED = 7  # The job was cancelled or lost.
+RETRY = 8  # It failed in a way that may pass. The errno.
 
-# Of inotify(7). Only a file that is guessed to be open is watched for these.
+# From inotify(7). Only a file that is guessed to be open is watched for these.
 IN_CLOSE_NOWRITE, IN_OPEN = 0x10, 0x20
 
 # In a listing, the signature of a name whose stat failed.
@@ -51,5 +65,6 @@ NO_SIGNATURE = b"?"
 
 
 def frame(message: Any) -> bytes:
+    """Encode a message for the socket."""
     data = marshal.dumps(message)
     return len(data).to_bytes(HEADER_BYTES, "little") + data

@@ -1,4 +1,4 @@
-"""What kind of content a file has, told from the chunks that are read to hash it."""
+"""Recognizes programs and scripts by the chunks that are read to hash a file."""
 
 from compsuite.records.entry import EXECUTABLE, PLAIN, SCRIPT
 
@@ -16,7 +16,7 @@ _STARTS = (b"#!", b"MZ", _ELF, *_MACH_O, *_UNIVERSAL)
 
 
 class Sniffer:
-    """One serves many files: `reset` it before each."""
+    """Feed it a file's chunks in order, and then read `content`. One serves many files: `reset` it first."""
 
     def __init__(self) -> None:
         self.reset()

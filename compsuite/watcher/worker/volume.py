@@ -1,4 +1,4 @@
-"""Telling which folder, on which file system, is at a volume's path."""
+"""Identifies the folder, and the file system, at a volume's path."""
 
 import contextlib
 import fcntl
@@ -8,37 +8,36 @@ from pathlib import Path
 from typing import NamedTuple
 
 from compsuite.watcher.worker.channel import Channel
-from compsuite.watcher.worker.folders import Folders, is_empty
+from compsuite.watcher.worker.folders import FolderOpener, is_empty
+from compsuite.watcher.worker.protocol import FolderId
 
 _FS_IOC_GETFSUUID = 0x80111500
 _UUID_REPLY_BYTES = 17
 _MAX_LINKS = 40
 
-Token = tuple[int, int, int]
-"""A folder's device, inode and file system id: cheap to get, and good for as long as it stays mounted."""
 
-
-class Found(NamedTuple):
+class FolderInfo(NamedTuple):
     """The folder that is at a volume's path now."""
 
-    token: Token
+    folder_id: FolderId
     uuid: str
-    """Of its file system; empty if the kernel does not tell it."""
+    """That of its file system. It is empty if the kernel does not give it."""
     real_path: str
     is_empty: bool
     share_of_sample: float | None
-    """How many of the recorded names that the request gave are in it. None if it gave none."""
+    """What share of the recorded names that the request gave is in it. None if it gave none."""
     links: list[str]
     """Where the symlinks lie that lead to it."""
 
 
-def token_of(fd: int) -> Token:
+def folder_id_of(fd: int) -> FolderId:
     # One file system after another may get the same device number, and their top folders the same inode.
     found = os.fstat(fd)
     return found.st_dev, found.st_ino, os.fstatvfs(fd).f_fsid
 
 
-def describe_folder(folders: Folders, sample: list[str], channel: Channel | None = None) -> Found:
+def describe_folder(folders: FolderOpener, sample: list[str], channel: Channel | None = None) -> FolderInfo:
+    """Describe the volume's top folder, and count how many paths of `sample` exist."""
     present = 0
     for path in sample:
         folder, _, name = path.rpartition("/")
@@ -47,8 +46,8 @@ def describe_folder(folders: Folders, sample: list[str], channel: Channel | None
             present += 1
         if channel is not None:
             channel.ping()
-    return Found(
-        token_of(folders.top),
+    return FolderInfo(
+        folder_id_of(folders.top),
         _uuid(folders.top),
         os.path.realpath(folders.volume),
         is_empty(folders.top),
@@ -57,25 +56,27 @@ def describe_folder(folders: Folders, sample: list[str], channel: Channel | None
     )
 
 
-def describe_volume(root: str, volume: str) -> Found | None:
-    """For a caller that has no worker. None if there is no folder at the path."""
+def describe_volume(root: str, volume: str) -> FolderInfo | None:
+    """As `describe_folder`, for a caller that has no worker. None if there is no folder at the path."""
     try:
-        folders = Folders(root, volume)
+        folders = FolderOpener(root, volume)
     except (FileNotFoundError, NotADirectoryError):
         return None
     with contextlib.closing(folders):
         return describe_folder(folders, [])
 
 
-def has_token(root: str, volume: str, token: Token | None) -> bool:
+def has_folder_id(root: str, volume: str, folder_id: FolderId | None) -> bool:
+    """Whether the volume can be opened, and its top folder is the expected one."""
     try:
-        with contextlib.closing(Folders(root, volume)) as folders:
-            return token_of(folders.top) == token
+        with contextlib.closing(FolderOpener(root, volume)) as folders:
+            return folder_id_of(folders.top) == folder_id
     except OSError:
         return False
 
 
 def _links_on_the_way(volume: str) -> list[str]:
+    """The symlinks that resolving the path goes through."""
     links: list[str] = []
     paths = [Path(volume)]
     for path in paths:
