@@ -49,7 +49,7 @@ class EventEmitter:
             self._emit(kind, probe, self._with_age(kind, probe.new), None, with_via=with_via)
 
     def emit_transient(self, transients: list[PendingPath]) -> None:
-        """Emit `created` and `deleted` for paths that came and went, and for their folders if those did too."""
+        """Emit `created` and `deleted` for paths that came and went, and for their folders that did."""
         paths = {pending.path: pending for pending in transients}
         folders = set()
         for pending in transients:

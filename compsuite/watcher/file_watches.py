@@ -25,7 +25,7 @@ class FileWatches:
         self._is_at_kernel_limit = False
 
     def mask(self) -> int | None:
-        """The inotify mask with which a worker is to watch such a file. None if no more watches can be had."""
+        """The inotify mask with which a worker is to watch such a file. None if no watches are left."""
         source = self._backend.source
         is_full = self._is_at_kernel_limit or source.file_watch_count() >= MAX_FILE_WATCHES
         return None if is_full else source.file_mask

@@ -1,6 +1,6 @@
 """Decides whether the folder that is found at a volume's path may stand for the one recorded there.
 
-| FolderInfo                                                    | Verdict                                      |
+| What is found there                                      | Verdict                                      |
 |----------------------------------------------------------|----------------------------------------------|
 | the same folder on the same file system                  | accepted                                     |
 | whatever lies where the volume's mount was taken away    | lost                                         |

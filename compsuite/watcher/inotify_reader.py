@@ -1,7 +1,7 @@
 """The thread that drains the kernel's inotify queue into a bounded buffer, and does nothing else.
 
 It stands in for watchdog's Linux emitter, which silently loses folders that are created and renamed quickly.
-It also bypasses watchdog's event queue, which is unbounded and costs more per event than hashing a small file.
+It also bypasses watchdog's event queue, which is unbounded and costs more per event than a small file's hash.
 """
 
 import contextlib

@@ -29,7 +29,7 @@ def _new_observer() -> BaseObserver:
     class MacEmitter(FSEventsEmitter):
         """watchdog's emitter for macOS, extended to report that the system has dropped events."""
 
-        def queue_events(self, timeout: float, events: list[Any]) -> None:  # type: ignore[override]
+        def queue_events(self, timeout: float, events: list[Any]) -> None:
             if any(it.must_scan_subdirs or it.is_kernel_dropped or it.is_user_dropped for it in events):
                 self.queue_event(EventsLostEvent(self.watch.path))
             super().queue_events(timeout, events)
@@ -38,7 +38,7 @@ def _new_observer() -> BaseObserver:
 
 
 class ObserverSource(HintSource, FileSystemEventHandler):
-    """Watches each root recursively. These systems report no close, so a file settles by its quiet time alone."""
+    """Watches each root recursively. These systems report no close, so a file settles by being quiet."""
 
     def __init__(self, hints: HintHandler) -> None:
         self._hints = hints

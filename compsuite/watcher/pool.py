@@ -19,8 +19,8 @@ from compsuite.errors import describe
 from compsuite.programs import python_command
 from compsuite.watcher.worker.protocol import FAILED, HEADER_BYTES, PART, STARTED, frame
 
-# A busy worker sends a message at least twice a second. After HUNG_SECONDS of silence its place may go to another worker,
-# and after STALL_SECONDS it is killed.
+# A busy worker sends a message at least twice a second. After HUNG_SECONDS of silence its place may go to
+# another worker, and after STALL_SECONDS it is killed.
 HUNG_SECONDS = 1.5
 STALL_SECONDS = 10
 SPARE_IDLE_SECONDS = 30
@@ -190,7 +190,7 @@ class Pool:
         return [worker.pid for worker in self._workers if worker.pid is not None]
 
     def share_with_workers(self, fds: tuple[int, ...]) -> None:
-        """Give these descriptors to each new worker. Those that were started without them get no more jobs."""
+        """Give these descriptors to each new worker. Those started without them get no more jobs."""
         self._shared_fds = fds
 
     def warm_up(self) -> None:
@@ -285,7 +285,7 @@ class Pool:
         return next(idle, None)
 
     def _is_spare(self, worker: _Worker) -> bool:
-        """Whether an idle worker may go. The last one stays, and so do all while no new one can be started."""
+        """Whether an idle worker may go. The last one stays, and so do all while none can be started."""
         can_be_replaced = self._server is not None and self._server.is_alive and not self._start_problem
         return worker.shared_fds != self._shared_fds or (can_be_replaced and len(self._workers) > 1)
 
@@ -340,7 +340,7 @@ def _in_lane(workers: list[_Worker], lane: Lane) -> list[_Worker]:
 
 
 def _check_descriptors() -> None:
-    """Raise OSError if few descriptors are left. It relies on a new one getting the lowest number that is free."""
+    """Raise OSError if few descriptors are left. It relies on a new one getting the lowest free number."""
     limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
     lowest_free = os.open(os.devnull, os.O_RDONLY)
     os.close(lowest_free)

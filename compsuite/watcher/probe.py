@@ -100,7 +100,7 @@ class Probe:
     # The result.
 
     def take_result(self, result: protocol.ProbeResult, ignores_case: bool) -> bool:
-        """Take a worker's answer. Return False if there is none yet, as the file was too large for the job."""
+        """Take a worker's answer. Return False if it has none, as the file was too large for the job."""
         status, value, read, facts, error = result
         self.ignores_case = ignores_case
         if status == protocol.TOO_LARGE:

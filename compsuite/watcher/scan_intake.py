@@ -127,7 +127,7 @@ class ScanIntake:
             arrivals.append((pending, signature))
 
     def _pair(self, target: PendingPath, signature: bytes) -> None:
-        """Link a path to the one that its inode has left. That suggests a move, which the probes then test."""
+        """Link a path to the one that its inode has left. That suggests a move, which the probes test."""
         inode = self._volumes.device_of(target.folder), signature[INODE_BYTES]
         source = None if target.origin else self._queue.take_departure(inode, target.path)
         if source is None or source.is_claimed:

@@ -82,7 +82,7 @@ class Scanner:
         )
 
     def _end_listing(self, passes: list[Walk]) -> None:
-        """Queue all that these passes have found. A run's first pass also tries the unreadable files again."""
+        """Queue all that these passes have found. A run's first pass also retries the unreadable files."""
         index = self._index
         self._intake.queue_differences(passes, is_complete=True)
         for walk in passes:

@@ -187,7 +187,7 @@ class Walk:
             self.hard_links += (f"{folder}/{name}" for name in hard_links)
 
     def end_folder(self, folder: str, unseen: set[str], subfolders: set[str]) -> None:
-        """Note that a folder was listed to its end, so that the recorded names that were `unseen` are gone."""
+        """Note that a folder was listed to its end, so the recorded names that were `unseen` are gone."""
         self._listing_errors.pop(folder, None)
         for name in unseen:
             self._note_missing(f"{folder}/{name}")

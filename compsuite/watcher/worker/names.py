@@ -1,4 +1,4 @@
-"""Finds out what a stat alone cannot show about a name: whether it is really there, and where a link leads."""
+"""Finds out what a stat cannot show about a name: whether it is really there, and where a link leads."""
 
 import contextlib
 import os
