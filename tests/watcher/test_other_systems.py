@@ -41,7 +41,7 @@ class Stream:
     open = []  # noqa: RUF012
 
     def __init__(self, paths, latency):
-        self.path, self.events = paths[0], queue.SinkQueue()
+        self.path, self.events = paths[0], queue.Queue()
 
     def run(self, callback, started):
         Stream.open.append(self)
@@ -86,7 +86,7 @@ def test_on_macos_a_network_root_is_polled(site, macos):
 
 
 @pytest.mark.parametrize("flag", ["must_scan_subdirs", "is_kernel_dropped"])
-def test_on_macos_dropped_events_are_said_and_made_up_for(site, macos, flag):
+def test_on_macos_dropped_events_are_reported_and_made_up_for(site, macos, flag):
     site.write("a.txt")
     Stream.open[0].events.put(flag)
     macos.settle()
