@@ -11,7 +11,8 @@ from compsuite.config.model import Config
 from compsuite.control.requests import Handler
 from compsuite.journal.writer import Writer
 from compsuite.provenance.reader import ChainBreak
-from compsuite.records.record import Commit, Record
+from compsuite.records.fields import Record
+from compsuite.records.record import Commit
 from compsuite.tasks import wait_until
 
 

@@ -11,6 +11,7 @@ from compsuite.control.requests import CloseWindow, Handler, OpenWindow, Reply, 
 from compsuite.errors import UsageError
 from compsuite.paths.patterns import compile_pattern
 from compsuite.paths.tree import nearest, parent_of
+from compsuite.records.fields import Record
 from compsuite.records.record import new_record
 from compsuite.records.times import SECOND_NS, now, timestamp
 from compsuite.services import Service, ServiceContext
@@ -79,7 +80,7 @@ class WindowService(Service):
         return matches[0]
 
 
-def checked_request(config: Config, arguments: dict[str, Any]) -> dict[str, Any]:
+def checked_request(config: Config, arguments: dict[str, Any]) -> Record:
     """Check a `window open` request, and return its fields as its record has them."""
     minutes = arguments["minutes"]
     if not 0 < minutes <= MAX_MINUTES:

@@ -3,7 +3,6 @@
 import time
 from collections import defaultdict
 from collections.abc import Callable
-from typing import Any
 
 from compsuite.classifier.compiled_rule import CompiledRule, by_precedence
 from compsuite.classifier.rates import PathRates, RootRates
@@ -14,8 +13,9 @@ from compsuite.config.conditions import RateCondition
 from compsuite.config.model import Config
 from compsuite.config.rules import CLASSIFIER_FAILED, DEFAULT_RULE
 from compsuite.paths.tree import nearest
-from compsuite.records.events import Equivalent, Event
-from compsuite.records.record import Record, new_record
+from compsuite.records.events import Equivalent
+from compsuite.records.fields import Event, Record, pick
+from compsuite.records.record import new_record
 from compsuite.records.severity import Severity
 from compsuite.records.text import as_text, get_name
 from compsuite.state.state import State
@@ -24,7 +24,7 @@ from compsuite.state.windows import ChangeWindow
 Verdict = tuple[str, str, str]
 """An event's `severity`, `rule` and `reason`."""
 
-CounterFields = dict[str, list[Any]]
+CounterFields = Record
 """A record's `counted` and `feeds` fields, from which the state keeps the counters of rates and silences."""
 
 _NO_RULE: Verdict = "Normal", DEFAULT_RULE, "no rule matched"
@@ -128,7 +128,7 @@ class Classifier:
             subject = Subject(event, path, facts, age)
             if equivalent is not None and winner in by_equivalent:
                 # The reason describes the equivalent event, but quotes the read error of the recorded one.
-                described = equivalent.event | {"error": event.get("error")}
+                described = equivalent.event | pick(event, ["error"])
                 subject = Subject(described, path, equivalent.facts, max(0, equivalent.age))
             verdict = severity.value, winner.name, winner.reason(subject)
             # An episode begins only when its rule wins an event. Otherwise it would pass without an alert.

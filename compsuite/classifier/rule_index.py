@@ -14,7 +14,7 @@ from compsuite.classifier.compiled_rule import CompiledRule
 from compsuite.config.base_condition import Condition, Facts, Reader
 from compsuite.config.conditions import PathCondition
 from compsuite.paths.patterns import literal_parts, positive_patterns
-from compsuite.records.events import Event
+from compsuite.records.fields import Event
 
 MAX_CACHE_ENTRIES = 8192
 MAX_LITERAL_CHARACTERS = 48

@@ -24,7 +24,7 @@ from compsuite.errors import UsageError
 if TYPE_CHECKING:
     from compsuite.provenance.folder import LogFolder
     from compsuite.query.lines import Notices
-    from compsuite.records.events import Event
+    from compsuite.records.fields import Event
 
 
 class Format(StrEnum):

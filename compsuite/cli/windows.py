@@ -37,7 +37,7 @@ def open_window(
     # The request is checked here too, so that a mistake in it does not start a run.
     asked = {"paths": paths, "rules": rule or [], "minutes": minutes, "reason": reason}
     checked = checked_request(config_from(config), asked)
-    window = send_request(config, "window open", checked, needs_ledger=False)
+    window = send_request(config, "window open", dict(checked), needs_ledger=False)
     show(window | {"status": "open"} if json else window["id"])
     if not json:
         remark(f"The window is open until {window['expires']}.")

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
-from compsuite.records.events import Event
+from compsuite.records.fields import Event
 
 FILE_TYPES = ("file", "dir", "symlink", "fifo", "socket", "device")
 

@@ -29,7 +29,8 @@ from compsuite.config.facts import FactCondition
 from compsuite.config.values import Age, Extension, Interval, Pattern, Size, Uid, keyword, keywords
 from compsuite.paths.patterns import Patterns, positive_patterns
 from compsuite.paths.tree import nearest, parent_of
-from compsuite.records.events import FILE_EVENTS, Event
+from compsuite.records.events import FILE_EVENTS
+from compsuite.records.fields import Event
 from compsuite.records.text import as_text
 from compsuite.records.times import duration
 

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from compsuite.config.base_condition import FILE_TYPES, Facts, ListCondition, PossibleEvents, Subject
 from compsuite.config.values import keywords
-from compsuite.records.events import FILE_EVENTS, Event
+from compsuite.records.events import FILE_EVENTS
+from compsuite.records.fields import Event
 
 
 class Fact(NamedTuple):

@@ -96,7 +96,7 @@ def _parse_address(listen: str) -> tuple[str, int]:
     return str(ipaddress.ip_address(host)), int(match[3])
 
 
-class Findings(Section):
+class FindingsSettings(Section):
     """The `[findings]` section: who owns a finding whose rule names no owner."""
 
     owner: Annotated[str, Field(min_length=1, max_length=200)] = "operator"
@@ -125,7 +125,7 @@ class Config(Section):
     seal: Seal = Field(default_factory=dict, validate_default=True)
     reflection: Reflection = Field(default_factory=dict, validate_default=True)
     metrics: Metrics = Field(default_factory=dict, validate_default=True)
-    findings: Findings = Field(default_factory=dict, validate_default=True)
+    findings: FindingsSettings = Field(default_factory=dict, validate_default=True)
     audit: Audit = Field(default_factory=dict, validate_default=True)
     drain: Drain = Field(default_factory=dict, validate_default=True)
     rules: list[Rule] = Field(default_factory=list, validate_default=True)

@@ -9,8 +9,9 @@ import pwd
 import socket
 import struct
 import sys
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from compsuite.records.fields import Record
 from compsuite.records.text import as_text
 
 _NO_LOGIN_UID = 2**32 - 1
@@ -28,7 +29,7 @@ class Caller(NamedTuple):
     is_claimed: bool = False
     """Whether `login` comes from the caller's `SUDO_USER`, which the kernel does not vouch for."""
 
-    def fields(self) -> dict[str, Any]:
+    def fields(self) -> Record:
         """Return the fields that name the caller in a REVIEW record.
 
         The `claimed:` prefix is a part of `who`, so that no output can show a claimed name without it.

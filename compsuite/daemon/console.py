@@ -7,8 +7,8 @@ from typing import Any
 from compsuite.daemon.notify import Notifier
 from compsuite.daemon.signals import Signals
 from compsuite.daemon.streams import BufferedStream, fill_closed_streams
+from compsuite.records.fields import Record
 from compsuite.records.lines import event_line
-from compsuite.records.record import Record
 from compsuite.records.text import as_text, dumps, escape_controls
 
 # A burst of Warnings belongs in the audit log, not in the system's log.

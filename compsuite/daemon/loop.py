@@ -11,7 +11,8 @@ from compsuite.daemon.session import Session, open_writer
 from compsuite.daemon.signals import Signals
 from compsuite.errors import CannotWork, UsageError
 from compsuite.provenance.inputs import read_config
-from compsuite.records.record import Record, new_record
+from compsuite.records.fields import Record
+from compsuite.records.record import new_record
 from compsuite.records.severity import Severity
 from compsuite.sinks.loading import load_transports
 from compsuite.watcher.pool import Pool

@@ -22,7 +22,7 @@ from compsuite.journal.writer import Writer
 from compsuite.provenance.folder import LogFolder
 from compsuite.provenance.inputs import read_config
 from compsuite.provenance.keys import load_keys
-from compsuite.records.record import Record
+from compsuite.records.fields import Record
 from compsuite.records.text import as_text
 from compsuite.retention.service import RetentionService
 from compsuite.roots import AcceptRootService

@@ -11,8 +11,9 @@ from compsuite.classifier.rates import silences
 from compsuite.config.compare import config_event
 from compsuite.config.model import Config
 from compsuite.provenance.inputs import read_config
-from compsuite.records.events import Equivalent, Event, system_event
-from compsuite.records.record import Record, new_record
+from compsuite.records.events import Equivalent, system_event
+from compsuite.records.fields import Event, Record, pick
+from compsuite.records.record import new_record
 from compsuite.records.severity import Severity
 from compsuite.state.load import public_keys, recorded_state
 from compsuite.state.state import State
@@ -53,7 +54,7 @@ class DryRun:
             group = self._groups.setdefault((event["severity"], event["rule"]), {"count": 0, "examples": []})
             group["count"] += 1
             if len(group["examples"]) < MAX_EXAMPLES:
-                group["examples"].append({key: event[key] for key in _EXAMPLE_FIELDS if key in event})
+                group["examples"].append(pick(event, _EXAMPLE_FIELDS))
 
     def rules(self) -> list[dict[str, Any]]:
         """The most severe first, and then the most frequent."""

@@ -17,6 +17,7 @@ from compsuite.paths.tree import is_within, nearest, parent_of
 from compsuite.provenance import read_file
 from compsuite.records.entry import Entry, entry_fields
 from compsuite.records.events import FILE_EVENTS
+from compsuite.records.fields import Event
 from compsuite.records.text import put_name
 from compsuite.records.times import SECOND_NS
 from compsuite.state.load import public_keys, recorded_state
@@ -50,11 +51,11 @@ def explain_path(config: Config, typed: str, assumptions: Assumptions) -> dict[s
     recorded, (on_disk, facts) = state.index.entry(path), _probe(path, config)
     known = on_disk or recorded
     first_seen = recorded.since if recorded else on_disk.mtime_ns // SECOND_NS if on_disk else int(now)
-    event = {
+    event: Event = {
         "type": known.type if known else "dir" if typed.endswith("/") else "file",
         "size": known.size if known and assumptions.size is None else assumptions.size,
         "uid": known.uid if known else None,
-        "changed": assumptions.changed or ("content", "mtime"),
+        "changed": list(assumptions.changed or ("content", "mtime")),
     }
     facts = tuple(dict.fromkeys((*facts, *(entry_facts(known) if known else ()), *assumptions.facts)))
     age = max(0, int(now) - first_seen) if assumptions.age is None else assumptions.age
@@ -82,7 +83,7 @@ def _as_kind(subject: Subject, kind: str) -> Subject:
     if kind == "modified":
         return subject._replace(event=event)
     facts = tuple(fact for fact in subject.facts if fact not in MODIFICATION_FACTS)
-    return Subject(event | {"changed": ()}, subject.path, facts, 0 if kind == "created" else subject.age)
+    return Subject(event | {"changed": []}, subject.path, facts, 0 if kind == "created" else subject.age)
 
 
 def _resolve(typed: str, roots: list[str]) -> str:

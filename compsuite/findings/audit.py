@@ -25,7 +25,8 @@ from compsuite.provenance import read_file
 from compsuite.provenance.folder import LogFolder
 from compsuite.query.lines import LineReader, Notices
 from compsuite.records import layout
-from compsuite.records.record import Position, Record, read_record
+from compsuite.records.fields import Record
+from compsuite.records.record import Position, read_record
 
 DAYS_VERIFIED_AGAIN = 7
 """How many days before the last audit are verified again. All of them would make audits ever slower."""

@@ -16,7 +16,8 @@ from compsuite.findings.files import FindingFiles
 from compsuite.findings.review import action_record, new_checker
 from compsuite.jobs import SubprocessJob
 from compsuite.records import layout
-from compsuite.records.record import Record, new_record
+from compsuite.records.fields import Record
+from compsuite.records.record import new_record
 from compsuite.records.text import as_text
 from compsuite.records.times import now
 from compsuite.services import Service, ServiceContext

@@ -16,7 +16,8 @@ from compsuite.findings.ledger import LedgerView
 from compsuite.findings.page import describe_criterion
 from compsuite.paths.tree import is_within, nearest
 from compsuite.provenance import read_file
-from compsuite.records.record import Record, read_record
+from compsuite.records.fields import Record
+from compsuite.records.record import read_record
 from compsuite.records.text import get_name
 from compsuite.state.acceptance import Criterion, criteria_for, subject_key
 from compsuite.state.coverage import Coverage

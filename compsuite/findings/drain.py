@@ -18,7 +18,8 @@ from compsuite.provenance.inputs import read_config
 from compsuite.provenance.lock import FolderLock
 from compsuite.provenance.reader import read_commits
 from compsuite.records import layout
-from compsuite.records.record import Position, Record
+from compsuite.records.fields import Record
+from compsuite.records.record import Position
 from compsuite.records.text import dumps
 from compsuite.state.findings import PRIORITIES
 from compsuite.state.load import ledger_folder, public_keys, recorded_state

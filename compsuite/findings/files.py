@@ -10,6 +10,7 @@ from compsuite.errors import describe
 from compsuite.findings.page import finding_page
 from compsuite.provenance import ReadResult, read_bytes
 from compsuite.records import layout
+from compsuite.records.fields import Record
 from compsuite.records.record import new_record, read_record
 from compsuite.services import Service, ServiceContext
 from compsuite.state.findings import Finding
@@ -74,7 +75,7 @@ class FindingFiles(Service):
         """Stage one finding's file, and return whether that worked. An edited file is first copied as
         evidence."""
         context, name = self.context, layout.finding_name(finding.id)
-        about = {"finding": finding.id, "revision": finding.revision}
+        about: Record = {"finding": finding.id, "revision": finding.revision}
         altered = self.read_if_altered(finding) if finding.last_write else None
         try:
             # A folder in the way would make the rename after the commit fail, and block all later writes.

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from compsuite.provenance.folder import LogFolder
-from compsuite.records.record import Commit, Position, Record
+from compsuite.records.fields import Record
+from compsuite.records.record import Commit, Position
 
 
 class LedgerView(NamedTuple):

@@ -21,7 +21,8 @@ from compsuite.findings.ledger import LedgerView
 from compsuite.findings.page import front_matter
 from compsuite.jobs import SubprocessJob
 from compsuite.records import layout
-from compsuite.records.record import Record, new_record
+from compsuite.records.fields import Record
+from compsuite.records.record import new_record
 from compsuite.services import Service, ServiceContext
 from compsuite.state.findings import Finding
 
@@ -33,8 +34,17 @@ GRACE_SECONDS = 2
 
 def action_record(act: str, finding: Finding, caller: Caller, status: str, reason: str) -> Record:
     """Make the REVIEW record of an action that leaves the finding in this `status`."""
-    about = {"finding": finding.id, "rule": finding.rule, "root": finding.root, "count": finding.count}
-    change = {"previous_status": finding.status, "status": status, "reason": reason[:MAX_REASON_CHARACTERS]}
+    about: Record = {
+        "finding": finding.id,
+        "rule": finding.rule,
+        "root": finding.root,
+        "count": finding.count,
+    }
+    change: Record = {
+        "previous_status": finding.status,
+        "status": status,
+        "reason": reason[:MAX_REASON_CHARACTERS],
+    }
     return new_record("REVIEW", layout.finding_name(finding.id), act) | about | change | caller.fields()
 
 
@@ -104,7 +114,7 @@ class ReviewService(Service):
         if act == "approve":
             record["accepted_risk"] = finding.status != "review"
         await self._record_action(record)
-        return record
+        return dict(record)
 
     async def _pause_or_resume(self, caller: Caller, request: DrainSwitch) -> Reply:
         self.context.record(new_record("REVIEW", None, request.act) | caller.fields())

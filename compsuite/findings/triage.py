@@ -22,8 +22,9 @@ from compsuite.findings.page import pluralize
 from compsuite.provenance import read_file
 from compsuite.provenance.folder import LogFolder
 from compsuite.records import layout
+from compsuite.records.fields import Record
 from compsuite.records.lines import event_line
-from compsuite.records.record import MAX_LINE_BYTES, Position, Record, read_record
+from compsuite.records.record import MAX_LINE_BYTES, Position, read_record
 from compsuite.records.text import as_text, get_name
 from compsuite.state.acceptance import Criterion, new_criterion
 from compsuite.state.findings import MAX_CITATIONS, describe_error, place_of

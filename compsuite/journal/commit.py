@@ -8,8 +8,9 @@ from compsuite.provenance import WriteResult, write_file
 from compsuite.provenance.folder import LogFolder
 from compsuite.provenance.ledger import Ledger, body_of
 from compsuite.records import layout
+from compsuite.records.fields import Record
 from compsuite.records.lines import appended_bytes
-from compsuite.records.record import Commit, Record, new_record
+from compsuite.records.record import Commit, new_record
 from compsuite.records.severity import Severity
 from compsuite.records.shapes import is_well_formed, reject_malformed
 from compsuite.state.state import State

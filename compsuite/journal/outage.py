@@ -5,7 +5,8 @@ from collections.abc import Callable
 from compsuite.errors import describe
 from compsuite.journal.commit import Journal
 from compsuite.journal.recorder import Recorder
-from compsuite.records.record import Commit, Record
+from compsuite.records.fields import Record
+from compsuite.records.record import Commit
 from compsuite.records.text import as_text
 from compsuite.records.times import duration, now
 from compsuite.timers import Backoff

@@ -10,7 +10,8 @@ from compsuite.provenance import write_file
 from compsuite.provenance.folder import LogFolder
 from compsuite.provenance.writing import discard, publish, sync_path
 from compsuite.records import layout
-from compsuite.records.record import Commit, Record
+from compsuite.records.fields import Record
+from compsuite.records.record import Commit
 from compsuite.state.logs import is_whole_file
 
 # These bound how much a start has to compare and write again after a crash.

@@ -7,9 +7,10 @@ from typing import Any, Protocol
 from compsuite.classifier.classifier import Classifier
 from compsuite.escalation import marked, should_escalate
 from compsuite.journal.commit import Journal
-from compsuite.records.events import Equivalent, Event, system_event
+from compsuite.records.events import Equivalent, system_event
+from compsuite.records.fields import Event, Record
 from compsuite.records.lines import escalated_records, event_line
-from compsuite.records.record import Commit, Record, new_record
+from compsuite.records.record import Commit, new_record
 from compsuite.records.severity import Severity
 from compsuite.records.text import get_name
 from compsuite.records.times import now

@@ -9,7 +9,7 @@ from compsuite.journal.torn_tail import Tail, find_tails, is_torn_commit, staged
 from compsuite.provenance.keys import fingerprint
 from compsuite.provenance.writing import discard
 from compsuite.records import layout
-from compsuite.records.record import Record
+from compsuite.records.fields import Record
 from compsuite.state.load import LoadedState
 
 

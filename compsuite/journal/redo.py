@@ -10,8 +10,9 @@ from compsuite.provenance.folder import LogFolder
 from compsuite.provenance.reader import read_commits
 from compsuite.provenance.writing import discard
 from compsuite.records import layout
+from compsuite.records.fields import Record
 from compsuite.records.lines import appended_bytes
-from compsuite.records.record import MALFORMED, Record, read_record
+from compsuite.records.record import MALFORMED, read_record
 from compsuite.records.shapes import original_records
 from compsuite.state.load import LoadedState
 from compsuite.state.logs import append_of, is_whole_file

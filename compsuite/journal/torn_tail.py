@@ -18,7 +18,8 @@ from compsuite.provenance.reader import line_start, parse_line
 from compsuite.provenance.reading import CHUNK_BYTES
 from compsuite.provenance.writing import discard, opened, sync, sync_path
 from compsuite.records import layout
-from compsuite.records.record import MAX_COMMIT_BYTES, MAX_LINE_BYTES, Position, Record, read_record
+from compsuite.records.fields import Record
+from compsuite.records.record import MAX_COMMIT_BYTES, MAX_LINE_BYTES, Position, read_record
 
 
 class Tail(NamedTuple):

@@ -21,7 +21,8 @@ from compsuite.journal.time_events import TimeMonitor
 from compsuite.provenance.folder import LogFolder
 from compsuite.provenance.keys import Keys
 from compsuite.provenance.ledger import Ledger
-from compsuite.records.record import FORMAT, Record, new_record
+from compsuite.records.fields import Record
+from compsuite.records.record import FORMAT, new_record
 from compsuite.records.text import as_text
 from compsuite.records.times import now
 from compsuite.state.load import LoadedState

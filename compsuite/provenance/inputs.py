@@ -7,7 +7,8 @@ from compsuite.config.loading import MAX_CONFIG_BYTES, parse
 from compsuite.config.model import Config
 from compsuite.errors import UsageError
 from compsuite.provenance.reading import read_bytes
-from compsuite.records.record import Record, read_record
+from compsuite.records.fields import Record
+from compsuite.records.record import read_record
 
 # A URL with a user or a query. It is looked for in the bytes, as a config that is refused is recorded too.
 _URL_WITH_PASSWORD = re.compile(rb"://[^\s@?]{0,2000}[@?]")

@@ -12,7 +12,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey,
 from compsuite.config.model import Seal
 from compsuite.errors import UsageError
 from compsuite.provenance.inputs import read_input
-from compsuite.records.record import Record
+from compsuite.records.fields import Record
 
 MAX_KEY_BYTES = 16 << 10
 _SIGNATURE = b',"signature":"'

@@ -9,7 +9,8 @@ from compsuite.provenance.folder import LogFolder
 from compsuite.provenance.keys import Keys
 from compsuite.provenance.writing import discard, opened, sync, sync_path, write_fully
 from compsuite.records import layout
-from compsuite.records.record import Position, Record, new_id, new_record
+from compsuite.records.fields import Record
+from compsuite.records.record import Position, new_id, new_record
 from compsuite.records.text import dumps
 from compsuite.records.times import day_of
 

@@ -10,7 +10,7 @@ import zlib
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from enum import Enum, auto
-from typing import IO, NamedTuple
+from typing import IO, NamedTuple, cast
 
 import orjson
 
@@ -18,7 +18,8 @@ from compsuite.provenance import search
 from compsuite.provenance.folder import LogFolder, describe_read_error
 from compsuite.provenance.keys import is_signed
 from compsuite.records import layout
-from compsuite.records.record import MAX_COMMIT_BYTES, MAX_LINE_BYTES, Commit, Position, Record
+from compsuite.records.fields import Record
+from compsuite.records.record import MAX_COMMIT_BYTES, MAX_LINE_BYTES, Commit, Position
 from compsuite.records.shapes import reject_malformed
 
 MAX_BREAKS = 100
@@ -325,7 +326,7 @@ def parse_line(line: bytes) -> Record:
         record = orjson.loads(line)
     except orjson.JSONDecodeError:
         return {}
-    return record if isinstance(record, dict) else {}
+    return cast(Record, record) if isinstance(record, dict) else {}
 
 
 def _parse_seal(line: bytes) -> Record | None:

@@ -5,6 +5,7 @@ import datetime
 import re
 from collections.abc import Iterator
 from types import NoneType
+from typing import cast
 
 import orjson
 
@@ -13,7 +14,7 @@ from compsuite.provenance.folder import LogFolder
 from compsuite.query.folder import days_for
 from compsuite.query.lines import LineReader, Notices
 from compsuite.records import layout
-from compsuite.records.events import Event
+from compsuite.records.fields import Event
 from compsuite.records.severity import Severity
 
 _REQUIRED = frozenset(("ts", "id", "severity", "rule", "reason", "event", "path"))
@@ -77,7 +78,7 @@ def _validated(event: object) -> Event:
     _check_time(event["ts"])
     if event.get("mtime") is not None:
         _check_time(event["mtime"])
-    return event
+    return cast(Event, event)
 
 
 def _is_valid_extra(key: str, value: object) -> bool:

@@ -10,7 +10,8 @@ from compsuite.provenance.folder import LogFolder
 from compsuite.provenance.reader import Check, parse_line, read_commits
 from compsuite.query.lines import LineReader, Notices
 from compsuite.records import layout
-from compsuite.records.record import Position, Record
+from compsuite.records.fields import Record
+from compsuite.records.record import Position
 from compsuite.records.times import day_of
 
 _EXPORT = "export.json"

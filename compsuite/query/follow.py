@@ -9,7 +9,7 @@ from compsuite.query.events import audit_days, parse_event, read_events
 from compsuite.query.folder import days_for
 from compsuite.query.lines import LineReader, Notices
 from compsuite.records import layout
-from compsuite.records.events import Event
+from compsuite.records.fields import Event
 from compsuite.records.times import seconds_of
 
 # An event's line is appended after its commit is synced, and so later than its time.

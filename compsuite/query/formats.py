@@ -3,8 +3,9 @@
 import base64
 import os
 import re
+from collections.abc import Mapping
 
-from compsuite.records.events import Event
+from compsuite.records.fields import Event, pick
 from compsuite.records.lines import event_line
 from compsuite.records.text import dumps, escape_controls, get_name, quote
 
@@ -24,19 +25,19 @@ _FORMULA = re.compile(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]")
 _NEEDS_QUOTES = re.compile(r'[",; ]')
 
 
-def as_json(event: Event) -> bytes:
-    """The event as its audit line."""
+def as_json(event: Mapping[str, object]) -> bytes:
+    """An event, or a document made of one, as a line of JSON."""
     return dumps(event) + b"\n"
 
 
 def as_text_line(event: Event) -> bytes:
     """The event as an escalation line, followed by the details that tell one change from another."""
     parts = [event_line({"action_id": event["id"], "event": event}, event["ts"]).removesuffix("\n")]
-    parts += [f"{key}={quote(event[key])}" for key in (*_NAMES[1:], "error") if key in event]
+    parts += [f"{key}={quote(text)}" for key, text in pick(event, (*_NAMES[1:], "error")).items()]
     if event.get("changed"):
         parts.append(f"changed={','.join(event['changed'])}")
-    if event.get("sha256"):
-        parts.append(f"sha256={event['sha256'][:SHORT_HASH_DIGITS]}")
+    if sha256 := event.get("sha256"):
+        parts.append(f"sha256={sha256[:SHORT_HASH_DIGITS]}")
     parts += [flag for flag in _FLAGS if event.get(flag)]
     return escape_controls(" ".join(parts)).encode() + b"\n"
 
@@ -45,7 +46,7 @@ def as_csv(event: Event) -> bytes:
     """The event as a CSV row. Where a name had to be escaped, its `_b64` column has the exact bytes."""
     cells = {key: _cell(value) for key, value in event.items() if value is not None}
     for key in _NAMES:
-        if key in event and cells[key] != event[key]:
+        if key in event and cells[key] != event.get(key):
             cells[f"{key}_b64"] = _cell(base64.b64encode(os.fsencode(get_name(event, key))).decode())
     return ",".join([_quoted(cells[key]) if key in cells else "" for key in CSV_COLUMNS]).encode() + b"\n"
 

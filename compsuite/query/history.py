@@ -11,7 +11,7 @@ from compsuite.provenance.folder import LogFolder
 from compsuite.query.events import parse_event
 from compsuite.query.lines import LineReader, Notices
 from compsuite.records import layout
-from compsuite.records.events import Event
+from compsuite.records.fields import Event
 from compsuite.records.text import as_text, dumps, get_name
 
 MAX_PATHS_OFFERED = 10

@@ -11,6 +11,7 @@ from compsuite.query.lines import Notices
 from compsuite.records import layout
 from compsuite.records.entry import Entry, unpack
 from compsuite.records.events import file_event
+from compsuite.records.fields import pick
 from compsuite.records.record import Position
 from compsuite.records.text import as_text, dumps, escape_controls
 from compsuite.records.times import day_of
@@ -45,7 +46,7 @@ def checksum_line(path: str, sha256: bytes, for_terminal: bool) -> bytes:
 def json_line(path: str, entry: Entry) -> bytes:
     """A line of `manifest --json`."""
     event = file_event("", path, "", entry)
-    fields = {key: event[key] for key in _JSON_FIELDS if key in event}
+    fields = pick(event, _JSON_FIELDS)
     return dumps(fields | {"unreadable": True} if entry.unreadable else fields) + b"\n"
 
 

@@ -13,7 +13,7 @@ from compsuite.paths.tree import is_within
 from compsuite.provenance.folder import LogFolder
 from compsuite.query.folder import last_pruned_day, skim_day
 from compsuite.records import layout
-from compsuite.records.record import Record
+from compsuite.records.fields import Record
 from compsuite.state.snapshot import load_without_index
 
 

@@ -5,7 +5,7 @@ import os
 from typing import Any
 
 from compsuite import __version__
-from compsuite.records.events import Event
+from compsuite.records.fields import Event
 from compsuite.records.severity import Severity
 from compsuite.records.text import quote
 

@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 from compsuite.errors import UsageError
 from compsuite.paths.patterns import Patterns, compile_pattern
 from compsuite.paths.tree import nearest, parent_of
-from compsuite.records.events import FILE_EVENTS, Event
+from compsuite.records.events import FILE_EVENTS
+from compsuite.records.fields import Event
 from compsuite.records.severity import Severity
 from compsuite.records.text import get_name
 

@@ -6,7 +6,7 @@ event describes something that happened to CompSuite itself.
 
 import stat
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from compsuite.records.entry import (
     CONTENT_FACTS,
@@ -18,11 +18,10 @@ from compsuite.records.entry import (
     pack,
     type_of,
 )
+from compsuite.records.fields import Event, EventState, Record
 from compsuite.records.severity import Severity
 from compsuite.records.text import as_text, get_name, put_name
 from compsuite.records.times import timestamp
-
-Event = dict[str, Any]
 
 FILE_EVENTS = ("baseline", "created", "modified", "moved", "deleted")
 SYSTEM_EVENTS = {
@@ -73,9 +72,9 @@ def file_event(kind: str, path: str, source: str, entry: Entry) -> Event:
     mode, size, mtime_ns, _, _, uid, gid, _, _, sha256, _, link_target, _, _ = entry
     type_name, permissions = _format_mode(mode)
     event: Event = {
-        "severity": None,
-        "rule": None,
-        "reason": None,
+        "severity": "",
+        "rule": "",
+        "reason": "",
         "event": kind,
         "path": path,
         "source": source,
@@ -103,7 +102,7 @@ def _format_mode(mode: int) -> tuple[str, str]:
 def transient_event(kind: str, path: str, source: str, is_dir: bool) -> Event:
     """Make a file event for a path that vanished before it could be examined, so its metadata is unknown."""
     blank = Entry(stat.S_IFDIR if is_dir else stat.S_IFREG, 0, 0, 0, 0, 0, 0)
-    unknown = dict.fromkeys(("size", "mode", "uid", "gid", "mtime"))
+    unknown: Event = {"size": None, "mode": None, "uid": None, "gid": None, "mtime": None}
     return file_event(kind, path, source, blank) | unknown | {"transient": True}
 
 
@@ -124,10 +123,10 @@ def system_event(rule: str, path: str, source: str, reason: str) -> Event:
     return event
 
 
-def state_of(entry: Entry) -> dict[str, Any]:
+def state_of(entry: Entry) -> EventState:
     """Return an event's `state` object: the fields of an entry that the index needs but the audit line
     omits."""
-    state: dict[str, Any] = {"inode": str(entry.inode), "mtime_ns": str(entry.mtime_ns), "since": entry.since}
+    state: EventState = {"inode": str(entry.inode), "mtime_ns": str(entry.mtime_ns), "since": entry.since}
     if entry.ctime_ns != UNTRUSTED_CTIME:
         state["ctime_ns"] = str(entry.ctime_ns)
     if entry.xattrs != NO_XATTRS:
@@ -143,8 +142,8 @@ def state_of(entry: Entry) -> dict[str, Any]:
     return state
 
 
-def packed_entry_of(event: Event) -> bytes:
-    """Return the packed entry that the index holds for the path after this file event."""
+def packed_entry_of(event: Event | Record) -> bytes:
+    """Return the packed entry that the index holds for the path after a file event or a SCAN `root`."""
     state = event.get("state")
     if state is None:
         return Entry(_TYPE_BITS[event["type"]], 0, 0, UNTRUSTED_CTIME, 0, 0, 0).pack()
@@ -173,7 +172,7 @@ def _parse_mode(type_name: str, permissions: str, is_character: bool) -> int:
     return (stat.S_IFCHR if is_character else _TYPE_BITS[type_name]) | int(permissions, 8)
 
 
-def with_new_stat(entry: Entry, state: dict[str, Any]) -> Entry:
+def with_new_stat(entry: Entry, state: EventState) -> Entry:
     """Return the entry with the inode and times of a `state` object, for a change that raised no event."""
     return entry._replace(
         inode=int(state["inode"]),

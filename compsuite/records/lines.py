@@ -5,14 +5,13 @@ They are computed from a commit's records alone, so recovery can write exactly t
 
 from collections.abc import Iterable
 
-from compsuite.records.events import Event
-from compsuite.records.record import Record
+from compsuite.records.fields import Event, Record
 from compsuite.records.text import dumps_lines, quote
 
 
 def audit_fields(record: Record, ts: str) -> Event:
     """Return the object that a CLASSIFY record's line in the audit log holds."""
-    fields = {"ts": ts, "id": record["action_id"], **record["event"]}
+    fields: Event = {"ts": ts, "id": record["action_id"], **record["event"]}
     fields.pop("state", None)
     return fields
 

@@ -5,11 +5,10 @@ import os
 import struct
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from compsuite.records.fields import Record
 from compsuite.records.text import put_name
-
-Record = dict[str, Any]
 
 FORMAT = 1
 """The version of the format in which this release writes a log folder."""

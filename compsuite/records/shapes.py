@@ -6,13 +6,13 @@ are listed here.
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from operator import itemgetter
 from types import UnionType
-from typing import Any
+from typing import Any, cast
 
 from compsuite.records import layout
-from compsuite.records.record import Record
+from compsuite.records.fields import Record
 from compsuite.records.times import seconds_of
 
 Shape = (
@@ -175,7 +175,7 @@ def reject_malformed(records: list[Record]) -> list[Record]:
         if not cause and record["verb"] == "ESCALATE" and not (at and checked[at - 1]["verb"] == "CLASSIFY"):
             cause = "it follows no event"
         if cause:
-            checked[at] = RejectedRecord(record, cause)
+            checked[at] = cast(Record, RejectedRecord(record, cause))
     return checked
 
 
@@ -237,7 +237,7 @@ def _is_common_and_valid(record: Record) -> bool:
     )
 
 
-def _first_bad_field(value: dict[str, Any], fields: dict[str, Any]) -> str | None:
+def _first_bad_field(value: Mapping[str, Any], fields: dict[str, Any]) -> str | None:
     """Return the name of the first field that is missing or has the wrong shape, or None."""
     for key, shape in fields.items():
         name = key.removesuffix("?")

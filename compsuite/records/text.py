@@ -7,7 +7,7 @@ act on.
 import base64
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import orjson
@@ -30,14 +30,14 @@ def _bytes_of(name: str) -> bytes:
         return name.encode("utf-8", "surrogateescape")
 
 
-def put_name(fields: dict[str, Any], key: str, name: str) -> None:
+def put_name(fields: Any, key: str, name: str) -> None:
     """Store a name as text under `key`. If the text loses any of its bytes, store those too, as `KEY_b64`."""
     fields[key] = text = as_text(name)
     if text is not name and text.encode() != (raw := _bytes_of(name)):
         fields[f"{key}_b64"] = base64.b64encode(raw).decode()
 
 
-def get_name(fields: dict[str, Any], key: str) -> str:
+def get_name(fields: Mapping[str, Any], key: str) -> str:
     """Return the exact name that `put_name` stored under `key`."""
     text: str = fields[key]
     if "\\" in text and (exact := fields.get(f"{key}_b64")):

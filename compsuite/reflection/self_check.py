@@ -5,7 +5,8 @@ from typing import NamedTuple
 from compsuite.provenance import read_file
 from compsuite.provenance.folder import LogFolder
 from compsuite.records import layout
-from compsuite.records.record import MAX_LINE_BYTES, Record, read_record
+from compsuite.records.fields import Record
+from compsuite.records.record import MAX_LINE_BYTES, read_record
 from compsuite.state.tallies import ReflectionPeriod, chain_digest
 
 

@@ -4,7 +4,8 @@ from collections import Counter, deque
 from dataclasses import dataclass, field
 
 from compsuite.paths.tree import nearest
-from compsuite.records.record import Commit, Position, Record
+from compsuite.records.fields import Record
+from compsuite.records.record import Commit, Position
 from compsuite.state.findings import Finding, Findings, place_of
 from compsuite.state.sinks import SINK_PREFIX
 
@@ -14,7 +15,6 @@ MAX_REJECTIONS = 5
 MAX_CHARACTERS = 4096
 _KEPT_AT_EACH_END = 2000
 OUTCOMES = ("open", "review", "accepted", "resolved")
-_TEXTS = ("path", "previous_path", "reason")
 
 
 @dataclass
@@ -110,7 +110,9 @@ class ErrorGroups:
         group = self._open.setdefault((rule, root), ErrorGroup(finding, commit.ts))
         group.count, group.last = group.count + 1, commit.ts
         if len(group.errors) == group.count - 1 < self._max_per_group:
-            path, before, reason = (shortened(event.get(key, "")) for key in _TEXTS)
+            path, before, reason = map(
+                shortened, (event["path"], event.get("previous_path", ""), event["reason"])
+            )
             about = (record["action_id"], commit.ts, place_of(commit, at), event["event"])
             error = ListedError(*about, path, before, reason, dict.fromkeys(sinks, False))
             group.errors.append(error)

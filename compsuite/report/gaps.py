@@ -5,7 +5,7 @@ watched.
 import re
 from typing import NamedTuple
 
-from compsuite.records.events import Event
+from compsuite.records.fields import Event
 from compsuite.records.record import Commit
 from compsuite.records.times import now, seconds_of
 from compsuite.state.state import State

@@ -3,8 +3,7 @@
 import statistics
 from collections import Counter
 
-from compsuite.records.events import Event
-from compsuite.records.record import Record
+from compsuite.records.fields import Event, Record
 from compsuite.state.windows import ChangeWindow, Windows
 
 MAX_PATH_COUNT_BYTES = 16 << 20

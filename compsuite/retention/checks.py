@@ -10,7 +10,8 @@ from compsuite.provenance import read_file
 from compsuite.provenance.folder import LogFolder
 from compsuite.provenance.reader import ChainBreak, CommitReader
 from compsuite.records import layout
-from compsuite.records.record import Commit, Record, read_record
+from compsuite.records.fields import Record
+from compsuite.records.record import Commit, read_record
 from compsuite.state.logs import Append
 
 _GZIP_WBITS = 16 + zlib.MAX_WBITS

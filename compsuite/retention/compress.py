@@ -11,7 +11,8 @@ from compsuite.provenance.folder import LogFolder
 from compsuite.provenance.reader import TRUST_FIRST_LINE, read_commits
 from compsuite.provenance.reading import CHUNK_BYTES
 from compsuite.records import layout
-from compsuite.records.record import Position, Record, new_record, read_record
+from compsuite.records.fields import Record
+from compsuite.records.record import Position, new_record, read_record
 from compsuite.retention.checks import Staged, check_log, commits_through
 from compsuite.state.logs import append_of
 

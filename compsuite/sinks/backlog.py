@@ -11,7 +11,7 @@ from typing import NamedTuple
 from compsuite.jobs import SubprocessJob
 from compsuite.provenance.folder import LogFolder
 from compsuite.provenance.reader import TRUST_FIRST_LINE, read_commits
-from compsuite.records.events import Event
+from compsuite.records.fields import Event
 from compsuite.records.lines import audit_fields, escalated_records
 from compsuite.records.record import Commit, Position
 from compsuite.state.sinks import QueuePosition

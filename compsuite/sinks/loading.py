@@ -9,7 +9,8 @@ from compsuite.config.model import Config
 from compsuite.config.sinks import AnySink, AppriseSink, CommandSink, SyslogSink, WebhookSink
 from compsuite.errors import UsageError
 from compsuite.provenance import read_bytes
-from compsuite.records.record import Record, read_record
+from compsuite.records.fields import Record
+from compsuite.records.record import read_record
 from compsuite.sinks.transport import Transport
 
 MAX_SECRET_BYTES = 64 << 10

@@ -9,8 +9,8 @@ import threading
 
 from compsuite.config.sinks import Sink
 from compsuite.errors import describe
-from compsuite.records.events import Event
-from compsuite.records.record import Record, new_record
+from compsuite.records.fields import Event, Record
+from compsuite.records.record import new_record
 from compsuite.records.severity import Severity
 from compsuite.records.text import as_text
 from compsuite.services import ServiceContext

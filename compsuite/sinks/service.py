@@ -6,8 +6,9 @@ from collections.abc import Callable
 
 from compsuite.control.callers import Caller
 from compsuite.control.requests import Handler, Reply, Request
+from compsuite.records.fields import Record
 from compsuite.records.lines import audit_fields
-from compsuite.records.record import Commit, Record
+from compsuite.records.record import Commit
 from compsuite.records.times import now
 from compsuite.services import Service, ServiceContext
 from compsuite.sinks.backlog import errors_in

@@ -6,7 +6,7 @@ import threading
 from abc import ABC, abstractmethod
 from typing import NamedTuple
 
-from compsuite.records.events import Event
+from compsuite.records.fields import Event
 from compsuite.records.text import dumps
 
 MAX_EVENTS = 100

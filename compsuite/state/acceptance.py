@@ -5,7 +5,7 @@ They are derived here from the Error's event. `findings/criteria.py` checks them
 
 from typing import Any, Literal
 
-from compsuite.records.events import Event
+from compsuite.records.fields import Event
 from compsuite.records.text import get_name, put_name
 
 Criterion = dict[str, Any]
@@ -71,17 +71,17 @@ def criteria_for(event: Event, violation: Violation) -> list[Criterion]:
     if kind == "moved" and "replaced_sha256" in event:
         return _restored(path, event, "replaced_sha256")
     if kind == "moved":
-        return [*_restored(get_name(event, "previous_path"), event, "sha256"), new_criterion("gone", path)]
+        return [
+            *_restored(get_name(event, "previous_path"), event, event["sha256"]),
+            new_criterion("gone", path),
+        ]
     if kind == "deleted":
-        return _restored(path, event, "sha256")
-    return _restored(path, event, "previous_sha256") if "content" in event["changed"] else []
+        return _restored(path, event, event["sha256"])
+    return _restored(path, event, event.get("previous_sha256")) if "content" in event["changed"] else []
 
 
-def _restored(path: str, event: Event, field: str) -> list[Criterion]:
-    """Return the criterion that a path is back as it was. `field` names the event's field with the old hash.
-
-    If that hash is unknown, there is no criterion.
-    """
+def _restored(path: str, event: Event, old_hash: str | None) -> list[Criterion]:
+    """Return the criterion that a path is back as it was. If its old hash is unknown, there is none."""
     if event["type"] == "dir" and "transient" not in event:
         return [new_criterion("folder", path)]
-    return [new_criterion("back", path, sha256=event[field])] if event.get(field) else []
+    return [new_criterion("back", path, sha256=old_hash)] if old_hash else []

@@ -4,9 +4,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from compsuite.paths.tree import nearest
-from compsuite.records.events import Event
+from compsuite.records.fields import Event, Record
 from compsuite.records.lines import event_line
-from compsuite.records.record import WATCHING_COMMANDS, Commit, Record
+from compsuite.records.record import WATCHING_COMMANDS, Commit
 from compsuite.records.times import day_of
 from compsuite.state.tallies import DayCounts, ReflectionPeriod, chain_digest, is_action
 

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 from compsuite.paths.patterns import Patterns
 from compsuite.paths.tree import nearest
-from compsuite.records.events import Event
-from compsuite.records.record import Record, new_record
+from compsuite.records.fields import Event, Record
+from compsuite.records.record import new_record
 from compsuite.records.text import as_text, get_name, put_name
 from compsuite.state.index import Index
 

@@ -10,7 +10,8 @@ from typing import Any
 
 from compsuite.paths.tree import nearest
 from compsuite.records import layout
-from compsuite.records.record import Commit, Position, Record
+from compsuite.records.fields import Record, pick
+from compsuite.records.record import Commit, Position
 from compsuite.state.acceptance import Criterion, Violation, criteria_for, subject_key, violation_of
 
 MAX_CITATIONS = 20
@@ -189,7 +190,7 @@ class Findings:
         if action in ("pause", "resume"):
             self.paused = action == "pause"
         elif action == "audit":
-            self.last_audit |= {key: record[key] for key in _AUDIT_FIELDS if key in record}
+            self.last_audit |= pick(record, _AUDIT_FIELDS)
             self.audit_is_due = False
         elif action == "file":
             finding = Finding(record["finding"], record["rule"], record["root"], ts, before)

@@ -6,8 +6,8 @@ import struct
 from compsuite.paths.patterns import Patterns
 from compsuite.paths.tree import PathTree
 from compsuite.records.entry import Entry, is_folder, unpack
-from compsuite.records.events import Event, packed_entry_of, with_new_stat
-from compsuite.records.record import Record
+from compsuite.records.events import packed_entry_of, with_new_stat
+from compsuite.records.fields import Event, Record
 from compsuite.records.text import get_name
 from compsuite.records.times import SECOND_NS
 

@@ -18,7 +18,8 @@ from compsuite.provenance.keys import key_text, load_public
 from compsuite.provenance.reader import Check, CommitReader, continues_from, read_commits
 from compsuite.provenance.search import EXCEPT_FILE_RECORDS
 from compsuite.records import layout
-from compsuite.records.record import MALFORMED, Commit, Position, Record
+from compsuite.records.fields import Record
+from compsuite.records.record import MALFORMED, Commit, Position
 from compsuite.state.logs import is_whole_file
 from compsuite.state.snapshot import load_snapshot, load_without_index
 from compsuite.state.state import State

@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from compsuite.records import layout
-from compsuite.records.events import Event
-from compsuite.records.record import Position, Record
+from compsuite.records.fields import Event, Record
+from compsuite.records.record import Position
 from compsuite.state.sinks import SINK_PREFIX
 
 MAX_RECENT_APPENDS = 256

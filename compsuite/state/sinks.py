@@ -6,7 +6,8 @@ The Errors themselves stay in the ledger. A queue is only their number and the p
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from compsuite.records.record import Commit, Record
+from compsuite.records.fields import Record
+from compsuite.records.record import Commit
 
 SINK_PREFIX = "sink:"
 """The `target` of a WRITE record about a sink is this prefix and the sink's name."""

@@ -13,7 +13,8 @@ import orjson
 
 from compsuite.provenance import ReadResult, read_file
 from compsuite.provenance.folder import LogFolder
-from compsuite.records.record import FORMAT, MALFORMED, Position, Record, read_record
+from compsuite.records.fields import Record
+from compsuite.records.record import FORMAT, MALFORMED, Position, read_record
 from compsuite.records.text import dumps, get_name, put_name
 from compsuite.state.codec import POSITION, decode_state, encode_state
 from compsuite.state.index import Deletions

@@ -5,7 +5,8 @@ from typing import Any
 
 from compsuite.paths.patterns import Patterns
 from compsuite.records import layout
-from compsuite.records.record import MALFORMED, Commit, Position, Record
+from compsuite.records.fields import Record
+from compsuite.records.record import MALFORMED, Commit, Position
 from compsuite.records.shapes import RejectedRecord, original_records
 from compsuite.state.activity import Activity
 from compsuite.state.coverage import Coverage
@@ -85,7 +86,7 @@ class State:
                 self.coverage.apply_system(event)
                 self.logs.apply_system(event)
                 if event["rule"] == REJECTED:
-                    self.rejections.pop(event.get("state", {}).get("record"), None)
+                    self.rejections.pop(event.get("state", {}).get("record", ""), None)
                 elif event.get("state", {}).get("forget") == "ignored":
                     for path in self.wrongly_indexed_paths():
                         self.index.forget(path)

@@ -5,8 +5,7 @@ from dataclasses import dataclass, field
 from operator import itemgetter
 from typing import Any
 
-from compsuite.records.events import Event
-from compsuite.records.record import Record
+from compsuite.records.fields import Event, Record
 
 MAX_COUNTED_PATHS = 2000
 MAX_EXAMPLES = 5

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from compsuite.paths.patterns import compile_pattern
-from compsuite.records.record import Record
+from compsuite.records.fields import Record, pick
 
 MAX_OPEN_WINDOWS = 100
 MAX_ENDED_WINDOWS = 400
@@ -31,7 +31,7 @@ class Windows:
             # Compile the patterns now, so that a bad one fails here and not for each classified file.
             for line in record["paths"]:
                 compile_pattern(line)
-            self.open[window_id] = {"id": window_id} | {key: record[key] for key in _FIELDS}
+            self.open[window_id] = {"id": window_id} | pick(record, _FIELDS)
         elif record["detail"] == CLOSE and window_id in self.open:
             self._end(window_id, {"ended": record["closed"], "closed_by": record["who"]})
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from compsuite.config.model import Watch
-from compsuite.records.events import Equivalent, Event
-from compsuite.records.record import Record
+from compsuite.records.events import Equivalent
+from compsuite.records.fields import Event, Record
 from compsuite.state.state import State
 
 

@@ -5,7 +5,8 @@ import itertools
 from compsuite.paths.patterns import Patterns
 from compsuite.paths.tree import parent_of
 from compsuite.records.entry import SAVE_SECONDS, Entry, unpack
-from compsuite.records.events import Equivalent, Event, file_event, state_of, transient_event
+from compsuite.records.events import Equivalent, file_event, state_of, transient_event
+from compsuite.records.fields import Event, pick
 from compsuite.records.record import new_record
 from compsuite.records.text import put_name
 from compsuite.records.times import SECOND_NS
@@ -78,7 +79,7 @@ class EventEmitter:
         assert probe.new is not None
         if (packed := self._index.roots.get(probe.path)) is None:
             event, entry = file_event("", probe.path, "", probe.new), self._with_age("baseline", probe.new)
-            record = new_record("SCAN", probe.path, "root") | {name: event[name] for name in _ROOT_FIELDS}
+            record = new_record("SCAN", probe.path, "root") | pick(event, _ROOT_FIELDS)
             self._output.record(record | {"state": state_of(entry)})
             return
         old = unpack(packed)
@@ -248,13 +249,17 @@ def _describe(
     if old is not None and changed:
         event["changed"] = changed
         if entry.type == "file":
-            event["previous_sha256"] = old.sha256 and old.sha256.hex()
+            event["previous_sha256"] = old.sha256.hex() if old.sha256 else None
             if "content" in changed:
                 facts += change_facts(old, entry, probe.details)
-        before = file_event(kind, "", "", old)
-        for name in ("mode", "uid", "gid") if entry.type == "dir" else ("mode", "uid", "gid", "size"):
-            if before[name] != event[name]:
-                event[f"previous_{name}"] = before[name]
+        if (mode := file_event(kind, "", "", old)["mode"]) and mode != event["mode"]:
+            event["previous_mode"] = mode
+        if old.uid != entry.uid:
+            event["previous_uid"] = old.uid
+        if old.gid != entry.gid:
+            event["previous_gid"] = old.gid
+        if old.size != entry.size and entry.type != "dir":
+            event["previous_size"] = old.size
     for fact in ("growing", "unhashed") if facts else ():
         if fact in facts:
             event[fact] = True

@@ -5,7 +5,8 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from compsuite.records.entry import UNTRUSTED_CTIME, Entry
-from compsuite.records.record import Record, new_record, read_record
+from compsuite.records.fields import Record
+from compsuite.records.record import new_record, read_record
 from compsuite.watcher.facts import ReadDetails
 from compsuite.watcher.pending_path import PendingPath
 from compsuite.watcher.volumes import Place
