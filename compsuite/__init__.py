@@ -6,6 +6,8 @@ The names in `__all__` are the Python API and stay compatible. Every other modul
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from compsuite.version import __version__ as __version__
+
 if TYPE_CHECKING:
     from compsuite import verify
     from compsuite.api import load_config, scan
@@ -14,7 +16,6 @@ if TYPE_CHECKING:
     from compsuite.escalation import should_escalate
     from compsuite.records.severity import Severity
 
-__version__ = "0.1.0"
 __all__ = [
     "CannotWork",
     "CompSuiteError",

@@ -12,7 +12,6 @@ from typing import Annotated
 
 import typer
 
-from compsuite import __version__
 from compsuite.cli import (
     config,
     explain,
@@ -29,6 +28,7 @@ from compsuite.cli import (
 )
 from compsuite.cli.printing import warn
 from compsuite.errors import CannotWork, CompSuiteError, describe
+from compsuite.version import __version__
 
 app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
 app.command()(install.init)

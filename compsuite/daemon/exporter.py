@@ -14,12 +14,12 @@ from typing import Any, NamedTuple
 from prometheus_client import CollectorRegistry, MetricsHandler
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
-from compsuite import __version__
 from compsuite.journal.writer import Writer
 from compsuite.query.status import RootHealth, SinkHealth, root_health, sink_health
 from compsuite.records.severity import Severity
 from compsuite.records.text import escape_controls
 from compsuite.records.times import seconds_of
+from compsuite.version import __version__
 from compsuite.watcher.watcher import Watcher
 
 MAX_CONNECTIONS = 16

@@ -3,7 +3,6 @@
 import os
 import socket
 
-from compsuite import __version__
 from compsuite.classifier.classifier import Classifier
 from compsuite.config.compare import config_event
 from compsuite.config.model import Config
@@ -28,6 +27,7 @@ from compsuite.records.times import now
 from compsuite.state.load import LoadedState
 from compsuite.state.state import REJECTED, State
 from compsuite.timers import Clock
+from compsuite.version import __version__
 
 
 class Writer:

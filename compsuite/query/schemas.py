@@ -4,10 +4,10 @@ import datetime
 import os
 from typing import Any
 
-from compsuite import __version__
 from compsuite.records.fields import Event
 from compsuite.records.severity import Severity
 from compsuite.records.text import quote
+from compsuite.version import __version__
 
 ECS_VERSION = "8.17.0"
 _ECS_LEVELS = {"Normal": "info", "Warning": "warning", "Error": "error"}

@@ -11,7 +11,6 @@ from importlib import resources
 import jinja2
 from markupsafe import Markup
 
-from compsuite import __version__
 from compsuite.errors import CannotWork, UsageError, describe
 from compsuite.query.roots import check_outside
 from compsuite.records.text import escape_controls
@@ -19,6 +18,7 @@ from compsuite.records.times import duration, now
 from compsuite.report.contents import ReportContents
 from compsuite.report.errors import MAX_ERRORS, shortened
 from compsuite.verify import Criterion
+from compsuite.version import __version__
 
 MAX_PAGE_BYTES = 4_500_000
 

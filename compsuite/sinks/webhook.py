@@ -18,11 +18,11 @@ from urllib.parse import SplitResult, urlsplit
 
 import standardwebhooks
 
-from compsuite import __version__
 from compsuite.config.sinks import WebhookSink
 from compsuite.errors import describe
 from compsuite.sinks.tls import client_context
 from compsuite.sinks.transport import THREAD_NAME, Answer, Transport
+from compsuite.version import __version__
 
 MIN_SECRET_BYTES = 24
 
