@@ -33,6 +33,9 @@ AnchorOption = Annotated[
     list[str] | None,
     typer.Option(metavar="FILE", help="A file with SEAL lines that were copied elsewhere earlier."),
 ]
+AcceptOption = Annotated[
+    bool, typer.Option("--accept-acknowledged", help="Let damage pass that `repair` has acknowledged.")
+]
 
 
 def verify(
@@ -44,6 +47,7 @@ def verify(
     until: UntilOption = None,
     files: Annotated[bool, typer.Option("--files", help="Also hash the watched files again.")] = False,
     ledger_only: Annotated[bool, typer.Option("--ledger-only", help="Read no log but the ledger.")] = False,
+    accept_acknowledged: AcceptOption = False,
     as_json: JsonOption = False,
 ) -> None:
     """Check that a log folder is complete and unchanged. Exit 0: it is. 1: it is not. 3: could not check.
@@ -69,6 +73,7 @@ def verify(
         until=end,
         files=files,
         ledger_only=ledger_only,
+        accept_acknowledged=accept_acknowledged,
     )
     with standard_output() as write:
         write(f"{json.dumps(report.as_data()) if as_json else render_report(report)}\n".encode())

@@ -15,10 +15,12 @@ Start at `run.verify`. A verification has four steps, and each adds what it find
      cadence       that reflections came when due
      coverage      the times in which nothing was watching
      anchors       that the SEAL lines which were copied elsewhere are still in the ledger
+     repairs       who has repaired the folder, and which damage was acknowledged
 3. Check what no single commit shows. `folder_check` finds files that were added, changed or removed, and
    `ends` checks where the ledger begins and ends. With --files, `watched_files` compares the watched files
    with their events, and `scope` says which paths are watched.
-4. Return the `report`. `text` renders it for a terminal.
+4. Return the `report`. It groups the failures by their `damage`, `diagnosis` names the likely cause, and
+   `text` renders it for a terminal.
 
 All steps share `folder` (opening files safely), `layout` (their names), `records` (parsing a line), `base`
 (what a prune left) and `period` (the time that the verdict covers).
@@ -27,6 +29,7 @@ All steps share `folder` (opening files safely), `layout` (their names), `record
 folder, and lives here because it must select exactly the bytes that the checks will ask for.
 """
 
+from compsuite.verify.damage import Damage, DamageKind
 from compsuite.verify.export import export_days
 from compsuite.verify.period import ExportDescription
 from compsuite.verify.report import BadRequest, CannotCheck, Criterion, Failure, Report
@@ -37,6 +40,8 @@ __all__ = [
     "BadRequest",
     "CannotCheck",
     "Criterion",
+    "Damage",
+    "DamageKind",
     "ExportDescription",
     "Failure",
     "Report",

@@ -6,16 +6,17 @@ An anchor can, for every commit up to its own.
 
 import gzip
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from hashlib import sha256
 from typing import BinaryIO, NamedTuple, cast
 
 from compsuite.verify.commits import ParsedCommit
+from compsuite.verify.damage import DamageKey, DamageKind, lasting
 from compsuite.verify.folder import GZIP_ERRORS, bounded_lines, describe
 from compsuite.verify.keys import signer_of
 from compsuite.verify.period import Period
 from compsuite.verify.records import Record, parse, shape_error
-from compsuite.verify.report import BadRequest, Criterion, Report
+from compsuite.verify.report import BadRequest, Criterion, Failure, Report
 
 _GZIP_MAGIC = b"\x1f\x8b"
 _SEAL = re.compile(rb'\{"[^{}]{1,2000},"signature":"[A-Za-z0-9+/]{86}=="\}')
@@ -58,10 +59,19 @@ class AnchorCheck:
         """The anchors whose commit has not come yet, by its number."""
         self._unmatched: list[tuple[Anchor, str]] = []
         """Each anchor that the ledger lacks, with what was found instead."""
+        self._last_authentic = 0
+        self._gaps: list[tuple[range, DamageKey]] = []
+        """The numbers of the commits that are missing, each with the damage of the commit after them."""
         for anchor in anchors:
             seal = parse(anchor.text)
             if seal and seal.get("verb") == "SEAL" and not shape_error("SEAL", seal):
                 self._waiting.setdefault(seal["commit"], []).append(anchor)
+
+    def note_commit(self, number: int, damage: Callable[[], DamageKey]) -> None:
+        """Note an authentic commit. The anchors of any that are missing before it are part of its damage."""
+        if self._waiting and number > self._last_authentic + 1:
+            self._gaps.append((range(self._last_authentic + 1, number), damage()))
+        self._last_authentic = number
 
     def check(self, commit: ParsedCommit, seal: Record) -> None:
         """Compare a commit's SEAL with the anchors that have its number."""
@@ -91,7 +101,11 @@ class AnchorCheck:
                 outside += 1
             elif not (prune and _is_pruned(anchor, seal["commit"], prune)):
                 expected = f"commit {seal['commit']} of {seal['ts']}"
-                self._report.fail(Criterion.ANCHORS, anchor.file, anchor.line, expected, found)
+                gap = next((key for numbers, key in self._gaps if seal["commit"] in numbers), None)
+                self._report.add(
+                    Failure(Criterion.ANCHORS, anchor.file, anchor.line, expected, found),
+                    gap or lasting(DamageKind.ANCHOR, "", anchor.text),
+                )
         for file in self._files_without_anchor:
             self._report.fail(Criterion.ANCHORS, file, 1, "a SEAL line signed by a trusted key", "none")
         if ignored:

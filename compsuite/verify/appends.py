@@ -2,6 +2,9 @@
 
 An *offset* is where a WRITE record says that its bytes are. A *position* is where they are in the file at
 hand. The two differ in an export, and after lines were removed from a log or inserted.
+
+A log is intact if it is exactly its commits' lines, in order. The writer goes on at the length that it finds,
+so the offsets jump where a log was altered. After a repair they no longer say where those lines are.
 """
 
 from collections.abc import Callable, Iterator
@@ -12,6 +15,7 @@ from typing import BinaryIO, NamedTuple
 
 from compsuite.verify import layout
 from compsuite.verify.commits import MAX_COMMIT_BYTES, ParsedCommit
+from compsuite.verify.damage import DamageKey, DamageKind, lasting
 from compsuite.verify.events import LineDifference, audit_differences, escalation_differences
 from compsuite.verify.folder import (
     CHUNK_BYTES,
@@ -24,8 +28,8 @@ from compsuite.verify.folder import (
     describe,
     digest,
 )
-from compsuite.verify.records import LedgerLine, Record, dig
-from compsuite.verify.report import Criterion, Report, quote
+from compsuite.verify.records import LedgerLine, Record, dig, restores_log
+from compsuite.verify.report import Criterion, Failure, Report, quote
 
 MAX_REALIGNMENTS_PER_LOG = 20
 
@@ -45,6 +49,8 @@ class _RecordedAppend(NamedTuple):
     location: str
     write: Record
     lines: _ExpectedLines | None
+    is_authentic: bool
+    commit_damage: Callable[[], DamageKey]
 
 
 @dataclass
@@ -62,6 +68,10 @@ class _LogCursor:
     """WRITE records may have been lost in damage before the period, so `end` may be too small."""
     mismatched: bool = False
     """The latest append did not match, so the next one may not be at its offset either."""
+    checked_to: int = 0
+    """The position at which the last append ended, and so the next must start."""
+    may_have_gap: bool = False
+    """Bytes before the next append are no new failure: they belong to one that is counted, or is outside."""
     shift: int = 0
     """How many bytes the appends have moved because lines were removed or inserted."""
     realignments: int = 0
@@ -71,6 +81,10 @@ class _LogCursor:
 
     def position(self, offset: int) -> int:
         return offset - self.first_offset + self.shift
+
+    def continue_at(self, offset: int) -> None:
+        """Expect the bytes of this offset directly after the last append."""
+        self.shift += self.checked_to - self.position(offset)
 
 
 class AppendCheck:
@@ -101,7 +115,7 @@ class AppendCheck:
         self._logs[name] = _LogCursor(name, first_offset=offset, end=offset)
         self.recorded_logs.add(name)
 
-    def check_pruned_start(self, name: str, expected: Digest, location: str) -> None:
+    def check_pruned_start(self, name: str, expected: Digest, location: str, *, in_period: bool) -> None:
         """Check the first bytes of a log against the base file, because their WRITE records were pruned."""
         log = self._cursor(name)
         log.end = expected.size
@@ -109,15 +123,18 @@ class AppendCheck:
             found: object = digest(self._seek(name, log, 0), expected.size)
         except UnusableFile as error:
             found = error
-        if found != expected:
-            log.mismatched = True
-            self._report.fail(Criterion.BYTES, name, 1, f"at first {expected} ({location})", str(found))
+        if found == expected:
+            log.checked_to = expected.size
+        else:
+            log.mismatched, log.may_have_gap = True, not in_period
+            failure = Failure(Criterion.BYTES, name, 1, f"at first {expected} ({location})", str(found))
+            self._report.add(failure, lasting(DamageKind.MISSING, name, name, expected.sha256))
 
     def resync(self) -> None:
         """Accept any offset for each log's next append: damage before the period may have cost records."""
         self._cursor(layout.ESCALATIONS)
         for log in self._logs.values():
-            log.end_unknown = True
+            log.end_unknown = log.may_have_gap = True
 
     def complete_earlier_commits(self, day: str) -> None:
         """Require the pending appends, and the end of an earlier day's log, as a commit of `day` follows."""
@@ -129,7 +146,7 @@ class AppendCheck:
                 if log.stream:
                     log.stream.close()
 
-    def check(self, commit: ParsedCommit, errors: list[LedgerLine]) -> None:
+    def check(self, commit: ParsedCommit, errors: list[LedgerLine], damage: Callable[[], DamageKey]) -> None:
         """Check a commit's appends, and that they have a line for each event and for each of its `errors`."""
         audit = layout.audit_name(commit.day)
         due = {
@@ -139,11 +156,15 @@ class AppendCheck:
             ),
         }
         written = set()
-        for line, _, record in errors:
+        for _, _, record in errors:
             if record.get("detail") == "log-altered":
-                self._adopt_altered_length(commit, line, dig(record, "event", "state"))
+                self._adopt_altered_length(dig(record, "event", "state"))
         for line, _, write in commit.writes():
             name = write["target"]
+            if restores_log(write) and name in self._logs:
+                log = self._logs[name]
+                log.end, log.end_unknown = write["bytes"], False
+                log.continue_at(log.end)
             if write.get("offset") is None or not layout.stays_inside(name):
                 continue
             log = self._cursor(name)
@@ -151,12 +172,16 @@ class AppendCheck:
                 expected = f"an append to {quote(name)} at offset {log.end}"
                 self._report.fail(Criterion.BYTES, commit.file, line, expected, f"one at {write['offset']}")
             log.end, log.end_unknown = write["offset"] + write["bytes"], False
+            # Such a newline ends a line that someone else has left open, and is part of that damage.
+            if write.get("detail") == "newline" and write["bytes"] == 1:
+                continue
             lines = None
-            if name in due and not (write.get("detail") == "newline" and write["bytes"] == 1):
+            if name in due:
                 # One WRITE covers all of a commit's lines, so a second must have none.
                 lines, due[name] = due[name], due[name]._replace(compare=partial(escalation_differences, []))
                 written.add(name)
-            self._compare(_RecordedAppend(f"{commit.file}:{line}", write, lines), allow_pending=True)
+            append = _RecordedAppend(f"{commit.file}:{line}", write, lines, commit.is_authentic, damage)
+            self._compare(append, allow_pending=True)
         for name in sorted(due.keys() - written):
             if commit.event_count and (events := due[name].events()):
                 expected = f"a WRITE of its line to {name}"
@@ -175,7 +200,7 @@ class AppendCheck:
             f"{quote(append.write['target'])}: the append of {append.location}" for append in self._pending
         ]
         for name, log in self._logs.items():
-            longer = self._lengths.get(name, 0) > log.position(log.end)
+            longer = self._lengths.get(name, 0) > log.checked_to
             if (longer or log.file != name or not self._folder.stat(name)) and ends_in_period(name):
                 self._check_end(name, log, allow_pending=allow_pending)
 
@@ -183,16 +208,11 @@ class AppendCheck:
         self.recorded_logs.add(name)
         return self._logs.setdefault(name, _LogCursor(name))
 
-    def _adopt_altered_length(self, commit: ParsedCommit, line: int, state: object) -> None:
+    def _adopt_altered_length(self, state: object) -> None:
         """Go on from the length that a `log-altered` event gives, as the writer did."""
         name, length = dig(state, "log"), dig(state, "length")
         log = self._logs.get(name) if isinstance(name, str) else None
         if log and type(length) is int and length >= 0:
-            # If it was shorter, the WRITE records of the lost bytes fail, each in its own period.
-            if length > log.end and not log.end_unknown:
-                expected = f"{name} to be {log.end} bytes long"
-                found = f"the writer's word that it had {length}"
-                self._report.fail(Criterion.BYTES, commit.file, line, expected, found)
             log.end, log.end_unknown, log.shift = length, False, 0
 
     def _seek(self, name: str, log: _LogCursor, position: int) -> BinaryIO:
@@ -217,15 +237,13 @@ class AppendCheck:
         name, offset, size = append.write["target"], append.write["offset"], append.write["bytes"]
         recorded, log = Digest(append.write["sha256"], size), self._cursor(name)
         try:
-            if log.mismatched and append.lines and log.realignments < MAX_REALIGNMENTS_PER_LOG:
-                self._realign(name, log, offset, append.lines.events())
-            data = self._seek(name, log, log.position(offset)).read(min(size, MAX_COMMIT_BYTES))
+            data = self._locate(append, log)
         except READ_ERRORS as error:
             if allow_pending and isinstance(error, MissingFile):
                 self._pending.append(append)
             else:
                 expected = f"{recorded} ({append.location})"
-                self._report.fail(Criterion.BYTES, log.file, log.counted_lines + 1, expected, describe(error))
+                self._fail(name, log, log.counted_lines + 1, expected, describe(error))
             return
         lines, found = append.lines, Digest(sha256(data).hexdigest(), len(data))
         differences = list(lines.compare(data, found.sha256)) if lines else []
@@ -235,19 +253,46 @@ class AppendCheck:
             return
         self.may_have_lost_power |= len(data) < size or (found != recorded and 0 in data)
         log.mismatched = found != recorded
-        if found != recorded or differences:
+        # A repair leaves out the lines of a damaged commit. They fail as its damage, and excuse no byte.
+        is_log_damage = log.mismatched and append.is_authentic
+        if is_log_damage or not log.mismatched:
+            self._check_no_gap(name, log, log.position(offset))
+            log.checked_to, log.may_have_gap = log.position(offset) + size, is_log_damage
+        if log.mismatched or differences:
             first = self._line_at(name, log, log.position(offset))
-            if found != recorded:
+            key = DamageKey(DamageKind.LOG, name) if is_log_damage else append.commit_damage()
+            if log.mismatched:
                 line = first + (differences[0][0] if differences else 0)
                 expected = f"{recorded} at offset {offset} ({append.location})"
-                self._report.fail(Criterion.BYTES, log.file, line, expected, str(found))
+                self._report.add(Failure(Criterion.BYTES, log.file, line, expected, str(found)), key)
             if lines:
-                for index, expected, found_in_line in differences:
-                    self._report.fail(lines.criterion, log.file, first + index, expected, found_in_line)
+                for index, expected, in_line in differences:
+                    self._report.add(
+                        Failure(lines.criterion, log.file, first + index, expected, in_line), key
+                    )
         # A gzip file's lines are counted as they pass, since seeking back would unpack it from its start.
         if log.file != name and log.position(offset) == log.counted_bytes:
             log.counted_bytes += len(data)
             log.counted_lines += data.count(b"\n")
+
+    def _locate(self, append: _RecordedAppend, log: _LogCursor) -> bytes:
+        """Find an append in the log, and return the bytes there. Raises one of READ_ERRORS."""
+        name, offset = append.write["target"], append.write["offset"]
+        size = min(append.write["bytes"], MAX_COMMIT_BYTES)
+        if log.position(offset) != log.checked_to:
+            data = self._seek(name, log, log.checked_to).read(size)
+            if sha256(data).hexdigest() == append.write["sha256"] and (size or not log.may_have_gap):
+                log.continue_at(offset)
+                return data
+        if log.mismatched and append.lines and log.realignments < MAX_REALIGNMENTS_PER_LOG:
+            self._realign(name, log, offset, append.lines.events())
+        return self._seek(name, log, log.position(offset)).read(size)
+
+    def _check_no_gap(self, name: str, log: _LogCursor, position: int) -> None:
+        """Check that nothing stands between the last append and the next, which is at this position."""
+        if position > log.checked_to and not log.may_have_gap:
+            found = f"{position - log.checked_to} bytes without a WRITE record"
+            self._fail(name, log, self._line_at(name, log, log.checked_to), "the next commit's lines", found)
 
     def _realign(self, name: str, log: _LogCursor, offset: int, events: list[LedgerLine]) -> None:
         """Search nearby for an append's first line, so that one removed line does not fail all later ones."""
@@ -271,8 +316,9 @@ class AppendCheck:
 
     def _check_end(self, name: str, log: _LogCursor, *, allow_pending: bool = False) -> None:
         """Check that the log exists, and has no bytes after those of its last WRITE record."""
+        end = max(log.checked_to, log.position(log.end)) if log.may_have_gap else log.checked_to
         try:
-            if not (extra := self._seek(name, log, log.position(log.end)).readline(CHUNK_BYTES)):
+            if not (extra := self._seek(name, log, end).readline(CHUNK_BYTES)):
                 return
             if log.end_unknown:
                 self._report.note(f"the records of {name} after offset {log.end} may be before the period")
@@ -283,5 +329,9 @@ class AppendCheck:
             if allow_pending and is_pending and isinstance(error, MissingFile):
                 return
             found = describe(error)
-        line, expected = self._line_at(name, log, log.position(log.end)), f"the log's end at offset {log.end}"
-        self._report.fail(Criterion.BYTES, log.file, line, expected, found)
+        self._fail(name, log, self._line_at(name, log, end), f"the log's end at offset {log.end}", found)
+
+    def _fail(self, name: str, log: _LogCursor, line: int, expected: str, found: str) -> None:
+        self._report.add(
+            Failure(Criterion.BYTES, log.file, line, expected, found), DamageKey(DamageKind.LOG, name)
+        )

@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 
 from compsuite.verify import layout
 from compsuite.verify.folder import Digest, UntrustedFolder, UnusableFile
-from compsuite.verify.records import dig, exact_name, parse
+from compsuite.verify.records import NO_HASH, dig, exact_name, parse
 
 MAX_BASE_LINE_BYTES = 64 << 20
 _INDEX_ENTRY = struct.Struct("<I49x?32s9x")
@@ -30,6 +30,8 @@ class BaseFile:
     files: dict[str, Digest] = field(default_factory=dict)
     """The files in the log folder that outlive their WRITE records."""
     config: object = None
+    last_hash: str = NO_HASH
+    """The hash of the last line that was pruned."""
     altered: list[str] = field(default_factory=list)
     """The files that were not as recorded when their WRITE records were pruned."""
 
@@ -46,7 +48,8 @@ def read_base(folder: UntrustedFolder) -> BaseFile:
     except UnusableFile:
         return base
     base.config = dig(parse(b"{%b}" % state), "state", "config")
-    files = dig(parse(head + b"}"), "files")
+    header = parse(head + b"}")
+    base.last_hash, files = str(dig(header, "through", "hash")), dig(header, "files")
     for item in files if isinstance(files, list) else []:
         target, sha256, size = (dig(item, key) for key in ("target", "sha256", "bytes"))
         if type(target) is str and type(size) is int and size >= 0 and layout.stays_inside(target):

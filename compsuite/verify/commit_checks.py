@@ -1,6 +1,8 @@
 """The checks that each commit goes through, and which of their failures lie within the period."""
 
 import posixpath
+from collections.abc import Callable
+from functools import cache, partial
 from typing import TYPE_CHECKING
 
 from compsuite.verify import layout
@@ -10,10 +12,12 @@ from compsuite.verify.base import BaseFile
 from compsuite.verify.cadence import CadenceCheck
 from compsuite.verify.commits import ParsedCommit
 from compsuite.verify.coverage import CoverageCheck
+from compsuite.verify.damage import DamageKey, DamageKind, lasting
 from compsuite.verify.events import check_escalate_records
 from compsuite.verify.folder import UntrustedFolder
 from compsuite.verify.period import Period
 from compsuite.verify.records import NO_HASH, Record, dig, strings, unix_time
+from compsuite.verify.repairs import RepairCheck
 from compsuite.verify.report import Criterion, Report, quote
 from compsuite.verify.sequence import SequenceCheck
 from compsuite.verify.whole_files import WholeFileCheck, WholeWrite
@@ -46,14 +50,16 @@ class CommitChecks:
         self._cadence = CadenceCheck(report)
         self.sequence, self.coverage = SequenceCheck(report), CoverageCheck(report)
         self.appends, self.whole_files = AppendCheck(folder, report), WholeFileCheck(folder, report, base.day)
+        self.repairs = RepairCheck(report)
         self.first_commit: ParsedCommit | None = None
+        self.first_commit_damage: Callable[[], DamageKey] | None = None
         self.last_commit: ParsedCommit | None = None
         self.last_commit_number = 0
         self.starts_before_period = False
         """Whether the first commit lies before the period."""
         self.lacked_config = False
         """Whether a commit of the period came before any config was known."""
-        self._config = base.config
+        self._config, self._base = base.config, base
         self._reads_files = Criterion.BYTES not in report.skipped
         self._signed_ts = ""
         """The latest time under a trusted signature. Unsigned times decide nothing about the period."""
@@ -74,19 +80,32 @@ class CommitChecks:
         opens_day = previous and previous.day < commit.day
         if not self._period_begun and opens_day and not self._is_before_period(commit):
             self._set_aside_failures()
+        damage = self._report.commit_damage = cache(partial(self._damage_key, commit, previous))
         if previous is None:
-            self.first_commit = commit
+            self.first_commit, self.first_commit_damage = commit, damage
+        if commit.is_authentic and commit.seal:
+            self._anchors.note_commit(commit.seal["commit"], damage)
         self._resync_after_break(commit, previous)
         self._report_line_failures(commit)
         before_period = self._is_before_period(commit)
-        self._run_checks(commit, in_period=not before_period and not self._report.muted)
+        self._run_checks(commit, damage, in_period=not before_period and not self._report.muted)
         if before_period:
             self._set_aside_failures()
         elif commit.signed:
             self._period_begun = True
-        self.last_commit = commit
+        self.last_commit, self._report.commit_damage = commit, None
 
-    def _run_checks(self, commit: ParsedCommit, *, in_period: bool) -> None:
+    def _damage_key(self, commit: ParsedCommit, previous: ParsedCommit | None) -> DamageKey:
+        """The key of any damage in a commit, or in its link to the line before."""
+        if previous:
+            before = previous.last_hash
+        elif self._period.export or (self._base.day and not self._base.name):
+            before = str(commit.first_prev)  # The line before is not at hand, and was not asked for.
+        else:
+            before = self._base.last_hash
+        return lasting(DamageKind.LEDGER, commit.file, commit.day, before or "", commit.data)
+
+    def _run_checks(self, commit: ParsedCommit, damage: Callable[[], DamageKey], *, in_period: bool) -> None:
         report = self._report
         # Damage outside the period does not fail it, so such a commit must not steer the checks either.
         use_records = in_period or (commit.signed and not commit.failures)
@@ -97,7 +116,9 @@ class CommitChecks:
         _check_write_targets(commit, self._config, report)
         errors = check_escalate_records(commit, report)
         if self._reads_files:
-            self.appends.check(commit, errors)
+            self.appends.check(commit, errors, damage)
+        if commit.is_authentic:
+            self.repairs.check(commit)
         if use_records:
             self.whole_files.apply(commit, in_period=in_period)
             if not self._reads_files:  # Only the prunes are needed.
@@ -184,7 +205,7 @@ class CommitChecks:
         location = f"{base.name}:1"
         for name, expected in base.files.items():
             if name == layout.ESCALATIONS:
-                self.appends.check_pruned_start(name, expected, location)
+                self.appends.check_pruned_start(name, expected, location, in_period=not self._period.since)
             else:
                 self.whole_files.latest[name] = WholeWrite(expected, location, not self._period.since)
 

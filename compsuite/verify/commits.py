@@ -76,6 +76,8 @@ class ParsedCommit:
     """The key that the SEAL names, if the signature is valid under it."""
     signed: bool = False
     """The signer is trusted. That vouches for the other lines only if there are no `failures`."""
+    is_authentic: bool = False
+    """It is signed, whole and no copy of an earlier commit. Only its link to the line before may be broken."""
     data: bytes = b""
 
     def fail(self, criterion: Criterion, line: int, expected: str, found: str) -> None:

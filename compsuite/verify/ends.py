@@ -49,6 +49,7 @@ def check_last_signer(last: ParsedCommit, keys: TrustedKeys, report: Report) -> 
         report.unproven.append(f"The last key given signed nothing here; the newest signer is {found}.")
     else:
         expected = f"the newest SEAL to be signed by the last key, {newest}"
+        report.has_other_signer = True
         report.fail(Criterion.SIGNATURES, last.file, last.last_line, expected, found)
 
 

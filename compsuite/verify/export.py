@@ -23,7 +23,7 @@ from compsuite.verify.folder import (
 )
 from compsuite.verify.keys import as_pem, fingerprint, signer_of
 from compsuite.verify.period import ExportDescription, read_export
-from compsuite.verify.records import Record, dig, parse, shape_error, strings, wrote_file
+from compsuite.verify.records import Record, dig, parse, restores_log, shape_error, strings, wrote_file
 from compsuite.verify.report import CannotCheck, Report
 
 
@@ -87,6 +87,7 @@ class _CopiedCommit:
 
     end_offset: int = 0
     writes: list[Record] = field(default_factory=list)
+    error_ids: list[object] = field(default_factory=list)
     seal: Record = field(default_factory=dict)
     seal_line: bytes = b""
 
@@ -104,6 +105,8 @@ class _ExportWriter:
         self._rewritable: dict[str, Record] = {}
         """The period's last WRITE record of each whole file that a later commit may have rewritten."""
         self._omitted: list[str] = []
+        self._error_ids: list[object] = []
+        """The ids of the period's first and last Error."""
         # The source may itself be an export, which lacks some files and the start of escalations.log.
         description = read_export(source, Report(source.path))
         self._source_offset = description.escalations_offset if description else 0
@@ -117,7 +120,7 @@ class _ExportWriter:
         if not last.seal:
             raise CannotCheck("that period has no finished commit. Check --since and --until.")
         start, end = self._appended.get(layout.ESCALATIONS, (0, 0))
-        self._copy(layout.ESCALATIONS, max(0, start - self._source_offset), max(0, end - self._source_offset))
+        self._copy(layout.ESCALATIONS, *self._escalations_range(start, end))
         self._copy_rewritable_files([day for day in all_days if day >= days[-1]])
         description = ExportDescription(
             since=f"{days[0]}T00:00:00.000000Z",
@@ -132,6 +135,24 @@ class _ExportWriter:
         with self._create(layout.EXPORT) as file:
             file.write(description.encode())
         return description
+
+    def _escalations_range(self, start: int, end: int) -> tuple[int, int]:
+        """Where the period's lines are in the source's escalations.log, given their recorded offsets.
+
+        A repair moves the lines that were written after the damage, so they are searched for by their ids.
+        """
+        recorded = max(0, start - self._source_offset), max(0, end - self._source_offset)
+        if not self._error_ids:
+            return recorded
+        first, last = (f" id={id}\n".encode(errors="replace") for id in self._error_ids)
+        with contextlib.suppress(UnusableFile), self._source.open(layout.ESCALATIONS) as stream:
+            found_start = None
+            for line in bounded_lines(stream):
+                if found_start is None and line.endswith(first):
+                    found_start = stream.tell() - len(line)
+                if found_start is not None and line.endswith(last):
+                    return found_start, stream.tell()
+        return recorded
 
     def _write_keys(self) -> dict[str, str]:
         """Write the public keys that signed, oldest first, and return the hash of each file by its name."""
@@ -173,13 +194,17 @@ class _ExportWriter:
             copy.write(line)
             if self._first_prev is None:
                 self._first_prev = dig(parse(line), "prev")
-            if not line.endswith(b"\n") or not (b'"WRITE"' in line or b'"SEAL"' in line):
+            if not line.endswith(b"\n") or not (
+                b'"WRITE"' in line or b'"SEAL"' in line or b'"ESCALATE"' in line
+            ):
                 continue
             record = parse(line) or {}
             if record.get("verb") == "SEAL" and not shape_error("SEAL", record):
                 commit.end_offset, commit.seal, commit.seal_line = copy.tell(), record, line
                 yield commit
                 commit = _CopiedCommit()
+            elif record.get("verb") == "ESCALATE":
+                commit.error_ids.append(record.get("cause"))
             elif _is_file_write(record):
                 commit.writes.append(record)
 
@@ -198,10 +223,14 @@ class _ExportWriter:
         claimed = commit.seal["key"]
         if claimed not in self._keys and (key := signer_of(commit.seal_line, claimed)):
             self._keys[claimed] = key
+        if ids := self._error_ids + commit.error_ids:
+            self._error_ids = [ids[0], ids[-1]]
         for write in commit.writes:
             name, offset = write["target"], write.get("offset")
             if offset is not None:
                 self._appended[name] = (self._appended.get(name, (offset,))[0], offset + write["bytes"])
+            elif restores_log(write):
+                self._appended[name] = (self._appended.get(name, (write["bytes"],))[0], write["bytes"])
             elif layout.day_of(name) and name.endswith(".md"):
                 if layout.is_pruned(name, self._pruned_day) or not self._copy(name):
                     self._omitted.append(name)

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 from compsuite.verify import layout
 from compsuite.verify.appends import AppendCheck
+from compsuite.verify.damage import DamageKey, DamageKind
 from compsuite.verify.folder import (
     READ_ERRORS,
     MissingFile,
@@ -79,6 +80,14 @@ class FolderCheck:
         if self._is_checked_log(name):
             return None
         return self._check_unrecorded(name, allow_pending=allow_pending)
+
+    def damage_key(self, name: str) -> DamageKey:
+        """The key of the damage behind a failure that `check` has returned."""
+        if layout.AUDIT_LOG.fullmatch(name) and self._is_checked_log(log := name.removesuffix(".gz")):
+            return DamageKey(DamageKind.LOG, log)
+        if name in self._whole_files.latest:
+            return self._whole_files.damage_key(name)
+        return DamageKey(DamageKind.STRAY, name)
 
     def _compared_reflection_day(self, name: str) -> str | None:
         """The date in the name of a reflection whose number is among those compared already."""

@@ -5,6 +5,7 @@ import re
 ESCALATIONS = "escalations.log"
 CHECKPOINT = ".state.json"
 EXPORT = "export.json"
+QUARANTINE = "quarantine"
 STAGED = ".staged"
 """The suffix of a whole file that is written, but not yet renamed into place."""
 
@@ -50,7 +51,8 @@ def is_pruned(name: str, pruned_day: str) -> bool:
 
 def reveals_other_days(name: str) -> bool:
     """Whether a whole file holds the state or another day's log, and so must be left out of an export."""
-    return name == CHECKPOINT or bool(BASE.fullmatch(name)) or is_daily_log(name)
+    is_state = name == CHECKPOINT or bool(BASE.fullmatch(name))
+    return is_state or is_daily_log(name) or is_within(name, QUARANTINE)
 
 
 def stays_inside(name: str) -> bool:

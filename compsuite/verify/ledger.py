@@ -42,6 +42,9 @@ class LedgerStream:
         """The days that have been read."""
         self.tail: ParsedCommit | None = None
         """The lines after the last SEAL. They are read again each time, as they may have been completed."""
+        self.has_other_signer = False
+        """Whether a commit has a valid signature by a key that may not sign it."""
+        self._last_authentic = 0
         # These describe the end of the last commit that was yielded. `_prev` starts as None, because the
         # first line's link is checked later, when the prunes are known.
         self._day, self._offset, self._line = "", 0, 0
@@ -102,8 +105,15 @@ class LedgerStream:
             return
         if objection := self._keys.check_signer(commit.signer):
             commit.fail(Criterion.SIGNATURES, commit.last_line, *objection)
-        else:
+            self.has_other_signer = True
+        elif seal := commit.seal:
             commit.signed = True
+            commit.is_authentic = (
+                all(failure.line == commit.first_line for failure in commit.failures)
+                and seal.get("records") == commit.last_line - commit.first_line
+                and seal["commit"] > self._last_authentic
+            )
+            self._last_authentic = seal["commit"] if commit.is_authentic else self._last_authentic
 
     def _advance_past(self, commit: ParsedCommit) -> ParsedCommit:
         """Treat a commit as final, so that it is not read again and must have its SEAL."""

@@ -12,6 +12,7 @@ from typing import Any
 
 import orjson
 
+from compsuite.verify import layout
 from compsuite.verify.report import quote
 
 NO_HASH = "0" * 64
@@ -33,6 +34,12 @@ SHAPED_VERBS = frozenset(_SHAPES)
 def wrote_file(write: Record) -> bool:
     """Whether a WRITE record is of a file that was written, rather than of a failure or a delivery."""
     return write.get("error") is None and not write["target"].startswith("sink:")
+
+
+def restores_log(write: Record) -> bool:
+    """Whether a WRITE record says that a repair has written an audit log or escalations.log again."""
+    is_log = write["target"] == layout.ESCALATIONS or layout.AUDIT_LOG.fullmatch(write["target"])
+    return write.get("detail") == "restored" and write.get("offset") is None and bool(is_log)
 
 
 def parse(line: bytes) -> Record | None:

@@ -1,10 +1,15 @@
 """The result of a verification, and the errors that are raised when there is none."""
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, NamedTuple
 
+from compsuite.verify.damage import Damage, DamageKey, RepairNote
+
+MAX_DAMAGE = 100_000
+MAX_ACKNOWLEDGED_LISTED = 1000
 MAX_FAILURES_PER_CRITERION = 20
 MAX_NOTES = 50
 MAX_GAPS = 1000
@@ -63,6 +68,9 @@ class Failure(NamedTuple):
     line: int
     expected: str
     found: str
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}: expected {self.expected}; found {self.found}"
 
 
 class CoverageGap(NamedTuple):
@@ -128,23 +136,62 @@ class Report:
     """How many failures lie outside the period, and so do not count."""
     muted: bool = False
     """While this is set, failures count only as `outside`, and notes are dropped."""
+    damage: dict[DamageKey, Damage] = field(default_factory=dict)
+    """The damage behind the failures, including that which is acknowledged."""
+    unexplained: int = 0
+    """How many failures belong to no item of `damage`."""
+    repairs: list[RepairNote] = field(default_factory=list)
+    accepts_acknowledged: bool = False
+    """Whether acknowledged damage was taken out of `failures` and `counts`."""
+    has_other_signer: bool = False
+    """Whether a valid signature failed only because of the keys that were given."""
+    diagnosis: dict[str, str] = field(default_factory=dict)
+    """The likely causes of the failures by name, each with the next step."""
+    commit_damage: Callable[[], DamageKey] | None = None
+    """While a commit is checked, this gives the key for the failures that come without one."""
+    _first_failures: dict[DamageKey, Failure] = field(default_factory=dict)
+    _keys_of_kept: list[DamageKey | None] = field(default_factory=list)
 
     @property
     def ok(self) -> bool:
         return not self.counts
 
+    @property
+    def acknowledged(self) -> list[Damage]:
+        return [damage for damage in self.damage.values() if damage.acknowledgement]
+
     def fail(self, criterion: Criterion, file: str, line: int, expected: str, found: str) -> None:
         self.add(Failure(criterion, file, line, expected, found))
 
-    def add(self, failure: Failure) -> None:
-        """Count a failure, and keep it if it is among the first of its criterion."""
+    def add(self, failure: Failure, key: DamageKey | None = None) -> None:
+        """Count a failure as part of the damage `key`, and keep it if it is among its criterion's first."""
         if self.muted:
             self.outside += 1
             return
-        self.counts[failure.criterion] += 1
-        if self.counts[failure.criterion] <= MAX_FAILURES_PER_CRITERION:
-            criterion, file, line, expected, found = failure
-            self.failures.append(Failure(criterion, as_text(file), line, as_text(expected), as_text(found)))
+        criterion, file, line, expected, found = failure
+        failure = Failure(criterion, as_text(file), line, as_text(expected), as_text(found))
+        key = key or (self.commit_damage() if self.commit_damage else None)
+        if key and (key in self.damage or len(self.damage) < MAX_DAMAGE):
+            self.damage.setdefault(key, Damage(key, str(failure))).counts[criterion] += 1
+            self._first_failures.setdefault(key, failure)
+        else:
+            self.unexplained += 1
+        self.counts[criterion] += 1
+        if self.counts[criterion] <= MAX_FAILURES_PER_CRITERION:
+            self.failures.append(failure)
+            self._keys_of_kept.append(key)
+
+    def drop_acknowledged(self) -> None:
+        """Stop counting the failures of acknowledged damage, and list those that they had crowded out."""
+        self.accepts_acknowledged = True
+        dropped = {damage.key for damage in self.acknowledged}
+        for damage in self.acknowledged:
+            self.counts -= Counter({Criterion(name): count for name, count in damage.counts.items()})
+        kept = zip(self.failures, self._keys_of_kept, strict=True)
+        self.failures = [failure for failure, key in kept if key not in dropped]
+        listed = dropped | set(self._keys_of_kept)
+        crowded_out = [failure for key, failure in self._first_failures.items() if key not in listed]
+        self.failures += crowded_out[:MAX_FAILURES_PER_CRITERION]
 
     def note(self, text: str) -> None:
         """Add a remark that does not change the verdict, unless it is there already."""
@@ -167,10 +214,10 @@ class Report:
     def forget(self) -> None:
         """Count the failures so far as `outside`, and drop the notes: they lie before the period."""
         self.outside += self.counts.total()
-        self.counts.clear()
-        self.failures.clear()
-        self.notes.clear()
-        self.notes_omitted = 0
+        for items in (self.counts, self.failures, self.notes, self.damage):
+            items.clear()
+        self._first_failures, self._keys_of_kept = {}, []
+        self.notes_omitted = self.unexplained = 0
 
     def status(self, criterion: Criterion) -> str:
         """One of `pass`, `fail` and `skipped`."""
@@ -204,4 +251,12 @@ class Report:
             "notes": self.notes,
             "notes_omitted": self.notes_omitted,
             "unproven": [as_text(text) for text in self.unproven],
+            "repairs": [note._asdict() for note in self.repairs],
+            "acknowledged": [
+                {"id": damage.key.id, "what": damage.description, **damage.acknowledgement._asdict()}
+                for damage in self.acknowledged[:MAX_ACKNOWLEDGED_LISTED]
+                if damage.acknowledgement
+            ],
+            "acknowledged_omitted": max(0, len(self.acknowledged) - MAX_ACKNOWLEDGED_LISTED),
+            "diagnosis": self.diagnosis,
         }

@@ -9,6 +9,8 @@ from compsuite.verify import ends, layout
 from compsuite.verify.anchors import AnchorCheck, read_anchors
 from compsuite.verify.base import BaseFile, read_base
 from compsuite.verify.commit_checks import CommitChecks
+from compsuite.verify.damage import DamageKey
+from compsuite.verify.diagnosis import diagnose
 from compsuite.verify.folder import UntrustedFolder
 from compsuite.verify.folder_check import FolderCheck
 from compsuite.verify.keys import TrustedKeys, fingerprint, load_key
@@ -34,6 +36,7 @@ def verify(
     files: bool = False,
     ledger_only: bool = False,
     accept_export: bool = True,
+    accept_acknowledged: bool = False,
     skip_through: str = "",
     progress: ProgressCallback | None = None,
 ) -> Report:
@@ -45,6 +48,7 @@ def verify(
     files          also compare the watched files with the ledger
     ledger_only    check the ledger, and none of the files that it records
     accept_export  let an export.json in the folder limit the verdict to the exported period
+    accept_acknowledged   let the damage pass that `repair` has acknowledged
     skip_through   a day before `since`; the ledger up to it is not read, so this needs `ledger_only`
     progress       called after each commit with the ledger bytes read so far, and their total
 
@@ -67,21 +71,23 @@ def verify(
             report = Report(opened.path, since, until, skipped=skipped)
             period = Period(since, until, read_export(opened, report) if accept_export else None)
             trusted, anchor_check = TrustedKeys(given_keys), AnchorCheck(anchor_files, given_anchors, report)
-            _Verification(opened, report, period, trusted, anchor_check, progress, skip_through).run()
+            _Verification(opened, report, period, trusted, anchor_check, progress, skip_through).run(
+                accept_acknowledged
+            )
             if report.ok or _removal_markers(opened) == markers:
                 break
     return report
 
 
 def _removal_markers(folder: UntrustedFolder) -> set[str]:
-    """The oldest ledger day, and the names of the base files and torn ends beside the ledger.
+    """The oldest ledger day, and the names of the base files, the torn ends and the files in quarantine.
 
-    These change when a live writer prunes days or cuts off a torn commit. A verification can follow anything
-    else that a writer does meanwhile, but if it fails after one of these two, it must start again.
+    These change when a live writer prunes days, cuts off a torn commit or makes a repair. A verification can
+    follow anything else that a writer does meanwhile, but if it fails after one of these, it must start again.
     """
     return {
         name.removesuffix(".gz")
-        for name in folder.walk("provenance")
+        for name in (*folder.walk("provenance"), *folder.walk(layout.QUARANTINE))
         if not layout.LEDGER.fullmatch(name.removesuffix(layout.STAGED))
     } | set(folder.ledger_days()[:1])
 
@@ -117,7 +123,7 @@ class _Verification:
         )
         self._checks = CommitChecks(folder, report, period, anchors, self._watched_files, self._base)
 
-    def run(self) -> None:
+    def run(self, accept_acknowledged: bool) -> None:
         """Fill in the report, or raise CannotCheck."""
         report, checks = self._report, self._checks
         with closing(checks.appends):
@@ -127,14 +133,15 @@ class _Verification:
             self._check_ledger_start()
             folder_failures = [] if Criterion.BYTES in report.skipped else self._check_folder()
             self._check_ends()
-            for failure in folder_failures:
-                report.add(failure)
+            for failure, key in folder_failures:
+                report.add(failure, key)
         if Criterion.ANCHORS not in report.skipped:
             last_prune = checks.whole_files.prunes[-1] if checks.whole_files.prunes else None
             self._anchors.finish(self._keys.trusted, last_prune, self._period, checks.last_commit_number)
         checks.coverage.finish()
         if self._watched_files:
             self._watched_files.compare(has_all_events=not report.export)
+        checks.repairs.finish(accept_acknowledged=accept_acknowledged)
         self._summarize()
         self._list_unproven()
 
@@ -166,10 +173,11 @@ class _Verification:
         if first and not (period.export or self._skips_days):
             muted = report.muted
             report.muted = checks.starts_before_period or first.day == period.first_whole_day
+            report.commit_damage = checks.first_commit_damage
             ends.check_first_link(first, checks.whole_files.prunes, report)
-            report.muted = muted
+            report.muted, report.commit_damage = muted, None
 
-    def _check_folder(self) -> list[Failure]:
+    def _check_folder(self) -> list[tuple[Failure, DamageKey]]:
         """Compare each file with the ledger, and return the failures that remain after a recheck.
 
         A writer commits before it changes a file. So whatever it did before a file was checked is in the
@@ -186,11 +194,11 @@ class _Verification:
             if failure and len(failures) < MAX_FAILURES_TO_RECHECK:
                 failures.append(failure)
             elif failure:
-                self._report.add(failure)
+                self._report.add(failure, folder_check.damage_key(name))
         self._report.muted = muted
         checks.appends.note_lengths()
         checks.whole_files.keep_reflections = True
-        return self._recheck(folder_check, failures)
+        return [(each, folder_check.damage_key(each.file)) for each in self._recheck(folder_check, failures)]
 
     def _recheck(self, folder_check: FolderCheck, failures: list[Failure]) -> list[Failure]:
         """Read what a live writer has added to the ledger, and drop the failures that this explains."""
@@ -243,6 +251,8 @@ class _Verification:
             report.until = min(report.until or export.until, export.until)
         report.stopped = self._checks.sequence.stopped and not self._ledger.tail
         report.keys = [fingerprint(key) for key in self._keys.used]
+        report.has_other_signer |= self._ledger.has_other_signer and bool(report.counts[Criterion.SIGNATURES])
+        report.diagnosis = diagnose(report)
         if report.outside:
             report.note(f"{report.outside} failures lie outside the period; verify all of it to see them")
         if not report.ok and self._allow_pending and self._checks.appends.may_have_lost_power:

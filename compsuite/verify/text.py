@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator
 
+from compsuite.verify.damage import RepairNote
 from compsuite.verify.report import Criterion, Report, as_text
 
 MAX_GAPS_SHOWN = 20
+MAX_DAMAGE_SHOWN = 50
 
 
 def render_report(report: Report) -> str:
@@ -34,24 +36,36 @@ def _lines(report: Report) -> Iterator[str]:
         yield f"{status.upper() if status == 'fail' else status:8}{criterion:13}{criterion.meaning}"
         kept = [failure for failure in report.failures if failure.criterion is criterion]
         for failure in kept:
-            yield f"    {failure.file}:{failure.line}: expected {failure.expected}; found {failure.found}"
+            yield f"    {failure}"
         if rest := report.counts[criterion] - len(kept):
             yield f"    and {rest:,} more"
     gaps = [f"{gap.start} to {gap.end or 'now'}: {gap.reason}" for gap in report.gaps[:MAX_GAPS_SHOWN]]
     yield from _section("Unfinished, and not taken as evidence", list(filter(None, [report.unfinished])))
     yield from _section("Pending, until the writer goes on or restarts", report.pending)
     yield from _section("Nothing was watching", gaps, len(report.gaps) + report.gaps_omitted - len(gaps))
+    yield from _acknowledged(report)
     yield from _section("Notes", report.notes, report.notes_omitted)
     yield from _section("Unproven", report.unproven)
     yield ""
     if report.ok:
         verdict = f"PASS, for this period only: {period}" if period else "PASS"
-        yield f"{verdict}, up to the last finished commit" if report.unfinished else verdict
-    elif set(report.counts) == {Criterion.FILES}:
-        yield "FAIL: the watched files are not as recorded. `compsuite scan --full` records the changes."
-    else:
-        yield "FAIL: this folder was tampered with or damaged, or the keys given are not its own."
-        yield "Keep a copy of it as it is, and start from the first failure of each criterion."
+        verdict += ", up to the last finished commit" if report.unfinished else ""
+        verdict += ", with the acknowledged damage listed above" if report.acknowledged else ""
+        yield verdict
+    for advice in report.diagnosis.values():
+        yield f"FAIL: {advice}"
+
+
+def _acknowledged(report: Report) -> Iterator[str]:
+    """The acknowledged damage, under who acknowledged it, when and why."""
+    by_note: dict[RepairNote, list[str]] = {}
+    for damage in report.damage.values():
+        if note := damage.acknowledgement:
+            by_note.setdefault(note._replace(location=""), []).append(damage.description)
+    for note, descriptions in by_note.items():
+        title = f"Damage acknowledged by {note.who} at {note.ts}, with the reason {note.reason!r}"
+        shown = descriptions[:MAX_DAMAGE_SHOWN]
+        yield from _section(title, shown, len(descriptions) - len(shown))
 
 
 def _period_text(report: Report) -> str | None:

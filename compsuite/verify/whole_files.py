@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 from compsuite.verify import layout
 from compsuite.verify.commits import ParsedCommit
+from compsuite.verify.damage import DamageKey, DamageKind, lasting
 from compsuite.verify.folder import Digest, MissingFile, UntrustedFolder, UnusableFile
-from compsuite.verify.records import Record
+from compsuite.verify.records import Record, restores_log
 from compsuite.verify.report import Criterion, Failure, Report
 
 
@@ -56,7 +57,7 @@ class WholeFileCheck:
             # One that is dated within the pruned days may be removed by a RETAIN record still to come.
             if match and day and day > self._pruned_day and not self.keep_reflections and name in self.latest:
                 if failure := self.compare(name, self.latest.pop(name)):
-                    self._report.add(failure)
+                    self._report.add(failure, self.damage_key(name))
                 if not failure or self._folder.stat(name):
                     self.reflection_counts[day] += 1
                 self.last_reflection_number = max(self.last_reflection_number, int(match["number"]))
@@ -66,7 +67,8 @@ class WholeFileCheck:
         """Note the whole files that a commit writes, and forget those that it prunes."""
         for line, _, write in commit.writes():
             name = write["target"]
-            if write.get("offset") is None and layout.stays_inside(name):
+            # A restored log is appended to again, and so is left to `AppendCheck`.
+            if write.get("offset") is None and not restores_log(write) and layout.stays_inside(name):
                 previous = self.latest[name].expected if name in self.latest else None
                 expected = Digest(write["sha256"], write["bytes"])
                 self.latest[name] = WholeWrite(expected, f"{commit.file}:{line}", in_period, previous)
@@ -85,6 +87,16 @@ class WholeFileCheck:
         if found == write.expected:
             return None
         return Failure(Criterion.BYTES, name, 1, f"{write.expected} ({write.location})", str(found))
+
+    def damage_key(self, name: str) -> DamageKey:
+        """The key of the damage to a recorded file.
+
+        A changed file is never acknowledged as it is, or the change would pass. It is first put in quarantine.
+        A compressed day of the ledger stays, since its lines are checked by their chain and signatures.
+        """
+        if layout.LEDGER.fullmatch(name) or not self._folder.stat(name):
+            return lasting(DamageKind.MISSING, name, name)
+        return DamageKey(DamageKind.CHANGED, name)
 
     def awaits_rename(self, name: str, write: WholeWrite) -> bool:
         """Whether the newest commit's version is staged, and the file is still the previous one or absent."""

@@ -1,0 +1,62 @@
+"""Tells from the failures what has most likely happened to a folder, and names the next step."""
+
+import re
+from collections.abc import Iterator
+
+from compsuite.verify.damage import DamageKind
+from compsuite.verify.report import Criterion, Report
+
+# What logrotate makes of a name: a number or a date is added, and it may be compressed.
+_ROTATED = re.compile(r".*\.(log|ndjson)[.-][0-9-]+(\.\w+)?")
+_REPAIR = "`compsuite repair --reason TEXT`"
+
+_ADVICE = {
+    "wrong-key": "the ledger is unbroken, but the keys given are not those that signed it. Give its public"
+    " keys with --key, oldest first. If you know no key with the fingerprint above, someone else wrote it.",
+    "rollback": "commits that once existed are gone: the folder was rolled back, or restored from a backup."
+    " Bring back a newer copy if there is one. If not, acknowledge the loss with"
+    " `compsuite repair --reason TEXT --anchor FILE`.",
+    "ledger-damaged": "the ledger was tampered with or damaged. Keep a copy of the folder as it is, and bring"
+    f" back the ledger's files from a backup. If there is none, acknowledge the loss with {_REPAIR}.",
+    "logrotate": "files in the log folder were rotated, as logrotate does. Take the folder out of logrotate,"
+    f" since CompSuite rotates its own logs, and then run {_REPAIR}.",
+    "files-altered": "files beside the ledger were changed, removed or added. Find out who did that, and then"
+    f" run {_REPAIR}, which writes the logs again from the ledger.",
+    "acknowledged": "damage that cannot be undone was acknowledged, as listed above. If you accept that, give"
+    " --accept-acknowledged.",
+    "watched-files": "the watched files are not as recorded. `compsuite scan --full` records the changes.",
+    "other": "this folder was tampered with or damaged. Keep a copy of it as it is, and start from the first"
+    " failure of each criterion.",
+}
+
+
+def diagnose(report: Report) -> dict[str, str]:
+    """The likely causes of a failed verification, each with a sentence that gives the next step."""
+    causes = [] if report.ok else list(_causes(report)) or ["other"]
+    return {cause: _ADVICE[cause] for cause in causes}
+
+
+def _causes(report: Report) -> Iterator[str]:
+    if report.has_other_signer and not report.counts[Criterion.CHAIN]:
+        yield "wrong-key"
+        return
+    open_damage = [key for key, damage in report.damage.items() if not damage.acknowledgement]
+    kinds = {key.kind for key in open_damage}
+    rotated = [
+        key.file for key in open_damage if key.kind is DamageKind.STRAY and _ROTATED.fullmatch(key.file)
+    ]
+    if rotated:
+        yield "logrotate"
+    if not any(name.startswith("provenance/") for name in rotated):
+        if kinds & {DamageKind.ANCHOR, DamageKind.LOST_COMMITS}:
+            yield "rollback"
+        if DamageKind.LEDGER in kinds:
+            yield "ledger-damaged"
+    if kinds and not rotated and not kinds & {DamageKind.ANCHOR, DamageKind.LOST_COMMITS, DamageKind.LEDGER}:
+        yield "files-altered"
+    if report.counts[Criterion.FILES]:
+        yield "watched-files"
+    if report.unexplained > report.counts[Criterion.FILES] and not kinds:
+        yield "other"
+    if report.acknowledged and not report.accepts_acknowledged:
+        yield "acknowledged"
