@@ -70,7 +70,7 @@ class SubprocessJob(Generic[T]):
 
 def serve() -> None:
     """The job's process: read the call from standard input, and write its outcome to standard output."""
-    # The systemd unit forbids it, and lowers the whole service instead.
+    # Lower the job's priority. The systemd unit refuses this call, and gives the whole service a low one.
     with contextlib.suppress(PermissionError):
         os.nice(NICENESS)
     function, arguments = pickle.load(sys.stdin.buffer)

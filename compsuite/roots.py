@@ -20,6 +20,8 @@ LIST_SECONDS = 20
 
 
 class AcceptRootService(Service):
+    """Answers `accept-root`."""
+
     def __init__(self, context: ServiceContext, watcher: Watcher | None) -> None:
         """`watcher` is None in a run that watches nothing. The next start then records the differences."""
         super().__init__(context)
@@ -57,7 +59,7 @@ class AcceptRootService(Service):
         if found is None and volume == root:
             raise UsageError(f"there is no folder at {root}. Create it, or remove it from watch.roots.")
         with self._monitor() as monitor:
-            if found and (problem := monitor.misplacement(volume, found)):
+            if found and (problem := monitor.placement_problem(volume, found)):
                 raise UsageError(f"{volume} cannot be watched: {problem}. Point it elsewhere.")
             who = caller.fields()
             self.context.record(new_record("REVIEW", volume, "accept-root") | {"reason": reason} | who)

@@ -7,6 +7,8 @@ from compsuite.services import Service
 
 
 class SilenceService(Service):
+    """Raises the event of each `silent_seconds` rule whose silence has lasted too long."""
+
     def step(self, ready: bool) -> None:
         # Not before the first scan has ended, since that may yet find the expected file.
         if ready:

@@ -25,6 +25,8 @@ MAX_CATCH_UP_SECONDS = 30
 
 
 class WindowService(Service):
+    """Answers `window open` and `window close`."""
+
     def __init__(self, context: ServiceContext, watcher: Watcher | None) -> None:
         """`watcher` is None in a run that watches nothing."""
         super().__init__(context)

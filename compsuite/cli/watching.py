@@ -30,7 +30,7 @@ def run(
     from compsuite.install.init import install
 
     file, console = locate(config), choose_console(signals)
-    console.manager = Notifier.from_environment()
+    console.notifier = Notifier.from_environment()
     if init and (installed := install(file, [], None)).created:
         console.note("initialised", created=installed.created, fingerprint=installed.fingerprint)
     with Daemon(file, console, signals) as daemon:

@@ -1,1 +1,4 @@
-"""How a command records something: it asks the running daemon, or takes the lock and does the same itself."""
+"""The control socket, through which a command asks the daemon to record something.
+
+With no daemon, `daemon/short_run.py` calls the same handlers.
+"""

@@ -24,8 +24,8 @@ class Console:
 
     def __init__(self, signals: Signals | None = None) -> None:
         fill_closed_streams()
-        self.manager = Notifier()
-        """The way to systemd. The default one sends nothing."""
+        self.notifier = Notifier()
+        """Sends systemd's notifications. The default one sends nothing."""
         self.signals = signals or Signals()
         self._out = BufferedStream(1)
         self._err = BufferedStream(2)

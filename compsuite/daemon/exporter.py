@@ -50,6 +50,8 @@ class Sample(NamedTuple):
 
 
 class Sampler:
+    """Takes a `Sample` from the writer and the watcher, on the loop's thread."""
+
     def __init__(self, writer: Writer, watcher: Watcher) -> None:
         self._writer = writer
         self._watcher = watcher

@@ -84,12 +84,12 @@ class Daemon:
             self._step_in_outage(timeout)
         else:
             self._watch_and_commit(timeout)
-        self._console.manager.pulse(self._status)
+        self._console.notifier.pulse(self._status)
         if not self._once:
             self._metrics.step(self.is_ready)
 
     def stop(self) -> None:
-        self._console.manager.stopping()
+        self._console.notifier.stopping()
         self._console.end_progress()
         self.watcher.stop()
         self.session.stop()
@@ -141,19 +141,19 @@ class Daemon:
             self.is_ready = True
             self._flush()
             self._note("ready", entries=len(self.writer.state.index))
-            self._console.manager.ready(self._status)
+            self._console.notifier.ready(self._status)
         else:
             self._console.progress(*self.watcher.progress(), self._clock())
 
     def _reload_and_notify(self) -> None:
         """Reload the config and tell systemd. During the start, tell it nothing: READY=1 would end that."""
-        manager = self._console.manager
-        if manager.is_ready:
-            manager.reloading()
+        notifier = self._console.notifier
+        if notifier.is_ready:
+            notifier.reloading()
         self._reload()
-        if manager.is_ready:
+        if notifier.is_ready:
             self._flush()
-            manager.ready(self._status)
+            notifier.ready(self._status)
 
     def _reload(self) -> None:
         """Put the config file in force again, or raise `config-invalid` and keep the old one."""

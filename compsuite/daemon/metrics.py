@@ -14,7 +14,10 @@ LISTEN_RETRY_SECONDS = 5
 
 
 class MetricsServer:
-    """It is no `Service`, since it looks at the whole daemon, and most of all while no commit can be made."""
+    """Starts, refreshes and stops the Prometheus endpoint.
+
+    It is not a `Service`, since it reads the whole daemon and must keep running during a write outage.
+    """
 
     def __init__(self, writer: Writer, watcher: Watcher) -> None:
         self._writer = writer

@@ -41,7 +41,7 @@ if TYPE_CHECKING:
 
 # A stop waits this long for the replay, so that a short start still ends as a recorded run.
 REPLAY_GRACE_SECONDS = 1.0
-# A request may need several commits, one after the other. So many are made in one step of the loop.
+# A request may need several commits, one after the other. At most this many are made in one step of the loop.
 MAX_REQUEST_COMMITS_PER_STEP = 8
 
 
@@ -68,7 +68,7 @@ def open_writer(file: str, command: str, console: Console) -> Iterator[tuple[Wri
         clock, folder, keys = Clock(), LogFolder(config.logs.dir), load_keys(config.seal, reads)
 
         def on_replayed_commit() -> None:
-            console.manager.pulse(lambda: "Replaying the ledger")
+            console.notifier.pulse(lambda: "Replaying the ledger")
             if console.signals.stop and clock() > REPLAY_GRACE_SECONDS:
                 raise (_StoppedAtStart if command == "run" else CannotWork)(
                     "stopped while the ledger was being replayed. Nothing was written."
@@ -161,7 +161,7 @@ def _lock(folder: LogFolder, console: Console, waits_for_room: bool) -> None:
         if not has_warned:
             console.warn(f"{cause}. Make room, and the daemon starts by itself.")
             has_warned = True
-        console.manager.pulse(lambda: "Not recording: the log folder's disk is full")
+        console.notifier.pulse(lambda: "Not recording: the log folder's disk is full")
         time.sleep(outage.RETRY_SECONDS)
     # Someone may have deleted another writer's lock file. That writer still answers on its socket.
     if folder.lock.has_file and is_listening(folder.path):
@@ -169,7 +169,7 @@ def _lock(folder: LogFolder, console: Console, waits_for_room: bool) -> None:
 
 
 def _import_ahead(config: Config) -> None:
-    """Import what a short run imports only on need, since a daemon may outlive its installed package."""
+    """Import the lazily loaded modules now, since the package may be upgraded while the daemon runs."""
     modules = ["compsuite.findings.audit_report", "compsuite.findings.audit", "tomli_w"]
     if sys.platform == "linux":
         modules.append("compsuite.watcher.inotify")

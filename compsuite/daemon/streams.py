@@ -53,7 +53,10 @@ class BufferedStream(io.TextIOBase):
         return len(text)
 
     def drain(self, in_a_hurry: Callable[[], bool]) -> None:
-        """Wait until all is written, or the reader pauses for a second. In a hurry, a second in all."""
+        """Wait until all is written, or the reader stalls for a second.
+
+        If `in_a_hurry()` is true, wait one second in total.
+        """
         deadline = time.monotonic() + PATIENCE_SECONDS
         with self._changed:
             while self._waiting and self._changed.wait(deadline - time.monotonic()):

@@ -1,7 +1,8 @@
 """What happens to a finding after it has opened: its file, the decisions on it, `drain`, and the standing
 audit.
 
-`state/findings.py` opens a finding for each Error, and docs/findings.md describes the feature.
+`state/findings.py` adds each Error to the open finding for its rule and root, or opens one.
+docs/findings.md describes the feature.
 
 files          the service that writes each finding's file, whose text comes from `page`
 review         the service that records `approve`, `reject` and the steps of a drain

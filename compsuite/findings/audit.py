@@ -13,8 +13,8 @@ from compsuite import verify
 from compsuite.errors import CannotWork
 from compsuite.findings.failures import (
     CAUSES,
+    CAUSES_WITHOUT_RECORD,
     MAX_CHARACTERS,
-    NOT_RECORDS,
     FailureGroup,
     LoggedFailure,
     add_to_groups,
@@ -59,7 +59,7 @@ class StandingAudit:
     """What the previous audit recorded."""
     keys: list[str]
     """The paths of the public keys."""
-    page_failures: list[LoggedFailure]
+    finding_file_failures: list[LoggedFailure]
     """The findings' files that are missing or altered."""
     max_groups: int
 
@@ -98,7 +98,7 @@ class StandingAudit:
         ledger, groups = self.triage.checker.ledger, dict[str, FailureGroup]()
         through = Position(**self.last_audit.get("through", {}))
         waiting = {item["cause"]: item for item in self.last_audit.get("deferred", ())}
-        resumed = [item for cause, item in waiting.items() if cause not in NOT_RECORDS]
+        resumed = [item for cause, item in waiting.items() if cause not in CAUSES_WITHOUT_RECORD]
         start = min([through, *(Position(**item["after"]) for item in resumed)], key=lambda at: at.commit)
         firsts = {item["cause"]: LoggedFailure("", item["place"], "").order for item in resumed}
         for failure in failures_after(ledger, start):
@@ -107,7 +107,7 @@ class StandingAudit:
                 add_to_groups([failure], groups)
             elif failure.cause in firsts and failure.order >= firsts[failure.cause]:
                 add_to_groups([failure], groups)
-        others = [*self._verifier_failures(), *self.page_failures]
+        others = [*self._verifier_failures(), *self.finding_file_failures]
         others += self._pruned_failures(through, resumed, "pruned" in waiting)
         for target in (recorded, groups):
             add_to_groups(others, target)

@@ -101,9 +101,11 @@ class AuditService(Service):
         context, seal = self.context, self.context.config.seal
         triage = Triage(new_checker(context, 0), set(context.state.index.unreadable), max_queries)
         keys, last = [*seal.previous_keys, seal.public_key], copy.deepcopy(self._findings.last_audit)
-        return SubprocessJob(StandingAudit(triage, last, keys, list(self._page_failures()), max_groups).run)
+        return SubprocessJob(
+            StandingAudit(triage, last, keys, list(self._finding_file_failures()), max_groups).run
+        )
 
-    def _page_failures(self) -> Iterator["LoggedFailure"]:
+    def _finding_file_failures(self) -> Iterator["LoggedFailure"]:
         """Yield a failure for each finding's file that is missing or was edited.
 
         This runs on the loop's thread. The subprocess could read a file just after it was rewritten, and take

@@ -49,7 +49,7 @@ CAUSES = (
     "verify-note",
 )
 # These causes come from no ledger record, so each audit looks for them again.
-NOT_RECORDS = ("verify-failed", "verify-note", "page-altered", "page-missing", "pruned")
+CAUSES_WITHOUT_RECORD = ("verify-failed", "verify-note", "page-altered", "page-missing", "pruned")
 
 
 class LoggedFailure(NamedTuple):

@@ -15,9 +15,9 @@ from compsuite.state.state import State
 from compsuite.timers import Backoff
 
 MIN_REPLAY_BYTES = 4 << 20
-# A busy daemon waits for this many times as much to replay, since the loop stands still while it is written.
+# A busy daemon multiplies the replay threshold by this, since a checkpoint blocks the loop.
 BUSY_FACTOR = 8
-# At a stop nothing waits for the loop, so a checkpoint is written for this many times less.
+# A stop divides the threshold by this, since blocking then delays nothing.
 STOP_DIVISOR = 16
 RETRY_SECONDS = 300
 _REASONS_TO_WRITE = {
@@ -29,6 +29,8 @@ _REASONS_TO_WRITE = {
 
 
 class CheckpointScheduler:
+    """Decides when a checkpoint is due, and stages it."""
+
     def __init__(
         self,
         folder: LogFolder,
@@ -46,14 +48,17 @@ class CheckpointScheduler:
         journal.listeners.append(self._on_commit)
 
     def is_due(self, idle: bool, ready: bool) -> bool:
-        """`idle` is whether no change is waiting, and `ready` whether the first scan has ended."""
+        """Whether to write a checkpoint now.
+
+        `idle` is whether no change is waiting, and `ready` whether the first scan has ended.
+        """
         if not self._retry.is_due:
             return False
         first = idle and self._state.logs.checkpoint is None
         return self._is_urgent or (ready and (first or self._saves_enough(1 if idle else BUSY_FACTOR)))
 
     def is_due_at_stop(self) -> bool:
-        unsaved = self._state.unsaved or self._state.logs.checkpoint is None
+        unsaved = self._state.index_is_unsaved or self._state.logs.checkpoint is None
         return self._is_urgent or unsaved or self._saves_enough(1 / STOP_DIVISOR)
 
     def write(self) -> None:

@@ -64,13 +64,16 @@ class Journal:
         self._apply(record)
         self._backlog.append(record)
 
-    def add_ahead(self, record: Record) -> None:
+    def add_urgent(self, record: Record) -> None:
         """Add a record that the very next commit must hold, however many others are waiting."""
         self._apply(record)
         self._urgent.append(record)
 
     def add_first(self, records: list[Record]) -> None:
-        """Put a reflection's records at the very start of the next commit, as they do not cover the rest."""
+        """Put the records of a reflection or a summary first in the next commit.
+
+        The commit's other records then count towards the next reflection.
+        """
         for record in records:
             self._apply(record)
         self._urgent[:0] = records

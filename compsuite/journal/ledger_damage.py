@@ -55,7 +55,7 @@ class LedgerInspector:
         damage = self.examine(reader, ts)
         if self._head_is_in_place(ts):
             for tail in find_tails(self.folder, head):
-                damage.causes.append(self.set_aside(tail))
+                damage.causes.append(self.queue_set_aside(tail))
         self.report(damage)
         self.post_commit.finish()
 
@@ -87,12 +87,12 @@ class LedgerInspector:
         self._examine_closed_days(damage)
         return damage
 
-    def set_aside(self, tail: Tail) -> str:
+    def queue_set_aside(self, tail: Tail) -> str:
         """Record a tail's move to a torn file, and queue that move. Returns what is done, in words."""
         self.post_commit.enqueue(partial(set_aside, self.folder, tail))
         if not tail.content.size:
             return f"{tail.name} was empty"
-        self.journal.add_ahead(staged_file_record(tail.torn_name, "torn", tail.content))
+        self.journal.add_urgent(staged_file_record(tail.torn_name, "torn", tail.content))
         return f"the {tail.content.size} bytes after the last authentic SEAL are now in {tail.torn_name}"
 
     def report(self, damage: Damage) -> None:

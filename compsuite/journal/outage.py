@@ -15,7 +15,10 @@ RETRY_SECONDS = 0.5
 
 
 class WriteOutage:
-    """Lasts from a failed write to the next commit, which holds its `log-unwritable` event."""
+    """Tracks a time in which the log folder takes no writes.
+
+    It lasts from a failed write to the next commit, which holds its `log-unwritable` event.
+    """
 
     def __init__(self, logs: str, journal: Journal, recorder: Recorder, clock: Callable[[], float]) -> None:
         self.cause = ""

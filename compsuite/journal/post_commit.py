@@ -1,4 +1,7 @@
-"""The writes that follow a commit. This is where the audit log and `escalations.log` are written."""
+"""The writes that follow a commit. This is where the audit log and `escalations.log` are written.
+
+After a crash, `redo.py` writes their missing lines.
+"""
 
 import contextlib
 import os

@@ -33,7 +33,10 @@ class Display(Protocol):
 
 
 class Recorder:
-    """The only caller of `should_escalate`, and so the only maker of ESCALATE records."""
+    """Classifies events, escalates the Errors, and adds their records to the journal.
+
+    It is the only caller of `should_escalate`, and so the only maker of ESCALATE records.
+    """
 
     def __init__(self, classifier: Classifier, journal: Journal, display: Display) -> None:
         self.counts: Counter[str] = Counter()
@@ -66,7 +69,7 @@ class Recorder:
         """Record a system event in the very next commit, ahead of any backlog, and return its record."""
         source = source or ("scan" if self._journal.has_started else "startup")
         record = self._system_record(rule, path, reason, source, fields)
-        self._add(record, self._journal.add_ahead)
+        self._add(record, self._journal.add_urgent)
         return record
 
     def announce(self, record: Record) -> None:

@@ -27,12 +27,13 @@ class Recovery:
         self._head = loaded.state.position
 
     def run(self, ts: str) -> None:
+        """Queue the writes that a crash calls for, and raise an event for each kind of damage found."""
         reads: list[Record] = []
         redo = Redo(self._folder, self._inspector.post_commit, reads)
         redo.plan(self._loaded, self._inspector.trusted)
         tails = self._find_tails(redo.staged_tails, reads)
         for read in reads:
-            self._inspector.journal.add_ahead(read)
+            self._inspector.journal.add_urgent(read)
         stopped = self._state.activity.stopped
         torn = [tail for tail in tails if is_torn_commit(self._folder, tail, self._head, stopped)]
         if self._head.commit == 0 and len(torn) < len(tails):
@@ -45,7 +46,7 @@ class Recovery:
         unfinished = self._missing_stop()
         for tail in tails:
             # A torn commit is the mark of a crash. Any other bytes after the last SEAL are damage.
-            (unfinished if tail in torn else damage.causes).append(self._inspector.set_aside(tail))
+            (unfinished if tail in torn else damage.causes).append(self._inspector.queue_set_aside(tail))
         is_checkpoint_explained = self._missing_ledger(damage) or self._missing_end(damage, tails)
         self._inspector.report(damage)
         if unfinished:
@@ -68,12 +69,12 @@ class Recovery:
         return tails
 
     def _missing_stop(self) -> list[str]:
-        """No RUN `stop` at the ledger's end. Returns the cause for `unclean-stop`, if that is so."""
+        """Return the cause for `unclean-stop`, if the ledger does not end in a RUN `stop`."""
         activity = self._state.activity
         return [] if activity.stopped else [f"the last run made its last commit at {activity.last_ts}"]
 
     def _missing_ledger(self, damage: Damage) -> bool:
-        """Logs or a checkpoint, but no ledger. Returns whether that is so."""
+        """Add to `damage` if there are logs or a checkpoint but no ledger, and return whether that is so."""
         is_missing = self._head.commit == 0 and bool(
             self._loaded.checkpoint_claim or self._folder.audit_days()
         )
@@ -82,7 +83,7 @@ class Recovery:
         return is_missing
 
     def _missing_end(self, damage: Damage, tails: list[Tail]) -> bool:
-        """A checkpoint that is ahead of the ledger. Returns whether that is so.
+        """Add to `damage` if the ledger ends before the checkpoint. Return whether damage explains that.
 
         The chain cannot show that its own end was cut off, but the checkpoint can.
         """
@@ -94,19 +95,22 @@ class Recovery:
         return bool(damage.causes)
 
     def _checkpoint_day_is_gone(self, damage: Damage) -> bool:
-        """Whether the checkpoint's own record went with a ledger file, which makes it no second fault."""
+        """Whether the ledger file with the checkpoint's WRITE record is gone.
+
+        `ledger-damaged` then covers the checkpoint too.
+        """
         claim = self._loaded.checkpoint_claim
         return bool(damage.causes and claim and claim.day not in self._folder.ledger_days())
 
     def _changed_key(self) -> None:
-        """The last SEAL was signed by another of the trusted keys."""
+        """Raise `key-changed` if an earlier trusted key signed the last SEAL."""
         current = self._inspector.trusted[-1]
         if self._head.key not in ("", current):
             reason = f"the signing key was {fingerprint(self._head.key)} and is now {fingerprint(current)}"
             self._report("key-changed", self._folder.path, reason)
 
     def _wrong_checkpoint(self, found_hash: str | None) -> None:
-        """The checkpoint is missing, or does not have the hash that the ledger records."""
+        """Raise `checkpoint-missing` or `checkpoint-damaged`, unless the checkpoint has its recorded hash."""
         if found_hash != self._state.logs.checkpoint and not self._state.logs.checkpoint_reported:
             rule = "checkpoint-missing" if found_hash is None else "checkpoint-damaged"
             what = "gone" if found_hash is None else "not as written"

@@ -39,6 +39,7 @@ class Redo:
         self._retains: list[Record] = []
 
     def plan(self, loaded: LoadedState, trusted: list[str]) -> None:
+        """Queue the appends, renames and removals that the commits since the last sync left undone."""
         for commit in read_commits(self._folder, trusted, start=loaded.synced):
             for record in commit.records:
                 self._collect(record, commit.records, commit.ts)

@@ -12,6 +12,8 @@ from compsuite.state.state import State
 
 
 class ReflectionScheduler:
+    """Stages reflections and daily summaries when they are due."""
+
     def __init__(self, folder: LogFolder, state: State, journal: Journal, settings: Reflection) -> None:
         self.settings = settings
         self.is_forced = False

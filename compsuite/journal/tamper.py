@@ -127,7 +127,7 @@ class TamperMonitor:
 
     def _read(self, log: str, offset: int, size: int) -> bytes | None:
         data, reading = read_bytes(self._folder / log, offset=offset, limit=size)
-        self._journal.add_ahead(read_record(log, "recovery", *reading[:3], offset))
+        self._journal.add_urgent(read_record(log, "recovery", *reading[:3], offset))
         return None if reading.error else data
 
     def _report(self, log: str, size: int | None, what: str) -> None:

@@ -27,7 +27,11 @@ class TimeMonitor:
         The gap between two `scan`s is not reported, since whoever runs them has chosen it.
         """
         activity = self._state.activity
-        if activity.watched_ts and command in WATCHING_COMMANDS and "run" in (command, activity.watcher):
+        if (
+            activity.watched_ts
+            and command in WATCHING_COMMANDS
+            and "run" in (command, activity.watching_command)
+        ):
             down = time.time() - seconds_of(activity.watched_ts)
             if down > GAP_SECONDS:
                 self._gap(f"nothing was watching for {duration(down)}", activity.watched_ts, "startup")
@@ -47,6 +51,7 @@ class TimeMonitor:
         self._recorder.system_event("coverage-gap", self._logs, reason, source, gap_start=start)
 
     def _check_step(self, stepped: float, source: str) -> None:
+        """Raise `clock-stepped` if the clock has jumped, or is over a day behind the newest ledger day."""
         newest = self._state.position.day
         if newest != self._state.activity.day_ahead and days_between(day_of(now()), newest) > 1:
             reason = (

@@ -81,7 +81,7 @@ class Writer:
             "config": config,
         }
         for record in (start, *self.with_keyed_hashes(reads)):
-            self.journal.add_ahead(record)
+            self.journal.add_urgent(record)
         Recovery(loaded, self.inspector).run(now())
         self.time_monitor.start(self.command)
         if event := config_event(previous_config, config):

@@ -1,8 +1,8 @@
 """All file IO, and the signed ledger that records it.
 
-`read_file` and `write_file` are the only ways to a file's bytes. Each returns the hash that its caller hands
-to the ledger. `ledger.py` appends commits, and `reader.py` reads them back. Worker processes import this
-package, so this module loads nothing heavy.
+A writing command reads and writes through `read_file` and `write_file`, except for the ledger's own lines and
+the other exemptions in AGENTS.md. Each returns the hash that its caller hands to the ledger. `ledger.py`
+appends commits, and `reader.py` reads them back. Workers import this package, so it loads nothing heavy.
 """
 
 from compsuite.provenance.reading import ReadResult, read_bytes, read_file

@@ -1,9 +1,9 @@
 """An exclusive lock on a folder, which only those who may write the folder can hold.
 
-It is an exclusive `flock` on the folder itself, which every release takes and nobody can delete. But a
-reader can take that too. When only readers are in the way, the lock is a lock file instead: a new one, with a
-POSIX write lock, for which a reader cannot open it. A shared `flock` then keeps out the releases that do not
-know of lock files.
+The lock is an exclusive `flock` on the folder, which nobody can delete and every version of CompSuite takes.
+A user with only read access can take it too. If only such users hold it, the writer creates a lock file with
+a POSIX write lock, which needs write access. It also takes a shared `flock`, to keep out older versions that
+ignore lock files.
 """
 
 import contextlib

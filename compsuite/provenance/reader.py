@@ -26,8 +26,11 @@ MAX_BREAKS = 100
 MAX_BAD_LINES_PER_DAY = 100
 BEGINNING = Position()
 TRUST_FIRST_LINE = 1
-"""The `look_back_bytes` for a `start` whose hash is unknown. The first line read is never held against an
-earlier one, and one byte back is too little to hold another line."""
+"""Pass this as `look_back_bytes` when the hash at `start` is unknown.
+
+A look back does not check its first line's `prev`, and one byte back makes the line at `start` that first
+line.
+"""
 
 _RawCommit = tuple[list[bytes], Record, int]
 """A commit's wanted lines, its SEAL and its size in bytes."""
@@ -270,14 +273,20 @@ class CommitReader:
         return False
 
     def _is_trusted(self, key: str) -> bool:
-        """A key is retired once a later one has signed, since it may have been replaced because it leaked."""
+        """Whether the key may sign the next commit.
+
+        A key is retired once a later one has signed, since it may have been replaced because it leaked.
+        """
         if self._keys is None:
             return True
         newest = self._keys.index(self.head.key) if self.head.key in self._keys else 0
         return key in self._keys[newest:]
 
     def _confirm_breaks(self) -> None:
-        """A good commit follows the damage since `head`, so that damage is no unfinished commit."""
+        """Move the breaks that were found since `head` to the confirmed ones.
+
+        A good commit follows the damage since `head`, so that damage is no unfinished commit.
+        """
         if self._breaks_after_head or self._first_rejected:
             self._breaks += self._breaks_after_head or filter(None, [self._first_rejected])
             del self._breaks[MAX_BREAKS:]

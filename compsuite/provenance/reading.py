@@ -26,8 +26,8 @@ class ReadResult(NamedTuple):
     errno: int | None = None
     after: os.stat_result | None = None
     """The descriptor's stat once the last byte was read."""
-    starts: tuple[bytes, ...] = ()
-    """The hash of the bytes up to each of the `marks` that the read reached."""
+    prefix_hashes: tuple[bytes, ...] = ()
+    """The hash of the bytes up to each of the `prefix_lengths` that the read reached."""
 
 
 def open_without_atime(path: str, flags: int, dir_fd: int | None) -> int:
@@ -49,11 +49,11 @@ def read_file(
     follow_links: bool = False,
     dir_fd: int | None = None,
     inspect: Callable[[int, os.stat_result], bool] | None = None,
-    marks: tuple[int, ...] = (),
+    prefix_lengths: tuple[int, ...] = (),
 ) -> ReadResult:
     """Stream a regular file's bytes to `receive`, up to `limit` or else its size when opened.
 
-    `inspect` sees the open descriptor first, and nothing is read unless it returns true. `marks` are
+    `inspect` sees the open descriptor first, and nothing is read unless it returns true. `prefix_lengths` are
     lengths at which to note the hash so far. A failure, even an OSError from a callback, is returned and not
     raised, because a failed attempt is recorded too.
     """
@@ -62,7 +62,7 @@ def read_file(
     except OSError as error:
         return ReadResult(None, 0, describe(error), error.errno)
     digest, done = hashlib.sha256(), 0
-    starts: tuple[bytes, ...] = ()
+    prefix_hashes: tuple[bytes, ...] = ()
     try:
         found = os.fstat(fd)
         if not stat.S_ISREG(found.st_mode):
@@ -70,16 +70,16 @@ def read_file(
         if inspect is None or inspect(fd, found):
             wanted = found.st_size - offset if limit is None else limit
             while done < wanted and (chunk := os.pread(fd, min(wanted - done, CHUNK_BYTES), offset + done)):
-                for mark in marks:
-                    if done < mark <= done + len(chunk):
-                        start = digest.copy()
-                        start.update(chunk[: mark - done])
-                        starts += (start.digest(),)
+                for length in prefix_lengths:
+                    if done < length <= done + len(chunk):
+                        prefix = digest.copy()
+                        prefix.update(chunk[: length - done])
+                        prefix_hashes += (prefix.digest(),)
                 digest.update(chunk)
                 done += len(chunk)
                 if receive is not None:
                     receive(chunk)
-        return ReadResult(digest.digest(), done, None, None, os.fstat(fd), starts)
+        return ReadResult(digest.digest(), done, None, None, os.fstat(fd), prefix_hashes)
     except OSError as error:
         return ReadResult(digest.digest(), done, describe(error), error.errno)
     finally:

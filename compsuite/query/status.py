@@ -120,7 +120,7 @@ def _daemon_state(activity: Activity, locked: bool, age: float, heartbeat: float
     daemon.
     """
     if not locked:
-        return "stopped" if activity.watcher_stopped else "crashed"
+        return "stopped" if activity.watching_run_stopped else "crashed"
     if activity.stopped or activity.command != "run":
         return "stopped"
     return (

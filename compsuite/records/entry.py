@@ -63,7 +63,7 @@ class Entry(NamedTuple):
     content: int = PLAIN
     """What the file's first bytes show it to be: PLAIN, EXECUTABLE or SCRIPT."""
     is_new: bool = False
-    """Whether `since` is the time of a `created` event that was under SAVE_SECONDS old at the last event."""
+    """Whether its last event came within SAVE_SECONDS of its creation, so that it may be a temporary file."""
 
     @property
     def type(self) -> str:

@@ -21,11 +21,11 @@ class Activity:
     """The time of the last commit."""
     command: str = ""
     """The command of the last run, such as `run`, `scan` or `approve`."""
-    watcher: str = ""
+    watching_command: str = ""
     """The command of the last run that examined the roots: `run` or `scan`."""
     watched_ts: str = ""
     """The time of that run's last commit."""
-    watcher_stopped: bool = True
+    watching_run_stopped: bool = True
     """Whether that run has stopped cleanly."""
     stopped: bool = True
     """Whether the last run of any command has stopped cleanly."""
@@ -66,7 +66,11 @@ class Activity:
         self._count_routine(commit.records[start:], day)
         self.last_ts = commit.ts
         if self.command in WATCHING_COMMANDS:
-            self.watcher, self.watched_ts, self.watcher_stopped = self.command, commit.ts, self.stopped
+            self.watching_command, self.watched_ts, self.watching_run_stopped = (
+                self.command,
+                commit.ts,
+                self.stopped,
+            )
 
     def _count_routine(self, records: list[Record], day: DayCounts) -> None:
         """Count consecutive routine records (see `Commit.notable`) in bulk. Each of them is an action."""
@@ -105,7 +109,7 @@ class Activity:
         """Apply a RUN record. A start ends the gap since the last run, and a root's removal ends its loss."""
         if record["detail"] == "start":
             if self.watched_ts and record["command"] in WATCHING_COMMANDS:
-                cause = "not running" if self.watcher_stopped else "not running, after a crash"
+                cause = "not running" if self.watching_run_stopped else "not running, after a crash"
                 self._add_gap(self.watched_ts, ts, cause)
             self.command = record["command"]
         if "config" in record:

@@ -25,7 +25,7 @@ from compsuite.state.snapshot import load_snapshot, load_without_index
 from compsuite.state.state import State
 from compsuite.state.tallies import DayCounts
 
-# So much of the ledger before the checkpoint has its chain checked too. All of it would slow every start.
+# This much of the ledger before the checkpoint has its chain checked too. All of it would slow every start.
 LOOK_BACK_BYTES = 1 << 20
 
 _INDEX_VERBS = ("CLASSIFY", "RUN")

@@ -55,7 +55,7 @@ class State:
         self.findings = Findings()
         self.replay_bytes = 0
         """How much work a start would have to replay after the checkpoint, in ledger bytes."""
-        self.unsaved = False
+        self.index_is_unsaved = False
         """Whether the index has changed since the checkpoint."""
         self.rejections: dict[str, str] = {}
         """The records that could not be applied and have no `record-rejected` event yet, by `COMMIT:INDEX`. A
@@ -90,15 +90,15 @@ class State:
                 elif event.get("state", {}).get("forget") == "ignored":
                     for path in self.wrongly_indexed_paths():
                         self.index.forget(path)
-                    self.unsaved = True
+                    self.index_is_unsaved = True
             else:
                 self.index.apply_event(event)
-                self.unsaved = True
+                self.index_is_unsaved = True
                 if "counted" in record:
                     self.rule_counters.apply_counted(record["counted"])
         elif "state" in record:
             self.index.apply_restat(record)
-            self.unsaved = True
+            self.index_is_unsaved = True
         elif verb == "SCAN":
             self.coverage.apply_scan(record)
         elif verb == "REVIEW" and "window" in record:
@@ -108,7 +108,7 @@ class State:
         elif verb == "RETAIN" and record["detail"] == "prune":
             self.logs.forget_days(record["day"])
         elif verb == "WRITE" and record["target"] == layout.CHECKPOINT and "error" not in record:
-            self.replay_bytes, self.unsaved = 0, False
+            self.replay_bytes, self.index_is_unsaved = 0, False
 
     def advance(self, commit: Commit) -> None:
         """Apply a commit whose records have been staged. They must have passed through `reject_malformed`."""
@@ -174,7 +174,7 @@ class State:
     def _apply_config(self, config: dict[str, Any]) -> None:
         if self.config is not None and self.config["watch"] != config["watch"]:
             self.coverage.apply_config(self.config["watch"], config["watch"], self.index)
-            self.unsaved = True
+            self.index_is_unsaved = True
         self.config = config
 
     def wrongly_indexed_paths(self) -> list[str]:

@@ -4,6 +4,9 @@ File system events are only hints about where to look. Every file event comes fr
 the index, so live watching, polling and a restart share one code path. `watcher.py` builds the parts and
 steps them.
 
+A file's *signature* is its packed mode, size, mtime, ctime and inode (`records/entry.py`). It is not
+cryptographic. A *head read* reads the first 4 KiB of a file that has not settled, to raise an Error early.
+
 The way of one change:
 
     hint --+

@@ -48,7 +48,7 @@ def find_moves(probes: list[Probe], holds_below: Callable[[str], bool]) -> list[
     taken a folder's name, it is cut there, so that the folder is still moved.
     """
     by_path = {probe.path: probe for probe in probes}
-    # The hints of an exchange are those of a rename there and back, and so name no origin.
+    # RENAME_EXCHANGE gives the same hints as a rename there and back, so `origin` is unset. Match by inode.
     vanished = {
         it.old.inode: it for it in probes if it.old and it.old.is_new and not (it.new or it.was_folder)
     }
@@ -106,6 +106,6 @@ def _is_move(source: Probe, target: Probe) -> bool:
     # Inode numbers are reused at once, so without a rename seen, it must also have kept its bytes.
     unchanged = old.mtime_ns == new.mtime_ns and "content" not in changes(old, new)
     grown = new.size > old.size and was_appended_to(old, target.details)
-    # In a copy of a tree the inode numbers are given out anew, and a file may get an equal file's.
+    # Copying a tree assigns new inode numbers, so a file may get the old inode of an identical file.
     is_as_recorded = target.old is not None and target.old.type == new.type and not changes(target.old, new)
     return target.pending.origin_is_proven or ((unchanged or grown) and not is_as_recorded)

@@ -121,7 +121,7 @@ class EventEmitter:
         self.emit_created(chain[-1])
 
     def _emit_save(self, final: Probe, temporary: Probe) -> None:
-        """Emit a save whose temporary name was recorded meanwhile, like one that was too quick for that."""
+        """Emit a save whose temporary file is already recorded: its `deleted`, then the real change."""
         self._emit_deleted(temporary, saved_as=final.path)
         final.pending.note_via(temporary.path)
         self._emit_in_place(final)
@@ -207,7 +207,8 @@ class EventEmitter:
         for lines in map(tuple, coverage.was_ignored.get(place.root, ())):
             if lines not in self._former_ignores:
                 self._former_ignores[lines] = Patterns(lines, self._volumes.roots)
-            # Whether it is a folder is not kept; a pattern for folders only rarely names a new file.
+            # The type is not known here, so match as a folder. A folder-only pattern seldom matches a new
+            # file's name.
             if self._former_ignores[lines].match(pending.path, True):
                 return True
         return False

@@ -77,7 +77,10 @@ def why_lost(
 
 
 def _path_on_disk(mounted_as: VolumeIdentity, folder: VolumeIdentity) -> str | None:
-    """Where a folder lies within its file system, if that is mounted as the first identity says."""
+    """Return the folder's path within its file system, given the mount in `mounted_as`.
+
+    Return None if it lies outside that mount.
+    """
     if not is_within(folder.real_path, mounted_as.mount_point):
         return None
     below = os.path.relpath(folder.real_path, mounted_as.mount_point)

@@ -91,7 +91,7 @@ class ListingDispatcher:
         if self._is_paused:
             return True
         if walk.is_streaming or walk.rehashes_all:
-            # A job that waits holds a worker, so only one in a huge folder is made to.
+            # A paused job ties up a worker, so a running job pauses only at twice the limit.
             return self._probes.backlog_of(walk.root) > MAX_BACKLOG_PATHS * (1 + has_job)
         return len(self._queue) > MAX_HELD_DIFFERENCES
 
@@ -158,7 +158,8 @@ class ListingDispatcher:
         elif watch is not None:
             is_watched = self._backend.source.register_folder(folder, watch, job.generation)
             if not is_watched and job.walk.source == "event":
-                # The rename has queued the name again, but that may be the very entry that was withdrawn.
+                # The folder was renamed during the job. The hint queued this name again, but
+                # `skip_last_added` may have removed it, so add it once more.
                 job.walk.add(folder)
 
 
@@ -171,7 +172,7 @@ class _ListingJob:
     folders: list[str]
     started: float
     generation: int
-    """That of the hint source when the job began."""
+    """The hint source's `generation()` when the job began."""
     _must_wait: Callable[[Walk, bool], bool]
     _on_message: Callable[["_ListingJob", int, Any], None]
 

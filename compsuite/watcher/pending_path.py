@@ -288,7 +288,7 @@ class PendingPath:
     def prove_origin(self) -> None:
         self.origin_is_proven = True
 
-    def index_as_departure(self, key: tuple[Inode, str] | None) -> None:
+    def set_departure_key(self, key: tuple[Inode, str] | None) -> None:
         self.departure_key = key
 
     # A writer that holds it open.

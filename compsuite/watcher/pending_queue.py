@@ -195,7 +195,7 @@ class PendingQueue(PathTree[PendingPath]):
     def note_departure(self, pending: PendingPath, inode: Inode) -> None:
         """Note that the file recorded at this path, which has that inode, may turn up elsewhere."""
         self._forget_departure(pending)
-        pending.index_as_departure((inode, pending.name))
+        pending.set_departure_key((inode, pending.name))
         self._departures.setdefault(inode, {})[pending.name] = pending
 
     def take_departure(self, inode: Inode, path: str) -> PendingPath | None:
@@ -210,7 +210,7 @@ class PendingQueue(PathTree[PendingPath]):
     def _forget_departure(self, pending: PendingPath) -> None:
         if pending.departure_key:
             inode, name = pending.departure_key
-            pending.index_as_departure(None)
+            pending.set_departure_key(None)
             by_name = self._departures.get(inode, {})
             if by_name.get(name) is pending:
                 del by_name[name]

@@ -125,7 +125,7 @@ class _Worker:
     def end_job(self) -> None:
         self.job = None
 
-    def age(self, seconds: float) -> None:
+    def advance_timers(self, seconds: float) -> None:
         """Count time as silence, unless it is the daemon that does not listen."""
         if not (self.job and self.job.is_paused()):
             self.silent_seconds += seconds
@@ -233,12 +233,15 @@ class Pool:
                 messages += self._read_from(listened_to[fd])
         return messages
 
-    def age(self, seconds: float) -> list[Message]:
-        """Let time pass: give up on stuck workers, and let spare ones go."""
+    def advance_timers(self, seconds: float) -> list[Message]:
+        """Advance the timers by `seconds`, and kill the workers that have stalled or idled too long.
+
+        Return a FAILED message for each job that is lost.
+        """
         messages = []
         self._start_pause -= seconds
         for worker in (*self._workers, *self._killed):
-            worker.age(seconds)
+            worker.advance_timers(seconds)
         for worker in list(self._workers):
             if worker.silent_seconds > STALL_SECONDS and (worker.job or worker.pid is None):
                 messages += self._remove(worker, f"no answer within {STALL_SECONDS} seconds", hung=True)

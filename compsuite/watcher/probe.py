@@ -25,7 +25,7 @@ class Probe:
     # The request.
     place: Place | None = None
     remount_count = 0
-    """That of `Volumes` when `place` was looked up."""
+    """`Volumes.remount_count` when `place` was looked up."""
     known_entries = _NO_ENTRIES
     """By signature: the entry that the file need not be read for if it still has that signature."""
     recorded_sizes: tuple[int, ...] = ()
@@ -50,7 +50,7 @@ class Probe:
         self.pending = pending
         self.path = pending.path
         self.create_count = pending.create_count
-        """That of the path when the probe began. Later creations are left for the next probe."""
+        """The path's `create_count` when the probe began. Later creations are left for the next probe."""
         self.flags = flags
         self.old = old
 

@@ -12,8 +12,9 @@ from compsuite.watcher.worker.probing import LEASE_ERRORS
 INCONCLUSIVE = (protocol.UNSETTLED, protocol.OPEN, protocol.CANCELLED, protocol.RETRY)
 """The statuses of a probe from which nothing can be recorded yet."""
 
-# A probe that fails in a way that may pass is made again after a pause that doubles: for about a second, or
-# for a minute if a file server holds a lease. Linux takes a lease away 45 seconds after it was asked for.
+# A probe that fails in a way that may be temporary is made again after a pause that doubles: for about a
+# second, or for a minute if a file server holds a lease. Linux takes a lease away 45 seconds after it was
+# asked for.
 FIRST_PAUSE_SECONDS = 0.01
 MAX_PAUSE_SECONDS = 2.0
 MAX_FAILURES = 6

@@ -17,10 +17,10 @@ _CTIME = slice(20, 28)
 
 
 class ScanIntake:
-    """Does for scans what `HintHandler` does for hints.
+    """Turns the differences that scans find into pending paths.
 
-    On a polled root no hint says when a file is finished. A difference is therefore *unconfirmed*, and is
-    not probed, until the next pass sees the same signature or the path is overdue.
+    On a polled root no hint says when a file is finished. A difference is therefore *unconfirmed*, and is not
+    probed, until the next pass sees the same signature or the path is overdue.
     """
 
     def __init__(

@@ -13,7 +13,7 @@ from compsuite.watcher.scan_schedule import ScanSchedule
 from compsuite.watcher.volumes import Volumes
 from compsuite.watcher.walk import MAX_HELD_DIFFERENCES, Walk
 
-# A pass that is done waits for the others, to pair moves between roots; but not for one this long silent.
+# A finished pass waits for the others, to pair moves between roots, unless they have been silent this long.
 STRAGGLER_SECONDS = 1.0
 
 
@@ -98,7 +98,8 @@ class Scanner:
     def _watch_files(self, walk: Walk, paths: list[str]) -> None:
         """Have recorded files with several names watched.
 
-        Call it after the walk's differences are queued: one that is pending already would not be counted.
+        Call it after the walk's differences are queued. It makes paths pending, and a difference at a path
+        that is already pending is left out of `queued_count`.
         """
         recorded = [path for path in paths if self._index.get(path)]
         self._file_watches.note_listed(walk.root, recorded, walk.wait_group)

@@ -73,8 +73,11 @@ class VolumeMonitor:
         self._volumes.record_restored(volume, why)
         self._on_change(volume)
 
-    def misplacement(self, volume: str, found: FolderInfo) -> str | None:
-        """Why a start would refuse a root in the place that this volume leads to now."""
+    def placement_problem(self, volume: str, found: FolderInfo) -> str | None:
+        """Return why the found folder must not be watched, or None.
+
+        It may overlap CompSuite's own files or another root.
+        """
         assert self._state.config is not None
         if problem := OwnFiles(self._state.config).conflict(found.real_path, found.folder_id[:2]):
             return problem
@@ -106,7 +109,7 @@ class VolumeMonitor:
     def _verdict(self, volume: str, found: FolderInfo) -> str:
         """As `why_lost`, after the cases that need no comparison of two identities."""
         recorded, is_root = self._state.coverage.identity(volume), volume in self._volumes.roots
-        if problem := self.misplacement(volume, found):
+        if problem := self.placement_problem(volume, found):
             return problem
         if recorded is None and is_root:
             return ACCEPTED

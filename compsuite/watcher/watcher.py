@@ -142,7 +142,7 @@ class Watcher:
             timeout = 0 if self._rehash.has_work else max(0, min(timeout, due - self._read_clock()))
         self._listings.pause(paused)
         messages = self._pool.collect(timeout, self._backend.source.wake_fd)
-        messages += self._pool.age(min(self._clock.advance(), MAX_AGEING_SECONDS))
+        messages += self._pool.advance_timers(min(self._clock.advance(), MAX_AGEING_SECONDS))
         self._backend.source.deliver()
         self._volumes.follow_mounts()
         if not paused:

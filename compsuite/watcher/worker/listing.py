@@ -23,7 +23,7 @@ def list_folders(
     mask: int | None,
     mounts: list[str] | None,
 ) -> None:
-    """List the first of `paths`, as many as there is time for. Send the listings, and then how many.
+    """List as many of `paths` as there is time for. Send the listings, and then how many.
 
     A listing comes in pieces: `(folder, head, signatures by name, subfolders, hard-linked names, end)`.
     A folder's first piece has the head: its entry's fields, and its watch descriptor or negated errno if

@@ -61,7 +61,7 @@ class ProbeSettings(NamedTuple):
 
 
 def probe_paths(channel: Channel, folders: FolderOpener, items: list[Any], settings: tuple[Any, ...]) -> None:
-    """Probe the first of `items`, as many as there is time for.
+    """Probe as many of `items` as there is time for, in order.
 
     An item is `(path, known signatures, expected signature, flags, recorded sizes)`. The answer has a result
     for each; by path, the watch and the link count of each file that has a watch of its own or needs one;
@@ -109,7 +109,13 @@ class _Prober:
         except OSError as error:
             if error.errno in GONE_ERRORS:
                 return _ABSENT
-            return self._passing_failure(path, error.errno) or (protocol.UNREACHABLE, None, None, (), None)
+            return self._result_for_temporary_error(path, error.errno) or (
+                protocol.UNREACHABLE,
+                None,
+                None,
+                (),
+                None,
+            )
         try:
             found = os.lstat(name, dir_fd=parent)
             if flags & (protocol.NAME_FROM_HINT | protocol.EXPECT_GONE):
@@ -123,7 +129,7 @@ class _Prober:
         except OSError as error:
             if error.errno in GONE_ERRORS:
                 return _ABSENT
-            return self._passing_failure(path, error.errno) or (
+            return self._result_for_temporary_error(path, error.errno) or (
                 protocol.PRESENT,
                 None,
                 None,
@@ -168,10 +174,10 @@ class _Prober:
             if watch is not None and watch > 0:
                 self.watches[path] = watch, found.st_nlink
 
-    def _passing_failure(
+    def _result_for_temporary_error(
         self, path: str, number: int | None, read: tuple[Any, ...] | None = None
     ) -> ProbeResult | None:
-        """The result of a failure that may pass, or that only shows that the path is gone. Else None."""
+        """Return ABSENT if the path is gone, RETRY if the error may be temporary, and otherwise None."""
         if number in _REPLACED_ERRORS and not self._names.is_listed(path, afresh=True):
             return protocol.ABSENT, None, read, (), None
         if (
@@ -188,7 +194,12 @@ class _Prober:
         started, name = time.time_ns(), path.rpartition("/")[2]
         self._sniffer.reset()
         reading = read_file(
-            name, self._on_chunk, limit=self._limit, dir_fd=parent, inspect=self._inspect, marks=sizes
+            name,
+            self._on_chunk,
+            limit=self._limit,
+            dir_fd=parent,
+            inspect=self._inspect,
+            prefix_lengths=sizes,
         )
         read: tuple[Any, ...] = reading[:3]
         overdue = self._flags & protocol.OVERDUE
@@ -198,7 +209,7 @@ class _Prober:
             return protocol.UNSETTLED, None, read, (), None
         if reading.after is None:
             unreadable = protocol.PRESENT, entry_fields(found, unreadable=True), read, (), reading.error
-            return self._passing_failure(path, reading.errno, read) or unreadable
+            return self._result_for_temporary_error(path, reading.errno, read) or unreadable
         if self._being_written and not (overdue or self._is_guess):
             return protocol.OPEN, None, read, (), None
         changed = stat_fields(reading.after) != stat_fields(found)
@@ -216,7 +227,7 @@ class _Prober:
         else:
             sha256, size = reading.sha256, reading.size if changed else size
         if sizes:
-            read += (reading.starts, mtime_ns == ctime_ns)
+            read += (reading.prefix_hashes, mtime_ns == ctime_ns)
         tick = FINE_TICK_NS if ctime_ns % 1_000_000_000 else COARSE_TICK_NS
         if changed or abs(started - ctime_ns) < tick:
             ctime_ns = UNTRUSTED_CTIME
@@ -307,13 +318,13 @@ class _Prober:
                 return protocol.PRESENT, entry_fields(found), None, (), None
             fd = open_subfolder(parent, path)
             try:
-                is_empty(fd)
+                is_empty(fd)  # Called only to raise OSError if the folder cannot be listed.
                 return _folder_result(fd)
             finally:
                 os.close(fd)
         except OSError as error:
             unreadable = protocol.PRESENT, entry_fields(found, unreadable=True), None, (), describe(error)
-            return self._passing_failure(path, error.errno) or unreadable
+            return self._result_for_temporary_error(path, error.errno) or unreadable
 
     @cached_property
     def _real_volume(self) -> str:

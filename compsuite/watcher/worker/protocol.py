@@ -41,7 +41,7 @@ ASSUME_OPEN = 8
 ASSUME_OPEN_IF_EMPTY = 16
 ASSUME_OPEN_IF_FRESH = 32
 HEAD_ONLY = 64  # Read only its first bytes.
-LAST_TRY = 128  # Report a failure even if it may pass.
+LAST_TRY = 128  # Report a failure even if it may be temporary.
 NAME_FROM_HINT = 256  # Only a hint gave its name, which a folder that ignores case may spell otherwise.
 EXPECT_GONE = 512  # It was seen to leave its name. If it seems to be there, only a listing proves it.
 MOUNTED = 1024  # Another file is mounted on it.
@@ -55,7 +55,7 @@ OPEN = 4  # A writer holds it. If that is a guess by ASSUME_OPEN_IF_FRESH, it wa
 TOO_LARGE = 5  # Its size, which is more than this job may read.
 UNREACHABLE = 6  # A folder above it cannot be read, or its volume is lost.
 CANCELLED = 7  # The job was cancelled or lost.
-RETRY = 8  # It failed in a way that may pass. The errno.
+RETRY = 8  # It failed in a way that may be temporary. The errno.
 
 # From inotify(7). Only a file that is guessed to be open is watched for these.
 IN_CLOSE_NOWRITE, IN_OPEN = 0x10, 0x20

@@ -2,7 +2,7 @@
 
 from compsuite.records.entry import EXECUTABLE, PLAIN, SCRIPT
 
-# So much is read of a file that is too large to hash, or padding would hide a program.
+# This much is read of a file that is too large to hash, or padding would hide a program.
 HEAD_BYTES = 4096
 
 _ELF = b"\x7fELF"
