@@ -28,7 +28,7 @@ def no_start_wait(monkeypatch):
 def daemon_for(site, manager, signals=None):
     """Make a daemon that sends its notifications to this stand-in for systemd."""
     console = Console()
-    console.manager = Notifier(manager.address, AT_EVERY_STEP)
+    console.notifier = Notifier(manager.address, AT_EVERY_STEP)
     return Daemon(str(site.config), console, signals or Signals())
 
 
