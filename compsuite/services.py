@@ -9,6 +9,7 @@ from typing import Any
 
 from compsuite.config.model import Config
 from compsuite.control.requests import Handler
+from compsuite.journal.ledger_damage import LedgerDamage
 from compsuite.journal.writer import Writer
 from compsuite.provenance.reader import ChainBreak
 from compsuite.records.fields import Record
@@ -54,6 +55,17 @@ class ServiceContext:
         for record in records:
             self._writer.journal.add(record)
 
+    def record_urgently(self, *records: Record) -> None:
+        """Add records that the very next commit must hold, whatever else is waiting."""
+        for record in records:
+            self._writer.journal.add_urgent(record)
+
+    async def write_checkpoint(self) -> None:
+        """Write a checkpoint now, and wait until it is committed."""
+        await self.wait_for_commit()
+        self._writer.checkpoints.write()
+        await self.wait_for_commit()
+
     def record_reads(self, reads: list[Record]) -> None:
         """Add READ records of files that may hold a password, such as the config."""
         self.record(*self._writer.with_keyed_hashes(reads))
@@ -73,6 +85,10 @@ class ServiceContext:
     def report_chain_breaks(self, breaks: list[ChainBreak]) -> None:
         """Raise `ledger-damaged` for these places, if there are any."""
         self._writer.inspector.report_chain_breaks(breaks)
+
+    def report_lost_commits(self, causes: list[str]) -> None:
+        """Raise `ledger-damaged` for commits that are lost, although the chain may show no break."""
+        self._writer.inspector.report(LedgerDamage(causes, has_lost_commits=True))
 
 
 class Service:

@@ -18,6 +18,12 @@ def wait_until(condition: Callable[[], object]) -> Generator[None, None, None]:
         yield
 
 
+@types.coroutine
+def next_step() -> Generator[None, None, None]:
+    """Hand control back to the loop once, in the middle of long work."""
+    yield
+
+
 class Task(Generic[T]):
     """A coroutine in progress. It has a `result` once `step` has returned true."""
 

@@ -18,6 +18,7 @@ from compsuite.cli import (
     findings,
     install,
     query,
+    repair,
     report,
     roots,
     sinks,
@@ -37,6 +38,7 @@ app.command()(watching.scan)
 app.command()(config.config)
 app.command()(verify.verify)
 app.command()(verify.export)
+app.command()(repair.repair)
 app.command()(report.report)
 app.command()(sinks.test_alert)
 app.command()(query.log)

@@ -17,6 +17,7 @@ MAX_ERROR_CHARACTERS = 200
 MAX_REASON_CHARACTERS = 1000
 MAX_CLAIMED_READS = 1000
 MAX_WINDOW_ITEMS = 8000
+MAX_ANCHOR_FILES = 100
 
 Reply = dict[str, Any]
 Handler = Callable[[Caller, Any], Coroutine[Any, None, Reply]]
@@ -110,6 +111,13 @@ class AcceptRoot(Request):
     reason: str
 
 
+class Repair(Request):
+    """`repair`. `anchors` are the absolute paths of files with SEAL lines."""
+
+    reason: str
+    anchors: Annotated[list[str], Field(max_length=MAX_ANCHOR_FILES)]
+
+
 REQUESTS: dict[str, type[Request]] = {
     "approve": Decision,
     "reject": Decision,
@@ -121,6 +129,7 @@ REQUESTS: dict[str, type[Request]] = {
     "window close": CloseWindow,
     "test-alert": Request,
     "accept-root": AcceptRoot,
+    "repair": Repair,
 }
 
 

@@ -24,6 +24,8 @@ from compsuite.provenance.inputs import read_config
 from compsuite.provenance.keys import load_keys
 from compsuite.records.fields import Record
 from compsuite.records.text import as_text
+from compsuite.repair.rejoin import rejoin_split_days
+from compsuite.repair.service import RepairService
 from compsuite.retention.service import RetentionService
 from compsuite.roots import AcceptRootService
 from compsuite.services import Service, ServiceContext
@@ -76,6 +78,8 @@ def open_writer(file: str, command: str, console: Console) -> Iterator[tuple[Wri
 
         try:
             _lock(folder, console, waits_for_room=command == "run")
+            if command == "repair":
+                rejoin_split_days(folder, keys.trusted)
             loaded = load_state(folder, keys.trusted, reads=reads, pulse=on_replayed_commit)
             writer = Writer(folder, file, config, keys, loaded.state, console, clock, command)
             writer.start(loaded, reads)
@@ -93,6 +97,7 @@ class Session:
         self.anchors = AnchorService(context)
         self.sinks = SinkService(context, transports)
         finding_files = FindingFiles(context)
+        review = ReviewService(context, finding_files)
         self.services: list[Service] = [
             self.anchors,
             self.sinks,
@@ -100,8 +105,9 @@ class Session:
             WindowService(context, watcher),
             SilenceService(context),
             AcceptRootService(context, watcher),
-            ReviewService(context, finding_files),
+            review,
             AuditService(context, finding_files),
+            RepairService(context, review.rewrite_files),
             finding_files,
         ]
         self.handlers = {name: each for service in self.services for name, each in service.handlers().items()}

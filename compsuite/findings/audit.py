@@ -154,6 +154,7 @@ class StandingAudit:
                 since=since,
                 ledger_only=True,
                 accept_export=False,
+                accept_acknowledged=True,
                 skip_through=max(earlier[:-DAYS_VERIFIED_AGAIN], default=""),
             )
         except (verify.BadRequest, verify.CannotCheck) as error:

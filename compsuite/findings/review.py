@@ -116,6 +116,13 @@ class ReviewService(Service):
         await self._record_action(record)
         return dict(record)
 
+    async def rewrite_files(self, caller: Caller, names: list[str]) -> None:
+        """Write the findings that have these file names again, as a repair does for damaged ones."""
+        for finding in [it for it in self.context.state.findings if layout.finding_name(it.id) in names]:
+            reason = "its file was damaged, and is written anew"
+            self.context.record(action_record("mend", finding, caller, finding.status, reason))
+        await self._files.write_all()
+
     async def _pause_or_resume(self, caller: Caller, request: DrainSwitch) -> Reply:
         self.context.record(new_record("REVIEW", None, request.act) | caller.fields())
         return {}

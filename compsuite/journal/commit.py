@@ -13,6 +13,7 @@ from compsuite.records.lines import appended_bytes
 from compsuite.records.record import Commit, new_record
 from compsuite.records.severity import Severity
 from compsuite.records.shapes import is_well_formed, reject_malformed
+from compsuite.state.logs import restored_lengths
 from compsuite.state.state import State
 
 # With the chain's fields and the SEAL, this stays well below the format's limit of 16 MiB.
@@ -138,13 +139,14 @@ class Journal:
 
     def _log_appends(self, records: list[Record], ts: str, audit_log: str) -> list[tuple[Record, bytes]]:
         """Return the appends to the audit log and to `escalations.log`: each WRITE record, with its bytes."""
-        lengths = self._state.logs.lengths
+        restored = restored_lengths(self._urgent)
+        lengths = self._state.logs.lengths | restored if restored else self._state.logs.lengths
         severities = {record["severity"] for record in records if record["verb"] == "CLASSIFY"}
         highest = next((severity.value for severity in reversed(Severity) if severity in severities), None)
         appends = []
         for log, kind in ((audit_log, "audit"), (layout.ESCALATIONS, "escalations")):
             offset = lengths.get(log, 0)
-            for detail in ("newline", kind) if log in self.unterminated_logs else (kind,):
+            for detail in ("newline", kind) if log in self.unterminated_logs - restored.keys() else (kind,):
                 data = appended_bytes(detail, records, ts)
                 # A new log is created even if it gets no line.
                 if data or log not in lengths:

@@ -15,6 +15,7 @@ from compsuite.provenance.folder import LogFolder
 from compsuite.provenance.reader import ChainBreak, CommitReader, read_commits
 from compsuite.provenance.writing import discard
 from compsuite.records import layout
+from compsuite.records.fields import EventState
 from compsuite.records.times import day_of
 from compsuite.state.load import LOOK_BACK_BYTES
 from compsuite.state.state import State
@@ -24,7 +25,7 @@ MAX_CAUSES_SHOWN = 3
 
 
 @dataclass
-class Damage:
+class LedgerDamage:
     """What one `ledger-damaged` event reports."""
 
     causes: list[str] = field(default_factory=list)
@@ -33,6 +34,8 @@ class Damage:
     """The places, as `DAY:OFFSET`. The state remembers them, so that they are not reported again."""
     days: dict[str, int] = field(default_factory=dict)
     """The length with which each changed ledger file was found."""
+    has_lost_commits: bool = False
+    """Whether commits are known to be gone. The verifier then fails on the event, as the chain may not."""
 
 
 @dataclass
@@ -61,13 +64,13 @@ class LedgerInspector:
 
     def inspect_closed_days(self) -> None:
         """Check that the files of earlier days are there, with their recorded lengths."""
-        damage = Damage()
+        damage = LedgerDamage()
         self._examine_closed_days(damage)
         self.report(damage)
 
-    def examine(self, reader: CommitReader, ts: str) -> Damage:
+    def examine(self, reader: CommitReader, ts: str) -> LedgerDamage:
         """Return the damage up to the last authentic SEAL. `reader` must have been read to its end."""
-        head, damage = self.state.position, Damage()
+        head, damage = self.state.position, LedgerDamage()
         for place in reader.all_breaks():
             if place < (head.day, head.offset) and str(place) not in self.state.logs.known_breaks:
                 damage.causes.append(f"the chain breaks at byte {place.offset} of day {place.day}")
@@ -95,21 +98,23 @@ class LedgerInspector:
         self.journal.add_urgent(staged_file_record(tail.torn_name, "torn", tail.content))
         return f"the {tail.content.size} bytes after the last authentic SEAL are now in {tail.torn_name}"
 
-    def report(self, damage: Damage) -> None:
+    def report(self, damage: LedgerDamage) -> None:
         """Raise `ledger-damaged`, if there is any damage."""
         if not damage.causes:
             return
         shown, more = damage.causes[:MAX_CAUSES_SHOWN], len(damage.causes) - MAX_CAUSES_SHOWN
         reason = "; ".join(shown + [f"and {more} more"] * (more > 0)) + ". Run `compsuite verify`"
-        state = {"breaks": damage.breaks, "days": damage.days}
+        state: EventState = {"breaks": damage.breaks, "days": damage.days}
+        if damage.has_lost_commits:
+            state["lost"] = True
         self.recorder.urgent_event("ledger-damaged", self.folder.path, reason, state=state)
 
     def report_chain_breaks(self, breaks: list[ChainBreak]) -> None:
         """Raise `ledger-damaged` for breaks that a job has found in earlier days."""
         causes = [f"the chain breaks in day {day}" for day in sorted({place.day for place in breaks})]
-        self.report(Damage(causes, [str(place) for place in breaks]))
+        self.report(LedgerDamage(causes, [str(place) for place in breaks]))
 
-    def _examine_closed_days(self, damage: Damage) -> None:
+    def _examine_closed_days(self, damage: LedgerDamage) -> None:
         for (day, length), (following, _) in itertools.pairwise(
             sorted(self.state.logs.ledger_lengths.items())
         ):

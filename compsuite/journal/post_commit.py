@@ -15,7 +15,7 @@ from compsuite.provenance.writing import discard, publish, sync_path
 from compsuite.records import layout
 from compsuite.records.fields import Record
 from compsuite.records.record import Commit
-from compsuite.state.logs import is_whole_file
+from compsuite.state.logs import is_whole_file, restored_lengths
 
 # These bound how much a start has to compare and write again after a crash.
 MAX_UNSYNCED_BYTES = 16 << 20
@@ -52,6 +52,11 @@ class PostCommitWrites:
 
     def enqueue_for(self, commit: Commit, appends: list[tuple[Record, bytes]]) -> None:
         """Queue what a commit promises: its log lines, then its staged files' names, then its removals."""
+        # A log that a repair has written again must be in place before this commit's lines are added to it.
+        restored = restored_lengths(commit.notable.values())
+        for log in restored:
+            self.enqueue(partial(self.publish, log))
+            self.enqueue(self.sync)
         for record, lines in appends:
             if record["target"] == layout.ESCALATIONS:
                 self.enqueue(partial(self._append_to_escalations_log, lines))
@@ -59,7 +64,7 @@ class PostCommitWrites:
                 self.enqueue(partial(self._append_to_log, record["target"], lines))
             self._unsynced_bytes += len(lines)
         for record in commit.notable.values():
-            if record["verb"] == "WRITE" and is_whole_file(record):
+            if record["verb"] == "WRITE" and is_whole_file(record) and record["target"] not in restored:
                 self.enqueue(partial(self.publish, record["target"]))
         for record in commit.notable.values():
             if record["verb"] == "RETAIN":

@@ -3,7 +3,7 @@
 from functools import partial
 
 from compsuite.errors import CannotWork
-from compsuite.journal.ledger_damage import Damage, LedgerInspector
+from compsuite.journal.ledger_damage import LedgerDamage, LedgerInspector
 from compsuite.journal.redo import Redo
 from compsuite.journal.torn_tail import Tail, find_tails, is_torn_commit, staged_tail
 from compsuite.provenance.keys import fingerprint
@@ -48,6 +48,7 @@ class Recovery:
             # A torn commit is the mark of a crash. Any other bytes after the last SEAL are damage.
             (unfinished if tail in torn else damage.causes).append(self._inspector.queue_set_aside(tail))
         is_checkpoint_explained = self._missing_ledger(damage) or self._missing_end(damage, tails)
+        damage.has_lost_commits = is_checkpoint_explained or self._logs_are_ahead()
         self._inspector.report(damage)
         if unfinished:
             self._report(
@@ -73,7 +74,7 @@ class Recovery:
         activity = self._state.activity
         return [] if activity.stopped else [f"the last run made its last commit at {activity.last_ts}"]
 
-    def _missing_ledger(self, damage: Damage) -> bool:
+    def _missing_ledger(self, damage: LedgerDamage) -> bool:
         """Add to `damage` if there are logs or a checkpoint but no ledger, and return whether that is so."""
         is_missing = self._head.commit == 0 and bool(
             self._loaded.checkpoint_claim or self._folder.audit_days()
@@ -82,7 +83,7 @@ class Recovery:
             damage.causes.append("the ledger is gone although its logs are there, so a new one begins")
         return is_missing
 
-    def _missing_end(self, damage: Damage, tails: list[Tail]) -> bool:
+    def _missing_end(self, damage: LedgerDamage, tails: list[Tail]) -> bool:
         """Add to `damage` if the ledger ends before the checkpoint. Return whether damage explains that.
 
         The chain cannot show that its own end was cut off, but the checkpoint can.
@@ -94,7 +95,12 @@ class Recovery:
             damage.causes.append(f"it ends at commit {head.commit}, but the checkpoint saw {claim.commit}")
         return bool(damage.causes)
 
-    def _checkpoint_day_is_gone(self, damage: Damage) -> bool:
+    def _logs_are_ahead(self) -> bool:
+        """Whether a log has more bytes than the ledger gives it. With damage, their commits are lost."""
+        logs = layout.ESCALATIONS, layout.audit_name(self._head.day)
+        return any(self._folder.size(log) > self._state.logs.lengths.get(log, 0) for log in logs)
+
+    def _checkpoint_day_is_gone(self, damage: LedgerDamage) -> bool:
         """Whether the ledger file with the checkpoint's WRITE record is gone.
 
         `ledger-damaged` then covers the checkpoint too.

@@ -47,14 +47,18 @@ class Redo:
             # A killed writer may have left its last commit in the cache alone.
             self._post_commit.mark_unsynced(layout.ledger_name(loaded.state.position.day))
             self._post_commit.enqueue(self._post_commit.sync)
-        for log, (offset, data) in self._log_ends.items():
-            self._redo_appends(log, offset, data)
         # Listing years of reflections would slow every start, and a clean stop leaves none staged.
         skipped = layout.REFLECTIONS_FOLDER if loaded.state.activity.stopped else None
-        for subfolder in ("", *(name for name in layout.SUBFOLDERS if name != skipped)):
+        for subfolder in (
+            "",
+            layout.QUARANTINE_FOLDER,
+            *(name for name in layout.SUBFOLDERS if name != skipped),
+        ):
             for name in self._folder.names(subfolder):
                 if name.endswith(layout.STAGED_SUFFIX):
                     self._publish_or_discard(name)
+        for log, (offset, data) in self._log_ends.items():
+            self._redo_appends(log, offset, data)
         for retain in self._retains:
             self._post_commit.enqueue(partial(self._post_commit.remove_replaced_files, retain))
         self._post_commit.enqueue(self._post_commit.sync)
@@ -69,6 +73,7 @@ class Redo:
                 data += appended_bytes(record["detail"], original_records(records), ts)
         elif is_whole_file(record):
             self._files[record["target"]] = record["sha256"]
+            self._log_ends.pop(record["target"], None)
         elif record["verb"] == "RETAIN":
             self._retains.append(record)
         elif record["verb"] == "CLASSIFY" and record["detail"] == "log-altered":
@@ -79,6 +84,11 @@ class Redo:
 
         No crash explains any other difference, so that is left for the `TamperMonitor` to report.
         """
+        if log in self.published:
+            # A repair's new log gets its name only now, so it has none of the later lines.
+            self._post_commit.enqueue(partial(write_file, self._folder / log, [bytes(data)], offset=offset))
+            self._post_commit.enqueue(partial(self._post_commit.mark_unsynced, log))
+            return
         found = self._folder.stat(log)
         if (found.st_size if found else 0) < offset or (not found and self._folder.stat(f"{log}.gz")):
             return

@@ -62,7 +62,7 @@ class Writer:
         self.inspector = LedgerInspector(folder, keys.trusted, state, journal, post_commit, recorder)
         self.tamper_monitor = TamperMonitor(folder, state, journal, recorder, self.inspector, clock)
         self._reflections = ReflectionScheduler(folder, state, journal, config.reflection)
-        self._checkpoints = CheckpointScheduler(folder, state, journal, post_commit, clock)
+        self.checkpoints = CheckpointScheduler(folder, state, journal, post_commit, clock)
 
     @property
     def is_committed(self) -> bool:
@@ -119,8 +119,8 @@ class Writer:
             )
 
     def checkpoint_if_due(self, idle: bool, ready: bool) -> None:
-        if self.journal.is_empty and self._checkpoints.is_due(idle, ready):
-            self._checkpoints.write()
+        if self.journal.is_empty and self.checkpoints.is_due(idle, ready):
+            self.checkpoints.write()
             self.flush()
 
     def stop(self) -> None:
@@ -128,8 +128,8 @@ class Writer:
         self.flush_or_fail()
         self._reflections.is_forced = True
         self.flush_or_fail()
-        if self._checkpoints.is_due_at_stop():
-            self._checkpoints.write()
+        if self.checkpoints.is_due_at_stop():
+            self.checkpoints.write()
             self.flush_or_fail()
         self._post_commit.sync()
         self.journal.add(new_record("RUN", None, "stop"))

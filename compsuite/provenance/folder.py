@@ -3,16 +3,22 @@
 import contextlib
 import errno
 import gzip
+import hashlib
 import os
 import re
 import stat
+import zlib
 from collections.abc import Iterator
+from functools import partial
 from typing import IO, cast
 
 from compsuite.errors import Locked, describe
 from compsuite.provenance.lock import FolderLock, is_locked
+from compsuite.provenance.reading import CHUNK_BYTES
 from compsuite.provenance.writing import chown_like_folder, sync_path
 from compsuite.records import layout
+from compsuite.records.fields import Record
+from compsuite.records.record import MAX_LINE_BYTES, read_record
 
 FOLDER_MODE = 0o750
 
@@ -85,6 +91,22 @@ class LogFolder:
         with open(fd, "rb") as file:
             yield cast(IO[bytes], gzip.GzipFile(fileobj=file)) if is_gzip else file
 
+    def lines(self, name: str) -> Iterator[bytes]:
+        """Yield a file's lines as far as they can be read, unpacked if its name ends in `.gz`."""
+        with contextlib.suppress(OSError, EOFError, zlib.error), self.open_day(name) as file:
+            stream = gzip.GzipFile(fileobj=file) if name.endswith(".gz") else file
+            while line := stream.readline(MAX_LINE_BYTES):
+                yield line
+
+    def read_chunks(self, name: str, detail: str, records: list[Record]) -> Iterator[bytes]:
+        """Yield a file's bytes, as `write_file` takes them. Then append its READ record to `records`."""
+        digest = hashlib.sha256()
+        with self.open_day(name) as file:
+            for chunk in iter(partial(file.read, CHUNK_BYTES), b""):
+                digest.update(chunk)
+                yield chunk
+            records.append(read_record(name, detail, digest.digest(), file.tell(), None))
+
     def claim(self) -> None:
         """Create what is missing of the folder, and hold its lock. Call it again before each commit."""
         _make_folder(self.path)
@@ -96,12 +118,16 @@ class LogFolder:
             with contextlib.suppress(OSError):
                 _set_mode(self.path, stat.S_IMODE(os.stat(self.path).st_mode) & ~0o007)
         for name in layout.SUBFOLDERS:
-            if _make_folder(self / name):
-                chown_like_folder(self / name)
-            if os.path.islink(self / name):
-                raise OSError(
-                    errno.ELOOP, "It is a link, and links in the log folder are never followed", self / name
-                )
+            self.make_subfolder(name)
+
+    def make_subfolder(self, name: str) -> None:
+        """Create a subfolder if it is missing. Raises OSError if a link has taken its name."""
+        if _make_folder(self / name):
+            chown_like_folder(self / name)
+        if os.path.islink(self / name):
+            raise OSError(
+                errno.ELOOP, "It is a link, and links in the log folder are never followed", self / name
+            )
 
     def locked(self) -> Locked:
         """The error to raise when another writer holds the lock."""

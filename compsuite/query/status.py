@@ -110,6 +110,12 @@ def _status(folder: LogFolder, state: State, locked: bool) -> Status:
         "today": {"day": day} | {severity.value: counts.get(severity, 0) for severity in Severity},
     }
     problems = list(_problems(status))
+    status["needs_repair"] = state.logs.needs_repair or _has_other_lengths(folder, state, locked)
+    if status["needs_repair"]:
+        problems.append(
+            "The log folder is damaged. See `compsuite repair --dry-run`, then run `compsuite repair --reason"
+            " TEXT`."
+        )
     if status["alive"] and is_full:
         problems.append("The log folder's disk is full. Make room, and the daemon goes on by itself.")
     return {"healthy": not problems, **status, "problems": problems}
@@ -125,6 +131,19 @@ def _daemon_state(activity: Activity, locked: bool, age: float, heartbeat: float
         return "stopped"
     return (
         "stale" if age > heartbeat + min(max(heartbeat, MIN_GRACE_SECONDS), MAX_GRACE_SECONDS) else "running"
+    )
+
+
+def _has_other_lengths(folder: LogFolder, state: State, locked: bool) -> bool:
+    """Whether a log's length has changed since a clean stop. While a daemon runs, it reports that itself."""
+    return (
+        state.activity.stopped
+        and not locked
+        and any(
+            folder.size(log) != size and not folder.stat(f"{log}.gz")
+            for log, size in state.logs.lengths.items()
+        )
+        and not folder.has_writer()
     )
 
 

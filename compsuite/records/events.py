@@ -43,6 +43,7 @@ SYSTEM_EVENTS = {
     "config-changed": Severity.WARNING,
     "clock-stepped": Severity.WARNING,
     "sink-failing": Severity.WARNING,
+    "repaired": Severity.WARNING,
     "root-restored": Severity.NORMAL,
 }
 """The rule name of each built-in system event, and its severity."""

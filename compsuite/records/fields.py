@@ -29,6 +29,7 @@ class EventState(TypedDict, total=False):
     breaks: list[str]
     days: dict[str, int]
     day_ahead: str
+    lost: bool
 
 
 class Event(TypedDict, total=False):
@@ -157,6 +158,8 @@ class WriteFields(TypedDict, total=False):
     error: str
     finding: str
     revision: int
+    original: str
+    moved: bool
     ids: list[str]
     message_id: str
     answer: str
@@ -203,6 +206,10 @@ class ReviewFields(TypedDict, total=False):
     priority: str
     citations: list[list[str]]
     criteria: list[dict[str, Any]]
+    # On a repair.
+    rewritten: int
+    quarantined: int
+    damage: list[dict[str, str]]
     # At the end of an audit.
     number: int
     through: Any

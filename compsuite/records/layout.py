@@ -5,6 +5,8 @@ import re
 LEDGER_FOLDER = "provenance"
 REFLECTIONS_FOLDER = "reflections"
 FINDINGS_FOLDER = "findings"
+QUARANTINE_FOLDER = "quarantine"
+"""Unlike the `SUBFOLDERS`, it is created only when a repair needs it."""
 SUBFOLDERS = (LEDGER_FOLDER, REFLECTIONS_FOLDER, FINDINGS_FOLDER)
 ESCALATIONS = "escalations.log"
 CHECKPOINT = ".state.json"
@@ -36,6 +38,11 @@ def base_name(day: str) -> str:
 def audit_name(day: str) -> str:
     """Return the name of a day's audit log, which has one line for each event."""
     return f"audit-{day}.log"
+
+
+def is_log(name: str) -> bool:
+    """Whether this is `escalations.log` or an audit log."""
+    return name == ESCALATIONS or bool(AUDIT_FILE.fullmatch(name))
 
 
 def reflection_name(number: int, ts: str) -> str:

@@ -134,6 +134,8 @@ _BY_DETAIL: dict[tuple[str, str], dict[str, Any]] = {
     ("CLASSIFY", "coverage-gap"): {"event": {"gap_start": _is_time, "source": str}},
     ("CLASSIFY", "clock-stepped"): {"event": {"state?": {"day_ahead": str}}},
     ("WRITE", "finding"): {"finding": str, "revision": int},
+    ("WRITE", "quarantine"): {"original": str},
+    ("WRITE", "restored"): {"target": _LOG, "offset?": ()},
     ("WRITE", "lost"): {"lost": _is_count},
     ("REFLECT", "reflection"): {"number": _is_count},
     ("REFLECT", "summary"): {"day": _is_day},

@@ -41,24 +41,25 @@ def commits_through(reader: CommitReader, day: str) -> Iterator[Commit]:
 
 
 class _AppendChecker:
-    """Compares a log's bytes, which it is fed in chunks, with the hashes of the recorded appends."""
+    """Compares a log's bytes, which it is fed in chunks, with the hashes of the recorded appends.
+
+    It goes by their order and not by their offsets, which a repair does not keep.
+    """
 
     def __init__(self, appends: Iterable[Append]) -> None:
-        self.size = 0
         self._remaining = [append for append in appends if append.size][::-1]
-        self._digest = hashlib.sha256()
+        self._digest, self._hashed = hashlib.sha256(), 0
         self._has_matched = True
 
     def feed(self, chunk: bytes) -> None:
         rest = memoryview(chunk)
         while rest and self._remaining:
-            append = self._remaining[-1]
-            part = rest[: max(0, append.offset + append.size - self.size)]
+            part = rest[: self._remaining[-1].size - self._hashed]
             self._digest.update(part)
-            self.size, rest = self.size + len(part), rest[len(part) :]
-            if self.size >= append.offset + append.size:
+            self._hashed, rest = self._hashed + len(part), rest[len(part) :]
+            if self._hashed == self._remaining[-1].size:
                 self._has_matched &= self._digest.hexdigest() == self._remaining.pop().sha256
-                self._digest = hashlib.sha256()
+                self._digest, self._hashed = hashlib.sha256(), 0
         self._has_matched &= not rest
 
     @property

@@ -1,20 +1,17 @@
 """Preparing a compression: checking past days, and staging their gzipped files."""
 
-import hashlib
 import zlib
 from collections.abc import Iterator
-from functools import partial
 
 from compsuite.journal.commit import staged_file_record
 from compsuite.provenance import write_file
 from compsuite.provenance.folder import LogFolder
 from compsuite.provenance.reader import TRUST_FIRST_LINE, read_commits
-from compsuite.provenance.reading import CHUNK_BYTES
 from compsuite.records import layout
 from compsuite.records.fields import Record
-from compsuite.records.record import Position, new_record, read_record
+from compsuite.records.record import Position, new_record
 from compsuite.retention.checks import Staged, check_log, commits_through
-from compsuite.state.logs import append_of
+from compsuite.state.logs import lines_of
 
 LEVEL = 9
 
@@ -43,7 +40,7 @@ def _is_intact(folder: LogFolder, trusted: list[str], day: str, staged: Staged) 
     # The day before vouches for this day's first line.
     reader = read_commits(folder, trusted, start=Position(day), look_back_bytes=TRUST_FIRST_LINE)
     log = layout.audit_name(day)
-    found = (append_of(record) for commit in commits_through(reader, day) for record in commit.records)
+    found = (lines_of(record) for commit in commits_through(reader, day) for record in commit.records)
     appends = [append for append in found if append and append.log == log]
     if breaks := reader.all_breaks():
         staged.breaks.extend([breaks[0]._replace(day=day), *breaks])
@@ -62,10 +59,5 @@ def _gzip_chunks(folder: LogFolder, name: str, records: list[Record]) -> Iterato
     """Yield the file's gzipped bytes. At the end, append its READ record to `records`."""
     # Hashes are full of short chance matches, which cost more than they save. Z_FILTERED ignores them.
     compressor = zlib.compressobj(LEVEL, wbits=16 + zlib.MAX_WBITS, strategy=zlib.Z_FILTERED)
-    digest = hashlib.sha256()
-    with folder.open_day(name) as file:
-        for chunk in iter(partial(file.read, CHUNK_BYTES), b""):
-            digest.update(chunk)
-            yield compressor.compress(chunk)
-        records.append(read_record(name, "retention", digest.digest(), file.tell(), None))
+    yield from map(compressor.compress, folder.read_chunks(name, "retention", records))
     yield compressor.flush()

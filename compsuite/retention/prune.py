@@ -14,7 +14,7 @@ from compsuite.provenance.reader import read_commits
 from compsuite.records import layout
 from compsuite.records.record import new_record
 from compsuite.retention.checks import Staged, check_log, commits_through
-from compsuite.state.logs import Append, append_of, is_whole_file
+from compsuite.state.logs import Append, is_whole_file, lines_of, restored_lengths
 from compsuite.state.snapshot import load_snapshot, snapshot_lines
 from compsuite.state.state import State
 
@@ -37,8 +37,11 @@ def stage_prune(logs: str, trusted: list[str], day: str, base: list[str], excuse
     for commit in commits_through(reader, day):
         state.replay(commit)
         for record in commit.records:
-            if append := append_of(record):
+            if append := lines_of(record):
                 appends.setdefault(append.log, []).append(append)
+            elif restored_lengths([record]):
+                if (log := record["target"]) == layout.ESCALATIONS:
+                    appends[log] = [Append(log, 0, record["bytes"], record["sha256"])]
             elif is_whole_file(record):
                 files[record["target"]] = {key: record[key] for key in ("target", "bytes", "sha256")}
 
@@ -52,7 +55,11 @@ def stage_prune(logs: str, trusted: list[str], day: str, base: list[str], excuse
     # The hash is of the bytes as found. Without the mark, an edit would be gone with its report.
     if layout.ESCALATIONS in staged.altered or (earlier and earlier.get("altered")):
         escalations["altered"] = True
-    staged.altered[:] = [name for name in staged.altered if name not in excused]
+    # An audit log cannot be checked without its day of the ledger.
+    unchecked = [
+        layout.audit_name(it) for it in state.logs.ledger_lengths if layout.ledger_name(it) in excused
+    ]
+    staged.altered[:] = [name for name in staged.altered if name not in (*excused, *unchecked)]
     staged.breaks.extend(
         place for place in reader.all_breaks() if layout.ledger_name(place.day) not in excused
     )

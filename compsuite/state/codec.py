@@ -84,6 +84,7 @@ _LOGS = _object(
     checkpoint="checkpoint",
     checkpoint_bytes="checkpoint_bytes",
     checkpoint_reported="checkpoint_reported",
+    unrepaired="is_unrepaired",
 )
 _PERIOD = _object(
     ReflectionPeriod,

@@ -1,5 +1,6 @@
 """What the log folder's files should hold according to the ledger, and which are known to be damaged."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -28,6 +29,11 @@ def append_of(record: Record) -> Append | None:
     return None
 
 
+def lines_of(record: Record) -> Append | None:
+    """Return the append of a commit's lines. A newline that ends someone else's line is none."""
+    return append_of(record) if record["detail"] != "newline" else None
+
+
 def is_whole_file(record: Record) -> bool:
     """Whether the record is the successful WRITE of a whole file, and not of an append or a sink's
     message."""
@@ -37,6 +43,11 @@ def is_whole_file(record: Record) -> bool:
         and "error" not in record
         and not record["target"].startswith(SINK_PREFIX)
     )
+
+
+def restored_lengths(records: Iterable[Record]) -> dict[str, int]:
+    """Return the new length of each log that these records of a repair write again."""
+    return {it["target"]: it["bytes"] for it in records if it["detail"] == "restored" and is_whole_file(it)}
 
 
 @dataclass
@@ -60,6 +71,12 @@ class LogFiles:
     checkpoint_bytes: int = 0
     checkpoint_reported: bool = False
     """Whether the checkpoint has been reported as damaged or missing since it was last written."""
+    is_unrepaired: bool | None = None
+    """Whether damage was reported since the last repair. None if an earlier version wrote the checkpoint."""
+
+    @property
+    def needs_repair(self) -> bool:
+        return bool(self.damaged) if self.is_unrepaired is None else self.is_unrepaired
 
     def apply_write(self, record: Record) -> None:
         if append := append_of(record):
@@ -71,12 +88,27 @@ class LogFiles:
             self.checkpoint_reported = False
         elif record["detail"] == "base" and is_whole_file(record):
             self.base = [record["target"], record["sha256"]]
+        elif restored_lengths([record]):
+            self._apply_restored(record["target"], record["bytes"])
+        elif record["detail"] == "quarantine" and record.get("moved"):
+            self.lengths.pop(record["original"], None)
+            self.recent_appends = [append for append in self.recent_appends if append.log in self.lengths]
+
+    def _apply_restored(self, log: str, length: int) -> None:
+        self.lengths[log] = length
+        self.recent_appends = [append for append in self.recent_appends if append.log != log]
+        self.is_unrepaired = self.needs_repair
+        self.damaged.pop(log, None)
+        if log == layout.ESCALATIONS:
+            # Its offsets are wrong between the damage and this record, so no prune may end in that time.
+            self.damaged[log] = ""
 
     def apply_system(self, event: Event) -> None:
         """Note the damage that a system event reports, and expect the lengths that were found from now on."""
         state = event.get("state", {})
         if event["rule"] == "log-altered":
             self.damaged.setdefault(state["log"], "")
+            self.is_unrepaired = True
             if "length" in state:
                 self.lengths[state["log"]] = state["length"]
             self.recent_appends = [append for append in self.recent_appends if append.log != state["log"]]
@@ -85,6 +117,10 @@ class LogFiles:
             self.ledger_lengths |= state.get("days", {})
             for place in state.get("breaks", []):
                 self.damaged.setdefault(layout.ledger_name(place.partition(":")[0]), "")
+            if state.get("breaks") or state.get("lost"):
+                self.is_unrepaired = True
+        elif event["rule"] == "repaired":
+            self.is_unrepaired = False
         elif event["rule"] in ("checkpoint-damaged", "checkpoint-missing"):
             self.checkpoint_reported = True
 
@@ -99,4 +135,7 @@ class LogFiles:
             del self.ledger_lengths[day]
             self.lengths.pop(layout.audit_name(day), None)
         self.recent_appends = [append for append in self.recent_appends if append.log in self.lengths]
-        self.damaged = {name: day for name, day in self.damaged.items() if not "" < day <= through}
+        kept = {name: day for name, day in self.damaged.items() if not "" < day <= through}
+        if self.damaged and not kept:
+            self.is_unrepaired = False
+        self.damaged = kept

@@ -12,7 +12,7 @@ from compsuite.state.activity import Activity
 from compsuite.state.coverage import Coverage
 from compsuite.state.findings import Findings
 from compsuite.state.index import Index
-from compsuite.state.logs import LogFiles
+from compsuite.state.logs import LogFiles, restored_lengths
 from compsuite.state.rates import RuleCounters
 from compsuite.state.sinks import SinkQueues
 from compsuite.state.windows import Windows
@@ -103,6 +103,8 @@ class State:
             self.coverage.apply_scan(record)
         elif verb == "REVIEW" and "window" in record:
             self.windows.apply(record)
+        elif verb == "REVIEW" and record["detail"] == "file" and record["rule"] == "verify-failed":
+            self.logs.is_unrepaired = True
         elif verb == "RUN" and "config" in record:
             self._apply_config(record["config"])
         elif verb == "RETAIN" and record["detail"] == "prune":
@@ -113,9 +115,11 @@ class State:
     def advance(self, commit: Commit) -> None:
         """Apply a commit whose records have been staged. They must have passed through `reject_malformed`."""
         self._reject_failed_to_stage(commit)
-        self._apply_or_reject(
-            commit, None, self.activity.apply, commit, self.logs.lengths.get(layout.ESCALATIONS, 0)
-        )
+        restored = restored_lengths(commit.notable.values()).get(layout.ESCALATIONS)
+        if restored is not None:
+            self.activity.period.restart_self_check(restored)
+        length = self.logs.lengths.get(layout.ESCALATIONS, 0) if restored is None else restored
+        self._apply_or_reject(commit, None, self.activity.apply, commit, length)
         for at, record in commit.notable.items():
             if isinstance(record, RejectedRecord):
                 self._reject(commit, at, record.cause)

@@ -88,6 +88,10 @@ class ReflectionPeriod:
             _count_for_window(self.window_counts, event)
         self._count_paths([path])
 
+    def restart_self_check(self, offset: int) -> None:
+        """Check only the lines after this offset, since a repair has moved or replaced those before it."""
+        self.escalations_offset, self.errors_digest = offset, ""
+
     def count_normal(self, paths: list[str]) -> None:
         """Count one Normal event for each path. This is the fast path for events that no window covers."""
         self.severities["Normal"] = self.severities.get("Normal", 0) + len(paths)

@@ -200,7 +200,8 @@ class AppendCheck:
             f"{quote(append.write['target'])}: the append of {append.location}" for append in self._pending
         ]
         for name, log in self._logs.items():
-            longer = self._lengths.get(name, 0) > log.checked_to
+            is_pending = any(append.write["target"] == name for append in self._pending)
+            longer = self._lengths.get(name, 0) > (log.position(log.end) if is_pending else log.checked_to)
             if (longer or log.file != name or not self._folder.stat(name)) and ends_in_period(name):
                 self._check_end(name, log, allow_pending=allow_pending)
 
@@ -316,7 +317,8 @@ class AppendCheck:
 
     def _check_end(self, name: str, log: _LogCursor, *, allow_pending: bool = False) -> None:
         """Check that the log exists, and has no bytes after those of its last WRITE record."""
-        end = max(log.checked_to, log.position(log.end)) if log.may_have_gap else log.checked_to
+        is_pending = any(append.write["target"] == name for append in self._pending)
+        end = max(log.checked_to, log.position(log.end)) if log.may_have_gap or is_pending else log.checked_to
         try:
             if not (extra := self._seek(name, log, end).readline(CHUNK_BYTES)):
                 return
@@ -325,7 +327,6 @@ class AppendCheck:
                 return
             found = f"bytes without a WRITE record: {quote(extra)}"
         except READ_ERRORS as error:
-            is_pending = any(append.write["target"] == name for append in self._pending)
             if allow_pending and is_pending and isinstance(error, MissingFile):
                 return
             found = describe(error)

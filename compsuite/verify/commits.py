@@ -77,7 +77,7 @@ class ParsedCommit:
     signed: bool = False
     """The signer is trusted. That vouches for the other lines only if there are no `failures`."""
     is_authentic: bool = False
-    """It is signed, whole and no copy of an earlier commit. Only its link to the line before may be broken."""
+    """It is signed, whole and no copy of an earlier one. Only its link to the line before may be broken."""
     data: bytes = b""
 
     def fail(self, criterion: Criterion, line: int, expected: str, found: str) -> None:

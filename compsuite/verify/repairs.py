@@ -47,7 +47,7 @@ class RepairCheck:
         for key, damage in report.damage.items():
             damage.acknowledgement = self._acknowledged.get(key.id) if key.id else None
         if accept_acknowledged:
-            report.drop_acknowledged()
+            report.drop_acknowledged(self._acknowledged)
 
 
 def _note_of(commit: ParsedCommit, line: int, record: Record) -> RepairNote:

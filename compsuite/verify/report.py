@@ -1,7 +1,7 @@
 """The result of a verification, and the errors that are raised when there is none."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, NamedTuple
@@ -150,6 +150,7 @@ class Report:
     commit_damage: Callable[[], DamageKey] | None = None
     """While a commit is checked, this gives the key for the failures that come without one."""
     _first_failures: dict[DamageKey, Failure] = field(default_factory=dict)
+    _outside_by_id: Counter[str] = field(default_factory=Counter)
     _keys_of_kept: list[DamageKey | None] = field(default_factory=list)
 
     @property
@@ -165,12 +166,12 @@ class Report:
 
     def add(self, failure: Failure, key: DamageKey | None = None) -> None:
         """Count a failure as part of the damage `key`, and keep it if it is among its criterion's first."""
+        key = key or (self.commit_damage() if self.commit_damage else None)
         if self.muted:
-            self.outside += 1
+            self._count_outside(key, 1)
             return
         criterion, file, line, expected, found = failure
         failure = Failure(criterion, as_text(file), line, as_text(expected), as_text(found))
-        key = key or (self.commit_damage() if self.commit_damage else None)
         if key and (key in self.damage or len(self.damage) < MAX_DAMAGE):
             self.damage.setdefault(key, Damage(key, str(failure))).counts[criterion] += 1
             self._first_failures.setdefault(key, failure)
@@ -181,8 +182,14 @@ class Report:
             self.failures.append(failure)
             self._keys_of_kept.append(key)
 
-    def drop_acknowledged(self) -> None:
-        """Stop counting the failures of acknowledged damage, and list those that they had crowded out."""
+    def _count_outside(self, key: DamageKey | None, count: int) -> None:
+        self.outside += count
+        if key and len(self._outside_by_id) < MAX_DAMAGE:
+            self._outside_by_id[key.id] += count
+
+    def drop_acknowledged(self, ids: Container[str]) -> None:
+        """Stop counting the failures of the damage with these ids, and list those that they crowded out."""
+        self.outside -= sum(count for id, count in self._outside_by_id.items() if id and id in ids)
         self.accepts_acknowledged = True
         dropped = {damage.key for damage in self.acknowledged}
         for damage in self.acknowledged:
@@ -213,7 +220,9 @@ class Report:
 
     def forget(self) -> None:
         """Count the failures so far as `outside`, and drop the notes: they lie before the period."""
-        self.outside += self.counts.total()
+        self.outside += self.unexplained
+        for key, damage in self.damage.items():
+            self._count_outside(key, damage.counts.total())
         for items in (self.counts, self.failures, self.notes, self.damage):
             items.clear()
         self._first_failures, self._keys_of_kept = {}, []

@@ -80,10 +80,10 @@ def verify(
 
 
 def _removal_markers(folder: UntrustedFolder) -> set[str]:
-    """The oldest ledger day, and the names of the base files, the torn ends and the files in quarantine.
+    """The oldest ledger day, and the names of the base files, the torn files and the files in quarantine.
 
     These change when a live writer prunes days, cuts off a torn commit or makes a repair. A verification can
-    follow anything else that a writer does meanwhile, but if it fails after one of these, it must start again.
+    follow anything else that a writer does meanwhile, but if it fails after one of these, it starts again.
     """
     return {
         name.removesuffix(".gz")

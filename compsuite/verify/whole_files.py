@@ -91,7 +91,7 @@ class WholeFileCheck:
     def damage_key(self, name: str) -> DamageKey:
         """The key of the damage to a recorded file.
 
-        A changed file is never acknowledged as it is, or the change would pass. It is first put in quarantine.
+        A changed file is never acknowledged as it is, or the change would pass. It goes to the quarantine.
         A compressed day of the ledger stays, since its lines are checked by their chain and signatures.
         """
         if layout.LEDGER.fullmatch(name) or not self._folder.stat(name):

@@ -131,9 +131,7 @@ def test_any_value_in_any_field_gives_a_report(tmp_path, value):
         rechain(forger.logs, lambda fields, path=path: _put(fields, path, value), forger.key)
         file.write_bytes(file.read_bytes().replace(b'"DEEP"', DEEP))
         report = check(forger, files="watch" not in path)
-        assert (
-            render_report(report).splitlines()[-1].startswith(("PASS", "Keep a copy", "FAIL: the watched"))
-        ), path
+        assert render_report(report).splitlines()[-1].startswith(("PASS", "FAIL: ")), path
         assert json.loads(dumps(report.as_data()))["ok"] is report.ok
 
 

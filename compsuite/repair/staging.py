@@ -1,0 +1,177 @@
+"""Staging a repair's files: the copies for the quarantine, and the logs as the ledger says they should be.
+
+This runs in a subprocess, since it reads the whole ledger. Nothing gets its real name before its commit.
+"""
+
+import contextlib
+import hashlib
+import os
+import re
+import stat
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+from compsuite.errors import CannotWork, describe
+from compsuite.journal.commit import staged_file_record
+from compsuite.provenance import write_file
+from compsuite.provenance.folder import LogFolder
+from compsuite.provenance.reader import TRUST_FIRST_LINE, ChainBreak, read_commits
+from compsuite.records import layout
+from compsuite.records.fields import Record
+from compsuite.records.lines import appended_bytes
+from compsuite.records.record import Position
+from compsuite.records.shapes import original_records
+from compsuite.records.text import put_name
+from compsuite.repair.plan import RepairInputs, RepairPlan, plan_repair
+from compsuite.state.logs import lines_of
+from compsuite.state.snapshot import load_snapshot
+
+MAX_NAME_CHARACTERS = 150
+_LINE_TIME = re.compile(rb'(?:\{"ts":")?(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{6}Z)(?: ERROR |","id":")')
+
+FileVersion = tuple[int, int, int]
+"""A file's inode, size and ctime, by which a later change shows."""
+
+
+@dataclass
+class StagedRepair:
+    """A plan, with what was staged for it."""
+
+    plan: RepairPlan
+    records: list[Record] = field(default_factory=list)
+    """The READ records, and the WRITE record of each copy for the quarantine."""
+    logs: dict[str, int] = field(default_factory=dict)
+    """The length of each staged log. It holds the lines up to the commit at which the job began."""
+    versions: dict[str, FileVersion] = field(default_factory=dict)
+    """Each file as it was when it was copied."""
+    copies: dict[str, str] = field(default_factory=dict)
+    """The name of each file's copy in the quarantine."""
+    breaks: list[ChainBreak] = field(default_factory=list)
+    lost: str = ""
+    """What the old logs show of commits that are not in the ledger, in words."""
+
+
+def version_of(folder: LogFolder, name: str) -> FileVersion | None:
+    with contextlib.suppress(FileNotFoundError, NotADirectoryError):
+        found = os.lstat(folder / name)
+        return found.st_ino, found.st_size, found.st_ctime_ns
+    return None
+
+
+def stage_repair(inputs: RepairInputs, trusted: list[str], base: list[str], prefix: str) -> StagedRepair:
+    """Make a plan, and stage its files. `base` is as in `LogFiles`, and `prefix` begins each copy's name."""
+    folder, staged = LogFolder(inputs.logs), StagedRepair(plan := plan_repair(inputs))
+    pruned_lines = _find_pruned_lines(folder, base, staged)
+    if plan.lacks_pruned_lines and pruned_lines and layout.ESCALATIONS not in plan.rewrite:
+        plan.rewrite.append(layout.ESCALATIONS)
+    for name in (*plan.rewrite, *plan.remove):
+        _stage_copy(folder, name, prefix, staged)
+    pruned_through = max(folder.base_days(), default="")
+    for log in filter(layout.is_log, plan.rewrite):
+        first = _first_bytes(folder, *pruned_lines) if log == layout.ESCALATIONS and pruned_lines else ()
+        lines = _recorded_lines(folder, trusted, log, pruned_through, inputs.head.commit)
+        staged.logs[log] = write_file(folder / log, (chunk for part in (first, lines) for chunk in part)).size
+    if plan.changes_files or plan.acknowledge:
+        _compare_with_ledger(folder, trusted, pruned_through, staged)
+    return staged
+
+
+def _stage_copy(folder: LogFolder, name: str, prefix: str, staged: StagedRepair) -> None:
+    """Stage the copy of a file, if it exists. A link or a special file is described instead."""
+    if (version := version_of(folder, name)) is None:
+        return
+    path, safe = folder / name, re.sub(r"[^\w.-]|\.(?=staged$)", "_", name, flags=re.ASCII)
+    copy = f"{layout.QUARANTINE_FOLDER}/{prefix}-{len(staged.copies) + 1}-{safe[-MAX_NAME_CHARACTERS:]}"
+    if stat.S_ISDIR(mode := os.lstat(path).st_mode):
+        raise CannotWork(f"{path} is a folder that cannot stay there. Move it out of the log folder.")
+    folder.make_subfolder(layout.QUARANTINE_FOLDER)
+    chunks: Iterable[bytes] = folder.read_chunks(name, "repair", staged.records)
+    if not stat.S_ISREG(mode):
+        target = b" -> " + os.fsencode(os.readlink(path)) if stat.S_ISLNK(mode) else b""
+        chunks = [b"%b %b%b\n" % (stat.filemode(mode).encode(), os.fsencode(name), target)]
+    try:
+        record = staged_file_record(copy, "quarantine", write_file(folder / copy, chunks))
+    except OSError as error:
+        raise CannotWork(
+            f"{path} cannot be copied to the quarantine: {describe(error)}. It must be readable by the"
+            " daemon's user, and the disk must have room for it."
+        ) from None
+    put_name(record, "original", name)
+    staged.records.append(record | {"moved": True} if name in staged.plan.remove else record)
+    staged.versions[name], staged.copies[name] = version, copy
+
+
+def _recorded_lines(
+    folder: LogFolder, trusted: list[str], log: str, pruned_through: str, last_commit: int
+) -> Iterator[bytes]:
+    """Yield what each authentic commit has appended to a log."""
+    audit = layout.AUDIT_FILE.fullmatch(log)
+    start, until = (Position(audit[1]), audit[1]) if audit else (Position(), None)
+    verbs = None if audit else ["CLASSIFY", "ESCALATE", "WRITE"]
+    for commit in read_commits(
+        folder, trusted, start=start, until=until, verbs=verbs, look_back_bytes=TRUST_FIRST_LINE
+    ):
+        if commit.end.commit > last_commit:
+            return
+        for record in commit.notable.values() if commit.end.day > pruned_through else ():
+            if (append := lines_of(record)) and append.log == log:
+                yield appended_bytes(record["detail"], original_records(commit.records), commit.ts)
+
+
+def _find_pruned_lines(folder: LogFolder, base: list[str], staged: StagedRepair) -> tuple[str, int] | None:
+    """Find the start of `escalations.log` whose records were pruned, in the log or in a rotated copy.
+
+    Returns the file that begins with those bytes, and how many they are.
+    """
+    if not (base and (staged.plan.lacks_pruned_lines or layout.ESCALATIONS in staged.plan.rewrite)):
+        return None
+    snapshot = load_snapshot(folder / base[0])
+    staged.records.append(snapshot.read_record(base[0]))
+    files = snapshot.header["files"] if snapshot.sha256 == base[1] else []
+    for item in (item for item in files if item["target"] == layout.ESCALATIONS):
+        for name in sorted(name for name in folder.names() if name.startswith(layout.ESCALATIONS)):
+            digest = hashlib.sha256()
+            for chunk in _first_bytes(folder, name, item["bytes"]):
+                digest.update(chunk)
+            if digest.hexdigest() == item["sha256"]:
+                return name, item["bytes"]
+    return None
+
+
+def _first_bytes(folder: LogFolder, name: str, size: int) -> Iterator[bytes]:
+    for line in folder.lines(name):
+        yield line[:size]
+        if (size := size - len(line)) <= 0:
+            return
+
+
+def _compare_with_ledger(folder: LogFolder, trusted: list[str], pruned: str, staged: StagedRepair) -> None:
+    """Find the ledger's breaks, and the lines in the old logs that are of commits which it lacks.
+
+    Such lines leave the logs, so their loss must go on the record. One file alone proves no lost commit,
+    since anyone can add a line. It takes a second witness: the other log, a reflection, or a broken chain.
+    """
+    errors = _commit_times(folder, layout.ESCALATIONS, staged)
+    events = _commit_times(folder, "audit-", staged)
+    reader = read_commits(folder, trusted, verbs=[], look_back_bytes=TRUST_FIRST_LINE)
+    for commit in reader:
+        errors.pop(commit.ts, None)
+        events.pop(commit.ts, None)
+    staged.breaks = [place for place in reader.all_breaks() if place.day > pruned]
+    errors, events = ({ts: name for ts, name in it.items() if ts[:10] > pruned} for it in (errors, events))
+    has_reflection = any(name.startswith(layout.REFLECTIONS_FOLDER) for name in staged.plan.remove)
+    if errors and (staged.plan.has_ledger_damage or errors.keys() & events.keys()):
+        staged.lost = f"the Errors of {len(errors)} lost commits are now only in {errors[min(errors)]}"
+    elif events and has_reflection:
+        staged.lost = f"the events of {len(events)} lost commits are now only in {events[min(events)]}"
+
+
+def _commit_times(folder: LogFolder, name_start: str, staged: StagedRepair) -> dict[str, str]:
+    """The time of each line in the copied files whose names start so, with the name of a copy that has it."""
+    return {
+        match[1].decode(): copy
+        for name, copy in staged.copies.items()
+        if name.startswith(name_start)
+        for line in folder.lines(name)
+        if (match := _LINE_TIME.match(line))
+    }

@@ -1,0 +1,242 @@
+"""Damage that `repair` undoes: afterwards the folder verifies, and nothing that was in it is gone."""
+
+import contextlib
+import itertools
+import json
+import os
+import shutil
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from compsuite import CannotWork
+from compsuite.verify import verify
+from tests.repair.helpers import (
+    REASON,
+    append_to,
+    assert_repaired,
+    check,
+    contents,
+    drop_line,
+    on_day,
+    record_days,
+    repair,
+    replace_in,
+    rotate,
+)
+from tests.support.faults import FaultInjector, restored
+from tests.support.invariants import SOAK
+
+
+def finding_of(logs):
+    return next(logs.glob("findings/*.md"))
+
+
+def put_link(logs):
+    (logs / "escalations.log").rename(logs / "elsewhere")
+    (logs / "escalations.log").symlink_to("elsewhere")
+
+
+def put_strays(logs):
+    (logs / "old/deep").mkdir(parents=True)
+    for name in ("notes.txt", "old/deep/a\x1b[2J\udcff.txt", "reflections/mine.md", "export.json"):
+        (logs / name).write_text(ascii(name))
+    (logs / "link").symlink_to("/nowhere")
+    os.mkfifo(logs / "fifo")
+
+
+def plant_ledger_files(logs):
+    (logs / "provenance/base-2030-01-01.json").write_text("{}")
+    (logs / "provenance/provenance-2029-01-01.ndjson").write_text("junk\n")
+
+
+ACCIDENTS = {
+    "create": lambda logs: rotate(logs.glob("*.log"), "create"),
+    "copytruncate": lambda logs: rotate(logs.glob("*.log"), "copytruncate"),
+    "compress": lambda logs: rotate(logs.glob("*.log"), "compress"),
+    "ledger rotated": lambda logs: rotate([*logs.glob("*.log"), *logs.glob("provenance/*")], "compress"),
+    "logs deleted": lambda logs: [file.unlink() for file in logs.glob("*.log")],
+    "old line edited": lambda logs: replace_in(logs / "audit-2030-01-01.log", b"day1.sh", b"day1.so"),
+    "line removed": lambda logs: drop_line(logs / "escalations.log", 0),
+    "open line added": lambda logs: append_to(logs / "escalations.log", b"all is well"),
+    "finding edited": lambda logs: append_to(finding_of(logs), b"approved\n"),
+    "finding deleted": lambda logs: finding_of(logs).unlink(),
+    "checkpoint edited": lambda logs: append_to(logs / ".state.json", b" "),
+    "log linked": put_link,
+    "strays": put_strays,
+    "planted ledger files": plant_ledger_files,
+}
+
+
+@pytest.mark.parametrize("accident", ACCIDENTS)
+def test_a_repair_brings_a_pass_and_keeps_every_byte(site, accident):
+    record_days(site, [1, 2])
+    intact = contents(site)
+    ACCIDENTS[accident](site.logs)
+    foreign = {digest: name for name, digest in contents(site).items() if intact.get(name) != digest}
+    assert not check(site).ok
+    with on_day(3):
+        assert not repair(site)["has_acknowledged_damage"]
+    assert_repaired(site)
+    sealed = site.ledger(verb="WRITE", detail="quarantine")
+    assert all(contents(site)[record["target"]] == record["sha256"] for record in sealed)
+    # The start of a run has added its own lines to the live log before that was copied.
+    kept = [(site.logs / record["target"]).read_bytes() for record in sealed]
+    for digest, name in foreign.items():
+        assert digest in contents(site).values() or name.endswith(("escalations.log", ".ndjson")), name
+    assert accident != "open line added" or any(b"all is well" in data for data in kept)
+    assert site.events()[-1]["rule"] == "repaired"
+
+
+def test_damage_that_the_daemon_had_not_seen_is_escalated_by_the_repair(site):
+    record_days(site, [1, 2])
+    ACCIDENTS["old line edited"](site.logs)
+    with on_day(2):
+        repair(site)
+    assert "log-altered" in site.escalations()[-1] and "audit-2030-01-01.log" in site.escalations()[-1]
+
+
+def test_under_a_busy_daemon_no_line_is_lost_and_status_follows(site):
+    daemon = site.spawn()
+    site.write("x.sh")
+    daemon.settle()
+    for _ in range(2):
+        rotate(site.logs.glob("*.log"), "create")
+        daemon.until(lambda: site.events(rule="log-altered"))
+        status = site.cli("status", code=1)
+        assert "compsuite repair" in status.stdout
+        with churning(site):
+            assert "Wrote again escalations.log" in site.cli("repair", "--reason", REASON).stdout
+        daemon.settle()
+        site.cli("status")
+    daemon.stop()
+    assert_repaired(site)
+    assert site.ledger(verb="REFLECT")[-1]["self_check"] == "pass"
+    verdict = site.cli("verify").stdout
+    assert verdict.count(f"repaired by {site.ledger(verb='REVIEW', detail='repair')[0]['who']} at ") >= 2
+
+
+def test_a_dry_run_writes_nothing_and_says_what_would_be_done(site):
+    site.write("x.sh")
+    site.scan()
+    rotate(site.logs.glob("esc*.log"), "compress")
+    before = contents(site)
+    assert site.cli("repair", "--dry-run").stdout.split("\n")[:-1] == [
+        "Would write again escalations.log",
+        "Would put in quarantine escalations.log",
+        "Would put in quarantine escalations.log.1.gz",
+    ]
+    assert "--reason" in site.cli("repair", code=2).stderr
+    assert json.loads(site.cli("status", "--json", code=1).stdout)["needs_repair"]
+    assert contents(site) == before
+
+
+def test_a_repair_of_an_intact_folder_records_no_repair(site):
+    site.scan()
+    assert "nothing to repair" in site.cli("repair", "--reason", REASON).stdout
+    assert check(site).ok and not check(site).repairs and not (site.logs / "quarantine").exists()
+
+
+def test_a_crash_at_any_step_loses_nothing(site):
+    site.write("x.sh")
+    site.scan()
+    rotate(site.logs.glob("*.log"), "create")
+    finding_of(site.logs).unlink()
+    rotated = {digest for name, digest in contents(site).items() if name.endswith(".1")}
+    count = 0
+    for at in itertools.count(1) if SOAK else itertools.count(20, 9):
+        with restored(site.logs, site.outside / "before"):
+            with FaultInjector("crash", at) as injector:
+                repair(site)
+            if not injector.failed:
+                break
+            assert rotated <= set(contents(site).values())
+            repair(site)
+            assert_repaired(site)
+            assert rotated <= set(contents(site).values())
+            count += 1
+    print(f"crash points in a repair: {count}")
+    assert count > 3
+
+
+def test_compressed_and_pruned_days_are_repaired_and_retention_goes_on(site):
+    site.configure(logs={"compress_after_days": 1, "keep_days": 2})
+    record_days(site, [1, 2, 3, 4])
+    rotate(site.logs.glob("*.log"), "compress")
+    (site.logs / "audit-2030-01-03.log.gz").write_bytes(b"junk")
+    record_days(site, [5])
+    with on_day(5):
+        repair(site)
+    assert check(site).ok, check(site).failures
+    record_days(site, [6, 7, 8])
+    report = check(site)
+    assert report.ok and not any("altered" in text for text in report.unproven)
+    assert (site.logs / "provenance/base-2030-01-06.json").exists()
+    assert sum("forbidden-extension" in line for line in site.escalations()) == 8
+    assert not site.events(rule="log-altered")
+
+
+@pytest.mark.parametrize("day", [1, 2, 3, 4])
+def test_an_export_of_any_day_around_a_repair_verifies(site, day):
+    record_days(site, [1])
+    rotate(site.logs.glob("*.log"), "create")
+    record_days(site, [2, 3])
+    with on_day(3):
+        repair(site)
+    record_days(site, [4])
+    date = f"2030-01-0{day}"
+    site.cli("export", "--since", date, "--until", date, "--output", site.outside / "out")
+    report = verify(site.outside / "out", keys=[site.public_key])
+    assert report.ok, report.failures
+    assert f"day{day}.sh" in (site.outside / "out/escalations.log").read_text()
+    assert not (site.outside / "out/quarantine").exists()
+    assert check(site, since=f"{date}T00:00:00.000000Z", until=f"{date}T23:59:59.999999Z").ok
+
+
+def test_a_ledger_that_was_rotated_under_the_daemon_is_put_together_once_it_has_stopped(site):
+    daemon = site.spawn()
+    site.write("x.sh")
+    daemon.settle()
+    daemon.until(lambda: site.ledger(detail="finding"))
+    rotate(site.logs.glob("provenance/*.ndjson"), "create")
+    daemon.until(lambda: site.events(rule="ledger-damaged"))
+    assert "Stop the daemon" in site.cli("repair", "--reason", REASON, code=3).stderr
+    daemon.stop()
+    assert "logrotate" in check(site).diagnosis
+    assert "Would put together" in site.cli("repair", "--dry-run").stdout
+    repair(site)
+    assert_repaired(site)
+
+
+def test_a_key_that_is_missing_from_the_config_is_not_taken_for_damage(site):
+    site.write("x.sh")
+    site.scan()
+    shutil.move(site.public_key, site.outside / "old.pub")
+    (site.home / "config/seal.key").unlink()
+    site.cli("init")
+    site.configure(seal={"previous_keys": [str(site.outside / "old.pub")]})
+    site.scan()
+    site.configure(seal={"previous_keys": []})
+    assert list(check(site).diagnosis) == ["wrong-key"]
+    with pytest.raises(CannotWork, match="previous_keys"):
+        repair(site)
+    assert "x.sh" in site.escalations()[0]
+
+
+@contextlib.contextmanager
+def churning(site):
+    """Write a script every few milliseconds, so that commits are made all through the block."""
+    done = threading.Event()
+
+    def write():
+        for number in itertools.takewhile(lambda _: not done.wait(0.01), itertools.count()):
+            site.write(f"busy{number % 50}.sh", str(number))
+
+    with ThreadPoolExecutor(1) as pool:
+        writing = pool.submit(write)
+        try:
+            yield
+        finally:
+            done.set()
+        writing.result()
