@@ -68,7 +68,8 @@ def approve(
     record = send_request(config, "approve", {"id": _parse_id(id), "reason": reason, "seen": seen})
     how = "as an accepted risk" if record["accepted_risk"] else "after its review"
     show(
-        f"{record['finding']} is done: approved by {record['who']} {how}, with a count of {record['count']}."
+        f"{record['finding']} is done: approved by {record['who']} {how}, with a count of {record['count']},"
+        f" {record.get('tested', 0)} of them tested."
     )
 
 
@@ -159,9 +160,9 @@ def _print_findings(
     trusted = public_keys(config_from(config).seal, []) if logs is None else None
     folder = ledger_folder(log_folder(config, logs))
     all_findings = recorded_state(folder.path, trusted, []).findings
-    found = [finding for finding in all_findings if finding.status in statuses]
+    found = [finding for finding in all_findings if finding.status in statuses and not finding.is_alert_test]
     found.sort(key=lambda each: (each.status == "done", PRIORITIES.index(each.priority), each.created))
-    columns = ("id", "status", "priority", "owner", "count", "title")
+    columns = ("id", "status", "priority", "owner", "count", "tested", "title")
     rows = [[escape_controls(str(getattr(finding, column))) for column in columns] for finding in found]
     rows.insert(0, [column.upper() for column in columns])
     widths = [max(len(row[at]) for row in rows) for at in range(len(columns))]

@@ -32,6 +32,7 @@ def report(
     Example: compsuite report --since 2026-10-01 --until 2026-12-31 --output q4.html
     """
     import json
+    from collections import Counter
 
     from compsuite.provenance.keys import key_text, load_public
     from compsuite.report.contents import ReportContents
@@ -55,7 +56,9 @@ def report(
     contents = ReportContents(verdict, trusted or None, start, end)
     write_atomically(check_output(output, folder, contents.newest_roots, ()), render(contents))
     if as_json:
-        show(json.dumps({"output": output, "ok": verdict.ok, "events": contents.severities}))
+        tests = contents.alert_tests
+        events = contents.severities + Counter(Error=tests)
+        show(json.dumps({"output": output, "ok": verdict.ok, "events": events, "alert_tests": tests}))
     else:
         show(f"Wrote {output}. Verification: {'PASS' if verdict.ok else 'FAIL; the page says why'}.")
     raise typer.Exit(0 if verdict.ok else 1)

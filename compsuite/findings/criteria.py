@@ -8,8 +8,9 @@ import errno
 import os
 import stat
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from compsuite.errors import describe
 from compsuite.findings.ledger import LedgerView
@@ -19,7 +20,13 @@ from compsuite.provenance import read_file
 from compsuite.records.fields import Record
 from compsuite.records.record import read_record
 from compsuite.records.text import get_name
-from compsuite.state.acceptance import Criterion, criteria_for, subject_key
+from compsuite.state.acceptance import (
+    Criterion,
+    add_criterion,
+    criteria_for,
+    is_fully_testable,
+    lacks_attributes,
+)
 from compsuite.state.coverage import Coverage
 from compsuite.state.findings import Finding
 from compsuite.watcher.identity import ACCEPTED, why_lost
@@ -31,6 +38,16 @@ _FORBIDDEN_BITS = {"not-setuid": stat.S_ISUID | stat.S_ISGID, "not-world-writabl
 
 class CriterionUnmet(Exception):
     """A criterion does not hold. The message says what was found instead."""
+
+
+class CheckResult(NamedTuple):
+    """What the check of one finding has shown."""
+
+    problem: str | None
+    """Why it is not yet put right, or None if its criteria hold."""
+    tested: int
+    """How many of its Errors were tested in full and found put right."""
+    reads: list[Record]
 
 
 @dataclass
@@ -50,16 +67,21 @@ class CriteriaChecker:
     """The volumes that have already passed `_require_volume`."""
     _deadline: float = float("inf")
 
-    def check_finding(self, finding: Finding) -> tuple[str | None, list[Record]]:
-        """Return why the finding is not yet put right, or None if it is, together with the READ records."""
+    def check_finding(self, finding: Finding) -> CheckResult:
+        """Check all of a finding's criteria, until one does not hold."""
         self._deadline = time.monotonic() + self.seconds
         try:
-            for criterion in self._all_criteria(finding):
-                if problem := self.check(criterion):
-                    raise CriterionUnmet(f"not yet true: {describe_criterion(criterion)} ({problem})")
+            kept = {} if finding.needs_lookup else finding.criteria
+            self._require(kept.values())
+            criteria, tested = kept, finding.count - finding.unchecked
+            if finding.has_more_criteria or finding.needs_lookup:
+                criteria, tested = self._criteria_from_ledger(finding)
+                self._require(each for key, each in criteria.items() if each != kept.get(key))
+            if not criteria:
+                raise CriterionUnmet("it has no criterion that a program can test")
         except CriterionUnmet as unmet:
-            return str(unmet), self.reads
-        return None, self.reads
+            return CheckResult(str(unmet), 0, self.reads)
+        return CheckResult(None, tested, self.reads)
 
     def check(self, criterion: Criterion) -> str | None:
         """Return None if the criterion holds, or else what was found instead."""
@@ -77,35 +99,40 @@ class CriteriaChecker:
             elif not is_within(subject, self.ledger.logs) and test != "readable":
                 return "its root is no longer watched"
             if test != "listable":
-                self._check_path(test, subject, criterion.get("sha256"))
+                self._check_path(criterion, subject)
         except OSError as error:
             return describe(error)
         except CriterionUnmet as unmet:
             return str(unmet)
         return None
 
-    def _all_criteria(self, finding: Finding) -> Iterator[Criterion]:
-        """Yield all of a finding's criteria. Those that the state had no room for are derived from the
-        ledger."""
-        if not finding.criteria:
-            raise CriterionUnmet("it has no criterion that a program can test")
-        yield from finding.criteria.values()
-        if not finding.has_more_criteria:
-            return
+    def _require(self, criteria: Iterable[Criterion]) -> None:
+        for criterion in criteria:
+            if problem := self.check(criterion):
+                raise CriterionUnmet(f"not yet true: {describe_criterion(criterion)} ({problem})")
+
+    def _criteria_from_ledger(self, finding: Finding) -> tuple[dict[str, Criterion], int]:
+        """Derive all of a finding's criteria from its Errors, and count those covered in full."""
         if finding.confidence != "observed":
             raise CriterionUnmet("it has more criteria than are kept, so a person must decide")
-        seen, count = set(finding.criteria), 0
-        for record in self.ledger.errors(finding.after):
+        criteria: dict[str, Criterion] = {}
+        count = testable = 0
+        for record, before in (
+            self.ledger.errors_with_earlier_state(finding.after, self.reads)
+            if finding.needs_lookup
+            else self.ledger.errors(finding.after)
+        ):
             if record["detail"] == finding.rule and is_within(record["target"], finding.root):
+                own = criteria_for(record["event"], finding.violation, before)
                 count += 1
-                for criterion in criteria_for(record["event"], finding.violation):
-                    if subject_key(criterion) not in seen:
-                        seen.add(subject_key(criterion))
-                        yield criterion
+                testable += is_fully_testable(record["event"], finding.violation, own)
+                for criterion in own:
+                    add_criterion(criteria, criterion)
         if count < finding.count:
             raise CriterionUnmet(
                 f"only {count} of its {finding.count} Errors are still in the ledger to be tested"
             )
+        return criteria, min(testable, finding.count)
 
     def _require_volume(self, volume: str) -> None:
         """Raise an exception unless the watcher would accept the folder at this path as the recorded
@@ -123,18 +150,18 @@ class CriteriaChecker:
                     )
         self._listable.add(volume)
 
-    def _check_path(self, test: str, path: str, sha256: str | None) -> None:
-        """Raise CriterionUnmet or OSError unless the path passes this test."""
+    def _check_path(self, criterion: Criterion, path: str) -> None:
+        """Raise CriterionUnmet or OSError unless the criterion holds for its path."""
+        test, sha256 = criterion["test"], criterion.get("sha256")
         try:
-            mode = os.lstat(path).st_mode
+            status = os.lstat(path)
         except (FileNotFoundError, NotADirectoryError):
             if test in ("back", "folder"):
                 raise
             return
         if test == "gone" and not sha256:
             raise CriterionUnmet("it is still there")
-        if mode & _FORBIDDEN_BITS.get(test, 0):
-            raise CriterionUnmet(f"its mode is {stat.S_IMODE(mode):04o}")
+        mode = status.st_mode
         if test == "folder" and not stat.S_ISDIR(mode):
             raise CriterionUnmet("it is not a folder")
         if test == "readable" and stat.S_ISDIR(mode):
@@ -144,9 +171,24 @@ class CriteriaChecker:
             self.reads.append(read := read_record(path, "criteria", *reading[:3]))
             if reading.error or sha256 not in (None, read["sha256"]):
                 raise CriterionUnmet(reading.error or f"its hash is {read['sha256']}")
+        _check_attributes(criterion, status)
 
     def _check_deadline(self, _: bytes = b"") -> None:
         """Raise OSError if the time is up. It takes a chunk so that `read_file` can call it during a long
         read."""
         if time.monotonic() > self._deadline:
             raise OSError(errno.ETIMEDOUT, "the time was up before it was tested")
+
+
+def _check_attributes(criterion: Criterion, status: os.stat_result) -> None:
+    """Raise CriterionUnmet unless a file's mode and owner are as the criterion asks."""
+    if lacks_attributes(criterion):
+        raise CriterionUnmet("the ledger does not show what they were, so a person must decide")
+    mode, forbidden = stat.S_IMODE(status.st_mode), _FORBIDDEN_BITS.get(criterion["test"], 0)
+    if "not_world_writable" in criterion and stat.S_ISREG(status.st_mode):
+        forbidden |= stat.S_IWOTH
+    earlier = int(criterion["mode"], 8) if "mode" in criterion else mode
+    if mode & (forbidden | ~earlier) or ("exact" in criterion and mode != earlier):
+        raise CriterionUnmet(f"its mode is {mode:04o}")
+    if "uid" in criterion and (status.st_uid, status.st_gid) != (criterion["uid"], criterion["gid"]):
+        raise CriterionUnmet(f"its owner is {status.st_uid}:{status.st_gid}")

@@ -4,8 +4,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from compsuite.provenance.folder import LogFolder
-from compsuite.records.fields import Record
+from compsuite.records.events import file_event
+from compsuite.records.fields import Event, Record
 from compsuite.records.record import Commit, Position
+from compsuite.records.text import get_name
 
 
 class LedgerView(NamedTuple):
@@ -37,7 +39,29 @@ class LedgerView(NamedTuple):
             yield before, commit
             before = commit.end
 
-    def errors(self, after: Position) -> Iterator[Record]:
-        """The CLASSIFY records of the Errors after a position."""
+    def errors(self, after: Position) -> Iterator[tuple[Record, Event | None]]:
+        """The CLASSIFY records of the Errors after a position, in the form of `errors_with_earlier_state`."""
         for _, commit in self.commits(after):
-            yield from (r for r in commit.records if r["severity"] == "Error" and r["verb"] == "CLASSIFY")
+            yield from ((record, None) for record in commit.records if _is_error(record))
+
+    def errors_with_earlier_state(
+        self, after: Position, reads: list[Record]
+    ) -> Iterator[tuple[Record, Event | None]]:
+        """The same, each with what was recorded at its path just before it, if anything.
+
+        This rebuilds the index of that time, which is slow. `reads` gets a READ record for each snapshot.
+        """
+        from compsuite.state.load import WithIndex, load_state
+
+        folder = LogFolder(self.logs)
+        state = load_state(folder, self.trusted, at=after.commit, index=WithIndex.ONLY, reads=reads).state
+        for _, commit in self.commits(after):
+            for record in commit.records:
+                if _is_error(record):
+                    entry = state.index.entry(get_name(record, "target"))
+                    yield record, entry and file_event("", "", "", entry)
+                state.stage(record)
+
+
+def _is_error(record: Record) -> bool:
+    return record["severity"] == "Error" and record["verb"] == "CLASSIFY"

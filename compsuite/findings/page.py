@@ -5,7 +5,7 @@ from typing import Any
 
 from compsuite.records.text import escape_controls, quote
 from compsuite.reflection.markdown import code, page, table
-from compsuite.state.acceptance import Criterion
+from compsuite.state.acceptance import ATTRIBUTES, Criterion, lacks_attributes
 from compsuite.state.findings import Finding
 
 _TEXT_BY_TEST = {
@@ -15,6 +15,7 @@ _TEXT_BY_TEST = {
     "readable": "{} is readable, or gone",
     "not-setuid": "{} is not setuid or setgid, or gone",
     "not-world-writable": "{} is not world-writable, or gone",
+    "attributes": "{} is gone",
     "listable": "{} is back and readable",
     "delivered": "the sink {} has delivered every Error",
 }
@@ -30,14 +31,33 @@ def pluralize(count: int, noun: str) -> str:
 def describe_criterion(criterion: Criterion) -> str:
     """Say in words what a criterion requires."""
     words = _TEXT_BY_TEST[criterion["test"]].format(quote(criterion["subject"]))
-    if sha256 := criterion.get("sha256"):
-        return f"{words}{', or' if criterion['test'] == 'gone' else ' and'} has its hash back: {sha256}"
-    return words
+    test, sha256 = criterion["test"], criterion.get("sha256")
+    more = [f"has its hash back: {sha256}"] if sha256 else []
+    if lacks_attributes(criterion) and (sha256 or test != "gone"):
+        more.append("has the mode and owner that the ledger shows before the Error")
+    elif "mode" in criterion and (sha256 or test != "gone"):
+        mode = criterion["mode"] + ("" if "exact" in criterion else " or a stricter one")
+        more.append(f"has mode {mode} and owner {criterion['uid']}:{criterion['gid']}")
+    if "not_world_writable" in criterion and not lacks_attributes(criterion):
+        more.append("is not world-writable")
+    joint = ", or " if test in ("gone", "attributes") else ", and "
+    return words + joint + ", and ".join(more) if more else words
+
+
+def describe_tested(tested: int, finding: Finding) -> str:
+    """Say how much of a finding was tested, so that nobody assumes that all of it was."""
+    noun = "Error" if finding.confidence == "observed" else "audit result"
+    rest = f"; a person must judge the other {finding.count - tested}" if tested < finding.count else ""
+    return f"{tested} of {pluralize(finding.count, noun)} tested{rest}"
 
 
 def front_matter(finding: Finding) -> dict[str, Any]:
     """Return the fields that head a finding's file. `findings --json` and a drain's worker get the same."""
-    acceptance = [describe_criterion(criterion) for criterion in finding.criteria.values()]
+    # Where the first Error's mode and owner are not known, those that a later Error gave would mislead.
+    unknown = dict.fromkeys(ATTRIBUTES) if finding.needs_lookup else {}
+    acceptance = [
+        describe_criterion(it | unknown if "mode" in it else it) for it in finding.criteria.values()
+    ]
     if finding.has_more_criteria:
         acceptance.append("the same holds for the rest of its evidence")
     return {
@@ -54,6 +74,7 @@ def front_matter(finding: Finding) -> dict[str, Any]:
         "root": finding.root,
         "count": finding.count,
         "unchecked": finding.unchecked,
+        "tested": finding.tested,
         "relates_to": [place for place, _ in finding.citations],
         "acceptance": acceptance,
     }
@@ -71,7 +92,8 @@ def finding_page(finding: Finding) -> bytes:
         f"# {finding.id}: {code(finding.title)}",
         "CompSuite writes this file from the ledger. Do not edit it: use `compsuite approve` or `reject`.",
         "## Evidence",
-        f"{counted}: {finding.count}. With no criterion that a program can test: {finding.unchecked}.",
+        f"{counted}: {finding.count}. Tested and found put right: {finding.tested}."
+        f" Beyond what a program can test in full: {finding.unchecked}.",
         table(["Place", "Says"], [(place, code(text)) for place, text in finding.citations]),
         "## History",
         table(

@@ -15,10 +15,10 @@ from compsuite.control.requests import (
     checked_reason,
 )
 from compsuite.errors import UsageError
-from compsuite.findings.criteria import CriteriaChecker
+from compsuite.findings.criteria import CheckResult, CriteriaChecker
 from compsuite.findings.files import FindingFiles
 from compsuite.findings.ledger import LedgerView
-from compsuite.findings.page import front_matter
+from compsuite.findings.page import describe_tested, front_matter
 from compsuite.jobs import SubprocessJob
 from compsuite.records import layout
 from compsuite.records.fields import Record
@@ -70,13 +70,6 @@ def new_checker(context: ServiceContext, seconds: float) -> CriteriaChecker:
     return CriteriaChecker(ledger, state.findings.roots, copy.deepcopy(state.coverage), backlogs, seconds)
 
 
-def _reason_for_review(finding: Finding) -> str:
-    """Say that the criteria hold, and how many Errors had none, so that nobody assumes all were checked."""
-    if not finding.unchecked:
-        return "its criteria hold"
-    return f"its criteria hold, but no program can test {finding.unchecked} of its {finding.count} Errors"
-
-
 class ReviewService(Service):
     """Answers `approve`, `reject` and the requests of `drain`.
 
@@ -112,7 +105,7 @@ class ReviewService(Service):
         checked_reason(reason, MAX_REASON_CHARACTERS)
         record = action_record(act, finding, caller, status, reason)
         if act == "approve":
-            record["accepted_risk"] = finding.status != "review"
+            record |= {"accepted_risk": finding.status != "review", "tested": finding.tested}
         await self._record_action(record)
         return dict(record)
 
@@ -139,26 +132,27 @@ class ReviewService(Service):
         await self.context.wait_for_commit()
         for id in request.ids:
             if (finding := self._ready_finding(id)) and clock() < deadline:
-                problem = await self._check_finding(finding, deadline - clock())
+                problem, tested, _ = await self._check_finding(finding, deadline - clock())
                 if self._ready_finding(id):
-                    status, reason = (
-                        ("ready", problem) if problem else ("review", _reason_for_review(finding))
-                    )
+                    status = "ready" if problem else "review"
+                    reason = problem or f"its criteria hold: {describe_tested(tested, finding)}"
                     record = action_record("check", finding, caller, status, request.remark + reason)
-                    await self._record_action(record)
+                    await self._record_action(record if problem else record | {"tested": tested})
                     results.append({"id": id, "status": status, "reason": record["reason"]})
         return {"results": results, "paused": self._findings.paused}
 
-    async def _check_finding(self, finding: Finding, seconds: float) -> str | None:
-        """Check a finding's criteria in a subprocess. Return None if they hold, or else why they do not."""
+    async def _check_finding(self, finding: Finding, seconds: float) -> CheckResult:
+        """Check a finding's criteria in a subprocess."""
         context, count = self.context, finding.count
         job = SubprocessJob(new_checker(context, seconds).check_finding, copy.deepcopy(finding))
         has_ended = await job.wait(context.clock, seconds + GRACE_SECONDS, lambda: self._findings.paused)
         error = job.error if has_ended else "the time was up"
-        problem, reads = job.result or (f"it could not be tested: {error}", [])
-        context.record(*reads)
+        result = job.result or CheckResult(f"it could not be tested: {error}", 0, [])
+        context.record(*result.reads)
         await context.wait_for_commit()
-        return problem or (None if finding.count == count else "more evidence joined it during the test")
+        if finding.count != count and not result.problem:
+            return result._replace(problem="more evidence joined it during the test")
+        return result
 
     async def _record_action(self, record: Record) -> None:
         """Record an action, and wait until the finding's file shows it."""

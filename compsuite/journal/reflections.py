@@ -4,7 +4,8 @@ from compsuite.config.model import Reflection
 from compsuite.journal.commit import Journal
 from compsuite.provenance.folder import LogFolder
 from compsuite.records import layout
-from compsuite.records.record import new_record
+from compsuite.records.fields import Record, pick
+from compsuite.records.record import Commit, new_record
 from compsuite.records.times import seconds_of
 from compsuite.reflection.pages import reflection_page, summary_page
 from compsuite.reflection.self_check import self_check
@@ -21,6 +22,9 @@ class ReflectionScheduler:
         self._journal = journal
         # The last commit that each staged page covers, so that a failed commit does not stage it twice.
         self._reflected = self._summarised = -1
+        self._config_field: Record = {}
+        """The last committed `config`. Each summary repeats it, so that an export of any day has it."""
+        journal.listeners.append(self._note_config)
 
     def add_if_due(self, ts: str) -> None:
         """Put a past day's summary and a reflection, if they are due, at the start of the next commit."""
@@ -30,6 +34,11 @@ class ReflectionScheduler:
             self._summarise(min(ended), through)
         if self._reflected != through and (self.is_forced or self._is_due(ts)):
             self._reflect(ts, through)
+
+    def _note_config(self, commit: Commit) -> None:
+        for record in commit.notable.values():
+            if record["verb"] == "RUN":
+                self._config_field |= pick(record, ["config"])
 
     def _is_due(self, ts: str) -> bool:
         activity = self._state.activity
@@ -56,7 +65,6 @@ class ReflectionScheduler:
     def _summarise(self, day: str, through: int) -> None:
         name = layout.summary_name(day)
         write = self._journal.stage_file(name, "summary", [summary_page(self._state, day)])
-        self._journal.add_first(
-            [new_record("REFLECT", name, "summary") | {"day": day, "through": through}, write]
-        )
+        record = new_record("REFLECT", name, "summary") | {"day": day, "through": through}
+        self._journal.add_first([record | self._config_field, write])
         self._summarised = through

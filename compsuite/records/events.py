@@ -123,6 +123,11 @@ def system_event(rule: str, path: str, source: str, reason: str) -> Event:
     return event
 
 
+def is_alert_test(event: Event) -> bool:
+    """Whether `test-alert` raised this Error. No rule can: one with that name takes no conditions."""
+    return event["event"] == "system" and event["rule"] == "test-alert"
+
+
 def state_of(entry: Entry) -> EventState:
     """Return an event's `state` object: the fields of an entry that the index needs but the audit line
     omits."""

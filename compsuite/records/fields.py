@@ -110,6 +110,7 @@ class ScanFields(TypedDict, total=False):
     backend: str
     baseline: bool
     passes: int
+    full: bool
     device: str | None
     inode: str | None
     filesystem: str
@@ -173,6 +174,7 @@ class ReflectFields(TypedDict, total=False):
     through: Any
     actions: int
     self_check: str
+    config: dict[str, Any]
 
 
 class ReviewFields(TypedDict, total=False):
@@ -199,6 +201,7 @@ class ReviewFields(TypedDict, total=False):
     previous_status: str
     status: str
     accepted_risk: bool
+    tested: int
     title: str
     priority: str
     citations: list[list[str]]

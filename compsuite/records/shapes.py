@@ -136,7 +136,7 @@ _BY_DETAIL: dict[tuple[str, str], dict[str, Any]] = {
     ("WRITE", "finding"): {"finding": str, "revision": int},
     ("WRITE", "lost"): {"lost": _is_count},
     ("REFLECT", "reflection"): {"number": _is_count},
-    ("REFLECT", "summary"): {"day": _is_day},
+    ("REFLECT", "summary"): {"day": _is_day, "config?": _CONFIG},
     ("REVIEW", "window-open"): {
         **dict.fromkeys(("window", "reason", "who"), str),
         "paths": [str],
@@ -203,7 +203,7 @@ def _shapes_of(record: Record) -> list[dict[str, Any]]:
     if verb == "CLASSIFY":
         shapes.append({"detail": lambda detail: detail == record["event"]["rule"]})
     elif verb == "REVIEW" and record["detail"] != "file" and record.keys() & {"finding", "previous_status"}:
-        shapes.append(_FINDING_ACTION)
+        shapes += _FINDING_ACTION, {"count?": _is_count, "tested?": _is_count}
     elif verb == "WRITE" and (record["target"] or "").startswith("sink:"):
         shapes += _SINK_WRITE, {"offset?": ()}
     elif verb == "WRITE" and "error" not in record:

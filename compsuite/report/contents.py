@@ -8,15 +8,20 @@ import contextlib
 from collections import Counter
 from collections.abc import Sequence
 
+from compsuite.provenance import read_file
 from compsuite.provenance.folder import LogFolder
 from compsuite.provenance.reader import TRUST_FIRST_LINE, CommitReader, read_commits
 from compsuite.query.folder import last_pruned_day, skim_day
 from compsuite.query.roots import roots_named_by
 from compsuite.records import layout
+from compsuite.records.events import is_alert_test
+from compsuite.records.fields import Record
 from compsuite.records.record import MALFORMED, Commit, Position
 from compsuite.records.shapes import RejectedRecord
 from compsuite.report.errors import ErrorGroup, ErrorGroups
 from compsuite.report.gaps import GapCollector, is_timestamp, period_of
+from compsuite.report.rehash import RehashTally
+from compsuite.report.scope import ScopeHistory
 from compsuite.report.tallies import BusiestPaths, PeriodWindows
 from compsuite.report.timeline import Timeline
 from compsuite.state.snapshot import load_without_index
@@ -32,7 +37,8 @@ class ReportContents:
     ) -> None:
         folder = LogFolder(verdict.folder)
         first_day = min(folder.ledger_days(), default="")
-        base = _state_before(folder, first_day)
+        base_name = _base_before(folder, first_day)
+        base = load_without_index(folder, base_name) if base_name else None
         state = base or _inferred_state(folder)
         self.verdict = verdict
         self.pruned = last_pruned_day(folder)
@@ -40,7 +46,13 @@ class ReportContents:
         self.groups = ErrorGroups(state.findings)
         self.windows = PeriodWindows(state.windows, self.timeline.start)
         self.busiest = BusiestPaths()
+        self.scope = ScopeHistory(state.config)
+        self.rehash = RehashTally(state)
+        self.unsealed_base_hash = (read_file(folder / base_name).sha256 or b"?").hex() if base else ""
+        """The hash of the base file, until an authentic record is found that has it."""
         self.severities: Counter[str] = Counter()
+        """The period's events by severity, without the tests of the alert path."""
+        self.alert_tests = 0
         self.warnings: Counter[str] = Counter()
         self.hosts: set[str] = set()
         self.roots: set[str] = set()
@@ -93,6 +105,7 @@ class ReportContents:
         self._gap_collector.add_commit(commit)
         if in_period := self._is_in_period(commit):
             self.windows.begin()
+            self.scope.begin()
         severities: Counter[str] = Counter()
         for at in range(len(commit.records)):
             try:
@@ -113,7 +126,13 @@ class ReportContents:
             raise ValueError(record.cause)
         if verb == "CLASSIFY" and record["event"]["event"] == "system":
             self._gap_collector.add_system_event(record["event"], commit.ts)
-        if verb == "CLASSIFY" and in_period:
+            self.rehash.add_system_event(record["event"])
+            if in_period:
+                self.scope.add_system_event(record["event"], commit.ts)
+        if verb == "CLASSIFY" and in_period and is_alert_test(record["event"]):
+            self.alert_tests += 1
+            self.groups.add_alert_test(commit, at, self._sinks)
+        elif verb == "CLASSIFY" and in_period:
             event = record["event"]
             severities[event["severity"]] += 1
             if event["event"] not in ("baseline", "system"):
@@ -126,21 +145,35 @@ class ReportContents:
                 self.groups.add_error(commit, at, self._sinks)
         elif verb == "REVIEW" and "window" in record:
             self.windows.apply(record, in_period)
-        elif verb not in ("READ", "ESCALATE"):
-            if verb == "RUN" and "config" in record:
-                self._gap_collector.note_config()
-                self._host = record.get("host", self._host)
-                self._sinks = [sink["name"] for sink in record["config"].get("sinks", ())]
+        elif verb == "READ":
+            self.rehash.reads += in_period and record["detail"] == "rehash"
+        elif verb != "ESCALATE":
+            if verb in ("RUN", "REFLECT") and "config" in record:
+                self._add_config(record, commit.ts, in_period)
+            elif verb == "SCAN":
+                self.rehash.add_scan(record, commit.ts, in_period)
+            elif verb == "WRITE" and record["sha256"] == self.unsealed_base_hash:
+                self.unsealed_base_hash = ""
             self.groups.apply(record, commit)
 
+    def _add_config(self, record: Record, ts: str, in_period: bool) -> None:
+        """Take the config from a run's start, a reload or a daily summary."""
+        self._gap_collector.note_config()
+        self._host = record.get("host", self._host)
+        self._sinks = [sink["name"] for sink in record["config"].get("sinks", ())]
+        self.scope.add_config(record, ts, in_period)
+        self.rehash.add_config(record["config"])
+        if record["detail"] == "start":
+            self.rehash.add_run_start()
 
-def _state_before(folder: LogFolder, first_day: str) -> State | None:
-    """The state in the base file that precedes the oldest day, for its open findings and windows.
 
-    It is not authenticated, so no decision on a finding is taken from it.
+def _base_before(folder: LogFolder, first_day: str) -> str:
+    """The name of the base file that precedes the oldest day, or "" if there is none.
+
+    It gives the config, the open findings and the windows of that time. It is authenticated only afterwards,
+    so no decision on a finding is taken from it.
     """
-    names = [name for name in folder.base_files() if name < layout.base_name(first_day)]
-    return load_without_index(folder, names[-1]) if names else None
+    return max((name for name in folder.base_files() if name < layout.base_name(first_day)), default="")
 
 
 def _inferred_state(folder: LogFolder) -> State:

@@ -2,6 +2,7 @@
 
 from collections import Counter, deque
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from compsuite.paths.tree import nearest
 from compsuite.records.fields import Record
@@ -12,9 +13,10 @@ from compsuite.state.sinks import SINK_PREFIX
 MAX_ERRORS = 2000
 MAX_SIGNED_OFF = 500
 MAX_REJECTIONS = 5
+MAX_ALERT_TESTS = 100
 MAX_CHARACTERS = 4096
 _KEPT_AT_EACH_END = 2000
-OUTCOMES = ("open", "review", "accepted", "resolved")
+OUTCOMES = ("open", "review", "accepted", "partly", "resolved")
 
 
 @dataclass
@@ -30,6 +32,14 @@ class ListedError:
     reason: str
     delivered: dict[str, bool]
     """For each sink that was to get it, whether a delivery is on record."""
+
+
+class Tested(NamedTuple):
+    """How many of a finding's Errors were tested and found put right, and how many it has."""
+
+    errors: int | None
+    """None if the records at hand do not show it."""
+    total: int
 
 
 @dataclass
@@ -48,11 +58,26 @@ class ErrorGroup:
     approval: Record | None = None
     rejections: deque[Record] = field(default_factory=lambda: deque(maxlen=MAX_REJECTIONS))
     rejected: int = 0
+    passed_check: Record | None = None
+    """The last drain's record that moved the finding to review."""
+
+    @property
+    def tested(self) -> Tested:
+        """How much was tested. The records also count the Errors from before the first day at hand."""
+        finding, record = self.finding, self.passed_check or self.approval or {}
+        total = max(finding.count, record.get("count", 0))
+        if "tested" in record:
+            return Tested(min(record["tested"], total), total)
+        # Version 0.1.0 did not record it, so it follows only from the Errors, their rule and the check.
+        is_known = self.passed_check and total == finding.count and finding.violation != "other"
+        return Tested(finding.tested if is_known or finding.tested == total else None, total)
 
     @property
     def outcome(self) -> str:
         if self.approval:
-            return "accepted" if self.approval.get("accepted_risk") else "resolved"
+            if self.approval.get("accepted_risk"):
+                return "accepted"
+            return "resolved" if self.tested.errors == self.tested.total else "partly"
         return "review" if self.finding.status == "review" else "open"
 
 
@@ -65,6 +90,8 @@ class ErrorGroups:
 
     def __init__(self, findings: Findings) -> None:
         self.findings = findings
+        self.alert_tests: deque[ListedError] = deque(maxlen=MAX_ALERT_TESTS)
+        """The period's latest tests of the alert path. They join no finding."""
         self._open: dict[tuple[str, str], ErrorGroup] = {}
         self._signed_off: deque[ErrorGroup] = deque()
         self._dropped = 0
@@ -96,7 +123,8 @@ class ErrorGroups:
         if group and record["previous_status"] != "done":
             self._apply_review(group, record)
         elif record["verb"] == "WRITE" and "ids" in record and "error" not in record:
-            for error in filter(None, map(self._listed.get, record["ids"])):
+            tests = [test for test in self.alert_tests if test.id in record["ids"]]
+            for error in [*filter(None, map(self._listed.get, record["ids"])), *tests]:
                 error.delivered[record["target"].removeprefix(SINK_PREFIX)] = True
 
     def add_error(self, commit: Commit, at: int, sinks: list[str]) -> None:
@@ -110,14 +138,13 @@ class ErrorGroups:
         group = self._open.setdefault((rule, root), ErrorGroup(finding, commit.ts))
         group.count, group.last = group.count + 1, commit.ts
         if len(group.errors) == group.count - 1 < self._max_per_group:
-            path, before, reason = map(
-                shortened, (event["path"], event.get("previous_path", ""), event["reason"])
-            )
-            about = (record["action_id"], commit.ts, place_of(commit, at), event["event"])
-            error = ListedError(*about, path, before, reason, dict.fromkeys(sinks, False))
+            error = _listed_error(commit, at, sinks)
             group.errors.append(error)
             self._listed[error.id] = error
             self._make_room()
+
+    def add_alert_test(self, commit: Commit, at: int, sinks: list[str]) -> None:
+        self.alert_tests.append(_listed_error(commit, at, sinks))
 
     def _make_room(self) -> None:
         """Shorten the longest lists, so that a flood under one rule hides no other Error."""
@@ -134,7 +161,9 @@ class ErrorGroups:
 
     def _apply_review(self, group: ErrorGroup, record: Record) -> None:
         group.reviewed_id = record["finding"]
-        if record["detail"] == "reject":
+        if record["detail"] == "check" and record["status"] == "review":
+            group.passed_check = record
+        elif record["detail"] == "reject":
             group.rejections.append(record)
             group.rejected += 1
         elif record["detail"] == "approve":
@@ -145,6 +174,14 @@ class ErrorGroups:
             self._trim(oldest, 0)
             self._dropped_errors[oldest.outcome] += oldest.count
             self._dropped += 1
+
+
+def _listed_error(commit: Commit, at: int, sinks: list[str]) -> ListedError:
+    record = commit.records[at]
+    event = record["event"]
+    path, before, reason = map(shortened, (event["path"], event.get("previous_path", ""), event["reason"]))
+    about = (record["action_id"], commit.ts, place_of(commit, at), event["event"])
+    return ListedError(*about, path, before, reason, dict.fromkeys(sinks, False))
 
 
 def shortened(text: str) -> str:

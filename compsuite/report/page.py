@@ -61,6 +61,8 @@ def _values(contents: ReportContents) -> dict[str, object]:
     return {
         "contents": contents,
         "verdict": contents.verdict,
+        "scope": contents.scope,
+        "rehash": contents.rehash,
         "timeline": contents.timeline,
         "groups": contents.groups.all(),
         "outcomes": contents.groups.errors_by_outcome(),

@@ -12,7 +12,7 @@ from compsuite.records.record import FORMAT, Position
 from compsuite.records.text import get_name, put_name
 from compsuite.state.activity import Activity
 from compsuite.state.coverage import Coverage
-from compsuite.state.findings import Finding, Findings
+from compsuite.state.findings_upgrade import stored_finding, stored_findings
 from compsuite.state.logs import Append, LogFiles
 from compsuite.state.rates import RuleCounters
 from compsuite.state.sinks import QueuePosition, SinkQueue, SinkQueues
@@ -131,7 +131,7 @@ _QUEUE = _object(
     retry_size="retry_size",
 )
 _FINDING = _object(
-    Finding,
+    stored_finding,
     id="id",
     rule="rule",
     root="root",
@@ -146,6 +146,8 @@ _FINDING = _object(
     updated="updated",
     count="count",
     unchecked="unchecked",
+    tested="tested",
+    needs_lookup="needs_lookup",
     citations="citations",
     criteria="criteria",
     has_more_criteria="has_more_criteria",
@@ -155,7 +157,7 @@ _FINDING = _object(
     written="last_write",
 )
 _FINDINGS = _object(
-    Findings,
+    stored_findings,
     open=("open", _dict_of(_FINDING)),
     closed=("closed", _list_of(_FINDING)),
     forgotten="forgotten",

@@ -1,7 +1,8 @@
 """The state of the findings: all open ones, the latest closed ones, and the progress of the standing audit.
 
 A finding collects the Errors of one rule in one root, and stays open until a person closes it. The standing
-audit can open findings too. docs/findings.md describes their statuses.
+audit can open findings too, and a test of the alert path opens none. docs/findings.md describes their
+statuses.
 """
 
 from collections.abc import Iterator, Sequence
@@ -10,9 +11,19 @@ from typing import Any
 
 from compsuite.paths.tree import nearest
 from compsuite.records import layout
+from compsuite.records.events import is_alert_test
 from compsuite.records.fields import Record, pick
 from compsuite.records.record import Commit, Position
-from compsuite.state.acceptance import Criterion, Violation, criteria_for, subject_key, violation_of
+from compsuite.state.acceptance import (
+    Criterion,
+    Violation,
+    add_criterion,
+    criteria_for,
+    is_fully_testable,
+    lacks_attributes,
+    subject_key,
+    violation_of,
+)
 
 MAX_CITATIONS = 20
 MAX_CITED_CHARACTERS = 600
@@ -65,12 +76,16 @@ class Finding:
     count: int = 0
     """The number of its Errors, or for an inferred finding the number of audits that filed it."""
     unchecked: int = 0
-    """How many of those gave no criterion that a program can test."""
+    """How many of those a program cannot test in full."""
+    tested: int = 0
+    """How many were tested and found put right. It is 0 unless it is in review, or was approved there."""
     citations: list[list[str]] = field(default_factory=list)
     """The first and the latest pieces of evidence. Each is a ledger place (`file:line`) and what it says."""
     criteria: dict[str, Criterion] = field(default_factory=dict)
     """The first MAX_CRITERIA criteria, by `subject_key`."""
     has_more_criteria: bool = False
+    needs_lookup: bool = False
+    """Whether an earlier mode or owner is missing from `criteria`, and must be looked up in the ledger."""
     history: list[dict[str, Any]] = field(default_factory=list)
     """The latest actions on the finding, each with `ts`, `act`, `who` and `reason`."""
     last_tried: str = ""
@@ -86,16 +101,25 @@ class Finding:
         """Whether the finding's file is up to date."""
         return self.last_write.get("revision") == self.revision
 
-    def add_evidence(self, citations: list[list[str]], criteria: list[Criterion], ts: str) -> None:
+    @property
+    def is_alert_test(self) -> bool:
+        """Whether version 0.1.0 opened it for a `test-alert`. A finding about files is always `high`."""
+        return self.rule == "test-alert" and self.priority != "high"
+
+    def add_evidence(
+        self, citations: list[list[str]], criteria: list[Criterion], is_testable: bool, ts: str
+    ) -> None:
         """Add one Error, or one audit's result. A finding that was in review goes back to `ready`."""
         self.count += 1
-        self.unchecked += not criteria
+        self.unchecked += not is_testable
+        self.tested = 0
         self.citations += ([place, text[:MAX_CITED_CHARACTERS]] for place, text in citations)
         del self.citations[MAX_CITATIONS // 2 : -MAX_CITATIONS // 2]
         for criterion in criteria:
-            if len(self.criteria) < MAX_CRITERIA:
-                self.criteria.setdefault(subject_key(criterion), criterion)
-            elif subject_key(criterion) not in self.criteria:
+            self.needs_lookup |= lacks_attributes(criterion)
+            if len(self.criteria) < MAX_CRITERIA or subject_key(criterion) in self.criteria:
+                add_criterion(self.criteria, criterion)
+            else:
                 self.has_more_criteria = True
         if self.status == "review":
             self.add_history(ts, {"act": "reopen", "who": "compsuite", "reason": "more evidence joined it"})
@@ -149,7 +173,7 @@ class Findings:
         record = commit.records[at]
         verb = record["verb"]
         if verb == "CLASSIFY":
-            if record["severity"] == "Error":
+            if record["severity"] == "Error" and not is_alert_test(record["event"]):
                 self._apply_error(record, commit.ts, place_of(commit, at), before)
         elif verb == "WRITE" and record["detail"] == "finding" and "error" not in record:
             self._apply_write(record, place_of(commit, at))
@@ -157,7 +181,7 @@ class Findings:
             self._apply_review(record, commit.ts, before)
         elif verb == "REFLECT" and record["detail"] == "summary":
             self.audit_is_due = True
-        elif verb == "RUN" and "config" in record:
+        if verb in ("RUN", "REFLECT") and "config" in record:
             self._apply_config(record["config"])
 
     def _apply_config(self, config: dict[str, Any]) -> None:
@@ -177,9 +201,9 @@ class Findings:
             finding.title, finding.owner = f"{rule} in {root}", owner or self.owner
             finding.priority = "critical" if event["event"] == "system" else "high"
             self._open(finding)
-        finding.add_evidence(
-            [[place, describe_error(record, ts)]], criteria_for(event, finding.violation), ts
-        )
+        criteria = criteria_for(event, finding.violation)
+        is_testable = is_fully_testable(event, finding.violation, criteria)
+        finding.add_evidence([[place, describe_error(record, ts)]], criteria, is_testable, ts)
 
     def _open(self, finding: Finding) -> Finding:
         """Open the finding and return it. If one is already open for its rule and root, return that one."""
@@ -197,7 +221,7 @@ class Findings:
             finding.owner, finding.priority, finding.confidence = self.owner, record["priority"], "inferred"
             finding = self._open(finding)
             finding.title = record["title"]
-            finding.add_evidence(record["citations"], record["criteria"], ts)
+            finding.add_evidence(record["citations"], record["criteria"], bool(record["criteria"]), ts)
         elif "finding" in record:
             # An open finding is looked up by rule and root. If the ledger lacks the Error that opened it,
             # a later Error has given it another id than the record has.
@@ -221,6 +245,13 @@ class Findings:
         is_repeated = any(action.items() <= earlier.items() for earlier in finding.history[-2:])
         if finding.status != record["status"] or not is_repeated:
             finding.add_history(ts, action)
+        if action["act"] == "check" and record["status"] == "review":
+            # A drain may test more than the events alone allow. Version 0.1.0 did not record how much.
+            if "tested" in record:
+                finding.unchecked = min(finding.count, max(0, record["count"] - record["tested"]))
+            finding.tested = finding.count - finding.unchecked
+        elif record["status"] == "ready":
+            finding.tested = 0
         if action["act"] == "approve":
             self.closed.append(self.open.pop(f"{finding.rule} {finding.root}"))
         finding.status = record["status"]

@@ -90,6 +90,13 @@ class CommitChecks:
         report = self._report
         # Damage outside the period does not fail it, so such a commit must not steer the checks either.
         use_records = in_period or (commit.signed and not commit.failures)
+        for line, _, record in commit.by_verb["REFLECT"]:
+            if use_records and "config" in record:
+                if self._config not in (None, record["config"]):
+                    report.note(
+                        f"{commit.file}:{line}: the config has changed, and no RUN record at hand says so"
+                    )
+                self._config = record["config"]
         for _, _, record in commit.by_verb["RUN"]:
             if use_records and "config" in record:
                 self._config = record["config"]

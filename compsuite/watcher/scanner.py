@@ -108,6 +108,7 @@ class Scanner:
             backend = "events" if walk.has_events else "poll"
             record = new_record("SCAN", walk.root, "pass")
             record |= {"entries": walk.entry_count, "differences": walk.queued_count, "backend": backend}
+            record |= {"full": True} if walk.rehashes_all else {}
             self._output.record(record | ({"baseline": True} if walk.is_baseline else {}))
         else:
             self._quiet_passes[walk.root] += 1

@@ -87,17 +87,6 @@ def test_clearing_the_mode_bit_is_enough_whatever_the_rule_is_called(site, mode)
     assert status_after_drain() == "review"
 
 
-def test_a_finding_goes_to_review_with_a_count_of_the_errors_that_were_not_tested(site):
-    site.configure(rules=[FINAL_FILES_RULE])
-    deleted, opened = site.write("a.wav"), site.write("b.wav", "b")
-    site.scan()
-    deleted.unlink()
-    opened.chmod(0o600)
-    site.scan()
-    site.write("a.wav")
-    assert "moved to review: its criteria hold, but no program can test 1 of its 2 Errors" in run("drain")
-
-
 def test_an_empty_folder_in_a_roots_place_proves_nothing(site):
     site.write("a.sh")
     site.scan()

@@ -30,7 +30,7 @@ class Page(HTMLParser):
         self.tags.append((tag, dict(attributes)))
         if tag in ("body", "section", "article", "nav"):
             self._inside.append(self._texts.setdefault(dict(attributes).get("id", tag), []))
-        elif tag in ("th", "td", "small", "li"):
+        elif tag in ("th", "td", "dt", "dd", "small", "li"):
             self.handle_data(" ")
 
     def handle_endtag(self, tag):
