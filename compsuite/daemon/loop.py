@@ -71,12 +71,16 @@ class Daemon:
 
     def run(self) -> dict[Severity, int]:
         """Step until the end, stop, and return how many events of each severity were recorded."""
-        while not (self._signals.stop or (self._once and self.is_ready and not self.session.is_busy)):
+        while not (self._signals.stop or (self._once and self._is_scan_done)):
             self.step(BUSY_WAIT_SECONDS if self._once or self.session.is_busy else MAX_WAIT_SECONDS)
         self.stop()
         if self._once and not self.is_ready:
             raise CannotWork("the scan was stopped before its end. The next one goes on from there.")
         return {severity: self.writer.recorder.counts[severity] for severity in Severity}
+
+    @property
+    def _is_scan_done(self) -> bool:
+        return self.is_ready and not (self.session.is_busy or self.watcher.is_rehashing)
 
     def step(self, timeout: float) -> None:
         """Wait at most `timeout` for something to do, do it, and commit it."""

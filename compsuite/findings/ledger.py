@@ -55,11 +55,16 @@ class LedgerView(NamedTuple):
 
         folder = LogFolder(self.logs)
         state = load_state(folder, self.trusted, at=after.commit, index=WithIndex.ONLY, reads=reads).state
+        deleted: Event = {}
         for _, commit in self.commits(after):
             for record in commit.records:
                 if _is_error(record):
                     entry = state.index.entry(get_name(record, "target"))
-                    yield record, entry and file_event("", "", "", entry)
+                    # A move onto a recorded file directly follows that file's `deleted`.
+                    replaced = deleted if deleted.get("path") == record["target"] else None
+                    yield record, file_event("", "", "", entry) if entry else replaced
+                if record["verb"] == "CLASSIFY" and record["event"]["event"] == "deleted":
+                    deleted = record["event"]
                 state.stage(record)
 
 

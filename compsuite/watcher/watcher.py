@@ -98,6 +98,11 @@ class Watcher:
         return self.first_pass_is_over and not is_busy
 
     @property
+    def is_rehashing(self) -> bool:
+        """Whether files that are due for the rolling rehash have yet to be read."""
+        return self._rehash.is_under_way
+
+    @property
     def is_listing(self) -> bool:
         """Whether any scan still has folders to list."""
         return self._schedule.is_listing

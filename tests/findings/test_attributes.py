@@ -116,7 +116,7 @@ def test_a_file_that_a_rename_replaced_must_be_back_with_its_own_mode(site, call
     call.chmod(0o644)
     assert "its mode is 0644" in run("drain")
     call.chmod(0o640)
-    assert "1 of 1 Error tested" in run("drain")
+    assert "2 of 2 Errors tested" in run("drain")
 
 
 def test_how_much_was_tested_is_said_wherever_the_status_is(site, call):

@@ -64,10 +64,11 @@ def test_a_period_shows_its_own_changes_even_those_that_were_undone(site):
     assert not re.search(
         r"\*\.(before|after)|2030-01-03", page["limits"] + page["scope"] + page["scope-changes"]
     )
-    assert re.search(rf"Not watched: \*.wav A root .*: {site.other_root} .*changed 2 times", page["limits"])
+    assert re.search(rf"Not watched: \*.wav A root .*: {site.other_root} .*had 2 changes", page["limits"])
     assert "Exclusions None" in page["scope"]
     assert re.search(
-        rf"01-04 .* Root {site.other_root} no longer in force Exclusion \*.wav added Sink pager no longer in force"
+        rf"01-04 .* Root {site.other_root} no longer in force Exclusion \*.wav added"
+        r" Sink pager no longer in force"
         r" Raised the Error coverage-reduced.*01-05 .*forbidden-extension changed: extensions = .exe \(was",
         page["scope-changes"],
     )
