@@ -136,9 +136,10 @@ def is_fully_testable(event: Event, violation: Violation, criteria: list[Criteri
 
 def _fact_undone(path: str, event: Event, test: str) -> Criterion:
     """Return the criterion that a fact no longer holds. Opening the file to everybody does not meet it."""
-    if test == "not-world-writable" or (test == "not-setuid" and event["type"] != "file"):
+    is_file = event.get("type") == "file"
+    if test == "not-world-writable" or (test == "not-setuid" and not is_file):
         return new_criterion("not-world-writable", path)
-    return new_criterion(test, path) | (NOT_WORLD_WRITABLE if event["type"] == "file" else {})
+    return new_criterion(test, path) | (NOT_WORLD_WRITABLE if is_file else {})
 
 
 def _earlier_attributes(event: Event, before: Event | None) -> dict[str, Any]:
