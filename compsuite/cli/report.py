@@ -14,7 +14,7 @@ from compsuite.cli.options import (
     period,
 )
 from compsuite.cli.printing import show
-from compsuite.cli.verify import AnchorOption, KeyOption, run_verifier
+from compsuite.cli.verify import AcceptOption, AnchorOption, KeyOption, run_verifier
 
 
 def report(
@@ -25,6 +25,7 @@ def report(
     anchor: AnchorOption = None,
     since: SinceOption = None,
     until: UntilOption = None,
+    accept_acknowledged: AcceptOption = False,
     as_json: JsonOption = False,
 ) -> None:
     """Write one HTML page for an auditor. Exit 0: it says PASS. 1: it says FAIL. 3: there is no page.
@@ -50,7 +51,13 @@ def report(
         inputs += [locate(config), loaded.seal.key, *own_keys]
     check_output(output, folder, roots, inputs)
     verdict = run_verifier(
-        folder, named_by_logs=logs is not None, keys=keys, anchors=anchors, since=start, until=end
+        folder,
+        named_by_logs=logs is not None,
+        keys=keys,
+        anchors=anchors,
+        since=start,
+        until=end,
+        accept_acknowledged=accept_acknowledged,
     )
     trusted = [key_text(load_public(path, [])) for path in keys]
     contents = ReportContents(verdict, trusted or None, start, end)

@@ -85,7 +85,7 @@ class ReportContents:
             if is_timestamp(commit.ts):
                 self._add_commit(commit)
         # Where the verifier found nothing, a break is only a live writer's unfinished line.
-        if not self.verdict.ok or self.verdict.outside:
+        if not self.verdict.ok or self.verdict.outside or self.verdict.acknowledged:
             self.is_damaged |= bool(commits.all_breaks() or commits.foreign_key)
 
     def _is_in_period(self, commit: Commit) -> bool:
@@ -95,7 +95,7 @@ class ReportContents:
         since is left out.
         """
         verdict = self.verdict
-        if verdict.ok and verdict.last_commit:
+        if verdict.ok and verdict.last_commit and not verdict.acknowledged:
             return 0 <= verdict.last_commit - commit.end.commit < verdict.commits
         return (verdict.since or "") <= self._latest_ts <= (verdict.until or self._latest_ts)
 

@@ -12,7 +12,7 @@ _REPAIR = "`compsuite repair --reason TEXT`"
 
 _ADVICE = {
     "wrong-key": "the ledger is unbroken, but the keys given are not those that signed it. Give its public"
-    " keys with --key, oldest first. If you know no key with the fingerprint above, someone else wrote it.",
+    " keys with --key, oldest first. If you know no key with that fingerprint, someone else wrote it.",
     "rollback": "commits that once existed are gone: the folder was rolled back, or restored from a backup."
     " Bring back a newer copy if there is one. If not, acknowledge the loss with"
     " `compsuite repair --reason TEXT --anchor FILE`.",
@@ -22,7 +22,7 @@ _ADVICE = {
     f" since CompSuite rotates its own logs, and then run {_REPAIR}.",
     "files-altered": "files beside the ledger were changed, removed or added. Find out who did that, and then"
     f" run {_REPAIR}, which writes the logs again from the ledger.",
-    "acknowledged": "damage that cannot be undone was acknowledged, as listed above. If you accept that, give"
+    "acknowledged": "damage that cannot be undone was acknowledged. If you accept that, give"
     " --accept-acknowledged.",
     "watched-files": "the watched files are not as recorded. `compsuite scan --full` records the changes.",
     "other": "this folder was tampered with or damaged. Keep a copy of it as it is, and start from the first"

@@ -46,6 +46,10 @@ def assert_repaired(site):
     report = check(site)
     assert report.ok, report.failures
     assert report.repairs[-1].reason == REASON
+    assert_logs_match_ledger(site)
+
+
+def assert_logs_match_ledger(site):
     recorded = site.ledger(verb="CLASSIFY")
     assert [event["id"] for event in site.events()] == [record["action_id"] for record in recorded]
     errors = [record["action_id"] for record in recorded if record["severity"] == "Error"]

@@ -191,3 +191,15 @@ def test_pruned_escalations_that_are_lost_are_acknowledged_and_cannot_be_made_up
     before = contents(site)
     insert_line(site.logs / "escalations.log", 0)
     assert before != contents(site) and not check(site, accept_acknowledged=True).ok
+
+
+def test_the_report_fails_on_acknowledged_damage_unless_told_to_accept_it(site):
+    record_days(site, [1, 2, 3])
+    ledger(site.logs, 2).unlink()
+    with on_day(3):
+        repair(site)
+    page = site.outside / "report.html"
+    site.cli("report", "--output", page, code=1)
+    assert "--accept-acknowledged" in page.read_text()
+    site.cli("report", "--output", page, "--accept-acknowledged")
+    assert all(text in page.read_text() for text in ("but for damage", REASON, "day1.sh", "day3.sh"))

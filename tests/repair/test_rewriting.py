@@ -27,6 +27,7 @@ from tests.repair.helpers import (
 )
 from tests.support.faults import FaultInjector, restored
 from tests.support.invariants import SOAK
+from tests.verify.checks import needs_tools, run_recipe
 
 
 def finding_of(logs):
@@ -177,6 +178,7 @@ def test_compressed_and_pruned_days_are_repaired_and_retention_goes_on(site):
     assert not site.events(rule="log-altered")
 
 
+@needs_tools
 @pytest.mark.parametrize("day", [1, 2, 3, 4])
 def test_an_export_of_any_day_around_a_repair_verifies(site, day):
     record_days(site, [1])
@@ -189,6 +191,8 @@ def test_an_export_of_any_day_around_a_repair_verifies(site, day):
     site.cli("export", "--since", date, "--until", date, "--output", site.outside / "out")
     report = verify(site.outside / "out", keys=[site.public_key])
     assert report.ok, report.failures
+    assert run_recipe(site.outside / "out", site.public_key)[0] and run_recipe(site.logs, site.public_key)[0]
+    assert f"day{day}.sh" in site.cli("log", "--since", date, "--until", date).stdout
     assert f"day{day}.sh" in (site.outside / "out/escalations.log").read_text()
     assert not (site.outside / "out/quarantine").exists()
     assert check(site, since=f"{date}T00:00:00.000000Z", until=f"{date}T23:59:59.999999Z").ok
