@@ -68,7 +68,7 @@ def log(
 
     Example: compsuite log --severity warning --since 7d --path '*.wav'
     """
-    from compsuite.query.events import audit_days, read_events
+    from compsuite.query.events import read_events
     from compsuite.query.folder import last_pruned_day, open_folder, remark_if_export
     from compsuite.query.follow import follow_events
     from compsuite.query.formats import CSV_HEADER
@@ -95,7 +95,7 @@ def log(
         if follow:
             events = follow_events(folder, start, end, notices, flush_and_pause)
         else:
-            events = read_events(folder, audit_days(folder, start, end), notices)
+            events = read_events(folder, start, end, notices)
         if format is Format.CSV:
             write(CSV_HEADER)
         for found in filter(selection.matches, events):
@@ -113,20 +113,21 @@ def history(
 
     Example: compsuite history outputs/report.json
     """
-    from compsuite.query.events import audit_days, read_events
     from compsuite.query.folder import last_pruned_day, open_folder, remark_if_export
-    from compsuite.query.history import RenameIndex, file_histories
+    from compsuite.query.history import RenameIndex
 
     folder = open_folder(log_folder(config, logs))
-    days, render = audit_days(folder, None, None), _renderer(Format.JSON if json else Format.TEXT)
+    render = _renderer(Format.JSON if json else Format.TEXT)
     with _query_output() as (write, notices):
-        renames = RenameIndex(folder, days, path)
+        renames = RenameIndex(folder, path, notices)
         meant = renames.resolve(notices)
-        found = file_histories(read_events(folder, days, notices), meant, renames.leading_to(meant))
+        found = renames.histories(meant, notices)
         if pruned := last_pruned_day(folder):
             notices.remark(f"the days up to {pruned} were pruned; their events are not shown")
         remark_if_export(folder, None, None, notices)
-        if not found:
+        if not found and notices.has_damage:
+            notices.remark(f"{meant}: no event was found for it, but the damage may hide some.")
+        elif not found:
             notices.remark(f"{meant}: no event is recorded for it. Search with `compsuite log --path`.")
         elif len(found) > 1 and not every:
             notices.remark(f"{len(found)} files have had this name; this is the last. --all shows each.")

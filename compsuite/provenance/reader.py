@@ -139,6 +139,11 @@ class CommitReader:
         for lines, _, _ in self._raw_commits():
             yield from map(parse_line, lines)
 
+    def with_seals(self) -> Iterator[tuple[list[Record], Record]]:
+        """The records of each of those commits, whatever their shape, and its SEAL. It ends at `head`."""
+        for lines, seal, _ in self._raw_commits():
+            yield list(map(parse_line, lines)), seal
+
     def all_breaks(self) -> list[ChainBreak]:
         """Where the chain is broken, before `head` and after it."""
         return self._breaks + self._breaks_after_head

@@ -1,19 +1,17 @@
-"""Reading events from the audit logs. Each is checked to have the fields and types of the format."""
+"""Reading events from audit lines. Each is checked to have the fields and types of the format."""
 
 import base64
 import datetime
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from types import NoneType
 from typing import cast
 
 import orjson
 
-from compsuite.errors import CannotWork
 from compsuite.provenance.folder import LogFolder
-from compsuite.query.folder import days_for
-from compsuite.query.lines import LineReader, Notices
-from compsuite.records import layout
+from compsuite.query.audit_lines import AuditLines
+from compsuite.query.lines import Notices
 from compsuite.records.fields import Event
 from compsuite.records.severity import Severity
 
@@ -27,39 +25,22 @@ _SEVERITIES = frozenset(severity.value for severity in Severity)
 _TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{6}Z")
 
 
-def audit_days(folder: LogFolder, since: str | None, until: str | None) -> list[str]:
-    """The days to read for a period. They include a ledger day whose audit log is gone, so that reading
-    reports it.
-    """
-    days = folder.audit_days()
-    if not days:
-        raise CannotWork(f"{folder.path}: there is a ledger but no audit log. Copy the whole log folder.")
-    # The newest day's audit log is created just after its first commit.
-    return days_for(folder, sorted({*days, *folder.ledger_days()[:-1]}), since, until)
+def read_events(folder: LogFolder, since: str | None, until: str | None, notices: Notices) -> Iterator[Event]:
+    """The events of the days that a period needs, in the order in which they were recorded."""
+    return parse_events(AuditLines(folder, since, until, notices))
 
 
-def read_events(folder: LogFolder, days: list[str], notices: Notices) -> Iterator[Event]:
-    """The events of these days, in the order in which they were recorded."""
-    for day in days:
-        with LineReader(folder, name := layout.audit_name(day), notices) as lines:
-            for line in lines:
-                if event := parse_event(line, lines):
-                    yield event
-            if lines.unfinished and folder.audit_days()[-1:] != [day]:
-                lines.damage("the line has no end", ahead=1)
-            elif lines.unfinished:
-                notices.remark(f"{folder / name}:{lines.number + 1}: left out, as it is not finished")
-
-
-def parse_event(line: bytes, lines: LineReader) -> Event | None:
-    """The event on the line that `lines` has just given, or None once the damage is reported."""
-    try:
-        return _validated(orjson.loads(line))
-    except orjson.JSONDecodeError:
-        lines.damage("not an audit line: it is not JSON")
-    except (ValueError, TypeError) as error:
-        lines.damage(f"not an audit line: {error}")
-    return None
+def parse_events(lines: AuditLines, is_wanted: Callable[[bytes], bool] | None = None) -> Iterator[Event]:
+    """The events on the wanted lines, or on all. A line that holds none is reported as damage."""
+    for line in filter(is_wanted, lines):
+        try:
+            event = _validated(orjson.loads(line))
+        except orjson.JSONDecodeError:
+            lines.damage("not an audit line: it is not JSON")
+        except (ValueError, TypeError) as error:
+            lines.damage(f"not an audit line: {error}")
+        else:
+            yield event
 
 
 def _validated(event: object) -> Event:

@@ -3,14 +3,14 @@ name.
 """
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from compsuite.errors import UsageError
 from compsuite.provenance.folder import LogFolder
-from compsuite.query.events import parse_event
-from compsuite.query.lines import LineReader, Notices
-from compsuite.records import layout
+from compsuite.query.audit_lines import AuditLines
+from compsuite.query.events import parse_events
+from compsuite.query.lines import Notices
 from compsuite.records.fields import Event
 from compsuite.records.text import as_text, dumps, get_name
 
@@ -18,22 +18,28 @@ MAX_PATHS_OFFERED = 10
 
 
 class RenameIndex:
-    """Every rename in the audit logs, and the recorded paths that end in the name that the user typed.
+    """Every recorded rename, and the recorded paths that end in the name that the user typed.
 
     It comes from a quick first pass, so that the second need only keep the events of files that may get that
     name.
     """
 
-    def __init__(self, folder: LogFolder, days: list[str], typed: str) -> None:
+    def __init__(self, folder: LogFolder, typed: str, notices: Notices) -> None:
+        self._folder = folder
         self._typed = typed
         self._renamed_from: dict[str, list[str]] = {}
+        self._renamed_to: dict[str, list[str]] = {}
         self._paths_with_name: set[str] = set()
         name = as_text(os.path.basename(os.path.abspath(typed)))
-        for event in _file_events_containing(folder, days, b'"event":"moved"', dumps(f"/{name}")[1:]):
+        ending, lines = dumps(f"/{name}")[1:], AuditLines(folder, None, None, notices)
+        for event in parse_events(lines, lambda line: ending in line or b'"event":"moved"' in line):
+            if event["event"] == "system":
+                continue
             paths = [get_name(event, key) for key in ("path", "previous_path") if key in event]
             self._paths_with_name.update(path for path in paths if as_text(path).endswith(f"/{name}"))
             if len(paths) == 2:
                 self._renamed_from.setdefault(paths[0], []).append(paths[1])
+                self._renamed_to.setdefault(paths[1], []).append(paths[0])
 
     def resolve(self, notices: Notices) -> str:
         """The path that the user meant, as the logs spell it. Raises UsageError if several fit."""
@@ -57,14 +63,29 @@ class RenameIndex:
             notices.remark(f"taking {self._typed} to mean {ends[0]}")
         return ends[0] if ends else absolute
 
-    def leading_to(self, path: str) -> set[str]:
-        """The path, and every name from which renames lead to it."""
-        found, todo = {path}, [path]
-        while todo:
-            new = set(self._renamed_from.get(todo.pop(), ())) - found
-            found |= new
-            todo += new
-        return found
+    def histories(self, path: str, notices: Notices) -> list[list[Event]]:
+        """The events of each file that has had this path. The last file is the one that took it last."""
+        earlier_names = _reachable({path}, self._renamed_from)
+        names = _reachable(earlier_names, self._renamed_to)
+        wanted = {_path_in(dumps({"path": as_text(name)})) for name in names}
+        lines = AuditLines(self._folder, None, None, notices)
+        events = parse_events(lines, lambda line: _path_in(line) in wanted)
+        return _file_histories(events, path, earlier_names)
+
+
+def _reachable(names: set[str], renames: dict[str, list[str]]) -> set[str]:
+    """The names, and all to which these renames lead from them."""
+    found, todo = set(names), list(names)
+    while todo:
+        new = set(renames.get(todo.pop(), ())) - found
+        found |= new
+        todo += new
+    return found
+
+
+def _path_in(line: bytes) -> bytes:
+    """An audit line's `path` up to its first quote. Finding it is much faster than parsing the line."""
+    return line.partition(b'"path":"')[2].partition(b'"')[0]
 
 
 @dataclass(eq=False)
@@ -74,8 +95,8 @@ class _FileHistory:
     events: list[Event] = field(default_factory=list)
 
 
-def file_histories(events: Iterable[Event], path: str, earlier_names: set[str]) -> list[list[Event]]:
-    """The events of each file that has had this path. The last file is the one that took it last."""
+def _file_histories(events: Iterable[Event], path: str, earlier_names: set[str]) -> list[list[Event]]:
+    """Sort the events into files, and keep those that have had the path."""
     by_current_path: dict[str, _FileHistory] = {}
     had_the_path: dict[_FileHistory, None] = {}
     for event in events:
@@ -93,14 +114,6 @@ def file_histories(events: Iterable[Event], path: str, earlier_names: set[str]) 
             had_the_path.pop(history, None)
             had_the_path[history] = None
     return [history.events for history in had_the_path]
-
-
-def _file_events_containing(folder: LogFolder, days: list[str], one: bytes, other: bytes) -> Iterator[Event]:
-    """The file events whose lines contain either string. The other lines are not parsed."""
-    for day in days:
-        with LineReader(folder, layout.audit_name(day), Notices.silent()) as lines:
-            events = (parse_event(line, lines) for line in lines if one in line or other in line)
-            yield from (event for event in events if event and event["event"] != "system")
 
 
 def _resolve_parent(path: str) -> str:

@@ -1,7 +1,6 @@
 """Reading a file of the log folder line by line, and reporting the damage that a query meets."""
 
 import contextlib
-import os
 import zlib
 from collections.abc import Callable, Iterator
 from typing import IO
@@ -22,6 +21,7 @@ class Notices:
 
     def __init__(self, remark: Callable[[str], None]) -> None:
         self.remark = remark
+        self._may_be_incomplete = False
         self._damage: dict[str, list[str]] = {}
 
     @classmethod
@@ -31,9 +31,22 @@ class Notices:
         """
         return cls(lambda message: None)
 
-    def damage(self, file: str, line: int, problem: str) -> None:
-        """Report a damaged line once. The number of messages for each file is limited."""
-        message = f"{file}:{line}: {problem}"
+    @property
+    def has_damage(self) -> bool:
+        return bool(self._damage)
+
+    def damage(self, file: str, line: int | None, problem: str) -> None:
+        """Report damage that may cost the answer something, in a line or in a file as a whole."""
+        self._may_be_incomplete = True
+        self._report(file, line, problem)
+
+    def replaced_by_ledger(self, log: str, line: int, problem: str) -> None:
+        """Report damage to an audit log whose events were taken from the ledger instead."""
+        self._report(log, line, f"{problem}. The ledger answers instead; `compsuite repair` restores the log")
+
+    def _report(self, file: str, line: int | None, problem: str) -> None:
+        """Print a message once. The number of messages for each file is limited."""
+        message = f"{file}: {problem}" if line is None else f"{file}:{line}: {problem}"
         messages = self._damage.setdefault(file, [])
         if message not in messages and len(messages) <= MAX_MESSAGES_PER_FILE:
             messages.append(message)
@@ -43,68 +56,52 @@ class Notices:
 
     def fail_if_damaged(self) -> None:
         """Raise CannotWork if any damage was reported."""
-        if self._damage:
+        if self._may_be_incomplete:
             raise CannotWork(
                 "The answer may be incomplete, as the log folder is damaged. Run `compsuite verify` on it."
+            )
+        if self._damage:
+            raise CannotWork(
+                "An audit log is damaged, so the answer was taken from the ledger. Run `compsuite repair"
+                " --reason TEXT` to write the log again."
             )
 
 
 class LineReader(contextlib.ExitStack):
     """Iterates over the whole lines of one file in the log folder, compressed or not, and reports damage.
 
-    Each iteration goes on where the last one ended, so a growing file can be followed. For commits, use
-    `provenance.reader.read_commits`.
+    An unfinished last line is left out. For commits, use `provenance.reader.read_commits`.
     """
 
     def __init__(self, folder: LogFolder, name: str, notices: Notices) -> None:
         super().__init__()
         self.number = 0
         """The number of the line that was given last."""
-        self.unfinished = False
-        """Whether the file ended in part of a line, which was held back."""
         self._folder = folder
         self._name = name
         self._notices = notices
         self._stored_name = folder.stored_name(name)
-        self._file: IO[bytes] | None = None
-        self._offset = 0
-        self._last = b""
-        self._overlong = False
-        self._failed = False
 
     def __iter__(self) -> Iterator[bytes]:
-        if self._failed:
-            return
         try:
-            self._file = self._file or self.enter_context(self._folder.open_day(self._name))
-            yield from self._read(self._file)
+            yield from self._read(self.enter_context(self._folder.open_day(self._name)))
         except (OSError, EOFError, zlib.error) as error:
-            self._failed = True
-            self.damage(describe_read_error(error), ahead=1)
+            self._report(describe_read_error(error))
 
-    def damage(self, problem: str, ahead: int = 0) -> None:
-        """Report a problem in the line that was given last, or `ahead` lines after it."""
-        self._notices.damage(self._folder / self._stored_name, self.number + ahead, problem)
-
-    def was_rewritten(self) -> bool:
-        """Whether the bytes read last are no longer where they were. A compressed day does not change."""
-        if self._file is None or self._stored_name != self._name:
-            return False
-        return os.pread(self._file.fileno(), len(self._last), self._offset - len(self._last)) != self._last
+    def _report(self, problem: str) -> None:
+        """Report a problem in the line after the one that was given last."""
+        self._notices.damage(self._folder / self._stored_name, self.number + 1, problem)
 
     def _read(self, file: IO[bytes]) -> Iterator[bytes]:
-        file.seek(self._offset)
+        is_overlong = False
         while True:
             line = file.readline(MAX_LINE_BYTES)
             whole = line.endswith(b"\n")
             if not whole and len(line) < MAX_LINE_BYTES:
-                self.unfinished = bool(line)
                 return
-            self._offset += len(line)
-            self._last = line
-            if not whole and not self._overlong:
-                self.damage("the line is longer than 1 MiB", ahead=1)
+            if not whole and not is_overlong:
+                self._report("the line is longer than 1 MiB")
             self.number += whole
-            if whole and not self._overlong:
+            if whole and not is_overlong:
                 yield line
-            self._overlong = not whole
+            is_overlong = not whole

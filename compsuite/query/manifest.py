@@ -5,8 +5,9 @@ from collections.abc import Iterator, Sequence
 
 from compsuite.errors import CannotWork
 from compsuite.provenance.folder import LogFolder
-from compsuite.provenance.reader import Check, CommitReader, read_commits
-from compsuite.query.folder import days_for, last_pruned_day, starts_at_the_beginning
+from compsuite.provenance.reader import CommitReader
+from compsuite.query.folder import export_days, last_day_for, last_pruned_day, skim, starts_at_the_beginning
+from compsuite.query.ledger_days import report_cut_end, report_lost_days
 from compsuite.query.lines import Notices
 from compsuite.records import layout
 from compsuite.records.entry import Entry, unpack
@@ -59,12 +60,19 @@ def caveat(path: str, entry: Entry) -> str | None:
 
 
 def _state_at(folder: LogFolder, keys: Sequence[str] | None, moment: str | None, notices: Notices) -> State:
+    # These are listed before the ledger is read, so that a running daemon cannot put them ahead of it.
+    days = {*folder.audit_days(), *export_days(folder)}
     last_commit = None if moment is None else _commit_at(folder, moment, notices)
     loaded = load_state(folder, keys, at=last_commit, index=WithIndex.ONLY)
     _check_complete(folder, loaded)
     if moment is not None and (last_commit or 0) <= loaded.start.commit:
         _check_not_pruned(folder, loaded, moment, notices)
     _report_damage(folder, loaded.reader, notices)
+    head = loaded.reader.head
+    if last_commit is None or head.commit <= last_commit:
+        # The replay has come to the ledger's end, where no broken chain shows that commits are missing.
+        report_cut_end(folder, head.commit, loaded.checkpoint_claim or head, notices)
+        report_lost_days(folder, [day for day in days if head.day < day <= day_of(moment or "9")], notices)
     for record in loaded.left_out:
         notices.remark(f"{describe_rejection(record, 'it cannot be applied')}. It is left out")
     return loaded.state
@@ -76,13 +84,12 @@ def _commit_at(folder: LogFolder, moment: str, notices: Notices) -> int:
     After a clock step back that need not be the last commit with an earlier time: a clock that was years
     behind for a minute would otherwise make its commits the answer for all those years.
     """
-    days = days_for(folder, folder.ledger_days(), None, moment)
+    last_day = last_day_for(folder, moment) or "9"
+    days = [day for day in folder.ledger_days() if day <= last_day]
     if not days:
         return 0
     start = Position(max((day for day in days if day < day_of(moment)), default=""))
-    commits = read_commits(
-        folder, start=start, until=days[-1], verbs=(), check=Check.NOTHING, skip_unreadable=True
-    )
+    commits = skim(folder, start, (), days[-1])
     best, latest, has_stepped = ("", 0), "", False
     for commit in commits:
         has_stepped |= commit.ts <= moment < latest

@@ -3,7 +3,6 @@
 The records are not authenticated. They only decide how a pattern is read, and where output may not go.
 """
 
-import contextlib
 import os
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -11,10 +10,9 @@ from typing import Any
 from compsuite.errors import UsageError
 from compsuite.paths.tree import is_within
 from compsuite.provenance.folder import LogFolder
-from compsuite.query.folder import last_pruned_day, skim_day
+from compsuite.query.folder import last_pruned_day, skim_day, stored_state
 from compsuite.records import layout
 from compsuite.records.fields import Record
-from compsuite.state.snapshot import load_without_index
 
 
 def roots_named_by(record: Record) -> list[str]:
@@ -46,9 +44,8 @@ def check_outside(output: str, logs: str, roots: Iterable[str]) -> None:
 
 
 def _snapshot_roots(folder: LogFolder, name: str) -> Iterator[list[str]]:
-    with contextlib.suppress(OSError):
-        if (state := load_without_index(folder, name)) and (roots := _roots_in(state.config)):
-            yield roots
+    if (state := stored_state(folder, name)) and (roots := _roots_in(state.config)):
+        yield roots
 
 
 def _roots_in(config: Any) -> list[str]:

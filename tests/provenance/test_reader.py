@@ -63,11 +63,11 @@ def test_an_overlong_line_costs_no_commit(builder, check):
     append(builder.ledger(1), b"x" * (3 << 20) + b"\n")
     commits, reader = read(builder, check=check)
     assert numbers(commits) == [1, 2, 3]
-    assert check is Check.NOTHING or reader.bad_lines[0] == (at(1)[:10], 5, "the line is longer than 1 MiB")
+    assert check is Check.NOTHING or reader.bad_lines[0] == (at(1)[:10], 6, "the line is longer than 1 MiB")
 
 
 def test_file_events_are_counted_and_system_events_are_given(builder):
     folder = LogFolder(str(builder.path))
     reader = read_commits(folder, verbs=search.EXCEPT_FILE_RECORDS, check=Check.NOTHING)
-    seen = [(commit.records[-1]["detail"], dict(reader.file_events)) for commit in reader]
+    seen = [(commit.records[-2]["detail"], dict(reader.file_events)) for commit in reader]
     assert seen == [("root-restored", {b"Normal": 1})] * 3

@@ -98,13 +98,18 @@ class LogFolderBuilder:
             records.append(record)
             if record["severity"] == "Error":
                 records.append(new_record("ESCALATE", record["target"], record["detail"], "Error"))
+        log, lines = layout.audit_name(self._ledger.day_for(ts)), audit_lines(records, ts)
+        offset = (self.path / log).stat().st_size if (self.path / log).exists() else 0
+        if lines or self._ledger.day_for(ts) != self._ledger.head.day:
+            records.append(new_record("WRITE", log, "audit", None, digest(lines), len(lines)))
+            records[-1]["offset"] = offset
         self._ledger.append([body_of(record) for record in records], ts, True)
         for record in records:
             self._state.stage(record)
         self._state.position, self._state.activity.last_ts = self._ledger.head, ts
         day = self._ledger.head.day
         self._day_ends[day] = b"".join(snapshot_lines(self._state))
-        append(self.path / layout.audit_name(day), audit_lines(records, ts))
+        append(self.path / log, lines)
         append(self.path / layout.ESCALATIONS, escalation_lines(records, ts))
 
     def checkpoint(self, ts):

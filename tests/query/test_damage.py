@@ -8,9 +8,10 @@ from pathlib import Path
 import pytest
 
 from compsuite.provenance.folder import LogFolder
+from compsuite.query.events import read_events
 from compsuite.query.lines import Notices
 from compsuite.query.manifest import recorded_files
-from tests.query.builder import ROOT, append, at, change, move
+from tests.query.builder import ROOT, at, change, move
 
 COMMANDS = [("log",), ("history", f"{ROOT}/a"), ("manifest",)]
 
@@ -26,12 +27,16 @@ def two_days(builder):
     [b"", b"\x00\xff\x1b[2J", b"[]", b"{}", b"[" * 5000, b"x" * (3 << 20)],
     ids=["empty", "binary", "list", "object", "deep", "long"],
 )
-def test_a_bad_line_is_located_and_the_rest_is_printed(builder, ask, junk):
+def test_without_its_ledger_a_bad_line_is_located_and_the_rest_is_printed(builder, ask, junk):
     log = builder.audit(1)
-    log.write_bytes(log.read_bytes() + junk + b"\n" + log.read_bytes() + b"junk\n")
+    builder.ledger(1).unlink()
+    log.write_bytes(log.read_bytes() + junk + b"\n" + log.read_bytes().replace(b'/a"', b'/b"') + b"junk\n")
     answer = ask("log")
     assert (answer.code, len(answer.lines)) == (3, 3)
-    assert [line.split(": ")[1] for line in answer.err.splitlines()[:-1]] == [f"{log}:2", f"{log}:4"]
+    places = [
+        line.split(": ")[1] for line in answer.err.splitlines() if line.split(": ")[1].startswith(str(log))
+    ]
+    assert places == [f"{log}:1", f"{log}:2", f"{log}:4"]
     assert "compsuite verify" in answer.err
 
 
@@ -42,6 +47,7 @@ def test_no_value_in_any_field_gives_a_traceback(builder, ask):
     lines = [good | {key: value} for key in [*good, "window", "gap_start", "new"] for value in values]
     lines += [{key: value for key, value in good.items() if key != gone} for gone in good]
     builder.audit(3).write_text("".join(json.dumps(line, separators=(",", ":")) + "\n" for line in lines))
+    builder.ledger(3).unlink()
     for format in ("text", "json", "csv", "ecs", "ocsf"):
         assert ask("log", "--format", format).code == 3
     assert ask("log", "--path", "*.wav", "--id", "0").code == 3
@@ -79,13 +85,43 @@ def test_a_flipped_ledger_byte_is_noticed_by_a_manifest(builder):
         assert any("ndjson:" in message for message in reported), place
 
 
-def test_an_unfinished_line_is_damage_only_in_a_closed_day(builder, ask):
-    append(builder.audit(2), b'{"ts":')
-    answer = ask("log")
-    assert (answer.code, len(answer.lines)) == (0, 2)
-    assert f"{builder.audit(2)}:2: left out" in answer.err
+@pytest.mark.parametrize("written", [None, 0, 50, -1])
+def test_lines_that_are_not_written_yet_are_damage_only_once_a_commit_follows(builder, ask, written):
     builder.commit(at(3), change("deleted", "a"))
+    log, whole = builder.audit(3), ask("log")
+    log.unlink() if written is None else log.write_bytes(log.read_bytes()[:written])
+    assert ask("log") == whole == (0, whole.raw, "")
+    builder.checkpoint(at(3))
+    assert ask("log")[:2] == (3, whole.raw)
+
+
+def test_other_bytes_in_place_of_the_newest_lines_are_damage(builder, ask):
+    builder.audit(2).write_bytes(b"junk")
     assert ask("log").code == 3
+
+
+def test_no_flipped_byte_of_a_log_or_a_ledger_loses_an_event(builder):
+    builder.commit(at(2), change("created", "b"))
+    builder.commit(at(3), change("created", "c"))
+    folder = LogFolder(str(builder.path))
+    events = list(read_events(folder, None, None, Notices.silent()))
+    for file in (builder.audit(2), builder.ledger(2)):
+        data = file.read_bytes()
+        for place in range(0, len(data), 7):
+            file.write_bytes(data[:place] + bytes([data[place] ^ 1]) + data[place + 1 :])
+            found = list(read_events(folder, None, None, notices := Notices.silent()))
+            assert found == events, (file, place)
+            assert notices.has_damage or file == builder.ledger(2), place
+        file.write_bytes(data)
+
+
+def test_an_interrupted_prune_is_no_damage(builder, ask):
+    whole = ask("log")
+    builder.prune(1, at(3), finish=False)
+    builder.audit(1).unlink()
+    assert ask("log") == whole
+    builder.ledger(1).unlink()
+    assert (ask("log").code, ask("log").lines) == (0, whole.lines[1:])
 
 
 def test_an_audit_log_that_is_gone_or_a_link_is_reported(builder, ask, tmp_path):
@@ -93,7 +129,7 @@ def test_an_audit_log_that_is_gone_or_a_link_is_reported(builder, ask, tmp_path)
     gone = ask("log")
     builder.audit(1).symlink_to(elsewhere)
     for answer in (gone, ask("log")):
-        assert (answer.code, len(answer.lines)) == (3, 1)
+        assert (answer.code, len(answer.lines)) == (3, 2)
         assert f"{builder.audit(1)}:1: cannot be read" in answer.err
 
 

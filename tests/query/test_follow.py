@@ -59,17 +59,24 @@ def test_a_period_that_starts_after_the_newest_day(follow, create):
     assert follow(create(3, "c"), since=at(3, "00:00")) == (["", "c"], [])
 
 
-def test_half_a_line_waits_for_its_end(follow, builder):
-    line = builder.audit(1).read_bytes().replace(b'/a"', b'/c"')
-    steps = [lambda part=part: append(builder.audit(2), part) for part in (line[:50], line[50:-1], b"\n")]
-    assert follow(*steps) == (["ab", "", "", "c"], [])
+def test_a_commit_whose_lines_are_not_written_yet_is_given_once_and_is_no_damage(follow, builder, create):
+    log, rest = builder.audit(2), []
+
+    def commit_and_write_a_part():
+        create(2, "c")()
+        data = log.read_bytes()
+        log.write_bytes(data[:-50])
+        rest.append(data[-50:])
+
+    go_on = together(lambda: append(log, rest[0]), create(2, "d"))
+    assert follow(commit_and_write_a_part, together(), go_on) == (["ab", "c", "", "d"], [])
 
 
-def test_half_a_line_that_is_taken_back_leaves_no_trace(follow, builder, create):
-    log = builder.audit(2)
-    size = log.stat().st_size
-    take_back = together(lambda: os.truncate(log, size), create(2, "c"))
-    assert follow(lambda: append(log, b'{"ts":"1999'), take_back) == (["ab", "", "c"], [])
+def test_half_a_commit_that_is_taken_back_leaves_no_trace(follow, builder, create):
+    ledger = builder.ledger(2)
+    data = ledger.read_bytes()
+    take_back = together(lambda: os.truncate(ledger, len(data)), create(2, "c"))
+    assert follow(lambda: append(ledger, data[:-9]), take_back) == (["ab", "", "c"], [])
 
 
 def test_a_log_replaced_by_a_copy_repeats_nothing(follow, builder, create, tmp_path):
@@ -79,14 +86,29 @@ def test_a_log_replaced_by_a_copy_repeats_nothing(follow, builder, create, tmp_p
     assert follow(replace, create(2, "c"), together(replace, create(2, "d"))) == (["ab", "", "c", "d"], [])
 
 
-def test_a_log_that_is_moved_away_is_read_to_its_end(follow, builder, create, tmp_path):
-    rotate = together(create(2, "c"), lambda: builder.audit(2).rename(tmp_path / "old"))
-    assert follow(rotate, create(2, "d")) == (["ab", "c", "d"], [])
+@pytest.mark.parametrize(
+    "harm",
+    [os.unlink, lambda log: os.truncate(log, 0), lambda log: append(log, b"junk\n")],
+    ids=["removed", "emptied", "added to"],
+)
+def test_a_damaged_log_is_reported_once_and_following_goes_on(follow, builder, create, harm):
+    log = builder.audit(2)
+    step = together(lambda: harm(log), create(2, "cc"), create(2, "d"))
+    rounds, (message,) = follow(step, create(2, "e"), create(3, "f"))
+    assert rounds == ["ab", "ccd", "e", "f"]
+    assert message.startswith(f"{log}:2: ")
+    assert "compsuite repair" in message
 
 
-def test_a_log_emptied_and_filled_between_two_reads(follow, builder, create):
-    refill = together(lambda: os.truncate(builder.audit(2), 0), create(2, "cc"), create(2, "d"))
-    assert follow(refill) == (["ab", "ccd"], [])
+@pytest.mark.parametrize("harm", [os.unlink, lambda file: os.truncate(file, 0)], ids=["removed", "emptied"])
+@pytest.mark.parametrize("waits", [0, 1])
+def test_a_ledger_that_is_lost_meanwhile_is_reported_and_repeats_nothing(
+    follow, builder, create, harm, waits
+):
+    steps = [lambda: harm(builder.ledger(2)), create(2, "c")]
+    rounds, reported = follow(*steps if waits else [together(*steps)], create(2, "d"), create(3, "e"))
+    assert "".join(rounds) == "abcde"
+    assert "cut or replaced" in reported[0]
 
 
 def test_a_log_emptied_and_then_repaired_repeats_nothing(follow, builder, create):
@@ -102,13 +124,9 @@ def test_a_day_compressed_between_two_reads(follow, builder, create):
 
 
 def test_a_stray_later_file_does_not_end_the_true_day(follow, builder, create):
-    assert follow(builder.audit(30).touch, create(2, "c"), create(3, "d")) == (["ab", "", "c", "d"], [])
-
-
-def test_a_damaged_line_is_reported_once_and_following_goes_on(follow, builder, create):
-    rounds, reported = follow(lambda: append(builder.audit(2), b"junk\n"), create(2, "c"))
-    assert rounds == ["ab", "", "c"]
-    assert reported == [f"{builder.audit(2)}:2: not an audit line: it is not JSON"]
+    rounds, (message,) = follow(builder.audit(30).touch, create(2, "c"), create(3, "d"))
+    assert rounds == ["ab", "", "c", "d"]
+    assert "2025-03-30" in message
 
 
 def test_following_ends_when_the_period_does(builder, create):

@@ -1,7 +1,5 @@
 """The filters of `log`, and which days it opens."""
 
-import os
-
 import pytest
 from freezegun import freeze_time
 
@@ -103,10 +101,11 @@ def test_periods(week, ask, flags, days):
         assert ask("log", "--json", *flags.split()).names == [f"day{day}" for day in days]
 
 
-def test_only_the_period_and_the_day_after_are_opened(week, builder, ask, opened):
+def test_only_the_days_around_the_period_and_the_ledgers_end_are_opened(week, builder, ask, opened):
     builder.checkpoint(at(7))
     assert ask("log", "--since", "2025-03-03", "--until", "2025-03-03", "--path", "day*").code == 0
-    assert opened == {builder.audit(3).name, builder.audit(4).name}
+    ledgers = {builder.ledger(day).name for day in (2, 3, 4, 5, 7)}
+    assert opened == {builder.audit(3).name, builder.audit(4).name, *ledgers}
 
 
 def test_a_step_back_over_midnight_is_found_in_the_next_day(week, builder, ask):
@@ -120,7 +119,7 @@ def test_a_step_back_of_days_is_found_however_far_ahead_it_lies(week, builder, a
     builder.commit(at(8), change("created", "day8"))
     flags = "--json", "--event", "created", "--since", "2025-03-02", "--until", "2025-03-02"
     assert ask("log", *flags).names == ["day2", "late"]
-    os.remove(builder.path / "escalations.log")
+    (builder.path / "escalations.log").write_bytes(b"")
     assert ask("log", *flags).names == ["day2", "late"]
 
 

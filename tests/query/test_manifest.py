@@ -46,12 +46,13 @@ def test_each_day_and_the_edges_of_a_commit(days, builder, ask, checkpoint):
     assert ask("manifest").lines == listing(DAYS[5])
 
 
-def test_it_opens_no_day_before_the_checkpoint_and_one_after_the_time(days, builder, ask, opened):
+def test_it_opens_only_the_days_that_it_replays_and_those_after_the_checkpoint(days, builder, ask, opened):
     ask("manifest")
     assert opened == {builder.ledger(day).name for day in (3, 4, 5)}
+    builder.checkpoint(at(5, "13:00"))
     opened.clear()
     ask("manifest", "--at", "2025-03-01")
-    assert opened == {builder.ledger(day).name for day in (1, 2)}
+    assert opened == {builder.ledger(day).name for day in (1, 2, 5)}
 
 
 def test_a_time_before_the_first_commit_is_empty(days, ask):
@@ -122,7 +123,7 @@ def test_junk_between_commits_costs_no_commit(days, builder, ask):
     append(builder.ledger(4), b"\xff\xfe junk\n")
     answer = ask("manifest")
     assert (answer.code, answer.lines) == (3, listing(DAYS[5]))
-    assert f"{builder.ledger(4)}:3: " in answer.err
+    assert f"{builder.ledger(4)}:4: " in answer.err
 
 
 def test_what_a_config_drops_or_ignores_is_forgotten(builder, ask):
