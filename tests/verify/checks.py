@@ -18,12 +18,14 @@ needs_tools = pytest.mark.skipif(
 )
 
 
-def run_recipe(logs: Path, key: Path) -> tuple[bool, str]:
+def run_recipe(logs: Path, key: Path, **variables) -> tuple[bool, str]:
     """Runs the recipe in the docs, and returns whether it held and what it printed."""
     (recipe,) = re.findall(r"```bash\n(.*?)```", PAGE.read_text(), re.DOTALL)
     # The tests' own python3 comes first, because a version manager's wrapper is slow to start.
     path = f"{os.path.dirname(sys.executable)}{os.pathsep}{os.environ['PATH']}"
-    env = os.environ | {"KEY": str(key), "PATH": path}
+    env = (
+        os.environ | {"KEY": str(key), "PATH": path} | {name: str(value) for name, value in variables.items()}
+    )
     done = subprocess.run(["bash", "-c", recipe], cwd=logs, env=env, capture_output=True, text=True)
     assert done.stdout.endswith("All three hold\n") is (done.returncode == 0)
     return done.returncode == 0, done.stdout + done.stderr
