@@ -15,13 +15,14 @@ from compsuite.records.fields import Event
 from compsuite.records.text import as_text, dumps, get_name
 
 MAX_PATHS_OFFERED = 10
+MAX_KEPT_EVENTS = 10_000
 
 
 class RenameIndex:
     """Every recorded rename, and the recorded paths that end in the name that the user typed.
 
-    It comes from a quick first pass, so that the second need only keep the events of files that may get that
-    name.
+    It comes from a quick first pass, which also keeps the events with that name. A second pass is needed only
+    if the file has had another name, or those events are too many to keep.
     """
 
     def __init__(self, folder: LogFolder, typed: str, notices: Notices) -> None:
@@ -30,13 +31,16 @@ class RenameIndex:
         self._renamed_from: dict[str, list[str]] = {}
         self._renamed_to: dict[str, list[str]] = {}
         self._paths_with_name: set[str] = set()
-        name = as_text(os.path.basename(os.path.abspath(typed)))
-        ending, lines = dumps(f"/{name}")[1:], AuditLines(folder, None, None, notices)
+        self._events_with_name: list[Event] = []
+        self._ending = "/" + as_text(os.path.basename(os.path.abspath(typed)))
+        ending, lines = dumps(self._ending)[1:], AuditLines(folder, None, None, notices)
         for event in parse_events(lines, lambda line: ending in line or b'"event":"moved"' in line):
             if event["event"] == "system":
                 continue
             paths = [get_name(event, key) for key in ("path", "previous_path") if key in event]
-            self._paths_with_name.update(path for path in paths if as_text(path).endswith(f"/{name}"))
+            self._paths_with_name.update(named := list(filter(self._has_name, paths)))
+            if named and len(self._events_with_name) < MAX_KEPT_EVENTS:
+                self._events_with_name.append(event)
             if len(paths) == 2:
                 self._renamed_from.setdefault(paths[0], []).append(paths[1])
                 self._renamed_to.setdefault(paths[1], []).append(paths[0])
@@ -67,10 +71,15 @@ class RenameIndex:
         """The events of each file that has had this path. The last file is the one that took it last."""
         earlier_names = _reachable({path}, self._renamed_from)
         names = _reachable(earlier_names, self._renamed_to)
+        if all(map(self._has_name, names)) and len(self._events_with_name) < MAX_KEPT_EVENTS:
+            return _file_histories(self._events_with_name, path, earlier_names)
         wanted = {_path_in(dumps({"path": as_text(name)})) for name in names}
         lines = AuditLines(self._folder, None, None, notices)
         events = parse_events(lines, lambda line: _path_in(line) in wanted)
         return _file_histories(events, path, earlier_names)
+
+    def _has_name(self, path: str) -> bool:
+        return as_text(path).endswith(self._ending)
 
 
 def _reachable(names: set[str], renames: dict[str, list[str]]) -> set[str]:

@@ -5,6 +5,7 @@ import stat
 
 import pytest
 
+from compsuite.query import history
 from tests.query.builder import ROOT, at, change, folder_change, move, start
 
 
@@ -88,6 +89,13 @@ def test_a_name_that_is_not_utf8_differs_from_its_spelling(builder, ask):
     builder.commit(at(1), change("created", "\\xff\n"))
     assert len(ask("history", f"{ROOT}/{raw}").lines) == 2
     assert len(ask("history", f"{ROOT}/\\xff\n").lines) == 1
+
+
+@pytest.mark.parametrize("limit", [2, 100])
+def test_a_name_that_many_files_have(builder, ask, monkeypatch, limit):
+    monkeypatch.setattr(history, "MAX_KEPT_EVENTS", limit)
+    builder.commit(at(1), *(change("created", f'{folder}/"a') for folder in "cde"), move('d/"a', 'f/"a'))
+    assert steps(ask("history", "--json", f'{ROOT}/d/"a')) == ['created d/"a', 'moved f/"a']
 
 
 def test_an_unknown_path_exits_1(builder, ask):

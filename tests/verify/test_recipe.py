@@ -4,6 +4,7 @@ import json
 import os
 
 import pytest
+from freezegun import freeze_time
 
 from compsuite.query.export import export
 from tests.verify.checks import append, lines_of, needs_tools, replace, run_recipe, whole_days
@@ -172,3 +173,15 @@ def test_logs_that_were_rotated_and_then_restored(running):
     running.commit(classify(), *error("later.sh"))
     running.stop()
     assert run_recipe(running.logs, running.key.public_file)[0]
+
+
+def test_a_folder_that_the_daemon_compressed_and_pruned(site):
+    site.configure(logs={"compress_after_days": 1, "keep_days": 2})
+    for day in DAYS:
+        site.write(f"{day}.sh")
+        with freeze_time(f"{day} 12:00", tick=True):
+            site.scan()
+    assert not (site.logs / f"audit-{DAYS[0]}.log.gz").exists()
+    assert run_recipe(site.logs, site.public_key)[0]
+    export(str(site.logs), "rest", None, None, [])
+    assert run_recipe(site.home / "rest", site.public_key, SINCE=DAYS[2], UNTIL=DAYS[3])[0]
