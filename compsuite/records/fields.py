@@ -32,6 +32,19 @@ class EventState(TypedDict, total=False):
     lost: bool
 
 
+class Actor(TypedDict):
+    """A process that made a change, as auditd logged it. A name is None if its uid has none."""
+
+    uid: int
+    user: str | None
+    login_uid: int | None
+    login: str | None
+    pid: int
+    ppid: int
+    exe: str
+    audit_id: str
+
+
 class Event(TypedDict, total=False):
     """The `event` object of a CLASSIFY record. An audit line adds `ts` and `id`, and omits `state`."""
 
@@ -66,6 +79,7 @@ class Event(TypedDict, total=False):
     growing: bool
     unhashed: bool
     error: str
+    actors: list[Actor]
     window: str
     lowered_from: str
     # Of a system event.

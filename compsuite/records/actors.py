@@ -1,0 +1,29 @@
+"""The actors of an event in words: who made a change, and with which program."""
+
+from compsuite.records.fields import Actor, Event
+
+MAX_ACTORS_NAMED = 3
+
+
+def person_of(actor: Actor) -> str:
+    """Name the login user, or the process's own user if it has no login. An unknown name gives the uid."""
+    if actor["login_uid"] is None:
+        return _user_of(actor)
+    return actor["login"] or f"uid {actor['login_uid']}"
+
+
+def describe_actor(actor: Actor) -> str:
+    """Describe one actor, as in `alice (as root) with /usr/bin/sed`."""
+    acting_as = "" if actor["login_uid"] in (None, actor["uid"]) else f" (as {_user_of(actor)})"
+    return f"{person_of(actor)}{acting_as} with {actor['exe']}"
+
+
+def describe_actors(event: Event) -> str:
+    """Describe an event's actors, each once. The text is empty if nobody is known."""
+    names = list(dict.fromkeys(map(describe_actor, event.get("actors", ()))))
+    more = [f"{len(names) - MAX_ACTORS_NAMED} more"] if len(names) > MAX_ACTORS_NAMED else []
+    return " and ".join(names[:MAX_ACTORS_NAMED] + more)
+
+
+def _user_of(actor: Actor) -> str:
+    return actor["user"] or f"uid {actor['uid']}"
