@@ -7,6 +7,7 @@ import subprocess
 import sys
 import threading
 from collections.abc import Sequence
+from typing import Any
 
 from compsuite.errors import describe
 
@@ -23,16 +24,28 @@ def python_command(module: str) -> list[str]:
     return [sys.executable, "-P", "-X", f"utf8={sys.flags.utf8_mode}", "-c", script, package_parent]
 
 
-def run_program(argv: Sequence[str], data: bytes, timeout: float, cancel: threading.Event) -> str | None:
+def run_program(
+    argv: Sequence[str],
+    data: bytes,
+    timeout: float,
+    cancel: threading.Event,
+    user: tuple[int, int] | None = None,
+) -> str | None:
     """Run a program with `data` on its standard input. Return None on success, or else what went wrong.
 
     No shell is used. After `timeout` seconds, or once `cancel` is set, its whole process group is killed. Its
     output is discarded, since it could hold a secret, or a line that looks like one of our anchors or
-    escalations.
+    escalations. Root may give `user`, a uid and a gid, to run it as someone else.
     """
+    identity: dict[str, Any] = {"user": user[0], "group": user[1], "extra_groups": []} if user else {}
     try:
         process = subprocess.Popen(
-            argv, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, process_group=0
+            argv,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            process_group=0,
+            **identity,
         )
     except OSError as error:
         return f"it cannot be started: {describe(error)}"

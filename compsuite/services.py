@@ -28,6 +28,7 @@ class ServiceContext:
         self.trusted_keys = writer.keys.trusted
         self.recorder = writer.recorder
         self.display = writer.display
+        self.secrets_file = writer.secrets_file
         self._writer = writer
 
     @property

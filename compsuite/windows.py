@@ -46,6 +46,7 @@ class WindowService(Service):
         record = new_record("REVIEW", None, OPEN)
         record |= {"window": record["action_id"], **caller.fields(), **fields}
         self.context.record(record | {"opened": timestamp(opened), "expires": timestamp(expires)})
+        self.context.system_event("window-opened", _describe(windows.open[record["window"]]))
         return windows.open[record["window"]]
 
     async def _close(self, caller: Caller, request: CloseWindow) -> Reply:
@@ -78,6 +79,15 @@ class WindowService(Service):
         if (status := window_status(matches[0], now())) != "open":
             raise UsageError(f"the window {matches[0]['id']} has already {status}; nothing is left to do.")
         return matches[0]
+
+
+def _describe(window: ChangeWindow) -> str:
+    """The reason of a `window-opened` event."""
+    paths, rules = ", ".join(window["paths"]), ", ".join(window["rules"]) or "all rules"
+    return (
+        f"{window['who']} opened the window {window['id']} until {window['expires']}, for {paths:.1000}"
+        f" and {rules:.500}: {window['reason']}"
+    )
 
 
 def checked_request(config: Config, arguments: dict[str, Any]) -> Record:

@@ -9,8 +9,8 @@ from collections.abc import Iterator, Sequence
 
 from compsuite.classifier.compiled_rule import by_precedence
 from compsuite.config.base_condition import FILE_TYPES, PossibleEvents, RuleData
-from compsuite.config.compare import rule_covers
 from compsuite.config.conditions import LINT_ORDER, conditions_of
+from compsuite.config.losses import rule_covers
 from compsuite.config.model import Config
 from compsuite.config.rules import BUILT_IN
 from compsuite.paths.patterns import Patterns, named_roots, positive_patterns

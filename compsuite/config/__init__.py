@@ -1,5 +1,5 @@
 """The config: its models, the rule language, and loading it from TOML.
 
 `loading.py` turns a file into the `Config` of `model.py`. Rules are in `rules.py`, and their conditions in
-`conditions.py`.
+`conditions.py`. `compare.py` tells whether a change reduces coverage, by the table in `decisions.py`.
 """

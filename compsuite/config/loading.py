@@ -9,9 +9,11 @@ from collections.abc import Iterable
 
 from pydantic import ValidationError
 
+from compsuite.config.hidden import hidden_digests
 from compsuite.config.model import Config
 from compsuite.config.placement import placement_problems
 from compsuite.config.problems import describe_errors
+from compsuite.config.sinks import FILE_KEYS
 from compsuite.errors import UsageError
 from compsuite.records.text import as_text, dumps
 
@@ -19,7 +21,7 @@ LOCAL_CONFIG = "config/compsuite.toml"
 SYSTEM_CONFIG = "/etc/compsuite/compsuite.toml"
 MAX_CONFIG_BYTES = 1 << 20
 MAX_ROOTS = 256
-# The effective config is one field of a ledger line, which may be 1 MiB long.
+# The effective config and the hashes of its hidden settings share a ledger line, which may be 1 MiB long.
 MAX_EFFECTIVE_BYTES = 1_040_000
 
 
@@ -77,11 +79,18 @@ def parse(data: bytes, file: str) -> Config:
         raise _refusal(file, describe_errors(error, document)) from None
     if len(config.watch.roots) > MAX_ROOTS:
         raise _refusal(file, [f"watch.roots: at most {MAX_ROOTS} are allowed; list their parent folders"])
-    if len(dumps(config.effective())) > MAX_EFFECTIVE_BYTES:
+    if _recorded_size(config) > MAX_EFFECTIVE_BYTES:
         raise _refusal(file, ["with its defaults filled in it is too large for a ledger line of 1 MiB"])
     if problem := next(placement_problems(config, file), None):
         raise _refusal(file, [problem])
     return config
+
+
+def _recorded_size(config: Config) -> int:
+    """The most bytes that the config can take in its RUN record."""
+    files = {sink.name: dict.fromkeys(FILE_KEYS, b"") for sink in config.sinks}
+    former_sinks = {sink.name: sink.name for sink in config.sinks}
+    return len(dumps([config.effective(), hidden_digests(config, files), former_sinks]))
 
 
 def _non_ascii_hint(data: bytes, problem: str) -> str:

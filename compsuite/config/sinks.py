@@ -14,6 +14,10 @@ from compsuite.config.values import AbsolutePath, Amount, Command, Section, fold
 MAX_SINKS = 32
 HIDDEN = "(hidden)"
 SYSLOG_PORTS = {"udp": 514, "tcp": 514, "tls": 6514}
+FILE_KEYS = ("ca_file", "secret_file", "url_file")
+"""The keys that name a file which is read with the config."""
+SinkFiles = dict[str, bytes]
+"""The content of one sink's files, by their `FILE_KEYS`."""
 Timeout = Annotated[float, Field(gt=0, le=3600)]
 
 
@@ -68,9 +72,13 @@ class Sink(Section):
         """The file that holds the sink's secret, if it has one."""
         return None
 
+    def as_data(self) -> dict[str, Any]:
+        """Return the sink as plain data, with its secrets."""
+        return self.model_dump(mode="json", exclude_none=True)
+
     def effective(self) -> dict[str, Any]:
         """Return the sink as plain data with secrets hidden, so that it is safe to print and to record."""
-        return self.model_dump(mode="json", exclude_none=True)
+        return self.as_data()
 
 
 class WebhookSink(Sink):

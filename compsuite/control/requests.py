@@ -110,6 +110,11 @@ class AcceptRoot(Request):
     reason: str
 
 
+class SkipDelivery(Request):
+    sink: str
+    reason: str
+
+
 REQUESTS: dict[str, type[Request]] = {
     "approve": Decision,
     "reject": Decision,
@@ -120,6 +125,7 @@ REQUESTS: dict[str, type[Request]] = {
     "window open": OpenWindow,
     "window close": CloseWindow,
     "test-alert": Request,
+    "skip-delivery": SkipDelivery,
     "accept-root": AcceptRoot,
 }
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import gc
+import os
 from typing import Self
 
 from compsuite.config.model import Config
@@ -14,7 +15,7 @@ from compsuite.provenance.inputs import read_config
 from compsuite.records.fields import Record
 from compsuite.records.record import new_record
 from compsuite.records.severity import Severity
-from compsuite.sinks.loading import load_transports
+from compsuite.sinks.loading import load_sinks
 from compsuite.watcher.pool import Pool
 from compsuite.watcher.watcher import Watcher
 
@@ -40,6 +41,7 @@ class Daemon:
         self._signals = signals
         self._once = once
         self._full = full
+        self._config_ctime = _ctime(file)
 
     def __enter__(self) -> Self:
         with contextlib.ExitStack() as stack:
@@ -92,6 +94,8 @@ class Daemon:
         self._console.manager.stopping()
         self._console.end_progress()
         self.watcher.stop()
+        if not self._once:
+            self._report_new_log_folder()
         self.session.stop()
         self.session.anchors.publish()
         self._note("stopped")
@@ -100,7 +104,7 @@ class Daemon:
         writer, watcher = self.writer, self.watcher
         watcher.step(max(0, min(timeout, self._heartbeat_due - self._clock())))
         writer.time_monitor.step()
-        if self._signals.reload and not self._once:
+        if self._signals.reload and not self._once and self._flush():
             self._signals.reload = False
             self._reload_and_notify()
         if self._clock() >= self._heartbeat_due:
@@ -163,7 +167,7 @@ class Daemon:
         try:
             config = read_config(self._config_file, reads)
             _check_reloadable(writer.config, config)
-            transports = load_transports(config, reads)
+            transports, sink_files = load_sinks(config, reads)
         except UsageError as error:
             reason = f"{error!s:.2000}. The config in force is unchanged"
         for read in writer.with_keyed_hashes(reads):
@@ -171,13 +175,33 @@ class Daemon:
         if reason or config is None:
             writer.recorder.system_event("config-invalid", self._config_file, reason or "", "scan")
             return
-        writer.reload(config)
+        writer.reload(config, sink_files)
         self.watcher.configure(config.watch)
         self.session.sinks.configure(transports)
         for service in self.session.services:
             service.on_reload()
         self._heartbeat_due = min(self._heartbeat_due, self._clock() + config.seal.heartbeat_seconds)
         self._note("reloaded", roots=config.watch.roots)
+
+    def _report_new_log_folder(self) -> None:
+        """Raise `coverage-reduced` if the config file now names another log folder.
+
+        The next start cannot: there it finds no earlier config to compare with, and no earlier sinks.
+        """
+        if _ctime(self._config_file) == self._config_ctime:
+            return
+        writer = self.writer
+        reads: list[Record] = []
+        logs = writer.config.logs.dir
+        with contextlib.suppress(UsageError):
+            logs = read_config(self._config_file, reads).logs.dir
+        for read in writer.with_keyed_hashes(reads):
+            writer.journal.add(read)
+        if os.path.realpath(logs) != os.path.realpath(writer.config.logs.dir):
+            reason = (
+                f"logs.dir will be {logs} at the next start, so this ledger ends unless it is moved there"
+            )
+            writer.recorder.system_event("coverage-reduced", self._config_file, reason, "scan")
 
     def _status(self) -> str:
         """The line that `systemctl status` shows."""
@@ -193,6 +217,13 @@ class Daemon:
     def _note(self, event: str, **fields: object) -> None:
         if not self._once:
             self._console.note(event, **fields)
+
+
+def _ctime(path: str) -> int | None:
+    try:
+        return os.stat(path).st_ctime_ns
+    except OSError:
+        return None
 
 
 def _check_reloadable(old: Config, new: Config) -> None:

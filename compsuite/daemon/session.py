@@ -28,7 +28,7 @@ from compsuite.retention.service import RetentionService
 from compsuite.roots import AcceptRootService
 from compsuite.services import Service, ServiceContext
 from compsuite.silence import SilenceService
-from compsuite.sinks.loading import load_transports
+from compsuite.sinks.loading import load_sinks
 from compsuite.sinks.service import SinkService
 from compsuite.sinks.transport import Transport
 from compsuite.state.load import load_state
@@ -62,7 +62,7 @@ def open_writer(file: str, command: str, console: Console) -> Iterator[tuple[Wri
         config = read_config(file, reads)
         for warning in setup_warnings(config.effective(), file):
             console.warn(warning)
-        transports = load_transports(config, reads)
+        transports, sink_files = load_sinks(config, reads)
         if command == "run":
             _import_ahead(config)
         clock, folder, keys = Clock(), LogFolder(config.logs.dir), load_keys(config.seal, reads)
@@ -78,7 +78,7 @@ def open_writer(file: str, command: str, console: Console) -> Iterator[tuple[Wri
             _lock(folder, console, waits_for_room=command == "run")
             loaded = load_state(folder, keys.trusted, reads=reads, pulse=on_replayed_commit)
             writer = Writer(folder, file, config, keys, loaded.state, console, clock, command)
-            writer.start(loaded, reads)
+            writer.start(loaded, reads, sink_files)
             yield writer, transports
         finally:
             folder.release()

@@ -42,6 +42,7 @@ def _run_without_daemon(file: str, name: str, checked: Request) -> Reply:
     from compsuite.control.callers import this_process
     from compsuite.daemon.console import Console
     from compsuite.daemon.session import Session, open_writer
+    from compsuite.sinks.service import SCAN_SECONDS
 
     with (
         open_writer(file, name.split()[0], Console()) as (writer, transports),
@@ -54,16 +55,23 @@ def _run_without_daemon(file: str, name: str, checked: Request) -> Reply:
                 time.sleep(STEP_SECONDS)
             writer.flush_or_fail()
 
+        def finish() -> None:
+            # Other commands may have taken this run for the daemon meanwhile. And if the config has reduced
+            # coverage, the next run may come too late to say so.
+            end = writer.clock() + SCAN_SECONDS
+            while session.control.is_busy or (session.sinks.is_sending_reduction and writer.clock() < end):
+                step()
+
         writer.flush_or_fail()
         task = Task(session.handlers[name](this_process(), checked))
         try:
             while not task.step():
                 step()
-            # Other commands may have taken this run for the daemon meanwhile.
-            while session.control.is_busy:
-                step()
-        except (UsageError, KeyboardInterrupt):
+            finish()
+        except (UsageError, KeyboardInterrupt) as error:
             task.cancel()
+            if isinstance(error, UsageError):
+                finish()
             session.stop()
             raise
         session.stop()

@@ -4,6 +4,7 @@ import contextlib
 import time
 from collections import Counter
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from compsuite.classifier.classifier import Classifier
@@ -19,6 +20,7 @@ from compsuite.state.load import public_keys, recorded_state
 from compsuite.state.state import State
 from compsuite.state.tallies import MAX_EXAMPLES
 from compsuite.timers import Clock
+from compsuite.watcher.mounts import remote_roots
 from compsuite.watcher.pool import Pool
 from compsuite.watcher.watcher import Watcher
 
@@ -73,8 +75,8 @@ def run_dry(file: str, full: bool, on_step: Callable[[int, int | None, float], N
     config, clock = read_config(file, []), Clock()
     state, effective = recorded_state(config.logs.dir, public_keys(config.seal, []), []), config.effective()
     dry_run = DryRun(config, state, clock)
-    if event := config_event(state.config, effective):
-        dry_run.system_event(event[0], file, event[1], "startup")
+    if event := config_event(state.config, effective, remote_roots=partial(remote_roots, config.watch.roots)):
+        dry_run.system_event(event.rule, file, event.reason, "startup")
     dry_run.record(new_record("RUN", None, "start") | {"config": effective})
     state.rule_counters.apply_config(effective, time.time())
     watcher = Watcher(config.watch, state, dry_run, clock, once=True, full=full, pool=Pool())

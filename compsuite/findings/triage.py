@@ -26,7 +26,7 @@ from compsuite.records.fields import Record
 from compsuite.records.lines import event_line
 from compsuite.records.record import MAX_LINE_BYTES, Position, read_record
 from compsuite.records.text import as_text, get_name
-from compsuite.state.acceptance import Criterion, new_criterion
+from compsuite.state.acceptance import Criterion, delivery_criteria, new_criterion
 from compsuite.state.findings import MAX_CITATIONS, describe_error, place_of
 from compsuite.state.sinks import SINK_PREFIX
 
@@ -103,7 +103,7 @@ class Triage:
             undelivered = pluralize(max(len(unresolved), self.checker.backlogs.get(sink, 0)), "Error")
             first_id = next(iter(unresolved), "")
             lost = f"{undelivered} never reached the sink {sink}; the first has the id {first_id}"
-            results = [TriageResult("defect", lost, failures, (new_criterion("delivered", sink),))]
+            results = [TriageResult("defect", lost, failures, tuple(delivery_criteria(sink)))]
             results.append(TriageResult("harmless", late, resolved))
         elif group.kind == "read-failed":
             results = self._investigate_reads(unresolved)

@@ -4,17 +4,19 @@ import os
 import socket
 
 from compsuite.classifier.classifier import Classifier
-from compsuite.config.compare import config_event
 from compsuite.config.model import Config
+from compsuite.config.sinks import SinkFiles
 from compsuite.errors import CannotWork, is_disk_full
 from compsuite.journal.checkpoint import CheckpointScheduler
 from compsuite.journal.commit import Journal
+from compsuite.journal.config_changes import ConfigChanges
 from compsuite.journal.ledger_damage import LedgerInspector
 from compsuite.journal.outage import WriteOutage
 from compsuite.journal.post_commit import PostCommitWrites
 from compsuite.journal.recorder import Display, Recorder
 from compsuite.journal.recovery import Recovery
 from compsuite.journal.reflections import ReflectionScheduler
+from compsuite.journal.secrets_file import SecretsFile
 from compsuite.journal.tamper import TamperMonitor
 from compsuite.journal.time_events import TimeMonitor
 from compsuite.provenance.folder import LogFolder
@@ -61,6 +63,8 @@ class Writer:
         self.time_monitor = TimeMonitor(folder.path, state, recorder, clock)
         self.inspector = LedgerInspector(folder, keys.trusted, state, journal, post_commit, recorder)
         self.tamper_monitor = TamperMonitor(folder, state, journal, recorder, self.inspector, clock)
+        self.secrets_file = SecretsFile(folder, state, journal, recorder)
+        self._config_changes = ConfigChanges(folder, config_file, keys, state, self.secrets_file)
         self._reflections = ReflectionScheduler(folder, state, journal, config.reflection)
         self._checkpoints = CheckpointScheduler(folder, state, journal, post_commit, clock)
 
@@ -69,33 +73,38 @@ class Writer:
         """Whether no record waits for a commit, and the last commit's writes are done."""
         return self.journal.is_empty and not self.outage.is_active
 
-    def start(self, loaded: LoadedState, reads: list[Record]) -> None:
+    def start(self, loaded: LoadedState, reads: list[Record], files: dict[str, SinkFiles]) -> None:
         """Add the run's first records: its RUN `start`, the `reads` made so far, and what recovery finds."""
-        previous_config, config = self.state.config, self.config.effective()
         start = new_record("RUN", None, "start") | {
             "format": FORMAT,
             "version": __version__,
             "host": as_text(socket.gethostname()),
             "pid": os.getpid(),
             "command": self.command,
-            "config": config,
         }
+        self.secrets_file.load(reads)
+        event = self._config_changes.apply(self.config, files, start, reads)
         for record in (start, *self.with_keyed_hashes(reads)):
             self.journal.add_ahead(record)
         Recovery(loaded, self.inspector).run(now())
         self.time_monitor.start(self.command)
-        if event := config_event(previous_config, config):
-            self.recorder.system_event(event[0], self.config_file, event[1], "startup")
+        if event:
+            self.recorder.urgent_event(event.rule, self.config_file, event.reason)
         self._forget_misread_paths()
 
-    def reload(self, config: Config) -> None:
-        """Put a new config in force, and record how it differs."""
-        event = config_event(self.state.config, config.effective())
+    def reload(self, config: Config, files: dict[str, SinkFiles]) -> None:
+        """Put a new config in force, and record how it differs.
+
+        Call it only after a `flush` that worked. The config and its event then share the next commit, so that
+        no crash can leave the one without the other.
+        """
+        reload = new_record("RUN", None, "reload")
+        event = self._config_changes.apply(config, files, reload, [])
         self.config, self._reflections.settings = config, config.reflection
         self._classifier.configure(config)
-        self.journal.add(new_record("RUN", None, "reload") | {"config": config.effective()})
+        self.journal.add(reload)
         if event:
-            self.recorder.system_event(event[0], self.config_file, event[1], "scan")
+            self.recorder.system_event(event.rule, self.config_file, event.reason, "scan")
 
     def flush(self) -> bool:
         """Commit all waiting records, and return whether that worked. If not, they wait for the next call."""
@@ -156,6 +165,7 @@ class Writer:
         while not (journal.has_started and self.state.activity.stopped):
             ts = now()
             self.tamper_monitor.check(ts)
+            self.secrets_file.before_commit()
             self._report_rejected_records()
             if journal.has_started:
                 self._reflections.add_if_due(ts)

@@ -17,6 +17,7 @@ from compsuite.errors import CannotWork, describe
 from compsuite.records.layout import STAGED_SUFFIX
 
 FILE_MODE = 0o640
+SECRET_MODE = 0o600
 _UNSUPPORTED = errno.ENOTSUP, errno.EOPNOTSUPP, errno.EINVAL, errno.ENOTTY
 _FLAGS = os.O_WRONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_CLOEXEC
 
@@ -34,11 +35,13 @@ class WriteResult(NamedTuple):
     size: int
 
 
-def write_file(path: str, chunks: Iterable[bytes], *, offset: int | None = None) -> WriteResult:
+def write_file(
+    path: str, chunks: Iterable[bytes], *, offset: int | None = None, mode: int = FILE_MODE
+) -> WriteResult:
     """Write the chunks, and return their hash.
 
     With an `offset` they are written in place and not synced. Without one they are staged as a whole file,
-    for `publish`.
+    for `publish`, which has this `mode`.
     """
     if offset is not None:
         with opened(path) as fd:
@@ -46,7 +49,7 @@ def write_file(path: str, chunks: Iterable[bytes], *, offset: int | None = None)
     staged = path + STAGED_SUFFIX
     discard(staged)
     try:
-        with opened(staged) as fd:
+        with opened(staged, mode) as fd:
             written = _write_all(fd, chunks, 0)
             sync(fd, staged)
     except OSError:
@@ -69,17 +72,17 @@ def discard(path: str) -> None:
 
 
 @contextlib.contextmanager
-def opened(path: str) -> Iterator[int]:
+def opened(path: str, mode: int = FILE_MODE) -> Iterator[int]:
     """A descriptor for writing a regular file, which is created if it is missing."""
     try:
         fd, created = os.open(path, _FLAGS), False
     except FileNotFoundError:
-        fd, created = os.open(path, _FLAGS | os.O_CREAT | os.O_EXCL, FILE_MODE), True
+        fd, created = os.open(path, _FLAGS | os.O_CREAT | os.O_EXCL, mode), True
     try:
         if created:
             # The umask must not lock the readers' group out; some file systems have no modes to set.
             with contextlib.suppress(PermissionError):
-                os.fchmod(fd, FILE_MODE)
+                os.fchmod(fd, mode)
             chown_like_folder(path, fd)
         elif not stat.S_ISREG(os.fstat(fd).st_mode):
             raise OSError(errno.EINVAL, "Not a regular file", path)

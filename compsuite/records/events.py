@@ -34,6 +34,7 @@ SYSTEM_EVENTS = {
     "record-rejected": Severity.ERROR,
     "config-invalid": Severity.ERROR,
     "coverage-reduced": Severity.ERROR,
+    "sink-stuck": Severity.ERROR,
     "test-alert": Severity.ERROR,
     "events-lost": Severity.WARNING,
     "watch-limit": Severity.WARNING,
@@ -43,6 +44,7 @@ SYSTEM_EVENTS = {
     "config-changed": Severity.WARNING,
     "clock-stepped": Severity.WARNING,
     "sink-failing": Severity.WARNING,
+    "window-opened": Severity.WARNING,
     "root-restored": Severity.NORMAL,
 }
 """The rule name of each built-in system event, and its severity."""

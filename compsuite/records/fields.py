@@ -100,6 +100,8 @@ class RunFields(TypedDict, total=False):
     pid: int
     command: str
     config: dict[str, Any]
+    hidden: dict[str, str]
+    former_sinks: dict[str, str | None]
 
 
 class ScanFields(TypedDict, total=False):
@@ -191,6 +193,10 @@ class ReviewFields(TypedDict, total=False):
     opened: str
     expires: str
     closed: str
+    # On a skipped delivery.
+    ids: list[str]
+    next: dict[str, Any]
+    answer: str
     # On a finding.
     finding: str
     rule: str

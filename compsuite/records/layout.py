@@ -8,6 +8,7 @@ FINDINGS_FOLDER = "findings"
 SUBFOLDERS = (LEDGER_FOLDER, REFLECTIONS_FOLDER, FINDINGS_FOLDER)
 ESCALATIONS = "escalations.log"
 CHECKPOINT = ".state.json"
+SECRETS = ".secrets.json"
 CONTROL = ".control"
 LOCK_PREFIX = ".lock-"
 STAGED_SUFFIX = ".staged"

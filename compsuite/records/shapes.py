@@ -61,6 +61,11 @@ def _is_lengths_by_day(value: Any) -> bool:
     return type(value) is dict and all(_is_day(day) and _is_count(size) for day, size in value.items())
 
 
+def _has_values(shape: Shape) -> Callable[[Any], bool]:
+    """The shape of an object with any keys, whose values all have this shape."""
+    return lambda value: type(value) is dict and _matches(list(value.values()), [shape])
+
+
 def _is_citation(value: Any) -> bool:
     """Whether the value is a pair of strings: a `file:line`, and what that line says."""
     return _matches(value, [str]) and len(value) == 2
@@ -104,10 +109,16 @@ _FINDING_ACTION = dict.fromkeys(
 )
 _DEFERRED = {"cause": str, "count": int, "deferrals": int, "place": re.compile(r".+:\d+"), "after": _POSITION}
 _WHOLE_FILE = {"target": _NAME, "sha256": str, "bytes": int}
-_SINK_WRITE = {"ids": [str], "next?": {"day": str, "offset": _is_count, "commit": int, "skip": _is_count}}
+_QUEUE_POSITION = {"day": str, "offset": _is_count, "commit": int, "skip": _is_count}
+_SINK_WRITE = {"ids": [str], "next?": _QUEUE_POSITION}
 
 _BY_VERB: dict[str, dict[str, Any]] = {
-    "RUN": {"config?": _CONFIG, "host?": str},
+    "RUN": {
+        "config?": _CONFIG,
+        "host?": str,
+        "hidden?": _has_values(str),
+        "former_sinks?": _has_values((str, None)),
+    },
     "READ": {"target": str},
     "CLASSIFY": {
         "target": str,
@@ -145,6 +156,7 @@ _BY_DETAIL: dict[tuple[str, str], dict[str, Any]] = {
         "expires": _is_time,
     },
     ("REVIEW", "window-close"): {"window": str, "closed": _is_time, "who": str},
+    ("REVIEW", "skip-delivery"): {"target": str, "ids": [str], "next": _QUEUE_POSITION},
     ("REVIEW", "file"): {
         **dict.fromkeys(("rule", "root", "title"), str),
         "finding": re.compile(r"[\w-]{1,100}"),

@@ -52,7 +52,7 @@ class AppriseTransport(Transport):
 
     def send(self, message_id: str, data: bytes, cancel: threading.Event) -> Answer:
         job = orjson.dumps([self._urls, self._ca_pem, *data.decode().split("\n", 1)])
-        problem = run_program(python_command(__name__), job, self._timeout, cancel)
+        problem = run_program(python_command(__name__), job, self._timeout, cancel, self.user)
         return Answer(False, _PROBLEMS.get(problem, problem)) if problem else Answer(True, "taken")
 
 

@@ -17,5 +17,5 @@ class CommandTransport(Transport):
         return message.json() + b"\n"
 
     def send(self, message_id: str, data: bytes, cancel: threading.Event) -> Answer:
-        problem = run_program(self._sink.argv, data, self._sink.timeout_seconds, cancel)
+        problem = run_program(self._sink.argv, data, self._sink.timeout_seconds, cancel, self.user)
         return Answer(problem is None, problem or "exit code 0")

@@ -1,12 +1,22 @@
-"""Making a transport for each sink of the config. A transport's module is imported only if a sink needs
-it."""
+"""Reading the sinks' files, and making a transport for each sink.
+
+A transport's module is imported only if a sink needs it.
+"""
 
 import importlib.util
 import shutil
 from collections.abc import Iterator
 
 from compsuite.config.model import Config
-from compsuite.config.sinks import AnySink, AppriseSink, CommandSink, SyslogSink, WebhookSink
+from compsuite.config.sinks import (
+    FILE_KEYS,
+    AnySink,
+    AppriseSink,
+    CommandSink,
+    SinkFiles,
+    SyslogSink,
+    WebhookSink,
+)
 from compsuite.errors import UsageError
 from compsuite.provenance import read_bytes
 from compsuite.records.fields import Record
@@ -17,13 +27,19 @@ MAX_SECRET_BYTES = 64 << 10
 MAX_CA_BYTES = 4 << 20
 
 
-def load_transports(config: Config, reads: list[Record]) -> dict[str, Transport]:
-    """Return the transports by sink name, without connecting to anything.
+def load_sinks(config: Config, reads: list[Record]) -> tuple[dict[str, Transport], dict[str, SinkFiles]]:
+    """Return the sinks' transports and their secret and certificate files, each by sink name.
 
-    The sinks' secret and certificate files are read now, and their READ records are appended to `reads`.
+    Nothing is connected to. The files' READ records are appended to `reads`.
     """
+    files = {sink.name: _read_files(sink, reads) for sink in config.sinks}
+    return {sink.name: make_transport(sink, files[sink.name]) for sink in config.sinks}, files
+
+
+def make_transport(sink: AnySink, files: SinkFiles) -> Transport:
+    """Make a sink's transport from the content of its files, or raise UsageError."""
     try:
-        return {sink.name: _load_transport(sink, reads) for sink in config.sinks}
+        return _make_transport(sink, files)
     except ImportError as error:
         raise UsageError(f"a sink's code cannot be loaded ({error}). After an upgrade, restart.") from None
 
@@ -37,31 +53,33 @@ def sink_warnings(config: Config) -> Iterator[str]:
         if isinstance(sink, CommandSink) and shutil.which(sink.argv[0]) is None:
             yield f'{sink.argv[0]}: cannot run the program of sink "{sink.name}". Check its path and mode.'
         try:
-            if warning := _load_transport(sink, []).warning:
+            if warning := make_transport(sink, _read_files(sink, [])).warning:
                 yield warning
         except UsageError as error:
             yield str(error)
 
 
-def _load_transport(sink: AnySink, reads: list[Record]) -> Transport:
+def _make_transport(sink: AnySink, files: SinkFiles) -> Transport:
     if isinstance(sink, CommandSink):
         from compsuite.sinks.command import CommandTransport
 
         return CommandTransport(sink)
-    ca_pem = None if sink.ca_file is None else _read_ca_file(sink.name, sink.ca_file, reads)
+    ca_pem = (
+        None if sink.ca_file is None else _checked_certificates(sink.name, sink.ca_file, files["ca_file"])
+    )
     if isinstance(sink, SyslogSink):
         from compsuite.sinks.syslog import SyslogTransport
 
         return SyslogTransport(sink, ca_pem)
     if isinstance(sink, WebhookSink):
-        return _load_webhook(sink, ca_pem, reads)
-    return _load_apprise(sink, ca_pem, reads)
+        return _make_webhook(sink, ca_pem, files)
+    return _make_apprise(sink, ca_pem, files)
 
 
-def _load_webhook(sink: WebhookSink, ca_pem: str | None, reads: list[Record]) -> Transport:
+def _make_webhook(sink: WebhookSink, ca_pem: str | None, files: SinkFiles) -> Transport:
     from compsuite.sinks.webhook import WebhookTransport
 
-    secret = None if sink.secret_file is None else _read_secret(sink.name, sink.secret_file, reads)
+    secret = None if sink.secret_file is None else _as_secret(files["secret_file"])
     try:
         return WebhookTransport(sink, secret, ca_pem)
     except ValueError:
@@ -71,31 +89,29 @@ def _load_webhook(sink: WebhookSink, ca_pem: str | None, reads: list[Record]) ->
         ) from None
 
 
-def _load_apprise(sink: AppriseSink, ca_pem: str | None, reads: list[Record]) -> Transport:
+def _make_apprise(sink: AppriseSink, ca_pem: str | None, files: SinkFiles) -> Transport:
     from compsuite.sinks.apprise import AppriseTransport
 
     if importlib.util.find_spec("apprise") is None:
         raise UsageError(f'sink "{sink.name}" needs Apprise. Install CompSuite as "compsuite[apprise]".')
-    lines = map(str.strip, _read_secret(sink.name, sink.url_file, reads).splitlines())
+    lines = map(str.strip, _as_secret(files["url_file"]).splitlines())
     urls = [line for line in lines if line and not line.startswith("#")]
     if not urls or not all("://" in url for url in urls):
         raise UsageError(f'{sink.url_file}: give sink "{sink.name}" one Apprise URL a line in this file.')
     return AppriseTransport(sink, urls, ca_pem)
 
 
-def _read_secret(name: str, path: str, reads: list[Record]) -> str:
-    data = _read(path, "secret", f'the secret of sink "{name}"', MAX_SECRET_BYTES, reads)
+def _as_secret(data: bytes) -> str:
     return data.decode("utf-8-sig", "replace").strip()
 
 
-def _read_ca_file(name: str, path: str, reads: list[Record]) -> str:
-    """Read and check a `ca_file`. TLS gets the text and not the path, so it trusts exactly the recorded
-    bytes."""
+def _checked_certificates(name: str, path: str, data: bytes) -> str:
+    """Check a `ca_file`. TLS gets the text and not the path, so it trusts exactly the recorded bytes."""
     from compsuite.sinks.tls import client_context
 
     what = f'the ca_file of sink "{name}"'
     # Only the comments between the certificates can be other than ASCII.
-    text = _read(path, "ca", what, MAX_CA_BYTES, reads).decode("ascii", "ignore")
+    text = data.decode("ascii", "ignore")
     try:
         client_context(text)
     except (ValueError, OSError):
@@ -103,6 +119,18 @@ def _read_ca_file(name: str, path: str, reads: list[Record]) -> str:
             f"{path}: {what} must hold certificates in PEM form. Check it with `openssl x509 -in FILE`."
         ) from None
     return text
+
+
+def _read_files(sink: AnySink, reads: list[Record]) -> SinkFiles:
+    files = {}
+    for key in FILE_KEYS:
+        if (path := getattr(sink, key, None)) is None:
+            continue
+        if key == "ca_file":
+            files[key] = _read(path, "ca", f'the ca_file of sink "{sink.name}"', MAX_CA_BYTES, reads)
+        else:
+            files[key] = _read(path, "secret", f'the secret of sink "{sink.name}"', MAX_SECRET_BYTES, reads)
+    return files
 
 
 def _read(path: str, detail: str, what: str, limit: int, reads: list[Record]) -> bytes:

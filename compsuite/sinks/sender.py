@@ -28,6 +28,10 @@ BATCH_SECONDS = 0.5
 INTERRUPTED = Answer(False, "stopped before its end")
 
 
+def new_backoff(context: ServiceContext) -> Backoff:
+    return Backoff(context.clock, MIN_RETRY_SECONDS, MAX_RETRY_SECONDS)
+
+
 class Attempt:
     """One attempt to send one message. It starts at once, in a thread of its own."""
 
@@ -78,7 +82,7 @@ class SinkSender:
         self.sink = sink
         self.transport = transport
         self.backlog = Backlog(context.folder.path, context.trusted_keys, queue.backlog, queue.next)
-        self.backoff = Backoff(context.clock, MIN_RETRY_SECONDS, MAX_RETRY_SECONDS)
+        self.backoff = new_backoff(context)
         self.attempt: Attempt | None = None
         self.announcement: Event | None = None
         """An Error that cannot be committed, because the log folder is unwritable. It is sent ahead of the
@@ -86,6 +90,12 @@ class SinkSender:
         self.test_answers: dict[str, Answer | None] = {}
         """The answer for each `test-alert` in progress, by its id: its delivery, or the first failure that
         delayed it. None means that there is no answer yet."""
+        self.max_events = MAX_EVENTS
+        """The most Errors to put into one message. `skip-delivery` lowers it, to find the one at fault."""
+        self.delivered = 0
+        """How many Errors this sender has delivered."""
+        self.last_failure: Record | None = None
+        """The record of the last attempt, if that failed."""
         self._context = context
         self._last_attempt_ended = -math.inf
         self._retry_size = queue.retry_size
@@ -97,6 +107,11 @@ class SinkSender:
     @property
     def is_working(self) -> bool:
         return self.attempt is not None or self.backlog.job is not None
+
+    @property
+    def is_paused(self) -> bool:
+        """Whether it waits, after a failure or for `min_interval_seconds`."""
+        return not (self.is_working or self._may_send(wait_for_batch=False))
 
     def is_due_by(self, time: float) -> bool:
         """Whether an attempt, other than a retry, will begin by this time of the service's clock."""
@@ -130,13 +145,21 @@ class SinkSender:
         if self.announcement is not None:
             self._send([self.announcement], "announcement")
         elif in_memory:
-            events = (error.event for error in itertools.islice(in_memory, self._retry_size or MAX_EVENTS))
+            size = min(self._retry_size or MAX_EVENTS, self.max_events)
+            events = (error.event for error in itertools.islice(in_memory, size))
             self._send(list(itertools.takewhile(lambda e: e["id"] not in self._announced, events)), "message")
         elif self.backlog and self.backlog.job is None:
             try:
                 self.backlog.start_reading(self._context.state.position.commit)
             except OSError as error:
                 self._record_unreadable_backlog(describe(error))
+
+    def remove_oldest(self, record: Record) -> None:
+        """Remove the backlog's oldest Errors, whose ids are in this record, and add the record."""
+        position = self.backlog.remove(len(record["ids"]))
+        self._context.record(record | {"next": position._asdict()})
+        self._retry_size, self.last_failure = 0, None
+        self._is_reported &= bool(self.backlog)
 
     def cancel(self) -> None:
         if self.attempt is not None:
@@ -201,16 +224,15 @@ class SinkSender:
 
     def _record_delivery(self, record: Record) -> None:
         """Record the delivery of the backlog's oldest Errors."""
-        position = self.backlog.remove(len(record["ids"]))
-        self._context.record(record | {"next": position._asdict()})
-        self._retry_size = 0
-        self._is_reported &= bool(self.backlog)
+        self.remove_oldest(record)
+        self.delivered += len(record["ids"])
 
     def _record_failure(self, record: Record, answer: Answer) -> None:
         """Record a failure and back off. Raise `sink-failing` once for each time that a backlog builds up."""
         self._context.record(record)
         if answer is INTERRUPTED:
             return
+        self.last_failure = record
         self.backoff.failed(min(answer.retry_after, MAX_RETRY_AFTER_SECONDS))
         self._last_attempt_ended = self._context.clock()
         self.test_answers = {each: earlier or answer for each, earlier in self.test_answers.items()}

@@ -1,23 +1,26 @@
-"""The service that keeps a `SinkSender` for each sink, and answers `test-alert`."""
+"""The service that keeps a `SinkSender` for each sink, raises `sink-stuck`, and answers the commands."""
 
 import math
 import time
 from collections.abc import Callable
 
 from compsuite.control.callers import Caller
-from compsuite.control.requests import Handler, Reply, Request
+from compsuite.control.requests import Handler, Reply, Request, SkipDelivery
 from compsuite.records.fields import Record
 from compsuite.records.lines import audit_fields
 from compsuite.records.record import Commit
-from compsuite.records.times import now
+from compsuite.records.times import DAY_SECONDS, now, seconds_of
 from compsuite.services import Service, ServiceContext
 from compsuite.sinks.backlog import errors_in
+from compsuite.sinks.former import FormerSender
 from compsuite.sinks.sender import SinkSender
+from compsuite.sinks.skipping import skip_delivery
 from compsuite.sinks.transport import Answer, Transport
 from compsuite.tasks import wait_until
 
 SCAN_SECONDS = 60
-"""How long `compsuite scan` goes on delivering after it has scanned the roots."""
+"""How long `compsuite scan` goes on delivering after it has scanned the roots. A command that
+starts with a weaker config waits as long to report that."""
 TEST_SECONDS = 120
 """How long `test-alert` waits for the sinks' answers."""
 STOP_SECONDS = 1
@@ -26,6 +29,7 @@ ANNOUNCE_SECONDS = 2
 """How long a run that cannot write its logs waits, before it exits, for the sinks to be told so."""
 CANCEL_SECONDS = 0.5
 """How long cancelled attempts get to end."""
+STUCK_SECONDS = DAY_SECONDS
 POLL_SECONDS = 0.01
 
 
@@ -35,6 +39,7 @@ class SinkService(Service):
     def __init__(self, context: ServiceContext, transports: dict[str, Transport]) -> None:
         super().__init__(context)
         self.senders: dict[str, SinkSender] = {}
+        self._former: dict[str, FormerSender] = {}
         self._scan_end = math.inf
         """When a `scan` stops delivering. It is set once the scan's pass has ended."""
         self.configure(transports)
@@ -43,14 +48,28 @@ class SinkService(Service):
     def is_busy(self) -> bool:
         time_now = self.context.clock()
         until = self._scan_end if self.context.command == "scan" else time_now
-        return time_now < self._scan_end and self._has_work(until)
+        return time_now < self._scan_end and (
+            self._has_work(until, self._all_senders) or bool(self._newly_stuck())
+        )
+
+    @property
+    def is_sending_reduction(self) -> bool:
+        """Whether a `coverage-reduced` is on its way to a sink that has not failed in this run."""
+        queues = self.context.state.sinks.queues
+        owed = (self.senders[name] for name, queue in queues.items() if queue.reductions)
+        return self._has_work(self.context.clock(), [*owed, *self._former.values()])
+
+    @property
+    def _all_senders(self) -> list[SinkSender | FormerSender]:
+        return [*self.senders.values(), *self._former.values()]
 
     def handlers(self) -> dict[str, Handler]:
-        return {"test-alert": self._test_alert}
+        return {"test-alert": self._test_alert, "skip-delivery": self._skip_delivery}
 
     def configure(self, transports: dict[str, Transport]) -> None:
         """Set up a sender for each sink of the config in force. One that keeps its name keeps its backlog."""
-        before, self.senders = self.senders, {}
+        before = dict(self.senders)
+        self.senders.clear()
         for sink in self.context.config.sinks:
             sender = before.pop(sink.name, None) or SinkSender(self.context, sink, transports[sink.name])
             sender.sink, sender.transport = sink, transports[sink.name]
@@ -65,6 +84,8 @@ class SinkService(Service):
     def step(self, ready: bool) -> None:
         if ready and self.context.command == "scan":
             self._scan_end = min(self._scan_end, self.context.clock() + SCAN_SECONDS)
+        for sender in self._newly_stuck():
+            self._report_stuck(sender)
         self._step_senders(wait_for_batch=self._scan_end == math.inf)
 
     def step_in_outage(self) -> None:
@@ -76,6 +97,10 @@ class SinkService(Service):
             # A new sink starts with the commit that holds its config.
             if name in self.context.state.sinks.queues:
                 sender.on_commit(errors)
+        owed = self.context.state.sinks.former
+        for name in owed.keys() - self._former.keys():
+            self._former[name] = FormerSender(self.context, name, self.senders)
+        self._former = {name: each for name, each in self._former.items() if name in owed or each.is_working}
 
     def on_uncommitted_error(self, record: Record) -> None:
         for sender in self.senders.values():
@@ -83,9 +108,9 @@ class SinkService(Service):
             sender.allow_at_once()
 
     async def stop(self) -> None:
-        self._work_while(lambda: self._has_work(self.context.clock()), STOP_SECONDS)
+        self._work_while(lambda: self._has_work(self.context.clock(), self._all_senders), STOP_SECONDS)
         self._cancel()
-        for sender in self.senders.values():
+        for sender in self._all_senders:
             sender.finish()
 
     def close(self) -> None:
@@ -96,11 +121,37 @@ class SinkService(Service):
         )
         self._cancel()
 
-    def _has_work(self, until: float) -> bool:
-        return any(sender.is_working or sender.is_due_by(until) for sender in self.senders.values())
+    def _has_work(self, until: float, senders: list[SinkSender | FormerSender]) -> bool:
+        return any(sender.is_working or sender.is_due_by(until) for sender in senders)
+
+    def _newly_stuck(self) -> list[SinkSender]:
+        """The senders that have delivered nothing for a day, and are not reported yet.
+
+        Only one that is paused counts, so that after days without a run each sink is tried first.
+        """
+        return [
+            sender
+            for name, queue in self.context.state.sinks.queues.items()
+            if queue.waiting_since
+            and not queue.stuck
+            and time.time() - seconds_of(queue.waiting_since) >= STUCK_SECONDS
+            if (sender := self.senders.get(name)) and sender.is_paused
+        ]
+
+    def _report_stuck(self, sender: SinkSender) -> None:
+        name, failure = sender.sink.name, sender.last_failure
+        queue = self.context.state.sinks.queues[name]
+        advice = (
+            f"It last failed with: {failure['error']}. Repair it, or if it refuses one message, run"
+            f" `compsuite skip-delivery {name}`"
+            if failure
+            else "Lower its min_interval_seconds"
+        )
+        reason = f"the sink {name} has taken nothing since {queue.waiting_since}; {queue.backlog} undelivered"
+        self.context.system_event("sink-stuck", f"{reason}. {advice}", sink=name)
 
     def _step_senders(self, wait_for_batch: bool) -> None:
-        for sender in self.senders.values():
+        for sender in self._all_senders:
             sender.step(wait_for_batch)
 
     def _work_while(self, condition: Callable[[], bool], seconds: float) -> None:
@@ -112,12 +163,15 @@ class SinkService(Service):
 
     def _cancel(self) -> None:
         """Cancel all attempts, and wait briefly for their threads."""
-        for sender in self.senders.values():
+        for sender in self._all_senders:
             sender.cancel()
         end = self.context.clock() + CANCEL_SECONDS
-        for sender in self.senders.values():
+        for sender in self._all_senders:
             if sender.attempt is not None:
                 sender.attempt.wait(end - self.context.clock())
+
+    async def _skip_delivery(self, caller: Caller, request: SkipDelivery) -> Reply:
+        return await skip_delivery(self.context, self.senders, caller, request)
 
     async def _test_alert(self, caller: Caller, _: Request) -> Reply:
         """Raise a `test-alert`, and wait for each sink's first answer to it."""

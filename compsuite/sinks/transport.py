@@ -63,6 +63,8 @@ class Transport(ABC):
 
     warning: str | None = None
     """A problem that the operator should know about, but that does not prevent the sink's use."""
+    user: tuple[int, int] | None = None
+    """The uid and the gid with which to start a program, if not this process's own."""
 
     def encode(self, message: Message) -> bytes:
         """Return the bytes to send. Their hash is recorded in the ledger."""

@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from compsuite.records.fields import Event
 from compsuite.records.text import get_name, put_name
+from compsuite.state.sinks import FORMER_MARK
 
 Criterion = dict[str, Any]
 """One criterion: the name of a `test`, its `subject` (a path or a sink's name), and perhaps a `sha256`.
@@ -35,6 +36,11 @@ def new_criterion(test: str, subject: str, **fields: Any) -> Criterion:
     return criterion | fields
 
 
+def delivery_criteria(sink: str) -> list[Criterion]:
+    """Return the criterion that a sink has caught up. A former sink has none, since it is soon forgotten."""
+    return [] if FORMER_MARK in sink else [new_criterion("delivered", sink)]
+
+
 def subject_key(criterion: Criterion) -> str:
     """Return the key under which a finding keeps a criterion.
 
@@ -57,8 +63,8 @@ def criteria_for(event: Event, violation: Violation) -> list[Criterion]:
     """Return the criteria for one Error. The list is empty if only a person can tell that it is put right."""
     kind, path = event["event"], get_name(event, "path")
     if kind == "system":
-        if event["rule"] == "sink-failing" and "sink" in event:
-            return [new_criterion("delivered", event["sink"])]
+        if event["rule"] in ("sink-failing", "sink-stuck") and "sink" in event:
+            return delivery_criteria(event["sink"])
         return [new_criterion("listable", path)] if event["rule"] == "root-lost" else []
     if violation == "other":
         return []

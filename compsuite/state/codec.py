@@ -15,7 +15,8 @@ from compsuite.state.coverage import Coverage
 from compsuite.state.findings import Finding, Findings
 from compsuite.state.logs import Append, LogFiles
 from compsuite.state.rates import RuleCounters
-from compsuite.state.sinks import QueuePosition, SinkQueue, SinkQueues
+from compsuite.state.secrets import RecordedSecrets
+from compsuite.state.sinks import FormerSink, QueuePosition, SinkQueue, SinkQueues
 from compsuite.state.state import State
 from compsuite.state.tallies import DayCounts, ReflectionPeriod
 from compsuite.state.windows import Windows
@@ -129,6 +130,14 @@ _QUEUE = _object(
     reported="reported",
     next=("next", _array(QueuePosition, "day", "offset", "commit", "skip")),
     retry_size="retry_size",
+    waiting_since="waiting_since",
+    stuck="stuck",
+    reductions="reductions",
+)
+_SINKS = _object(
+    SinkQueues,
+    sinks=("queues", _dict_of(_QUEUE)),
+    former=("former", _dict_of(_object(FormerSink, since="since", successor="successor", errors="errors"))),
 )
 _FINDING = _object(
     Finding,
@@ -175,7 +184,8 @@ _VERSIONS: dict[int, dict[str, tuple[str, Codec]]] = {
         "coverage": ("coverage", _COVERAGE),
         "logs": ("logs", _LOGS),
         "activity": ("activity", _ACTIVITY),
-        "outbox": ("sinks", _object(SinkQueues, sinks=("queues", _dict_of(_QUEUE)))),
+        "outbox": ("sinks", _SINKS),
+        "secrets": ("secrets", _object(RecordedSecrets, hashes="hashes", sha256="sha256", bytes="size")),
         "pace": ("rule_counters", _object(RuleCounters, bursts="bursts", feeds="feeds")),
         "windows": ("windows", _object(Windows, open="open", ended="ended")),
         "findings": ("findings", _FINDINGS),
@@ -193,6 +203,7 @@ def encode_state(state: State) -> dict[str, Any]:
 
 def decode_state(stored: dict[str, Any], version: int, state: State) -> None:
     """Fill `state` from a `state` object. Raises one of MALFORMED for an unknown version, key or shape."""
+    stored = {"secrets": {}} | stored  # Version 0.1.0 did not write it.
     for key, (name, codec) in _VERSIONS[version].items():
         setattr(state, name, codec.decode(stored[key]))
     state.index.unreadable = set(filter(None, get_name(stored["unreadable"], "paths").split("\0")))

@@ -71,6 +71,8 @@ class LogFiles:
             self.checkpoint_reported = False
         elif record["detail"] == "base" and is_whole_file(record):
             self.base = [record["target"], record["sha256"]]
+        elif record["target"] == layout.SECRETS and is_whole_file(record):
+            self.damaged.pop(layout.SECRETS, None)
 
     def apply_system(self, event: Event) -> None:
         """Note the damage that a system event reports, and expect the lengths that were found from now on."""

@@ -14,6 +14,7 @@ from compsuite.state.findings import Findings
 from compsuite.state.index import Index
 from compsuite.state.logs import LogFiles
 from compsuite.state.rates import RuleCounters
+from compsuite.state.secrets import RecordedSecrets
 from compsuite.state.sinks import SinkQueues
 from compsuite.state.windows import Windows
 
@@ -50,6 +51,7 @@ class State:
         self.logs = LogFiles()
         self.activity = Activity()
         self.sinks = SinkQueues()
+        self.secrets = RecordedSecrets()
         self.rule_counters = RuleCounters()
         self.windows = Windows()
         self.findings = Findings()
@@ -105,6 +107,7 @@ class State:
             self.windows.apply(record)
         elif verb == "RUN" and "config" in record:
             self._apply_config(record["config"])
+            self.secrets.hashes = record.get("hidden")
         elif verb == "RETAIN" and record["detail"] == "prune":
             self.logs.forget_days(record["day"])
         elif verb == "WRITE" and record["target"] == layout.CHECKPOINT and "error" not in record:
@@ -121,6 +124,7 @@ class State:
                 self._reject(commit, at, record.cause)
             elif record["verb"] == "WRITE":
                 self.logs.apply_write(record)
+                self.secrets.apply_write(record)
             self._apply_or_reject(commit, at, self.findings.apply, commit, at, self.position)
         self._apply_or_reject(commit, None, self.sinks.apply, commit)
         self._apply_or_reject(commit, None, self.rule_counters.apply_feeds, commit)

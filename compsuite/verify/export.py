@@ -217,7 +217,9 @@ class _ExportWriter:
         """
         differing = set()
         for name, write in self._rewritable.items():
-            if name in (layout.EXPORT, *self._source_omits) or layout.reveals_other_days(name):
+            if name in (layout.EXPORT, layout.SECRETS, *self._source_omits) or layout.reveals_other_days(
+                name
+            ):
                 self._omitted.append(name)
             elif self._copy(name):
                 with UntrustedFolder(self._output) as copied:

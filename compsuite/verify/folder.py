@@ -112,6 +112,16 @@ class UntrustedFolder:
                 return None
             raise self._cannot_read(name, error) from None
 
+    def is_out_of_reach(self, name: str) -> bool:
+        """Whether there is no such file, or this user may not read it."""
+        try:
+            self.open(name).close()
+        except UnusableFile as error:
+            return isinstance(error, MissingFile)
+        except CannotCheck:
+            return True
+        return False
+
     def open(self, name: str) -> BinaryIO:
         """Open a regular file for reading, or raise UnusableFile."""
         if not layout.stays_inside(name):

@@ -108,6 +108,9 @@ class FolderCheck:
         export = self._period.export
         if export and export.may_omit(name) and not self._folder.stat(name):
             return None
+        if name == layout.SECRETS and self._folder.is_out_of_reach(name):
+            self._report.note(f"{name} is absent or closed to you, and was not checked; it holds no evidence")
+            return None
         if allow_pending and self._whole_files.awaits_rename(name, write):
             self._list_pending(f"{name}: the rename of {write.location}")
             return None

@@ -4,6 +4,7 @@ import re
 
 ESCALATIONS = "escalations.log"
 CHECKPOINT = ".state.json"
+SECRETS = ".secrets.json"
 EXPORT = "export.json"
 STAGED = ".staged"
 """The suffix of a whole file that is written, but not yet renamed into place."""

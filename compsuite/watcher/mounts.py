@@ -8,6 +8,7 @@ import subprocess
 import sys
 from typing import NamedTuple
 
+from compsuite.config.placement import real_root
 from compsuite.paths.tree import is_within, nearest
 
 MOUNT_TABLE = "/proc/self/mountinfo"
@@ -107,6 +108,14 @@ def remote_type(path: str) -> str | None:
         table.refresh()
         mount = table.mount_of(os.path.realpath(path))
     return mount.type if mount and mount.is_remote else None
+
+
+def remote_roots(roots: list[str]) -> list[str]:
+    """The roots that lie on, or hold, a file system that other hosts may share."""
+    with contextlib.closing(MountTable()) as table:
+        table.refresh()
+        mounts = {root: table.mounts_of_root(root, real_root(root)).values() for root in roots}
+    return [root for root in roots if any(mount.is_remote for mount in mounts[root])]
 
 
 def _parse_linux(text: bytes) -> list[Mount]:

@@ -1,0 +1,73 @@
+"""For every config key: whether a change of it can make CompSuite see less, keep less or tell fewer people.
+
+Such a change is the Error `coverage-reduced`. A new key needs a line here, and a test fails without one.
+`losses.py` has the functions to choose from.
+"""
+
+from compsuite.config import losses
+from compsuite.config.losses import Decision, never, with_its_table
+
+DECISIONS: dict[str, Decision] = {
+    # A reason lists the losses in this order. `sinks` and `rules` stand for the lists as a whole, and a key
+    # such as `sinks.url` for that key of each sink that keeps its name.
+    "sinks": losses.removed_sinks,
+    "sinks.name": with_its_table,
+    "sinks.type": losses.if_changed,
+    "sinks.url": losses.if_changed,
+    "sinks.argv": losses.if_changed,
+    "sinks.address": losses.if_changed,
+    "sinks.url_file": losses.if_content_changed,
+    "sinks.secret_file": losses.if_content_changed,
+    "sinks.ca_file": losses.if_set_or_content_changed,
+    "sinks.timeout_seconds": losses.if_lowered,
+    "sinks.min_interval_seconds": losses.if_raised,
+    "seal.publish": losses.if_changed,
+    "seal.heartbeat_seconds": losses.if_raised,
+    "seal.key": never("another key is the Error key-changed, and the same key may move"),
+    "seal.previous_keys": never("a commit by another key is the Error key-changed or ledger-damaged"),
+    "metrics.listen": losses.if_changed,
+    "logs.keep_days": losses.if_lowered_or_set,
+    "logs.compress_after_days": never("a compressed day loses nothing"),
+    "logs.dir": never("a ledger that has the old value was moved along; else see Daemon.stop"),
+    "watch.roots": losses.removed_roots,
+    "watch.backend": losses.if_changes_are_missed,
+    "watch.settle_seconds": losses.if_raised,
+    "watch.max_wait_seconds": losses.if_raised,
+    "watch.poll_seconds": losses.if_raised,
+    "watch.rescan_seconds": losses.if_raised,
+    "watch.rehash_days": losses.if_raised_or_zero,
+    "watch.max_hash_gib": losses.if_lowered,
+    "watch.ignore": losses.newly_ignored,
+    "audit.max_groups": losses.if_lowered,
+    "audit.max_queries": losses.if_lowered,
+    "reflection.every_n_actions": never("every action is still covered by a reflection"),
+    "reflection.min_seconds": never("every action is still covered by a reflection"),
+    "findings.owner": never("it is a label, and nothing is sent to it"),
+    "drain.worker": never("a drain only follows up, and a person still signs off"),
+    "drain.max_findings": never("the findings that a drain leaves stay open"),
+    "drain.max_seconds": never("the findings that a drain leaves stay open"),
+    "rules": losses.weakened_rules,
+    "rules.owner": never("it is a label, and nothing is sent to it"),
+    "rules.name": with_its_table,
+    "rules.severity": with_its_table,
+    "rules.enabled": with_its_table,
+    # Each condition's `covers` says which way narrows it.
+    "rules.events": with_its_table,
+    "rules.types": with_its_table,
+    "rules.paths": with_its_table,
+    "rules.except_paths": with_its_table,
+    "rules.extensions": with_its_table,
+    "rules.except_extensions": with_its_table,
+    "rules.min_size": with_its_table,
+    "rules.max_size": with_its_table,
+    "rules.changed": with_its_table,
+    "rules.except_owners": with_its_table,
+    "rules.min_age": with_its_table,
+    "rules.max_age": with_its_table,
+    "rules.when": with_its_table,
+    "rules.except_when": with_its_table,
+    "rules.more_than": with_its_table,
+    "rules.within_seconds": with_its_table,
+    "rules.per": with_its_table,
+    "rules.silent_seconds": with_its_table,
+}

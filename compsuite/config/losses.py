@@ -1,0 +1,171 @@
+"""The ways in which a changed setting can reduce coverage. `decisions.py` says which applies to which key.
+
+Each takes a `SettingChange`, and yields one sentence for each thing that is lost.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple
+
+from compsuite.config.base_condition import RuleData
+from compsuite.config.conditions import FEED_KEYS, conditions_of
+from compsuite.config.rules import RuleSettings
+from compsuite.paths.patterns import positive_patterns
+from compsuite.paths.tree import nearest
+
+
+class SettingChange(NamedTuple):
+    """A setting that differs between two configs. Its values are as `Config.effective` shows them."""
+
+    name: str
+    """Such as `logs.keep_days`, or `sinks.pager.url` for a key of the sink `pager`."""
+    old: Any
+    new: Any
+    """None if the key is not set."""
+    hidden: str | None
+    """What has become of the part that is not shown, as in `has changed`. None if nothing has."""
+    remote_roots: Callable[[], list[str]]
+    """Gives the roots of the new config that have a mount which other hosts may write to."""
+
+
+Decision = Callable[[SettingChange], Iterable[str]]
+
+
+def never(why: str) -> Decision:
+    """The decision for a key that cannot reduce coverage. `why` is for the reader of the table."""
+    return lambda _: ()
+
+
+def with_its_table(_: SettingChange) -> Iterable[str]:
+    """The decision for a key that is compared together with the others of its rule or sink."""
+    return ()
+
+
+def if_raised(change: SettingChange) -> Iterator[str]:
+    if change.new > change.old:
+        yield f"{change.name} is raised from {change.old:.10g} to {change.new:.10g}"
+
+
+def if_lowered(change: SettingChange) -> Iterator[str]:
+    if change.new < change.old:
+        yield f"{change.name} is lowered from {change.old:.10g} to {change.new:.10g}"
+
+
+def if_raised_or_zero(change: SettingChange) -> Iterator[str]:
+    """For an interval of which 0 means never."""
+    if not change.new:
+        yield f"{change.name} was {change.old:.10g} and is now 0, which means never"
+    elif change.old:
+        yield from if_raised(change)
+
+
+def if_lowered_or_set(change: SettingChange) -> Iterator[str]:
+    """For a limit of which 0 means none."""
+    if not change.old:
+        yield f"{change.name} was unlimited and is now {change.new:.10g}"
+    elif change.new:
+        yield from if_lowered(change)
+
+
+def if_changed(change: SettingChange) -> Iterator[str]:
+    """For a destination: whoever was there is no longer reached. Setting one where none was loses nothing."""
+    if not change.old:
+        return
+    if not change.new:
+        yield f"{change.name} is removed"
+    elif change.old == change.new:
+        yield f"{change.name} {change.hidden}"
+    else:
+        old, new = (" ".join(it) if isinstance(it, list) else it for it in (change.old, change.new))
+        yield f"{change.name} has changed from {old:.200} to {new:.200}"
+
+
+def if_content_changed(change: SettingChange) -> Iterator[str]:
+    """For the path of a file. It may move, and there may be one where none was."""
+    if change.old and not change.new:
+        yield f"{change.name} is removed"
+    elif change.old and change.hidden:
+        yield f"the content of {change.name} {change.hidden}"
+
+
+def if_set_or_content_changed(change: SettingChange) -> Iterable[str]:
+    """The same for a file that restricts, so that adding one can lose something too."""
+    return if_content_changed(change) if change.old else [f"{change.name} is now set"]
+
+
+def if_changes_are_missed(change: SettingChange) -> Iterator[str]:
+    """For `watch.backend`."""
+    if change.new == "poll":
+        yield f"{change.name} is now poll, which misses files that come and go between two scans"
+    elif change.new == "watchdog" and (roots := change.remote_roots()):
+        yield f"{change.name} is now watchdog, so {roots[0]} is no longer polled for other hosts' changes"
+
+
+def removed_roots(change: SettingChange) -> Iterator[str]:
+    for root in (root for root in change.old if root not in change.new):
+        if above := nearest(root, change.new):
+            yield f"the root {root} gives way to {above}: its record starts anew, under other names"
+        else:
+            yield f"the root {root} is no longer watched"
+
+
+def removed_sinks(change: SettingChange) -> Iterator[str]:
+    kept = {sink["name"] for sink in change.new}
+    return (f"the sink {sink['name']} is removed" for sink in change.old if sink["name"] not in kept)
+
+
+def newly_ignored(change: SettingChange) -> Iterator[str]:
+    """What a list of patterns hides now and did not hide before.
+
+    The last pattern that matches decides, so a `!` exception is also undone by a pattern that moves after it.
+    """
+    old_at, new_at = ({line: at for at, line in enumerate(lines)} for lines in (change.old, change.new))
+    hiding = positive_patterns(new_at)
+    yield from (f"{line} is now ignored" for line in hiding if line not in old_at)
+    for kept in (line for line in old_at if line[0] == "!"):
+        if kept not in new_at:
+            yield f"{kept[1:]} is now ignored"
+        elif any(
+            line in old_at and old_at[line] < old_at[kept] and new_at[line] > new_at[kept] for line in hiding
+        ):
+            yield f"{kept} no longer comes after the patterns that it made an exception to"
+
+
+def weakened_rules(change: SettingChange) -> Iterator[str]:
+    """The Error rules for which the new config has no Error rule that matches at least as much."""
+    new_rules = _error_rules(change.new)
+    for rule in _error_rules(change.old):
+        if not any(_replaces(other, rule) for other in new_rules):
+            kept = any(other["name"] == rule["name"] for other in new_rules)
+            yield f"the Error rule {rule['name']} is {'narrowed' if kept else 'removed, off or lowered'}"
+
+
+def rule_covers(wide: RuleData, narrow: RuleData) -> bool:
+    """Whether the rule `wide` surely fires whenever the rule `narrow` does."""
+    if "silent_seconds" not in wide and "silent_seconds" not in narrow:
+        return _conditions_cover(wide, narrow)
+    if "silent_seconds" not in wide:
+        return False
+    # The more files can end a silence, the more rarely there is one. So feeds compare the other way round.
+    wide_feed, narrow_feed = ({key: rule[key] for key in FEED_KEYS if key in rule} for rule in (wide, narrow))
+    wait = {"silent_seconds": wide["silent_seconds"]}
+    return _conditions_cover(wait, narrow) and _conditions_cover(narrow_feed, wide_feed)
+
+
+def _conditions_cover(wide: RuleData, narrow: RuleData) -> bool:
+    return all(condition.covers(narrow) for condition in conditions_of(wide))
+
+
+def _error_rules(rules: list[RuleData]) -> list[RuleData]:
+    return [rule for rule in rules if rule["enabled"] and rule["severity"] == "Error"]
+
+
+def _replaces(new: RuleData, old: RuleData) -> bool:
+    if new["name"] == old["name"]:
+        return rule_covers(new, old)
+    # A renamed rule must have the very same conditions, and must have some: a system event's rule has none.
+    return bool(conditions := _condition_values(new)) and conditions == _condition_values(old)
+
+
+def _condition_values(rule: RuleData) -> RuleData:
+    defaults, settings = {"per": "path"} if "more_than" in rule else {}, RuleSettings.model_fields
+    return defaults | {key: value for key, value in rule.items() if key not in settings}
