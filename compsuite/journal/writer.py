@@ -85,7 +85,7 @@ class Writer:
         self.secrets_file.load(reads)
         event = self._config_changes.apply(self.config, files, start, reads)
         for record in (start, *self.with_keyed_hashes(reads)):
-            self.journal.add_ahead(record)
+            self.journal.add_urgent(record)
         Recovery(loaded, self.inspector).run(now())
         self.time_monitor.start(self.command)
         if event:
