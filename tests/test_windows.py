@@ -43,7 +43,7 @@ def test_a_running_daemon_covers_all_that_a_job_did_before_it_closed_its_window(
         "a.sh": ("Warning", "forbidden-extension", "Error"),
     }
     assert len(site.escalations()) == 2
-    assert {list(record["event"])[-1] for record in site.ledger(verb="CLASSIFY")} == {"state"}
+    assert {list(record["event"])[-1] for record in site.ledger(verb="CLASSIFY")[1:]} == {"state"}
     reviews = [(it["detail"], it["window"], it["user"]) for it in site.ledger(verb="REVIEW")]
     assert reviews == [(detail, name, getpass.getuser()) for detail in ("window-open", "window-close")]
 
@@ -126,8 +126,18 @@ def test_a_window_may_come_before_the_first_scan(site):
     site.write("a.sh")
     name = open_window(paths="outputs/")
     site.scan()
-    (event,) = site.events()
+    _, event = site.events()
     assert (event["event"], event["severity"], event["window"]) == ("baseline", "Warning", name)
+
+
+@pytest.mark.parametrize("severity", ["Warning", "Error"])
+def test_opening_is_an_event_that_a_rule_can_raise_and_no_window_covers(site, severity):
+    site.configure(rules=[{"name": "window-opened", "severity": "Error"}] if severity == "Error" else [])
+    names = [open_window(paths="**") for _ in range(2)]
+    assert len(site.escalations()) == (2 if severity == "Error" else 0)
+    for name, event in zip(names, site.events(), strict=True):
+        assert (event["rule"], event["severity"]) == ("window-opened", severity) and "window" not in event
+        assert all(text in event["reason"] for text in (name, getpass.getuser(), "**", "Release 4.2"))
 
 
 def test_a_wrong_request_is_refused_and_records_nothing(site):

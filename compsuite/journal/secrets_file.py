@@ -110,9 +110,9 @@ class SecretsFile:
             reads: list[Record] = []
             self._read(reads)
             for read in reads:
-                self._journal.add_ahead(read)
+                self._journal.add_urgent(read)
         if self._is_outdated:
-            self._journal.add_ahead(self._stage(self.content))
+            self._journal.add_urgent(self._stage(self.content))
             self._is_outdated, self._is_staged = False, True
         if self._problem:
             path, state = self._folder / layout.SECRETS, {"log": layout.SECRETS}

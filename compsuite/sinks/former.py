@@ -96,9 +96,8 @@ class FormerSender:
         secrets = self._context.secrets_file.content
         try:
             settings, files = (secrets.former if secrets else {})[self._name]
-            transport = make_transport(
-                cast(AnySink, SINK_TYPES[settings["type"]].model_validate(settings)), files
-            )
+            sink = cast(AnySink, SINK_TYPES[settings["type"]].model_validate(settings))
+            transport = make_transport(sink, files.__getitem__)
         except MALFORMED:
             raise UsageError("its settings are no longer in the secrets file") from None
         transport.user = _user_for_programs(self._context.folder.path)

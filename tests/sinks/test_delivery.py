@@ -85,7 +85,7 @@ def test_a_day_with_an_undelivered_error_is_not_pruned(site, hook):
     for day in (1, 2, 3):
         hook.answer = 200 if day == 1 else 500
         site.write(f"day{day}.sh")
-        with freeze_time(f"2030-01-0{day}", tick=True):
+        with freeze_time(f"2030-01-0{day} 0{4 - day}:00", tick=True):
             site.scan()
     assert [record["day"] for record in site.ledger(detail="prune")] == ["2030-01-01"]
     (site.logs / ".state.json").unlink()
@@ -134,9 +134,9 @@ def test_a_sink_added_later_starts_from_then_on_and_its_removal_is_an_error(site
     daemon.until(lambda: len(hook.accepted_events()) == 2)
     site.configure(sinks=[later.sink(name="later")])
     daemon.reload()
-    daemon.until(lambda: len(later.accepted_events()) == 2)
+    daemon.until(lambda: len(later.accepted_events()) == 2 and len(hook.accepted_events()) == 3)
     assert site.news() == ["baseline early.sh", "config-changed", "created late.sh", "coverage-reduced"]
-    assert later.accepted_events() == errors(site)[1:] and hook.accepted_events() == errors(site)[:2]
+    assert later.accepted_events() == errors(site)[1:] and hook.accepted_events() == errors(site)
     assert later.accepted_events()[1]["reason"] == "the sink pager is removed"
 
 
@@ -151,9 +151,10 @@ def test_a_reload_keeps_the_backlog_of_a_corrected_sink_and_a_bad_reload_changes
     daemon.reload()
     site.configure(sinks=[hook.sink(secret_file="missing")])
     daemon.reload()
-    daemon.until(lambda: len(repaired.accepted_events()) == 2)
+    daemon.until(lambda: len(repaired.accepted_events()) == 3)
     assert [event["rule"] for event in repaired.accepted_events()] == [
         "forbidden-extension",
+        "coverage-reduced",
         "config-invalid",
     ]
 

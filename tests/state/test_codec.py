@@ -32,6 +32,10 @@ def test_what_the_first_release_wrote_is_written_back_with_only_the_added_keys(f
     stored = json.loads(file.read_text())["state"]
     again = json.loads(json.dumps(encode_state(decode(stored))))
     assert again["activity"].pop("last_error_ts") == ""
+    assert again.pop("secrets") == {"hashes": None, "sha256": None, "bytes": 0}
+    assert again["outbox"].pop("former") == {}
+    for queue in again["outbox"]["sinks"].values():
+        assert [queue.pop(key) for key in ("waiting_since", "stuck", "reductions")] == ["", False, []]
     assert again == stored
 
 
