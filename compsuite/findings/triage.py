@@ -202,7 +202,8 @@ def _subjects_resolved_by(
     """Return the subjects whose earlier failures this successful record resolves."""
     verb, detail, kind = record["verb"], record["detail"], group.kind
     if kind == "delivery-failed":
-        return record["ids"] if record["target"] == SINK_PREFIX + group.cause.partition(" ")[2] else ()
+        is_delivery = verb == "WRITE" and record["target"] == SINK_PREFIX + group.cause.partition(" ")[2]
+        return record["ids"] if is_delivery else ()
     if kind == "read-failed":
         is_read = verb == "READ" and "claimed_by" not in record
         is_over = is_read or (verb == "CLASSIFY" and record["event"]["event"] == "deleted")

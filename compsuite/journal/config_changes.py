@@ -22,8 +22,8 @@ from compsuite.state.state import State
 from compsuite.watcher.mounts import remote_roots
 
 CHANGED = "has changed"
-_UNKNOWN_AFTER_UPGRADE = "may have changed, since the config file has and the last version kept no hash of it"
-_UNKNOWN_UNDER_NEW_KEY = "may have changed, since both the signing key and the secrets file are gone"
+_UNKNOWN_AFTER_UPGRADE = "may have changed (the config file differs, and version 0.1.0 kept no hash of it)"
+_UNKNOWN_UNDER_NEW_KEY = "may have changed (the earlier signing key and the secrets file are both gone)"
 # These keys do not change where a message goes. A file counts by its content, and not by its path.
 _NOT_THE_DESTINATION = ("name", "timeout_seconds", "min_interval_seconds", *FILE_KEYS)
 

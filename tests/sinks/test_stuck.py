@@ -101,6 +101,7 @@ def test_each_call_gives_up_one_error_and_says_if_the_sink_still_fails(site, pic
     first, second = (site.cli("skip-delivery", "pager", "--reason", "Seen").stdout for _ in range(2))
     assert "1 undelivered" in first and "failed too: exit code 1" in first
     assert "0 undelivered" in second and "failed" not in second
+    assert "2 Errors never reached the sink pager" in site.cli("audit", code=None).stdout
     assert "nothing to skip" in site.cli("skip-delivery", "pager", "--reason", "Seen", code=2).stderr
     assert "There are: pager" in site.cli("skip-delivery", "other", "--reason", "Seen", code=2).stderr
     assert "--reason" in site.cli("skip-delivery", "pager", "--reason", " ", code=2).stderr
