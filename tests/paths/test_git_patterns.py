@@ -164,7 +164,7 @@ def test_ignore_rules_windows_and_queries_take_classes_and_many_stars(site):
     for each in (f"{name}.wav", f"{name}.txt", "1.wav", "take1.txt"):
         site.write(each)
     site.scan()
-    assert sorted(site.news()) == [f"created {name}.txt", "created take1.txt"]
+    assert sorted(site.news()) == [f"created {name}.txt", "created take1.txt", "window-opened"]
     shown = CliRunner().invoke(app, ["log", "--json", "--path", stars, "--path", "*[[:digit:]].txt"]).stdout
     assert json.loads(shown)["rule"] == "takes"
     assert CliRunner().invoke(app, ["verify", "--files"]).exit_code == 0

@@ -32,6 +32,8 @@ class Handler(http.server.BaseHTTPRequestHandler):
     def do_POST(self):
         server = self.server
         body = self.rfile.read(int(self.headers["content-length"]))
+        if len(body) < int(self.headers["content-length"]):
+            return  # The attempt was cancelled.
         answer = server.script.pop(0) if server.script else server.answer
         server.requests.append(
             Request(self.path, {k.lower(): v for k, v in self.headers.items()}, body, answer)

@@ -55,5 +55,5 @@ def test_a_transient_file_is_recorded_within_its_new_folder(site, daemon, end):
     shutil.rmtree(site.root / "f")
     site.write("f", "f")
     getattr(daemon, end)()
-    assert len(site.escalations()) == 2
+    assert len(site.events(rule="forbidden-extension")) == 2
     assert site.replayed() == site.on_disk()
