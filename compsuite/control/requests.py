@@ -118,6 +118,11 @@ class Repair(Request):
     anchors: Annotated[list[str], Field(max_length=MAX_ANCHOR_FILES)]
 
 
+class SkipDelivery(Request):
+    sink: str
+    reason: str
+
+
 REQUESTS: dict[str, type[Request]] = {
     "approve": Decision,
     "reject": Decision,
@@ -128,6 +133,7 @@ REQUESTS: dict[str, type[Request]] = {
     "window open": OpenWindow,
     "window close": CloseWindow,
     "test-alert": Request,
+    "skip-delivery": SkipDelivery,
     "accept-root": AcceptRoot,
     "repair": Repair,
 }

@@ -30,7 +30,7 @@ from compsuite.retention.service import RetentionService
 from compsuite.roots import AcceptRootService
 from compsuite.services import Service, ServiceContext
 from compsuite.silence import SilenceService
-from compsuite.sinks.loading import load_transports
+from compsuite.sinks.loading import load_sinks
 from compsuite.sinks.service import SinkService
 from compsuite.sinks.transport import Transport
 from compsuite.state.load import load_state
@@ -64,7 +64,7 @@ def open_writer(file: str, command: str, console: Console) -> Iterator[tuple[Wri
         config = read_config(file, reads)
         for warning in setup_warnings(config.effective(), file):
             console.warn(warning)
-        transports = load_transports(config, reads)
+        transports, sink_files = load_sinks(config, reads)
         if command == "run":
             _import_ahead(config)
         clock, folder, keys = Clock(), LogFolder(config.logs.dir), load_keys(config.seal, reads)
@@ -82,7 +82,7 @@ def open_writer(file: str, command: str, console: Console) -> Iterator[tuple[Wri
                 rejoin_split_days(folder, keys.trusted)
             loaded = load_state(folder, keys.trusted, reads=reads, pulse=on_replayed_commit)
             writer = Writer(folder, file, config, keys, loaded.state, console, clock, command)
-            writer.start(loaded, reads)
+            writer.start(loaded, reads, sink_files)
             yield writer, transports
         finally:
             folder.release()

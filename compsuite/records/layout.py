@@ -10,6 +10,7 @@ QUARANTINE_FOLDER = "quarantine"
 SUBFOLDERS = (LEDGER_FOLDER, REFLECTIONS_FOLDER, FINDINGS_FOLDER)
 ESCALATIONS = "escalations.log"
 CHECKPOINT = ".state.json"
+SECRETS = ".secrets.json"
 CONTROL = ".control"
 LOCK_PREFIX = ".lock-"
 STAGED_SUFFIX = ".staged"

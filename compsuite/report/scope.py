@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from compsuite.config.compare import rule_covers
+from compsuite.config.losses import rule_covers
 from compsuite.config.rules import BUILT_IN, RuleSettings
 from compsuite.records.fields import Event, Record
 from compsuite.records.record import MALFORMED

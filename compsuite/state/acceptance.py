@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 from compsuite.records.fields import Event, pick
 from compsuite.records.text import get_name, put_name
+from compsuite.state.sinks import FORMER_MARK
 
 Criterion = dict[str, Any]
 """All that must hold for one `subject`, which is a path or a sink's name.
@@ -45,6 +46,11 @@ def new_criterion(test: str, subject: str, **fields: Any) -> Criterion:
     criterion: Criterion = {"test": test}
     put_name(criterion, "subject", subject)
     return criterion | fields
+
+
+def delivery_criteria(sink: str) -> list[Criterion]:
+    """Return the criterion that a sink has caught up. A former sink has none, since it is soon forgotten."""
+    return [] if FORMER_MARK in sink else [new_criterion("delivered", sink)]
 
 
 def subject_key(criterion: Criterion) -> str:
@@ -89,8 +95,8 @@ def criteria_for(event: Event, violation: Violation, before: Event | None = None
     """
     kind, path = event["event"], get_name(event, "path")
     if kind == "system":
-        if event["rule"] == "sink-failing" and "sink" in event:
-            return [new_criterion("delivered", event["sink"])]
+        if event["rule"] in ("sink-failing", "sink-stuck") and "sink" in event:
+            return delivery_criteria(event["sink"])
         return [new_criterion("listable", path)] if event["rule"] == "root-lost" else []
     if violation == "other":
         return []

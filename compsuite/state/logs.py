@@ -88,6 +88,8 @@ class LogFiles:
             self.checkpoint_reported = False
         elif record["detail"] == "base" and is_whole_file(record):
             self.base = [record["target"], record["sha256"]]
+        elif record["target"] == layout.SECRETS and is_whole_file(record):
+            self.damaged.pop(layout.SECRETS, None)
         elif restored_lengths([record]):
             self._apply_restored(record["target"], record["bytes"])
         elif record["detail"] == "quarantine" and record.get("moved"):

@@ -4,6 +4,7 @@ import re
 
 ESCALATIONS = "escalations.log"
 CHECKPOINT = ".state.json"
+SECRETS = ".secrets.json"
 EXPORT = "export.json"
 QUARANTINE = "quarantine"
 STAGED = ".staged"
