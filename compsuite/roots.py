@@ -46,7 +46,7 @@ class AcceptRootService(Service):
         """The root and the volume that a path names. Raises UsageError unless that volume is lost."""
         coverage, roots = self.context.state.coverage, self.context.config.watch.roots
         if path not in coverage.lost:
-            lost = f"These are: {', '.join(coverage.lost):.2000}" if coverage.lost else "No root is."
+            lost = f"Lost are: {', '.join(coverage.lost):.2000}" if coverage.lost else "No root is lost."
             raise UsageError(f"{path} is not lost, so there is nothing to accept. {lost}")
         volume = next(it for it in (*roots, *coverage.volume_paths()) if as_text(it) == path)
         root = nearest(volume, roots) or volume

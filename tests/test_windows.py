@@ -115,7 +115,7 @@ def test_reflections_and_the_daily_summary_show_what_each_window_covered(site):
     for page in (reflection, summary):
         used, idle = page.split(f"### Window {name}")[1].split(f"### Window {unused}")
         assert "| forbidden-extension | 2 | 2 |" in used and "tools/b.sh" in used
-        assert r"a\n# \u0060b\u0060 \u007c \u003ci>\u001b[2J" in used
+        assert r"a\u000a\# \u0060b\u0060 \u007c \u003ci>\u001b\[2J" in used
         assert "It covered nothing" in idle
     assert "Closed by" in summary
     scan_at(site, "2030-01-03 10:00")

@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from compsuite.classifier.compiled_rule import CompiledRule, by_precedence
 from compsuite.classifier.rates import PathRates, RootRates
+from compsuite.classifier.reasons import names_of, reason_for
 from compsuite.classifier.rule_index import RuleIndex
 from compsuite.classifier.windows import WindowMatcher, decide, window_for
 from compsuite.config.base_condition import Facts, Subject
@@ -13,7 +14,7 @@ from compsuite.config.conditions import RateCondition
 from compsuite.config.model import Config
 from compsuite.config.rules import CLASSIFIER_FAILED, DEFAULT_RULE
 from compsuite.paths.tree import nearest
-from compsuite.records.events import Equivalent
+from compsuite.records.events import Equivalent, add_fields
 from compsuite.records.fields import Event, Record, pick
 from compsuite.records.record import new_record
 from compsuite.records.severity import Severity
@@ -25,7 +26,7 @@ Verdict = tuple[str, str, str]
 """An event's `severity`, `rule` and `reason`."""
 
 CounterFields = Record
-"""A record's `counted` and `feeds` fields, from which the state keeps the counters of rates and silences."""
+"""A record's `counted`, `feeds` and `violation` fields: what the state needs for rates and silences."""
 
 _NO_RULE: Verdict = "Normal", DEFAULT_RULE, "no rule matched"
 _TEMPORARY_NAME: Verdict = "Normal", DEFAULT_RULE, "it was the temporary name of a save"
@@ -51,6 +52,7 @@ class Classifier:
         self._index = RuleIndex(self._rules, roots)
         self._window_matcher = WindowMatcher(self._windows, roots)
         self._system_severities = {rule.name: rule.severity for rule in config.rules if not rule.judges_files}
+        self._descriptions = {rule.name: rule.description for rule in config.rules if not rule.judges_files}
         for name in self._path_rates.keys() - {rule.name for rule in rules}:
             del self._path_rates[name]
 
@@ -59,14 +61,15 @@ class Classifier:
     ) -> Record:
         """Classify a file event, and return its CLASSIFY record.
 
-        This fills in the event's `severity`, `rule` and `reason`, and its `window` if one covers it. If
-        classifying raises, the event is kept, as an Error by the rule `classifier-failed`.
+        This fills in the event's `severity`, `rule` and `reason`, and `matched` and `window` if they apply.
+        If classifying raises, the event is kept, as an Error by the rule `classifier-failed`.
         """
         counters: CounterFields = {}
         try:
             verdict = self._classify(event, path, facts, age if age > 0 else 0, equivalent, counters)
         except Exception as error:
-            verdict = "Error", CLASSIFIER_FAILED, as_text(f"the classifier raised {error!r:.500}")
+            reason = as_text(f"the classifier raised {error!r:.500}")
+            verdict = "Error", CLASSIFIER_FAILED, self._with_description(CLASSIFIER_FAILED, reason)
         event["severity"], event["rule"], event["reason"] = verdict
         record = new_record("CLASSIFY", path, verdict[1], verdict[0])
         if counters:
@@ -83,11 +86,15 @@ class Classifier:
     def system_record(self, event: Event, path: str) -> Record:
         """Return a system event's CLASSIFY record.
 
-        A rule with the event's name may raise its severity. No window lowers it.
+        A rule with the event's name may raise its severity, and add a description. No window lowers it.
         """
         configured = self._system_severities.get(event["rule"], Severity.NORMAL)
         event["severity"] = max(Severity(event["severity"]), configured, key=lambda it: it.rank).value
+        event["reason"] = self._with_description(event["rule"], event["reason"])
         return new_record("CLASSIFY", path, event["rule"], event["severity"]) | {"event": event}
+
+    def _with_description(self, rule: str, reason: str) -> str:
+        return f"{reason}; {description}" if (description := self._descriptions.get(rule)) else reason
 
     def _classify(
         self,
@@ -119,7 +126,7 @@ class Classifier:
         if not (matched or windows):
             return _NO_RULE
         if is_move:
-            matched.sort(key=self._rules.index)
+            matched = sorted(set(matched), key=self._rules.index)
         severity, winner, window = decide(matched, windows)
         verdict = _NO_RULE
         if winner is not None:
@@ -130,7 +137,9 @@ class Classifier:
                 # The reason describes the equivalent event, but quotes the read error of the recorded one.
                 described = equivalent.event | pick(event, ["error"])
                 subject = Subject(described, path, equivalent.facts, max(0, equivalent.age))
-            verdict = severity.value, winner.name, winner.reason(subject)
+            verdict = severity.value, winner.name, reason_for(event, winner, subject, matched)
+            if len(matched) > 1:
+                _note_other_rules(event, winner, matched, windows, counters)
             # An episode begins only when its rule wins an event. Otherwise it would pass without an alert.
             for counted in counters.get("counted", ()):
                 if counted["rule"] == winner.name:
@@ -166,13 +175,13 @@ class Classifier:
         windows: list[ChangeWindow],
         counters: CounterFields,
     ) -> list[CompiledRule]:
-        """The candidates that match the path and could win. Counts the event for those that keep a count."""
+        """The candidates that match the path and matter. Counts the event for those that keep a count."""
         matched: list[CompiledRule] = []
         is_dir, path_results = event["type"] == "dir", {}
         for position in candidates:
             rule = self._rules[position]
-            # The first match wins unless a window lowers it, so later rules matter only if they keep a count.
-            if matched and not (rule.keeps_count or windows):
+            # After the first match, a Normal rule can neither win nor be listed in `matched`.
+            if matched and rule.severity is Severity.NORMAL and not rule.keeps_count:
                 if position > self._last_counting:
                     break
                 continue
@@ -210,11 +219,28 @@ def _is_rename_within_feed(event: Event, rule: CompiledRule) -> bool:
     return event["event"] == "moved" and rule.matches(Subject(event, get_name(event, "previous_path"), (), 0))
 
 
+def _note_other_rules(
+    event: Event,
+    winner: CompiledRule,
+    matched: list[CompiledRule],
+    windows: list[ChangeWindow],
+    counters: CounterFields,
+) -> None:
+    """Add `matched` to the event. If a rate has won it from another Error rule, note that rule's violation.
+
+    A rate's finding has no criterion of its own, so nothing would ask for this one file to be put right.
+    """
+    if names := names_of(matched):
+        add_fields(event, {"matched": names})
+    if winner.rate is not None:
+        severity, other, _ = decide([rule for rule in matched if rule.rate is None], windows)
+        if other is not None and severity is Severity.ERROR:
+            counters["violation"] = other.violation
+
+
 def _note_window(event: Event, window: str, winner: CompiledRule | None, severity: Severity) -> None:
     """Add the window's id to the event, and the rule's own severity if the window lowered it."""
-    event["window"] = window
+    fields: Event = {"window": window}
     if winner is not None and winner.severity is not severity:
-        event["lowered_from"] = winner.severity.value
-    if "state" in event:
-        # The ledger's format has `state` as the last field.
-        event["state"] = event.pop("state")
+        fields["lowered_from"] = winner.severity.value
+    add_fields(event, fields)

@@ -11,6 +11,10 @@ from compsuite.config.conditions import (
     conditions_of,
 )
 from compsuite.config.rules import Rule
+from compsuite.records.text import abridge
+from compsuite.state.acceptance import violation_of
+
+MAX_CONDITIONS_CHARACTERS = 500
 
 
 class CompiledRule:
@@ -22,7 +26,11 @@ class CompiledRule:
         self.severity = rule.severity
         self.enabled = rule.enabled
         self.conditions = list(conditions_of(data, roots, EXPLAIN_ORDER))
-        self._reason_conditions = list(conditions_of(data, roots, REASON_ORDER))
+        self._description = rule.description or ""
+        self._reason_conditions = [
+            it for it in conditions_of(data, roots, REASON_ORDER) if it.is_evidence or not rule.description
+        ]
+        self.violation = violation_of(data)
         self._path_conditions = [it for it in self.conditions if isinstance(it, PathCondition)]
         self.paths: list[str] | None = data.get("paths")
         self.path_key = repr([(it.key, it.value) for it in self._path_conditions])
@@ -46,13 +54,17 @@ class CompiledRule:
                 return False
         return True
 
-    def reason(self, subject: Subject) -> str:
-        """The `reason` of an event that the rule has won: the conditions that held, in words."""
+    def why(self, subject: Subject) -> str:
+        """Why the rule matches and why that matters: what its conditions found, and its description."""
         phrases = {phrase: None for it in self._reason_conditions for phrase in it.reason(subject)}
-        kind = subject.event["event"]
-        return "; ".join(phrases) or f"it was {'found' if kind == 'baseline' else kind}"
+        found = abridge("; ".join(phrases), MAX_CONDITIONS_CHARACTERS)
+        return f"{found}; {self._description}" if found and self._description else found or self._description
 
 
 def by_precedence(rules: Iterable[Rule]) -> list[Rule]:
-    """Sort rules into the order in which they win: the highest severity first, and then as listed."""
-    return sorted(rules, key=lambda rule: -rule.severity.rank)
+    """Sort rules into the order in which they win: the highest severity first, and then as listed.
+
+    A rate per root goes before the other rules of its severity. It matches only one event of an episode, so
+    behind a rule that matches them all it would never fire.
+    """
+    return sorted(rules, key=lambda rule: (-rule.severity.rank, rule.as_data().get("per") != "root"))

@@ -3,6 +3,7 @@
 from typing import Any
 
 from compsuite.classifier.compiled_rule import CompiledRule, by_precedence
+from compsuite.classifier.reasons import names_of, reason_for
 from compsuite.classifier.windows import decide
 from compsuite.config.base_condition import Condition, Subject
 from compsuite.config.model import Config
@@ -25,11 +26,15 @@ class Explainer:
         self._rules = [CompiledRule(rule, config.watch.roots) for rule in rules]
 
     def verdict(self, subject: Subject) -> Data:
-        """The severity, rule, reason and window that the event would get."""
+        """The severity, rule, reason and window that the event would get, and any `matched`."""
         matched = [rule for rule in self._rules if _result(rule, subject) == "matches"]
         severity, winner, window = decide(matched, self._windows)
-        name, reason = (winner.name, winner.reason(subject)) if winner else (DEFAULT_RULE, "no rule matched")
-        return {"severity": severity.value, "rule": name, "reason": reason, "window": window}
+        verdict: Data = {"severity": severity.value, "rule": DEFAULT_RULE, "reason": "no rule matched"}
+        if winner is not None:
+            verdict |= {"rule": winner.name, "reason": reason_for(subject.event, winner, subject, matched)}
+        if names := names_of(matched):
+            verdict["matched"] = names
+        return verdict | {"window": window}
 
     def rules(self, subject: Subject) -> list[Data]:
         """The result of each rule and of each of its conditions, in the order of precedence."""

@@ -7,6 +7,7 @@ runs, so that each command starts quickly. Its docstring is its help text.
 import atexit
 import copy
 import gc
+import re
 import sys
 from typing import Annotated
 
@@ -49,13 +50,18 @@ app.command()(status.status)
 app.command()(install.service)
 app.command()(roots.accept_root)
 app.command()(explain.explain)
-app.add_typer(windows.app, name="window")
+app.add_typer(windows.app, name="window", short_help=windows.SUMMARY)
 app.command()(findings.audit)
 app.command()(findings.findings)
+app.command()(findings.show_finding)
 app.command()(findings.drain)
 app.command()(findings.review_queue)
 app.command()(findings.approve)
 app.command()(findings.reject)
+
+# Left to itself, Click cuts off a summary that does not fit its line. One that is set is wrapped instead.
+for _command in (*app.registered_commands, *windows.app.registered_commands):
+    _command.short_help = re.split(r"(?<=\.)\s", _command.callback.__doc__ or "")[0]
 
 
 def _print_version(wanted: bool) -> None:

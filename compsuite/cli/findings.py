@@ -1,7 +1,9 @@
-"""The commands for findings: `findings`, `review-queue`, `approve`, `reject`, `drain` and `audit`."""
+"""The commands for findings: those that list and show them, `approve`, `reject`, `drain` and `audit`."""
 
+import os
+import sys
 from enum import StrEnum
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -9,7 +11,14 @@ from compsuite.cli.options import ConfigOption, JsonOption, LogsOption, config_f
 from compsuite.cli.printing import remark, show, standard_output, warn
 from compsuite.errors import CannotWork, UsageError, describe
 
-IdArgument = Annotated[str, typer.Argument(metavar="ID", help="As `compsuite findings` lists it.")]
+if TYPE_CHECKING:
+    from compsuite.provenance.folder import LogFolder
+    from compsuite.state.findings import Findings
+    from compsuite.state.state import State
+
+IdsArgument = Annotated[
+    list[str], typer.Argument(metavar="ID...", help="The ids of findings. The unique start of one will do.")
+]
 ReasonOption = Annotated[
     str, typer.Option(metavar="TEXT", help="Why. It is sealed in the ledger with your name.")
 ]
@@ -43,45 +52,87 @@ def findings(
     ] = None,
     json: JsonOption = False,
 ) -> None:
-    """List the findings: the open ones, then the latest that are done.
+    """List the open findings, then the latest closed ones.
 
     Example: compsuite findings --status ready
     """
-    _print_findings(config, logs, status or list(Status), json, "There are no such findings.")
+    text_if_empty = "There are no such findings." if status else "There are no findings."
+    found = _print_findings(config, logs, status or list(Status), json, text_if_empty)
+    if found.open and not json and sys.stdout.isatty():
+        show("", "`compsuite show-finding ID` says what happened, and what is left to do.")
+
+
+def show_finding(
+    id: Annotated[str, typer.Argument(metavar="ID", help="The finding's id. Its unique start will do.")],
+    config: ConfigOption = None,
+    logs: LogsOption = None,
+    json: JsonOption = False,
+) -> None:
+    """Show what happened in a finding, and what is still wrong.
+
+    It lists the finding's Errors, who made them, and its history. It looks at the files, and writes nothing.
+
+    Example: compsuite show-finding F-20261225-6f1c
+    """
+    from compsuite.findings.details import details_text, finding_details
+    from compsuite.findings.ids import find, id_in
+    from compsuite.records import layout
+
+    folder, trusted, state = _load(config, logs)
+    file = folder / layout.finding_name(id_in(id))
+    if not state.findings.get(id_in(id)) and os.path.isfile(file):
+        raise UsageError(
+            f"{id_in(id)} is not among the open findings and the latest closed ones. Read {file}"
+        )
+    finding = find(state.findings, id)
+    details = finding_details(finding, state, folder.path, trusted)
+    show(*[details] if json else details_text(finding, details, _same_options(config, logs)))
 
 
 def review_queue(config: ConfigOption = None, logs: LogsOption = None, json: JsonOption = False) -> None:
-    """List the findings that wait for a person: those in review, and drafts.
+    """List the findings that wait for a person's decision.
+
+    Those are the findings in review, and the drafts. It also says how many still wait to be put right.
 
     Example: compsuite review-queue --json
     """
-    _print_findings(config, logs, [Status.REVIEW, Status.DRAFT], json, "Nothing waits for a decision.")
+    import shlex
+
+    found = _print_findings(
+        config, logs, [Status.REVIEW, Status.DRAFT], json, "Nothing waits for a decision."
+    )
+    if (ready := found.open_by_status()[Status.READY]) and not json:
+        waiting = "1 finding still waits" if ready == 1 else f"{ready} findings still wait"
+        command = shlex.join(["compsuite", "findings", *_same_options(config, logs), "--status", "ready"])
+        show(f"{waiting} to be put right. See `{command}`.")
 
 
 def approve(
-    id: IdArgument, reason: ReasonOption, config: ConfigOption = None, seen: SeenOption = None
+    ids: IdsArgument, reason: ReasonOption, config: ConfigOption = None, seen: SeenOption = None
 ) -> None:
-    """Close a finding. One that is not in review is closed as an accepted risk.
+    """Close findings. One that is not in review is closed as an accepted risk.
+
+    If one of the ids is refused, none is closed.
 
     Example: compsuite approve F-20261225-6f1c0b52 --reason "Removed; ticket 4711"
     """
-    record = send_request(config, "approve", {"id": _parse_id(id), "reason": reason, "seen": seen})
-    how = "as an accepted risk" if record["accepted_risk"] else "after its review"
-    show(
-        f"{record['finding']} is done: approved by {record['who']} {how}, with a count of {record['count']},"
-        f" {record.get('tested', 0)} of them tested."
-    )
+    for it in _decide("approve", ids, reason, config, seen):
+        how = "as an accepted risk" if it["accepted_risk"] else "after its review"
+        tested = f"{it['tested']} of {it['count']} tested and found put right"
+        show(f"{it['finding']} is done: approved by {it['who']} {how} ({tested}).")
 
 
 def reject(
-    id: IdArgument, reason: ReasonOption, config: ConfigOption = None, seen: SeenOption = None
+    ids: IdsArgument, reason: ReasonOption, config: ConfigOption = None, seen: SeenOption = None
 ) -> None:
-    """Send a finding back to ready.
+    """Send findings back to be put right.
+
+    Their status becomes ready. If one of the ids is refused, none is changed.
 
     Example: compsuite reject F-20261225-6f1c0b52 --reason "The job that writes it still runs"
     """
-    record = send_request(config, "reject", {"id": _parse_id(id), "reason": reason, "seen": seen})
-    show(f"{record['finding']} is ready: rejected by {record['who']}.")
+    for it in _decide("reject", ids, reason, config, seen):
+        show(f"{it['finding']} is ready: rejected by {it['who']}. It waits to be put right.")
 
 
 def drain(
@@ -92,7 +143,9 @@ def drain(
     pause: Annotated[bool, typer.Option("--pause", help="Stop a running drain, and all later ones.")] = False,
     resume: Annotated[bool, typer.Option("--resume", help="Allow drains again.")] = False,
 ) -> None:
-    """Test the criteria of the ready findings, and move those that hold to review.
+    """Test which findings have been put right.
+
+    It checks the files of each ready finding, and moves those that pass to review.
 
     Example: compsuite drain --max-findings 10
     """
@@ -113,7 +166,7 @@ def drain(
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     for line in DrainCommand(locate(config), worker, request).run(max_findings, max_seconds):
         show(line)
-    show("Next: " + shlex.join(["compsuite", "review-queue", *(["-c", config] if config else [])]))
+    show("Next: " + shlex.join(["compsuite", "review-queue", *_same_options(config, None)]))
 
 
 def audit(
@@ -121,7 +174,9 @@ def audit(
     max_groups: Annotated[int | None, _limit_option("Causes to follow. Default: audit.max_groups.")] = None,
     max_queries: Annotated[int | None, _limit_option("Default: audit.max_queries.")] = None,
 ) -> None:
-    """List the failures since the last audit, follow the worst, and file defects. It only advises.
+    """Look into CompSuite's own failures since the last audit.
+
+    It lists them, follows up the worst, and opens a finding for each defect. It only advises.
 
     Example: compsuite audit --max-groups 5
     """
@@ -142,26 +197,43 @@ def audit(
         remark(f"Kept as {logs / reply['file']}")
 
 
-def _parse_id(typed: str) -> str:
-    """Return the id in what the user typed, which may also be the path of the finding's file."""
-    return typed.strip().rpartition("/")[2].removesuffix(".md")
+def _decide(act: str, ids: list[str], reason: str, config: str | None, seen: int | None) -> list[Any]:
+    """Have an `approve` or a `reject` recorded, and return what was decided for each finding."""
+    from compsuite.control.requests import MAX_DECIDED_FINDINGS
+    from compsuite.findings.ids import id_in
+
+    if len(ids) > MAX_DECIDED_FINDINGS:
+        raise UsageError(f"give at most {MAX_DECIDED_FINDINGS} ids at once; found {len(ids)}.")
+    arguments = {"ids": [id_in(typed) for typed in ids], "reason": reason, "seen": seen}
+    return list(send_request(config, act, arguments)["decisions"])
 
 
-def _print_findings(
-    config: str | None, logs: str | None, statuses: list[Status], json: bool, text_if_empty: str
-) -> None:
-    """Print the findings that have these statuses: the open ones first, each group by priority and age."""
-    from compsuite.findings.page import front_matter
-    from compsuite.query.folder import starts_at_the_beginning
-    from compsuite.records.text import escape_controls
-    from compsuite.state.findings import PRIORITIES
+def _same_options(config: str | None, logs: str | None) -> list[str]:
+    """The options that make a suggested command use the same log folder."""
+    return ["--logs", logs] if logs else ["-c", config] if config else []
+
+
+def _load(config: str | None, logs: str | None) -> "tuple[LogFolder, list[str] | None, State]":
+    """Return the log folder, the keys that it is checked with, and its state."""
     from compsuite.state.load import ledger_folder, public_keys, recorded_state
 
     trusted = public_keys(config_from(config).seal, []) if logs is None else None
     folder = ledger_folder(log_folder(config, logs))
-    all_findings = recorded_state(folder.path, trusted, []).findings
+    return folder, trusted, recorded_state(folder.path, trusted, [])
+
+
+def _print_findings(
+    config: str | None, logs: str | None, statuses: list[Status], json: bool, text_if_empty: str
+) -> "Findings":
+    """Print the findings that have these statuses, and return all findings."""
+    from compsuite.findings.page import front_matter
+    from compsuite.query.folder import starts_at_the_beginning
+    from compsuite.records.text import escape_controls
+
+    folder, _, state = _load(config, logs)
+    all_findings = state.findings
     found = [finding for finding in all_findings if finding.status in statuses and not finding.is_alert_test]
-    found.sort(key=lambda each: (each.status == "done", PRIORITIES.index(each.priority), each.created))
+    found.sort(key=lambda finding: finding.sort_key)
     columns = ("id", "status", "priority", "owner", "count", "tested", "title")
     rows = [[escape_controls(str(getattr(finding, column))) for column in columns] for finding in found]
     rows.insert(0, [column.upper() for column in columns])
@@ -174,3 +246,4 @@ def _print_findings(
         warn("the earlier days are not here: a finding opened then is missing or renamed")
     if all_findings.forgotten and Status.DONE in statuses:
         warn(f"{all_findings.forgotten} earlier findings are done; their files are in findings/")
+    return all_findings

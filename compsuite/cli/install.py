@@ -27,7 +27,7 @@ def init(
         typer.Option("--system", help="For the service: its user, /etc/compsuite and /var/log/compsuite."),
     ] = False,
 ) -> None:
-    """Create what is missing of the config, the key pair and the roots. Overwrites nothing.
+    """Create the config, the keys and the folders to watch. It overwrites nothing.
 
     Example: compsuite init --root /srv/recordings --logs /srv/audit
     """
@@ -38,7 +38,7 @@ def init(
         installed = install_system(locate(config or SYSTEM_CONFIG), root or [], logs)
     else:
         installed = install(locate(config, to_create=True), root or [], logs)
-    show(*(f"Created {path}" for path in installed.created))
+    show(*[f"Created {path}" for path in installed.created] or ["All is there already; nothing was changed."])
     show(f"Key fingerprint (SHA-256): {installed.fingerprint}")
 
 
@@ -46,7 +46,7 @@ def service(
     manager: Annotated[Manager, typer.Argument(case_sensitive=False, help="The service manager.")],
     config: ConfigOption = None,
 ) -> None:
-    """Print the systemd unit or the launchd job for this install and config.
+    """Print the systemd unit or the launchd job. It is made for this install and config.
 
     Example: compsuite service systemd > /etc/systemd/system/compsuite.service
     """

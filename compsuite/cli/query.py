@@ -50,6 +50,9 @@ def log(
         list[str] | None, typer.Option(metavar="GLOB", help="A pattern as in the config, or an absolute one.")
     ] = None,
     rule: Annotated[list[str] | None, typer.Option(metavar="R", help="The rule that won.")] = None,
+    matched: Annotated[
+        list[str] | None, typer.Option(metavar="RULE", help="A rule that matched, whether it won or not.")
+    ] = None,
     event: Annotated[
         list[str] | None,
         typer.Option(metavar="E", help="baseline, created, modified, moved, deleted or system."),
@@ -64,7 +67,7 @@ def log(
 ) -> None:
     """Print events, in the order in which they were recorded.
 
-    Repeat --path, --rule, --event or --id to match any of several.
+    Repeat --path, --rule, --matched, --event or --id to match any of several.
 
     Example: compsuite log --severity warning --since 7d --path '*.wav'
     """
@@ -77,7 +80,7 @@ def log(
     if json and format in (Format.TEXT, Format.CSV):
         raise UsageError(f"--json and --format {format} disagree; give one of them.")
     start, end = period(since, until)
-    selection = EventFilter((start, end), severity, rule or (), event or (), id or ())
+    selection = EventFilter((start, end), severity, rule or (), event or (), id or (), matched or ())
     folder = open_folder(log_folder(config, logs))
     if path:
         from compsuite.query.roots import recorded_roots
@@ -150,7 +153,7 @@ def manifest(
     ] = None,
     json: JsonOption = False,
 ) -> None:
-    """Print every regular file as recorded at a time, in the format of sha256sum.
+    """Print the recorded hash of every file, as sha256sum does.
 
     Example: compsuite manifest --at 2026-12-25 | sha256sum -c
     """

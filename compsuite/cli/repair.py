@@ -29,7 +29,7 @@ def repair(
     config: ConfigOption = None,
     json: JsonOption = False,
 ) -> None:
-    """Write damaged logs again from the ledger, and acknowledge the rest.
+    """Write damaged logs again from the ledger.
 
     Nothing is deleted: what does not belong in the log folder is moved to its quarantine/. Damage that cannot
     be undone is acknowledged on the record. After a restore from a backup, give the anchors with --anchor.

@@ -37,7 +37,7 @@ def skip_delivery(
     config: ConfigOption = None,
     json: JsonOption = False,
 ) -> None:
-    """Give up the one Error that a sink keeps refusing, so that later ones get through.
+    """Give up the one Error that a sink keeps refusing. Later ones then get through.
 
     The Errors of the refused message are sent one at a time, and the first that is refused again is given up,
     on the record.

@@ -88,7 +88,9 @@ def export(
     until: UntilOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Copy whole days, with the public keys, into a folder that verifies as just that period.
+    """Copy a period of the logs, to hand to an auditor.
+
+    It copies whole days, with the public keys, into a folder that verifies as just that period.
 
     Example: compsuite export --since 2026-10-01 --until 2026-12-31 --output q4
     """

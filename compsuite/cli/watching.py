@@ -49,7 +49,7 @@ def scan(
         typer.Option(metavar="SEVERITY", help="Exit 1 if an event has this severity or a higher one."),
     ] = None,
 ) -> None:
-    """Make one pass over the roots, as a run of its own.
+    """Record what has changed since the last run, and exit.
 
     Example: compsuite scan --fail-on error
     """

@@ -9,10 +9,8 @@ import typer
 from compsuite.cli.options import ConfigOption, JsonOption, LogsOption, config_from, send_request
 from compsuite.cli.printing import remark, show
 
-app = typer.Typer(
-    no_args_is_help=True,
-    help="Declare planned changes, so that they page nobody.\n\nExample: compsuite window list",
-)
+SUMMARY = "Declare planned changes, so that they page nobody."
+app = typer.Typer(no_args_is_help=True, help=f"{SUMMARY}\n\nExample: compsuite window list")
 
 
 @app.command("open")
@@ -83,7 +81,8 @@ def list_windows(
     if json:
         show(*windows)
     else:
-        show(*[line for window in windows for line in _format_window(window)] or ["No window is open."])
+        text_if_empty = "No window is on record." if every else "No window is open."
+        show(*[line for window in windows for line in _format_window(window)] or [text_if_empty])
 
 
 def _format_window(window: dict[str, Any]) -> Iterator[str]:

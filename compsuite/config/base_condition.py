@@ -61,6 +61,9 @@ class Condition(ABC):
     """Further config keys that only qualify the condition, with their pydantic types."""
     keeps_count: ClassVar[bool] = False
     """Whether earlier events matter too. If so, `holds` says only whether this event is counted."""
+    is_evidence: ClassVar[bool] = False
+    """Whether its `reason` says something new about the event. If not, it only restates the rule, and gives
+    way to the rule's `description`."""
 
     def __init__(self, key: str, rule: RuleData, roots: Sequence[str] = ()) -> None:
         self.key = key

@@ -10,6 +10,7 @@ from compsuite.config.decisions import DECISIONS
 from compsuite.config.hidden import by_name
 from compsuite.config.losses import SettingChange
 from compsuite.config.model import Config
+from compsuite.config.rules import DESCRIPTIONS
 from compsuite.records.record import MALFORMED
 
 MAX_REASON_CHARACTERS = 2000
@@ -43,9 +44,12 @@ def config_event(
     `hidden` has the hidden settings that differ, by name. It and `remote_roots` are as in `SettingChange`.
     """
     hidden = hidden or {}
-    if old is None or (old == new and not hidden):
+    if old is None:
         return None
     try:
+        old, new = _without_built_in_descriptions(old), _without_built_in_descriptions(new)
+        if old == new and not hidden:
+            return None
         losses = [
             _Loss(name, text)
             for key, decide in DECISIONS.items()
@@ -60,6 +64,16 @@ def config_event(
     except MALFORMED as error:
         reason = f"the last recorded config cannot be compared with this one: {error!a:.300}"
         return ConfigEvent("record-rejected", reason)
+
+
+def _without_built_in_descriptions(config: Data) -> Data:
+    """The config without the descriptions that come with CompSuite, so that gaining them is no change."""
+    rules = [
+        {key: value for key, value in rule.items() if (key, value) != built_in}
+        for rule in config["rules"]
+        for built_in in [("description", DESCRIPTIONS.get(rule["name"]))]
+    ]
+    return config | {"rules": rules}
 
 
 def _values(key: str, old: Data, new: Data) -> Iterator[tuple[str, Any, Any]]:

@@ -31,7 +31,7 @@ from compsuite.paths.patterns import Patterns, positive_patterns
 from compsuite.paths.tree import nearest, parent_of
 from compsuite.records.events import FILE_EVENTS
 from compsuite.records.fields import Event
-from compsuite.records.text import as_text
+from compsuite.records.text import as_text, pluralize
 from compsuite.records.times import duration
 
 CHANGES = ("content", "mode", "owner", "xattrs", "mtime", "access", "written")
@@ -123,6 +123,7 @@ class ExtensionCondition(ListCondition):
 
     keys = ("extensions", "except_extensions")
     value_type = list[Extension]
+    is_evidence = True
 
     @staticmethod
     def read(event: Event, path: str, facts: Facts, age: int) -> str:
@@ -175,6 +176,7 @@ class SizeCondition(RangeCondition):
 
     keys = ("min_size", "max_size")
     value_type = Size
+    is_evidence = True
 
     @staticmethod
     def read(event: Event, path: str, facts: Facts, age: int) -> Any:
@@ -182,7 +184,9 @@ class SizeCondition(RangeCondition):
 
     def describe(self, subject: Subject) -> str:
         size = self.read(*subject)
-        return "it has no known size" if size is None else f"its size is {size} bytes"
+        if size is None:
+            return "it has no known size"
+        return f"its size is {pluralize(size, 'byte')}" if size else "it is empty"
 
     def contradictions(self, possible: PossibleEvents) -> Iterable[str]:
         possible.types.discard("dir")
@@ -206,6 +210,9 @@ class ChangeCondition(ListCondition):
         changed = self.read(*subject)
         return f"its {', '.join(changed)} changed" if changed else "nothing is listed as changed"
 
+    def reason(self, subject: Subject) -> Iterable[str]:
+        return ()  # A reason begins with what has changed.
+
     def contradictions(self, possible: PossibleEvents) -> Iterable[str]:
         possible.kinds &= {"modified"}
         if not possible.kinds:
@@ -217,6 +224,7 @@ class OwnerCondition(ListCondition):
 
     keys = ("except_owners",)
     value_type = list[Uid]
+    is_evidence = True
 
     @staticmethod
     def read(event: Event, path: str, facts: Facts, age: int) -> Any:
@@ -259,6 +267,7 @@ class RateCondition(Condition):
     value_type = Annotated[int, Field(ge=0, le=1_000_000)]
     options: ClassVar = {"within_seconds": Interval, "per": keyword(["path", "root"])}
     keeps_count = True
+    is_evidence = True
     read = staticmethod(EventKindCondition.read)
 
     def __init__(self, key: str, rule: RuleData, roots: Sequence[str] = ()) -> None:

@@ -48,6 +48,7 @@ DECISIONS: dict[str, Decision] = {
     "drain.max_seconds": never("the findings that a drain leaves stay open"),
     "rules": losses.weakened_rules,
     "rules.owner": never("it is a label, and nothing is sent to it"),
+    "rules.description": never("it is only wording in a reason"),
     "rules.name": with_its_table,
     "rules.severity": with_its_table,
     "rules.enabled": with_its_table,

@@ -28,14 +28,14 @@ FACTS = {
     "unhashed": Fact("it is too large to hash", _PRESENT, {"file"}, needs_content=True),
     "transient": Fact("it came and went before it could be read", {"created", "deleted"}, {"file", "dir"}),
     "growing": Fact("it is still being written", _PRESENT, {"file"}),
-    "rewritten": Fact("its old bytes are no longer its start", {"modified"}, {"file"}),
+    "rewritten": Fact("its old bytes were overwritten or cut off", {"modified"}, {"file"}),
     "executable-content": Fact(
         "its content is a program (ELF, PE or Mach-O)", _ANY_KIND, {"file"}, needs_content=True
     ),
     "script": Fact("it starts with #!", _ANY_KIND, {"file"}, needs_content=True),
     "world-writable": Fact("anyone may write to it", _ANY_KIND, _ANY_TYPE - {"symlink"}),
     "setuid": Fact("it is setuid or setgid", _ANY_KIND, {"file"}),
-    "backdated": Fact("its content changed and its mtime did not advance", {"modified"}, {"file"}),
+    "backdated": Fact("its modification time did not advance", {"modified"}, {"file"}),
 }
 
 MODIFICATION_FACTS = {name for name, fact in FACTS.items() if fact.kinds == {"modified"}}
@@ -47,6 +47,7 @@ class FactCondition(ListCondition):
 
     keys = ("when", "except_when")
     value_type = keywords(FACTS)
+    is_evidence = True
 
     @staticmethod
     def read(event: Event, path: str, facts: Facts, age: int) -> Facts:
@@ -57,7 +58,7 @@ class FactCondition(ListCondition):
 
     def describe(self, subject: Subject) -> str:
         words = [FACTS[name].words for name in self.value if name in subject.facts]
-        return "; ".join(words) or "no such fact holds"
+        return "; ".join(words) or "that is not the case"
 
     def reason(self, subject: Subject) -> Iterable[str]:
         if self.negated:

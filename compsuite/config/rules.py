@@ -14,6 +14,7 @@ from compsuite.records.severity import Severity
 
 CLASSIFIER_FAILED = "classifier-failed"
 DEFAULT_RULE = "default"
+MAX_DESCRIPTION_CHARACTERS = 500
 
 
 class RuleSettings(Section):
@@ -24,6 +25,13 @@ class RuleSettings(Section):
     enabled: bool = True
     owner: Annotated[str, Field(min_length=1, max_length=200)] | None = None
     """Who follows up on what the rule finds."""
+    description: Annotated[str, Field(max_length=MAX_DESCRIPTION_CHARACTERS)] | None = None
+    """Why a match matters. It becomes part of the reason of each event that the rule wins."""
+
+    @field_validator("description")
+    @classmethod
+    def _on_one_line(cls, text: str | None) -> str | None:
+        return text and " ".join(text.split())
 
     @field_validator("name")
     @classmethod
@@ -80,7 +88,8 @@ class Rule(_RuleFields):
             if self.severity.rank < least.rank:
                 yield f"its severity can be raised, but not set below {least}"
             if conditions := data.keys() & CONDITION_FIELDS.keys():
-                yield f"takes only a severity, not {', '.join(sorted(conditions))}"
+                keys = ", ".join(sorted(conditions))
+                yield f"takes only a severity, an owner and a description, not {keys}"
         for condition in ERROR_ORDER:
             yield from condition.config_errors(data)
 
@@ -132,6 +141,26 @@ BUILT_IN: dict[str, dict[str, Any]] = {
 }
 
 
+DESCRIPTIONS = {
+    "outside-root": "what it points to is not watched",
+    "forbidden-extension": "such a file can be run as a program",
+    "unreadable": "changes to it cannot be seen",
+    "executable-content": "no program is expected here",
+    "setuid": "whoever runs it gets the rights of its owner or group",
+    "written-back": "it may have had other content for a moment",
+    "unexpected-extension": "the file may not belong here",
+    "empty-file": "whatever wrote it may have failed",
+    "frequent-modification": "a program may be stuck in a loop",
+    "deletion": "data may have been lost",
+    "unhashed": "its content cannot be proved later",
+    "world-writable": "a change to it could come from any user",
+    "backdated": "someone may be hiding the change",
+}
+"""The description of each built-in rule: why a match matters."""
+
+_DEFINING_KEYS = ("when", "changed", "extensions")
+
+
 def with_built_in(given: list[dict[str, Any]]) -> list[dict[str, Any]]:
     """Merge the user's rule tables with the built-in rules, which come first.
 
@@ -149,4 +178,8 @@ def with_built_in(given: list[dict[str, Any]]) -> list[dict[str, Any]]:
         seen.add(name)
         default = {"severity": SYSTEM_EVENTS[name]} if name in SYSTEM_EVENTS else {}
         rules[name] = rules.get(name, default) | rule
+    for name, description in DESCRIPTIONS.items():
+        # The description may not be true of a rule that has been told to look for something else.
+        if all(rules[name][key] == BUILT_IN[name][key] for key in _DEFINING_KEYS if key in BUILT_IN[name]):
+            rules[name].setdefault("description", description)
     return list(rules.values())

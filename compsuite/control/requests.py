@@ -18,6 +18,7 @@ MAX_REASON_CHARACTERS = 1000
 MAX_CLAIMED_READS = 1000
 MAX_WINDOW_ITEMS = 8000
 MAX_ANCHOR_FILES = 100
+MAX_DECIDED_FINDINGS = 1000
 
 Reply = dict[str, Any]
 Handler = Callable[[Caller, Any], Coroutine[Any, None, Reply]]
@@ -62,7 +63,7 @@ ClaimedReads = Annotated[list[ClaimedRead], Field(max_length=MAX_CLAIMED_READS)]
 class Decision(Request):
     """`approve` or `reject`. `seen` is the count of Errors that the person has looked at."""
 
-    id: str
+    ids: Annotated[list[str], Field(min_length=1, max_length=MAX_DECIDED_FINDINGS)]
     reason: str
     seen: Number | None
 

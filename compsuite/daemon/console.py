@@ -4,6 +4,8 @@ import os
 from functools import cached_property
 from typing import Any
 
+import orjson
+
 from compsuite.daemon.notify import Notifier
 from compsuite.daemon.signals import Signals
 from compsuite.daemon.streams import BufferedStream, fill_closed_streams
@@ -14,6 +16,15 @@ from compsuite.records.text import as_text, dumps, escape_controls
 # A burst of Warnings belongs in the audit log, not in the system's log.
 MAX_LOGGED_PER_COMMIT = 20
 PROGRESS_AFTER_SECONDS = 0.5
+# How a terminal shows the notes of a run. Any other note is shown as its name and its fields.
+_SENTENCES = {
+    "initialised": "Created {created}. Key fingerprint (SHA-256): {fingerprint}",
+    "started": "Started. Watching {roots}. The logs are in {logs}.",
+    "ready": "Ready. Files and folders on record: {entries}. Ctrl-C stops it.",
+    "reloaded": "Reloaded the config. Watching {roots}.",
+    "serving metrics": "Serving metrics on {listen}.",
+    "warning": "Warning: {advice}",
+}
 
 
 class Console:
@@ -71,7 +82,7 @@ class ServiceConsole(Console):
         )
 
     def anchor(self, seal: bytes) -> None:
-        self._out.write(seal.decode())
+        self._out.write(_seal_in_short(seal) if self._out.isatty() else seal.decode())
 
     def note(self, event: str, **fields: Any) -> None:
         self._log.info(event, **fields)
@@ -103,15 +114,17 @@ class TerminalConsole(Console):
 
     def anchor(self, seal: bytes) -> None:
         if self._out.isatty():
-            self._screen.out(seal.decode(), style="dim", end="")
+            self._screen.out(_seal_in_short(seal), style="dim", end="")
         else:
             self._out.write(seal.decode())
 
     def note(self, event: str, **fields: Any) -> None:
-        words = (
-            f"{key}={', '.join(value) if isinstance(value, list) else value}" for key, value in fields.items()
-        )
-        self._screen.out(escape_controls(as_text("  ".join([event.capitalize(), *words]))))
+        words = {
+            key: ", ".join(it) if isinstance(it, list) else it for key, it in fields.items() if it is not None
+        }
+        details = "".join(f". {key.capitalize()}: {value}" for key, value in words.items()) + "."
+        text = _SENTENCES[event].format_map(words) if event in _SENTENCES else event.capitalize() + details
+        self._screen.out(escape_controls(as_text(text)))
 
     def warn(self, text: str) -> None:
         self._screen.out(escape_controls(f"Warning: {text}"), style="yellow")
@@ -143,6 +156,12 @@ class TerminalConsole(Console):
         if self._bar is not None:
             self._bar.stop()
             self._bar = None
+
+
+def _seal_in_short(seal: bytes) -> str:
+    """A SEAL line for a person. Only a file or a pipe can keep the whole line as an anchor."""
+    record = orjson.loads(seal)
+    return f"Sealed commit {record['commit']} at {record['ts']}\n"
 
 
 def choose_console(signals: Signals) -> Console:

@@ -47,6 +47,7 @@ class Sample(NamedTuple):
     heartbeat_seconds: float
     roots: list[RootHealth]
     sinks: list[SinkHealth]
+    open_findings: dict[str, int]
 
 
 class Sampler:
@@ -77,6 +78,7 @@ class Sampler:
             heartbeat_seconds=writer.config.seal.heartbeat_seconds,
             roots=root_health(state),
             sinks=sink_health(state),
+            open_findings=state.findings.open_by_status(),
         )
 
 
@@ -147,6 +149,9 @@ class Exporter(socketserver.ThreadingTCPServer):
         yield _gauges("sink_backlog", "Errors that the sink has not taken yet.", "sink", backlogs)
         failing = {sink.name: sink.failing for sink in sample.sinks}
         yield _gauges("sink_failing", "1 if the sink's last attempt failed.", "sink", failing)
+        yield _gauges(
+            "open_findings", "Findings that nobody has approved yet.", "status", sample.open_findings
+        )
 
 
 def _gauge(name: str, meaning: str, value: float) -> Metric:

@@ -6,6 +6,8 @@ docs/findings.md describes the feature.
 
 files          the service that writes each finding's file, whose text comes from `page`
 review         the service that records `approve`, `reject` and the steps of a drain
+ids            finds a finding by the start of its id
+details        what `show-finding` prints
 drain          the `drain` command, which sends those steps as requests
 criteria       checks a finding's acceptance criteria against the disk
 audit_service  the service that starts the standing audit, and records its results

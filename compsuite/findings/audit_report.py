@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from compsuite.findings.audit import AuditResult
 from compsuite.findings.failures import LoggedFailure
-from compsuite.findings.page import pluralize
+from compsuite.records.text import pluralize
 from compsuite.reflection.markdown import code, page
 from compsuite.state.findings import PRIORITIES
 
@@ -31,7 +31,7 @@ def audit_report_page(number: int, after: int, through: int, outcome: AuditResul
         ),
         "Filed": (f"{done}: {cause}. {cited(result.failures)}" for (cause, result), done in results if done),
         "Deferred": (
-            f"{group.cause}: {pluralize(group.count, 'lead')}, from {cited([group.first])}"
+            f"{group.cause}: {pluralize(group.count, 'failure')}, from {cited([group.first])}"
             for group in outcome.deferred
         ),
     }
@@ -40,6 +40,8 @@ def audit_report_page(number: int, after: int, through: int, outcome: AuditResul
         for title, entries in parts.items()
     ]
     scope = f"Commits {after + 1} to {through}. Queries used: {outcome.queries}."
+    if not (outcome.recorded or outcome.found or outcome.deferred):
+        scope += " CompSuite had no failure in them, so there is nothing to do."
     return page(f"# Audit {number}", scope, *blocks)
 
 

@@ -20,7 +20,7 @@ from compsuite.provenance.reader import read_commits
 from compsuite.records import layout
 from compsuite.records.fields import Record
 from compsuite.records.record import Position
-from compsuite.records.text import dumps
+from compsuite.records.text import dumps, pluralize
 from compsuite.state.findings import PRIORITIES
 from compsuite.state.load import ledger_folder, public_keys, recorded_state
 
@@ -81,9 +81,11 @@ class DrainCommand:
             if reply["paused"]:
                 yield _PAUSED
                 return
-        yield f"Tested {done} of {len(ready)} ready findings." + " The rest wait for the next drain." * (
-            done < len(ready)
-        )
+        if not ready:
+            yield "No finding waits to be put right, so there is nothing to test."
+            return
+        rest = " The rest wait for the next drain." * (done < len(ready))
+        yield f"Tested {done} of {pluralize(len(ready), 'ready finding')}.{rest}"
 
     @property
     def _seconds_left(self) -> float:

@@ -8,10 +8,9 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from compsuite.findings.ledger import LedgerView
-from compsuite.findings.page import pluralize
 from compsuite.records.fields import Record
 from compsuite.records.record import Commit, Position
-from compsuite.records.text import get_name
+from compsuite.records.text import get_name, pluralize
 from compsuite.state.findings import place_of
 from compsuite.state.sinks import SINK_PREFIX
 

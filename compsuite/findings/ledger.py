@@ -17,7 +17,8 @@ class LedgerView(NamedTuple):
     """
 
     logs: str
-    trusted: list[str]
+    trusted: list[str] | None
+    """The public keys. With None, a valid signature by any key is accepted."""
     head: Position
 
     def commits(self, after: Position) -> Iterator[tuple[Position, Commit]]:

@@ -3,8 +3,8 @@
 import re
 from typing import Any
 
-from compsuite.records.text import escape_controls, quote
-from compsuite.reflection.markdown import code, page, table
+from compsuite.records.text import escape_controls, pluralize, quote
+from compsuite.reflection.markdown import page, plain, table
 from compsuite.state.acceptance import ATTRIBUTES, Criterion, lacks_attributes
 from compsuite.state.findings import Finding
 
@@ -21,11 +21,6 @@ _TEXT_BY_TEST = {
 }
 # What must be escaped in the front matter: its closing `+++`, and what a viewer could show as a tag or link.
 _MAY_BE_MARKUP = re.compile(r"\+(?=\+\+)|<|(?<=\])\(")
-
-
-def pluralize(count: int, noun: str) -> str:
-    """Return a count with its noun, such as "1 Error" or "2 Errors"."""
-    return f"{count} {noun}{'s' * (count != 1)}"
 
 
 def describe_criterion(criterion: Criterion) -> str:
@@ -77,7 +72,7 @@ def front_matter(finding: Finding) -> dict[str, Any]:
         "tested": finding.tested,
         "relates_to": [place for place, _ in finding.citations],
         "acceptance": acceptance,
-    }
+    } | ({"actors": finding.actors} if finding.actors else {})
 
 
 def finding_page(finding: Finding) -> bytes:
@@ -87,19 +82,21 @@ def finding_page(finding: Finding) -> bytes:
     toml = "\n".join(map(escape_controls, tomli_w.dumps(front_matter(finding)).split("\n")))
     toml = _MAY_BE_MARKUP.sub(lambda match: f"\\u{ord(match[0]):04x}", toml)
     counted = "Errors" if finding.confidence == "observed" else "Audits that found it"
+    actors = [(plain(name), count) for name, count in finding.actors.items()]
     return page(
         f"+++\n{toml}+++",
-        f"# {finding.id}: {code(finding.title)}",
+        f"# {finding.id}: {plain(finding.title)}",
         "CompSuite writes this file from the ledger. Do not edit it: use `compsuite approve` or `reject`.",
         "## Evidence",
         f"{counted}: {finding.count}. Tested and found put right: {finding.tested}."
         f" Beyond what a program can test in full: {finding.unchecked}.",
-        table(["Place", "Says"], [(place, code(text)) for place, text in finding.citations]),
+        table(["Ledger line", "What happened"], [(place, plain(text)) for place, text in finding.citations]),
+        *(["## Made by", table(["Actor", "Errors"], actors)] if actors else []),
         "## History",
         table(
             ["Time", "Act", "Who", "Reason"],
             [
-                (action["ts"], action["act"], code(action["who"]), code(action["reason"]))
+                (action["ts"], action["act"], plain(action["who"]), plain(action["reason"]))
                 for action in finding.history
             ],
         ),

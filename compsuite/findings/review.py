@@ -17,11 +17,12 @@ from compsuite.control.requests import (
 from compsuite.errors import UsageError
 from compsuite.findings.criteria import CheckResult, CriteriaChecker
 from compsuite.findings.files import FindingFiles
+from compsuite.findings.ids import find
 from compsuite.findings.ledger import LedgerView
 from compsuite.findings.page import describe_tested, front_matter
 from compsuite.jobs import SubprocessJob
 from compsuite.records import layout
-from compsuite.records.fields import Record
+from compsuite.records.fields import Record, pick
 from compsuite.records.record import new_record
 from compsuite.services import Service, ServiceContext
 from compsuite.state.findings import Finding
@@ -64,10 +65,8 @@ def _claimed_read_records(reads: list[ClaimedRead], caller: Caller) -> list[Reco
 
 def new_checker(context: ServiceContext, seconds: float) -> CriteriaChecker:
     """Make a checker from the current state. Call it only when all records are committed."""
-    state = context.state
-    ledger = LedgerView(context.folder.path, context.trusted_keys, state.position)
-    backlogs = {name: sink.backlog for name, sink in state.sinks.queues.items()}
-    return CriteriaChecker(ledger, state.findings.roots, copy.deepcopy(state.coverage), backlogs, seconds)
+    ledger = LedgerView(context.folder.path, context.trusted_keys, context.state.position)
+    return CriteriaChecker.of(context.state, ledger, seconds)
 
 
 class ReviewService(Service):
@@ -92,22 +91,28 @@ class ReviewService(Service):
         }
 
     async def _decide(self, act: str, status: str, caller: Caller, request: Decision) -> Reply:
-        """Record an `approve` or a `reject`, which gives the finding this `status`."""
-        id, reason, seen = request.id, request.reason, request.seen
+        """Record an `approve` or a `reject`, which gives the findings this `status`: all of them, or none."""
         await self.context.wait_for_commit()
-        finding = self._findings.get(id)
-        if finding is None:
-            raise UsageError(f"there is no open finding {id:.100}. `compsuite findings` lists them.")
-        if finding.status == "done":
-            raise UsageError(f"{id} is done already, and stays so. A new Error opens a new finding.")
-        if seen not in (None, finding.count):
-            raise UsageError(f"{id} has a count of {finding.count}, not {seen}. Look at it again first.")
-        checked_reason(reason, MAX_REASON_CHARACTERS)
-        record = action_record(act, finding, caller, status, reason)
-        if act == "approve":
-            record |= {"accepted_risk": finding.status != "review", "tested": finding.tested}
-        await self._record_action(record)
-        return dict(record)
+        findings = {it.id: it for it in (find(self._findings, typed) for typed in request.ids)}
+        if request.seen is not None and len(findings) > 1:
+            raise UsageError("--seen is the count of one finding; give one id with it.")
+        for id, finding in findings.items():
+            if finding.status == "done":
+                raise UsageError(f"{id} is done already, and stays so. A new Error opens a new finding.")
+            if request.seen not in (None, finding.count):
+                raise UsageError(
+                    f"{id} has a count of {finding.count}, not {request.seen}. Look at it again first."
+                )
+        checked_reason(request.reason, MAX_REASON_CHARACTERS)
+        decisions = []
+        for finding in findings.values():
+            record = action_record(act, finding, caller, status, request.reason)
+            if act == "approve":
+                record |= {"accepted_risk": finding.status != "review", "tested": finding.tested}
+            self.context.record(record)
+            decisions.append(pick(record, ("finding", "who", "count", "accepted_risk", "tested")))
+        await self._files.write_all()
+        return {"decisions": decisions}
 
     async def rewrite_files(self, caller: Caller, names: list[str]) -> None:
         """Write the findings that have these file names again, as a repair does for damaged ones."""
@@ -142,7 +147,7 @@ class ReviewService(Service):
                 problem, tested, _ = await self._check_finding(finding, deadline - clock())
                 if self._ready_finding(id):
                     status = "ready" if problem else "review"
-                    reason = problem or f"its criteria hold: {describe_tested(tested, finding)}"
+                    reason = problem or f"its checks passed: {describe_tested(tested, finding)}"
                     record = action_record("check", finding, caller, status, request.remark + reason)
                     await self._record_action(record if problem else record | {"tested": tested})
                     results.append({"id": id, "status": status, "reason": record["reason"]})
@@ -158,7 +163,7 @@ class ReviewService(Service):
         context.record(*result.reads)
         await context.wait_for_commit()
         if finding.count != count and not result.problem:
-            return result._replace(problem="more evidence joined it during the test")
+            return result._replace(problem="another Error joined it during the test")
         return result
 
     async def _record_action(self, record: Record) -> None:

@@ -18,14 +18,13 @@ from compsuite.findings.failures import (
     failure_at,
     written_subject,
 )
-from compsuite.findings.page import pluralize
 from compsuite.provenance import read_file
 from compsuite.provenance.folder import LogFolder
 from compsuite.records import layout
 from compsuite.records.fields import Record
 from compsuite.records.lines import event_line
 from compsuite.records.record import MAX_LINE_BYTES, Position, read_record
-from compsuite.records.text import as_text, get_name
+from compsuite.records.text import as_text, get_name, pluralize
 from compsuite.state.acceptance import Criterion, delivery_criteria, new_criterion
 from compsuite.state.findings import MAX_CITATIONS, describe_error, place_of
 from compsuite.state.sinks import SINK_PREFIX
@@ -155,7 +154,7 @@ class Triage:
             else:
                 self.queries_left -= 1
                 if problem := self.checker.check(criterion):
-                    unreported.append(failure._replace(text=f"{as_text(path):.300}: {problem:.100}"))
+                    unreported.append(failure._replace(text=f"{as_text(path):.300} {problem:.100}"))
                     criteria.append(criterion)
                 else:
                     readable.append(failure)

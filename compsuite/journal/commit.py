@@ -2,7 +2,9 @@
 
 import hashlib
 from collections.abc import Callable, Iterable
+from itertools import chain
 
+from compsuite.journal.finding_ids import name_findings
 from compsuite.journal.post_commit import PostCommitWrites
 from compsuite.provenance import WriteResult, write_file
 from compsuite.provenance.folder import LogFolder
@@ -95,6 +97,7 @@ class Journal:
             self._post_commit.sync()
 
         # 2. Take the records, and add a WRITE with the hash of the lines that they will give each log.
+        name_findings(chain(self._urgent, self._backlog), self._state.findings, ts)
         bodies, taken = self._encode_next()
         records = [*self._urgent, *self._backlog[:taken]]
         appends = self._log_appends(records, ts, layout.audit_name(day))

@@ -112,7 +112,7 @@ class CommitReader:
         self.bad_lines: list[BadLine] = []
         """With `Check.NOTHING`, only the places where a file could not be read on."""
         self.file_events: Counter[bytes] = Counter()
-        """With `EXCEPT_FILE_RECORDS`, how many file events of each severity the latest commit has."""
+        """With `EXCEPT_FILE_RECORDS`, how many file events of each severity the latest commit left out."""
         self._folder = folder
         self._keys = keys
         self._last_commit = until if isinstance(until, int) else None

@@ -16,10 +16,12 @@ SEAL = b'"verb":"SEAL"'
 SEVERITY = re.compile(rb'vent":\{"severity":"(\w+)"')
 """Finds the severity of an event."""
 EXCEPT_FILE_RECORDS = frozenset({"except file records"})
-"""A value for `verbs`: all but the records of which there is one for each file, namely READs, file events
-and ESCALATEs."""
+"""A value for `verbs`: all but the records of which there is one for each file, namely READs, ESCALATEs
+and the file events that are no Errors. Those that are make up the findings."""
 
-_EXCEPT_FILE_RECORDS = re.compile(rb've(?:rb":"(?!READ"|CLASSIFY"|ESCALATE")|nt":"system")')
+_EXCEPT_FILE_RECORDS = re.compile(
+    rb've(?:rb":"(?!READ"|CLASSIFY"|ESCALATE")|nt":(?:"system"|\{"severity":"Error"))'
+)
 _ANY_VERB = re.compile(rb'verb":"')
 
 

@@ -23,7 +23,10 @@ def open_folder(path: str) -> LogFolder:
     """The log folder at this path. Raises CannotWork unless it has a ledger or an audit log."""
     folder = LogFolder(path)
     if not os.path.isdir(path):
-        raise CannotWork(f"{path}: there is no such folder. Give the log folder with --logs, or its config.")
+        raise CannotWork(
+            f"{path}: there is no such folder. The first `compsuite run` or `scan` creates it; for another"
+            " log folder, give --logs or its config."
+        )
     if os.path.islink(ledger := folder / layout.LEDGER_FOLDER):
         raise CannotWork(f"{ledger}: links in a log folder are never followed. Put the folder itself there.")
     if not folder.audit_days() and not folder.ledger_days():

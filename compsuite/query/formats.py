@@ -39,6 +39,10 @@ def as_text_line(event: Event) -> bytes:
     if sha256 := event.get("sha256"):
         parts.append(f"sha256={sha256[:SHORT_HASH_DIGITS]}")
     parts += [flag for flag in _FLAGS if event.get(flag)]
+    if "matched" in event:
+        parts.append(f"matched={','.join(event['matched'])}")
+    if "finding" in event:
+        parts.append(f"finding={event['finding']}")
     return escape_controls(" ".join(parts)).encode() + b"\n"
 
 

@@ -23,11 +23,13 @@ class EventFilter:
         rules: Sequence[str],
         kinds: Sequence[str],
         ids: Sequence[str],
+        matched: Sequence[str] = (),
     ) -> None:
         self.since, self.until = period
         self.path_filter: PathFilter | None = None
         self._severities = _severities_from(severity)
         self._rules = frozenset(rules)
+        self._matched = frozenset(matched)
         self._kinds = frozenset(kind.lower() for kind in kinds)
         self._id_prefixes = tuple(text.lower() for text in ids)
         if unknown := self._kinds.difference(_KINDS):
@@ -39,6 +41,7 @@ class EventFilter:
             and (self.until is None or event["ts"] <= self.until)
             and event["severity"] in self._severities
             and (not self._rules or event["rule"] in self._rules)
+            and not (self._matched and self._matched.isdisjoint(event.get("matched", (event["rule"],))))
             and (not self._kinds or event["event"] in self._kinds)
             and (not self._id_prefixes or event["id"].startswith(self._id_prefixes))
             and (self.path_filter is None or self.path_filter.match(event))

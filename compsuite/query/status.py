@@ -34,6 +34,10 @@ _DAEMON_STATES = {
     "stopped": "not running",
     "crashed": "not running, and the last run did not stop cleanly",
 }
+_ROOT_STATES = {
+    "first-scan": "first-scan (it is being recorded for the first time)",
+    "watch-limit": "watch-limit (it is polled, as the kernel allows no more watches)",
+}
 
 
 class RootHealth(NamedTuple):
@@ -108,6 +112,8 @@ def _status(folder: LogFolder, state: State, locked: bool) -> Status:
         "roots": [root._asdict() for root in root_health(state)],
         "sinks": [sink._asdict() for sink in sink_health(state)],
         "today": {"day": day} | {severity.value: counts.get(severity, 0) for severity in Severity},
+        "open_findings": len(state.findings.open),
+        "findings": state.findings.open_by_status(),
     }
     problems = list(_problems(status))
     status["needs_repair"] = state.logs.needs_repair or _has_other_lengths(folder, state, locked)
@@ -171,6 +177,16 @@ def _problems(status: Status) -> Iterator[str]:
             yield f"The sink {sink['name']} is failing. `compsuite test-alert` shows its answer."
 
 
+def _findings_text(counts: dict[str, int]) -> str:
+    waiting = {"to be put right": counts["ready"], "for a decision": counts["review"] + counts["draft"]}
+    parts = [f"{count} waiting {what}" for what, count in waiting.items() if count]
+    return (
+        f"{sum(counts.values())} open: {', '.join(parts)}. See `compsuite findings`."
+        if parts
+        else "none open"
+    )
+
+
 def status_text(status: Status) -> str:
     """The status as a table for a person to read."""
     seal, today = status["last_seal"], status["today"]
@@ -178,7 +194,10 @@ def status_text(status: Status) -> str:
         ("Daemon", _DAEMON_STATES[status["daemon"]]),
         ("Logs", status["logs"]),
         ("Last seal", f"commit {seal['commit']} at {seal['ts']}, {duration(seal['age_seconds'])} ago"),
-        *(("Root", f"{root['path']}: {root['health']}") for root in status["roots"]),
+        *(
+            ("Root", f"{root['path']}: {_ROOT_STATES.get(root['health'], root['health'])}")
+            for root in status["roots"]
+        ),
         *(
             (
                 "Sink",
@@ -187,6 +206,7 @@ def status_text(status: Status) -> str:
             for sink in status["sinks"]
         ),
         ("Today", ", ".join(f"{today[severity]} {severity}" for severity in Severity)),
+        ("Findings", _findings_text(status["findings"])),
         *(("Warning", warning) for warning in status["warnings"]),
         *(("Problem", problem) for problem in status["problems"]),
         ("Status", "healthy" if status["healthy"] else "UNHEALTHY"),

@@ -1,8 +1,12 @@
 """The actors of an event in words: who made a change, and with which program."""
 
 from compsuite.records.fields import Actor, Event
+from compsuite.records.text import abridge
 
 MAX_ACTORS_NAMED = 3
+MAX_ACTOR_CHARACTERS = 300
+MAX_COUNTED_ACTORS = 20
+OTHER_ACTORS = "others"
 
 
 def person_of(actor: Actor) -> str:
@@ -23,6 +27,17 @@ def describe_actors(event: Event) -> str:
     names = list(dict.fromkeys(map(describe_actor, event.get("actors", ()))))
     more = [f"{len(names) - MAX_ACTORS_NAMED} more"] if len(names) > MAX_ACTORS_NAMED else []
     return " and ".join(names[:MAX_ACTORS_NAMED] + more)
+
+
+def count_actors(counts: dict[str, int], event: Event) -> None:
+    """Count the event once for each of its actors. Beyond MAX_COUNTED_ACTORS, they count as OTHER_ACTORS."""
+    counted = set()
+    for actor in event.get("actors", ()):
+        name = abridge(describe_actor(actor), MAX_ACTOR_CHARACTERS)
+        name = name if name in counts or len(counts) < MAX_COUNTED_ACTORS else OTHER_ACTORS
+        if name not in counted:
+            counted.add(name)
+            counts[name] = counts.get(name, 0) + 1
 
 
 def _user_of(actor: Actor) -> str:

@@ -131,6 +131,13 @@ def is_alert_test(event: Event) -> bool:
     return event["event"] == "system" and event["rule"] == "test-alert"
 
 
+def add_fields(event: Event, fields: Event) -> None:
+    """Add fields to a finished event. Its `state` stays last, as the ledger's format has it."""
+    event |= fields
+    if "state" in event:
+        event["state"] = event.pop("state")
+
+
 def state_of(entry: Entry) -> EventState:
     """Return an event's `state` object: the fields of an entry that the index needs but the audit line
     omits."""

@@ -125,6 +125,7 @@ _BY_VERB: dict[str, dict[str, Any]] = {
         "event": _EVENT | {"window?": str, "sink?": str},
         "counted?": [_COUNTED],
         "feeds?": [str],
+        "violation?": str,
     },
     "WRITE": {"target": _NAME},
     "RETAIN": {"detail": re.compile("compress|prune"), "day": _is_day},
@@ -246,6 +247,7 @@ def _is_common_and_valid(record: Record) -> bool:
         and kind != "system"
         and (verb, rule) not in _BY_DETAIL
         and ("window" not in event or type(event["window"]) is str)
+        and ("violation" not in record or type(record["violation"]) is str)
         and ("feeds" not in record or _matches(record["feeds"], [str]))
         and ("counted" not in record or _matches(record["counted"], [_COUNTED]))
     )

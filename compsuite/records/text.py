@@ -50,6 +50,17 @@ def escape_controls(text: str) -> str:
     return _UNSAFE.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
 
 
+def abridge(text: str, limit: int) -> str:
+    """Return the text with `...` in place of its middle, if it has more than `limit` characters."""
+    keep = (limit - 3) // 2
+    return text if len(text) <= limit else f"{text[:keep]}...{text[-keep:]}"
+
+
+def pluralize(count: int, noun: str) -> str:
+    """Return a count with its noun, such as "1 Error" or "2 Errors"."""
+    return f"{count} {noun}{'s' * (count != 1)}"
+
+
 def dumps(value: Any) -> bytes:
     """Encode a value as compact JSON on one line, with control characters escaped."""
     data = orjson.dumps(value)

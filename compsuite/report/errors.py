@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from compsuite.paths.tree import nearest
+from compsuite.records.actors import count_actors, describe_actors
 from compsuite.records.fields import Record
 from compsuite.records.record import Commit, Position
 from compsuite.state.findings import Finding, Findings, place_of
@@ -30,6 +31,8 @@ class ListedError:
     path: str
     previous_path: str
     reason: str
+    actors: str
+    """Who made it, if that is known and the reason does not say it in full."""
     delivered: dict[str, bool]
     """For each sink that was to get it, whether a delivery is on record."""
 
@@ -53,6 +56,8 @@ class ErrorGroup:
     """How many of the finding's Errors lie in the period."""
     errors: list[ListedError] = field(default_factory=list)
     """The first of them, as many as there is room for."""
+    actors: dict[str, int] = field(default_factory=dict)
+    """Who made the Errors of the period, as `count_actors` counts them."""
     reviewed_id: str = ""
     """The finding's id as a review names it. In an export, `Findings` may have had to make one up."""
     approval: Record | None = None
@@ -137,6 +142,7 @@ class ErrorGroups:
         assert finding
         group = self._open.setdefault((rule, root), ErrorGroup(finding, commit.ts))
         group.count, group.last = group.count + 1, commit.ts
+        count_actors(group.actors, event)
         if len(group.errors) == group.count - 1 < self._max_per_group:
             error = _listed_error(commit, at, sinks)
             group.errors.append(error)
@@ -181,7 +187,8 @@ def _listed_error(commit: Commit, at: int, sinks: list[str]) -> ListedError:
     event = record["event"]
     path, before, reason = map(shortened, (event["path"], event.get("previous_path", ""), event["reason"]))
     about = (record["action_id"], commit.ts, place_of(commit, at), event["event"])
-    return ListedError(*about, path, before, reason, dict.fromkeys(sinks, False))
+    actors = "" if (named := describe_actors(event)) in reason else shortened(named)
+    return ListedError(*about, path, before, reason, actors, dict.fromkeys(sinks, False))
 
 
 def shortened(text: str) -> str:

@@ -45,9 +45,9 @@ class AppriseTransport(Transport):
         lines = [f"CompSuite: {count} Error{'s' * (count > 1)} on {escape_markup(message.host)}"]
         for event in message.events:
             names = f'"{escape_markup(event["path"])}" "{escape_markup(event["reason"])}"'
-            lines.append(
-                f"{event['ts']} {escape_markup(event['rule'])} {event['event']} {names} id={event['id']}"
-            )
+            finding = f"finding={escape_markup(event['finding'])} " if "finding" in event else ""
+            what = f"{escape_markup(event['rule'])} {event['event']} {names}"
+            lines.append(f"{event['ts']} {what} {finding}id={event['id']}")
         return "\n".join(lines).encode()
 
     def send(self, message_id: str, data: bytes, cancel: threading.Event) -> Answer:

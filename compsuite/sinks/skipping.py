@@ -26,9 +26,8 @@ async def skip_delivery(
     """
     name, reason = request.sink, checked_reason(request.reason)
     if (sender := senders.get(name)) is None:
-        raise UsageError(
-            f"no sink in force is named {name!r:.80}. There are: {', '.join(senders) or 'none'}."
-        )
+        others = f"There are: {', '.join(senders)}" if senders else "No sink is configured"
+        raise UsageError(f"no sink in force is named {name!r:.80}. {others}.")
     if not sender.backlog:
         raise UsageError(f"the sink {name} has no undelivered Error, so there is nothing to skip.")
     if sender.max_events == 1:

@@ -5,9 +5,9 @@ They are derived here from the Error's event. `findings/criteria.py` checks them
 
 import stat
 from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
-from compsuite.records.fields import Event, pick
+from compsuite.records.fields import Event, Record, pick
 from compsuite.records.text import get_name, put_name
 from compsuite.state.sinks import FORMER_MARK
 
@@ -86,6 +86,19 @@ def violation_of(rule: dict[str, Any]) -> Violation:
     if "baseline" in rule.get("events", ()) and "deleted" not in rule["events"]:
         return "owner" if "except_owners" in rule else "presence"
     return "change"
+
+
+def criteria_of_error(
+    record: Record, violation: Violation, before: Event | None = None
+) -> tuple[list[Criterion], bool]:
+    """Return the criteria for an Error's CLASSIFY record, and whether they cover it in full.
+
+    An event that a rate has won from another Error rule gets that rule's criteria. They never cover the rate.
+    """
+    if "violation" in record:
+        return criteria_for(record["event"], cast(Violation, record["violation"]), before), False
+    criteria = criteria_for(record["event"], violation, before)
+    return criteria, is_fully_testable(record["event"], violation, criteria)
 
 
 def criteria_for(event: Event, violation: Violation, before: Event | None = None) -> list[Criterion]:

@@ -75,9 +75,9 @@ class Activity:
     def _count_routine(self, records: list[Record], day: DayCounts) -> None:
         """Count consecutive routine records (see `Commit.notable`) in bulk. Each of them is an action."""
         self.period.actions += len(records)
-        if paths := [record["target"] for record in records if record["verb"] == "CLASSIFY"]:
-            self.period.count_normal(paths)
-            day.severities["Normal"] = day.severities.get("Normal", 0) + len(paths)
+        if events := [record["event"] for record in records if record["verb"] == "CLASSIFY"]:
+            self.period.count_normal(events)
+            day.severities["Normal"] = day.severities.get("Normal", 0) + len(events)
 
     def _count_event(self, record: Record, commit: Commit, day: DayCounts) -> None:
         event = record["event"]

@@ -5,6 +5,7 @@ but a key never can: a base file stands for days that are gone, and cannot be wr
 something new, add a key and give its attribute a default, which older files then get.
 """
 
+from collections import Counter
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -63,6 +64,14 @@ def _dict_of(item: Codec) -> Codec:
     )
 
 
+def _by_tuple(kind: Callable[[dict[Any, Any]], Any]) -> Codec:
+    """Return the codec that stores a dict with tuples as keys: as arrays of a key's items and its value."""
+    return Codec(
+        lambda value: [[*key, each] for key, each in value.items()],
+        lambda stored: kind({tuple(key): each for *key, each in stored}),
+    )
+
+
 POSITION = _object(Position, day="day", offset="offset", line="line", commit="commit", hash="hash", key="key")
 
 _COVERAGE = _object(
@@ -93,7 +102,9 @@ _PERIOD = _object(
     actions="actions",
     severities="severities",
     rules="rules",
-    paths="paths",
+    groups=("groups", _by_tuple(Counter)),
+    examples=("examples", _by_tuple(dict)),
+    paths=("paths", Codec(dict, Counter)),
     failures="failures",
     escalations="escalations",
     escalations_offset="escalations_offset",
@@ -159,6 +170,7 @@ _FINDING = _object(
     tested="tested",
     needs_lookup="needs_lookup",
     citations="citations",
+    actors="actors",
     criteria="criteria",
     has_more_criteria="has_more_criteria",
     history="history",

@@ -11,6 +11,7 @@ from typing import Any
 
 from compsuite.paths.tree import nearest
 from compsuite.records import layout
+from compsuite.records.actors import count_actors
 from compsuite.records.events import is_alert_test
 from compsuite.records.fields import Record, pick
 from compsuite.records.record import Commit, Position
@@ -18,8 +19,7 @@ from compsuite.state.acceptance import (
     Criterion,
     Violation,
     add_criterion,
-    criteria_for,
-    is_fully_testable,
+    criteria_of_error,
     lacks_attributes,
     subject_key,
     violation_of,
@@ -32,6 +32,7 @@ MAX_HISTORY = 20
 # Closed findings beyond this many are dropped from the state. They remain in their files and in the ledger.
 MAX_CLOSED = 200
 PRIORITIES = ("critical", "high", "medium", "low")
+OPEN_STATUSES = ("ready", "review", "draft")
 _UNKNOWN_RULE: Sequence[Any] = None, "other"
 _AUDIT_FIELDS = ("number", "through", "verified_ts", "deferred")
 
@@ -81,6 +82,8 @@ class Finding:
     """How many were tested and found put right. It is 0 unless it is in review, or was approved there."""
     citations: list[list[str]] = field(default_factory=list)
     """The first and the latest pieces of evidence. Each is a ledger place (`file:line`) and what it says."""
+    actors: dict[str, int] = field(default_factory=dict)
+    """Who made its Errors, as `count_actors` counts them."""
     criteria: dict[str, Criterion] = field(default_factory=dict)
     """The first MAX_CRITERIA criteria, by `subject_key`."""
     has_more_criteria: bool = False
@@ -105,6 +108,11 @@ class Finding:
     def is_alert_test(self) -> bool:
         """Whether version 0.1.0 opened it for a `test-alert`. A finding about files is always `high`."""
         return self.rule == "test-alert" and self.priority != "high"
+
+    @property
+    def sort_key(self) -> tuple[bool, int, str]:
+        """The order of findings in a list: the open ones first, then by priority and by age."""
+        return self.status == "done", PRIORITIES.index(self.priority), self.created
 
     def add_evidence(
         self, citations: list[list[str]], criteria: list[Criterion], is_testable: bool, ts: str
@@ -164,6 +172,11 @@ class Findings:
     def get(self, id: str) -> Finding | None:
         return next((finding for finding in self if finding.id == id), None)
 
+    def open_by_status(self) -> dict[str, int]:
+        """Return how many open findings have each of the OPEN_STATUSES."""
+        statuses = [finding.status for finding in self.open.values()]
+        return {status: statuses.count(status) for status in OPEN_STATUSES}
+
     def open_for(self, rule: str, root: str) -> Finding | None:
         """Return the open finding for this rule and root, if there is one."""
         return self.open.get(f"{rule} {root}")
@@ -201,8 +214,8 @@ class Findings:
             finding.title, finding.owner = f"{rule} in {root}", owner or self.owner
             finding.priority = "critical" if event["event"] == "system" else "high"
             self._open(finding)
-        criteria = criteria_for(event, finding.violation)
-        is_testable = is_fully_testable(event, finding.violation, criteria)
+        criteria, is_testable = criteria_of_error(record, finding.violation)
+        count_actors(finding.actors, event)
         finding.add_evidence([[place, describe_error(record, ts)]], criteria, is_testable, ts)
 
     def _open(self, finding: Finding) -> Finding:

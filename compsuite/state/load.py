@@ -41,8 +41,8 @@ class WithIndex(Enum):
     """The index alone is brought up to date, for `manifest`. Without keys only the hash chain is checked.
     An unreadable day is noted in the reader's `bad_lines`, so that the rest can still be shown."""
     NO = auto()
-    """All but the index, for `status`. The per-file records are counted and not parsed, and a snapshot is
-    not read far enough to be hashed. So nothing is authenticated, and no keys may be given."""
+    """All but the index, for `status`. File events below Error are counted and not parsed, and a snapshot
+    is not read far enough to be hashed. So nothing is authenticated, and no keys may be given."""
 
 
 @dataclass
@@ -227,11 +227,9 @@ def _records_hash(commit: Commit, name: str | None, sha256: str) -> bool:
 
 
 def _apply_without_index(commit: Commit, loaded: LoadedState) -> None:
-    """Replay a commit whose file events were only counted, and put their counts where `status` looks."""
+    """Replay a commit, and put the counts of the file events that it lacks where `status` looks."""
     file_events, records = loaded.reader.file_events, commit.records
-    errors = file_events[b"Error"] + sum(
-        r["verb"] == "CLASSIFY" and r["severity"] == "Error" for r in records
-    )
+    errors = sum(record["verb"] == "CLASSIFY" and record["severity"] == "Error" for record in records)
     # Each Error has an ESCALATE record, which is what a sink's backlog counts.
     records += [_ESCALATION] * errors
     loaded.state.replay(commit)

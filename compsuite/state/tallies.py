@@ -1,13 +1,17 @@
 """The counts that reflections and daily summaries show. Each collection here has a size limit."""
 
 import hashlib
+from collections import Counter
 from dataclasses import dataclass, field
-from operator import itemgetter
-from typing import Any
+from typing import Any, NamedTuple
 
+from compsuite.records.actors import MAX_ACTOR_CHARACTERS, describe_actors
 from compsuite.records.fields import Event, Record
+from compsuite.records.severity import Severity
+from compsuite.records.text import abridge
 
 MAX_COUNTED_PATHS = 2000
+MAX_COUNTED_GROUPS = 2000
 MAX_EXAMPLES = 5
 MAX_GAPS = 200
 MAX_COUNTED_WINDOWS = 500
@@ -17,6 +21,9 @@ WindowCounts = dict[str, dict[str, dict[str, Any]]]
 
 Each has a `count`, how many of those were `lowered` from Error, and `examples` of their paths.
 """
+
+GroupKey = tuple[str, str, str, str]
+"""The fields of an `EventGroup` as a plain tuple, which is equal to it and much quicker to make."""
 
 _NOT_ACTIONS = {
     ("SCAN", "heartbeat"),
@@ -58,6 +65,20 @@ def _count_for_window(window_counts: WindowCounts, event: Event) -> None:
         _count_with_example(tally, event)
 
 
+class EventGroup(NamedTuple):
+    """What the events in one row of a reflection have in common. `actors` is in words, and may be empty."""
+
+    severity: str
+    rule: str
+    folder: str
+    actors: str
+
+
+def _group_key(event: Event, folder: str) -> GroupKey:
+    actors = abridge(describe_actors(event), MAX_ACTOR_CHARACTERS) if "actors" in event else ""
+    return event["severity"], event["rule"], folder, actors
+
+
 @dataclass
 class ReflectionPeriod:
     """The counts for the next reflection, which cover the commits since the last one."""
@@ -68,7 +89,11 @@ class ReflectionPeriod:
     """The number of events of each severity."""
     rules: dict[str, int] = field(default_factory=dict)
     """The number of Warnings and Errors for each rule."""
-    paths: dict[str, int] = field(default_factory=dict)
+    groups: Counter[GroupKey] = field(default_factory=Counter)
+    """The number of events in each `EventGroup`. When there are too many, only the first in rank are kept."""
+    examples: dict[GroupKey, str] = field(default_factory=dict)
+    """The name of the first file in each group of Warnings or Errors."""
+    paths: Counter[str] = field(default_factory=Counter)
     """The number of events for each path. When there are too many paths, only the busiest are kept."""
     failures: int = 0
     """The number of failed reads and writes."""
@@ -86,27 +111,36 @@ class ReflectionPeriod:
             self.rules[event["rule"]] = self.rules.get(event["rule"], 0) + 1
         if "window" in event:
             _count_for_window(self.window_counts, event)
-        self._count_paths([path])
+        folder, _, name = (path, "", "") if event["event"] == "system" else path.rpartition("/")
+        key = _group_key(event, folder)
+        if name and severity != "Normal":
+            self.examples.setdefault(key, name)
+        self._count_places([path] if name else [], [key])
 
     def restart_self_check(self, offset: int) -> None:
         """Check only the lines after this offset, since a repair has moved or replaced those before it."""
         self.escalations_offset, self.errors_digest = offset, ""
 
-    def count_normal(self, paths: list[str]) -> None:
-        """Count one Normal event for each path. This is the fast path for events that no window covers."""
-        self.severities["Normal"] = self.severities.get("Normal", 0) + len(paths)
-        self._count_paths(paths)
+    def count_normal(self, events: list[Event]) -> None:
+        """Count Normal file events. This is the fast path for those that no window covers."""
+        self.severities["Normal"] = self.severities.get("Normal", 0) + len(events)
+        keys = [_group_key(event, event["path"].rpartition("/")[0]) for event in events]
+        self._count_places([event["path"] for event in events], keys)
 
-    def _count_paths(self, paths: list[str]) -> None:
-        counts = self.paths
-        for path in paths:
-            counts[path] = counts.get(path, 0) + 1
-        if len(counts) > MAX_COUNTED_PATHS:
-            self.paths = dict(self.busiest(MAX_COUNTED_PATHS // 20))
+    def _count_places(self, paths: list[str], keys: list[GroupKey]) -> None:
+        self.paths.update(paths)
+        if len(self.paths) > MAX_COUNTED_PATHS:
+            self.paths = Counter(dict(self.paths.most_common(MAX_COUNTED_PATHS // 20)))
+        self.groups.update(keys)
+        if len(self.groups) > MAX_COUNTED_GROUPS:
+            self.groups = Counter(dict(self.first_groups(MAX_COUNTED_GROUPS // 20)))
+            self.examples = {key: name for key, name in self.examples.items() if key in self.groups}
 
-    def busiest(self, limit: int) -> list[tuple[str, int]]:
-        """Return the paths with the most events, each with its count."""
-        return sorted(self.paths.items(), key=itemgetter(1), reverse=True)[:limit]
+    def first_groups(self, limit: int) -> list[tuple[EventGroup, int]]:
+        """Return the groups with the highest severity, and then the most events, each with its count."""
+        ranks = {severity.value: severity.rank for severity in Severity}
+        ranked = sorted(self.groups.items(), key=lambda item: (-ranks[item[0][0]], -item[1]))
+        return [(EventGroup(*key), count) for key, count in ranked[:limit]]
 
 
 @dataclass

@@ -1,13 +1,16 @@
 """Rules that depend on earlier events: rates and silences."""
 
+import os
 import shutil
 
 import pytest
 
+from compsuite import load_config
+from compsuite.classifier.lint import lint_rules
 from compsuite.classifier.rates import MAX_REMEMBERED_EVENTS, PathRates
 from compsuite.config.conditions import RateCondition
 from compsuite.state.rates import RuleCounters
-from tests.support.rules import RECIPES, at, errors, rule, scan_at
+from tests.support.rules import RECIPES, at, command, errors, objects, recorded, rule, scan_at
 
 MASS = rule("mass", events=["deleted"], types=["file"], more_than=3, within_seconds=60, per="root")
 FEED = RECIPES["A silent feed"]
@@ -90,12 +93,46 @@ def test_a_clock_that_steps_back_does_not_mute_the_next_episode(site):
     assert len(site.events(rule="mass")) == 2
 
 
-def test_an_episode_is_not_used_up_by_an_event_that_another_rule_wins(site):
-    site.configure(rules=[MASS | {"events": ["baseline"], "more_than": 0}])
+def test_an_episode_is_not_used_up_by_an_event_that_a_more_severe_rule_wins(site):
+    site.configure(rules=[MASS | {"severity": "Warning", "events": ["baseline"], "more_than": 0}])
     site.write("a.sh")
     site.write("d/b.txt")
     site.scan()
-    assert sorted(errors(site)) == ["baseline a.sh forbidden-extension", "baseline d/b.txt mass"]
+    assert errors(site) == ["baseline a.sh forbidden-extension"]
+    assert recorded(site, severity="Warning") == ["baseline d/b.txt mass"]
+
+
+def test_a_warning_on_a_rate_fires_beside_the_built_in_rule_on_deletions(site):
+    site.configure(rules=[MASS | {"severity": "Warning"}])
+    fill(site, "a")
+    site.scan()
+    shutil.rmtree(site.root / "a")
+    site.scan()
+    assert [event["matched"] for event in site.events(rule="mass")] == [["mass", "deletion"]]
+    assert list(lint_rules(load_config(site.config))) == []
+
+
+def test_the_mass_deletion_recipe_fires_beside_final_recordings_and_no_file_is_forgotten(site):
+    site.configure(
+        rules=RECIPES["Final recordings with a retention period"] + RECIPES["Mass deletion or rewrite"]
+    )
+    files = [site.write(f"../voice_logs/{number}.wav") for number in range(105)]
+    site.scan()
+    for file in files:
+        file.unlink()
+    site.scan()
+    (mass,) = site.events(rule="mass-deletion")
+    assert mass["matched"] == ["mass-deletion", "recordings-are-kept", "early-deletion"]
+    assert mass["reason"].endswith("; it also matches the Error rule recordings-are-kept")
+    assert len(site.escalations()) == 105
+    for file in files:
+        if file.name != os.path.basename(mass["path"]):
+            file.write_text("content\n")
+    assert f'{mass["path"]}" is missing; restore it' in command("drain").output
+    statuses = {finding["rule"]: finding["status"] for finding in objects("findings")}
+    assert statuses == {"recordings-are-kept": "review", "mass-deletion": "ready"}
+    site.write(mass["path"])
+    assert "0 of 1 Error tested; a person must judge" in command("drain").output
 
 
 def test_a_rate_per_path_outlasts_a_reload(site):

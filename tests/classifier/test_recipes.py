@@ -8,6 +8,8 @@ import pytest
 
 from compsuite import load_config
 from compsuite.classifier.lint import lint_rules
+from compsuite.config.rules import BUILT_IN
+from compsuite.records.events import SYSTEM_EVENTS
 from compsuite.records.times import seconds_of
 from tests.support.host import PROJECT
 from tests.support.rules import RECIPES, append, at, errors, recorded, rule, scan_at
@@ -124,3 +126,10 @@ def test_a_move_out_matches_a_rule_on_moves_but_not_one_on_arrivals(site):
     (site.root / "barred/b.txt").rename(site.root / "b.txt")
     site.scan()
     assert errors(site) == ["moved a.txt kept"]
+
+
+def test_each_rule_that_a_recipe_adds_has_a_description():
+    added = [
+        rule for rules in RECIPES.values() for rule in rules if rule["name"] not in BUILT_IN | SYSTEM_EVENTS
+    ]
+    assert added and [rule["name"] for rule in added if not rule.get("description")] == []

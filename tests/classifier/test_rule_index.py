@@ -48,7 +48,9 @@ def test_the_classifier_agrees_with_trying_every_rule():
             if rng.random() < 0.5:
                 event |= {"event": "modified", "changed": [rng.choice(["mode", "content"])]}
             subject = Subject(event, path, rng.choice([(), ("script",)]), rng.randrange(5))
+            expected = explainer.verdict(subject)
             winner = classifier.file_record(*subject)["detail"]
-            assert winner == explainer.verdict(subject)["rule"], (subject, rules)
+            for key in ("rule", "reason", "matched"):
+                assert event.get(key) == expected.get(key), (subject, rules)
             winners.add(winner)
     assert len(winners) == 9

@@ -45,3 +45,10 @@ def test_bash_completes_commands_options_and_choices(tmp_path):
     env = os.environ | {"PATH": f"{sysconfig.get_path('scripts')}:{os.environ['PATH']}"}
     done = subprocess.run([tool("bash"), "-c", script], env=env, cwd=tmp_path, capture_output=True, text=True)
     assert done.stdout.split("\n") == ["status", "--json", "systemd", ""], done.stderr
+
+
+@pytest.mark.parametrize("width", [50, 80])
+def test_no_summary_is_cut_off(width):
+    for words in ([], ["window"]):
+        shown = CliRunner().invoke(app, [*words, "--help"], terminal_width=width).output
+        assert "..." not in shown.partition("Commands:")[2] and "Commands:" in shown

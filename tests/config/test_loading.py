@@ -10,7 +10,7 @@ import pytest
 
 from compsuite import UsageError, load_config
 from compsuite.config.model import Config
-from compsuite.config.rules import BUILT_IN, Rule
+from compsuite.config.rules import BUILT_IN, DESCRIPTIONS, Rule
 from compsuite.config.sinks import SINK_TYPES
 
 SHIPPED = Path(__file__).parents[2] / "config" / "compsuite.toml"
@@ -27,7 +27,9 @@ def test_the_shipped_config_spells_out_exactly_the_defaults(site):
     defaults = load(site, "").effective()
     assert load(site, text).effective() == defaults
     shipped = tomllib.loads(text)
-    assert {rule.pop("name"): rule for rule in shipped.pop("rules")} == BUILT_IN
+    rules = {rule.pop("name"): rule for rule in shipped.pop("rules")}
+    assert {name: it.pop("description") for name, it in rules.items() if "description" in it} == DESCRIPTIONS
+    assert rules == BUILT_IN
     for section, keys in shipped.items():
         assert keys.keys() == defaults[section].keys()
 

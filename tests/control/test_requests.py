@@ -52,14 +52,14 @@ def test_a_bad_request_is_refused_and_seals_nothing(site):
     site.scan()
     id, daemon = only_finding()["id"], site.start()
     daemon.idle()
-    decision = {"id": id, "reason": "why", "seen": None}
+    decision = {"ids": [id], "reason": "why", "seen": None}
     forged = [{"state": {}}, {"verb": "RUN"}, {"detail": "content"}, {"sha256": "x"}, {"bytes": -1}]
     forged += [{"severity": "Error"}, {"claimed_by": {}}, {"target": "/" + "\x7f" * 200_000}]
     messages = [
         *(message_for("drain switch", {"act": act}) for act in ("file", "audit", "approve", None, [], 1)),
         *(
             message_for("approve", decision | bad)
-            for bad in ({"reason": []}, {"seen": True}, {"status": "x"})
+            for bad in ({"reason": []}, {"seen": True}, {"status": "x"}, {"ids": []})
         ),
         *(message_for("drain check", CHECK | bad) for bad in ({"seconds": "1"}, {"seconds": -1}, {"ids": 1})),
         *(message_for("drain check", CHECK | {"seconds": n}) for n in (float("nan"), 1e300, None)),

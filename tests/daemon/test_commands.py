@@ -49,6 +49,26 @@ def test_under_a_service_manager_the_output_is_structured(site, number):
     assert [json.loads(line) for line in daemon.stdout.splitlines()] == [seals[0], seals[-1]]
 
 
+@pytest.mark.parametrize("terminals", [("stdout", "stderr"), ("stdout",), ("stderr",)], ids="+".join)
+def test_a_seal_is_short_on_a_terminal_and_whole_in_a_pipe(site, terminals):
+    ours, theirs = pty.openpty()
+    streams = {name: theirs if name in terminals else subprocess.PIPE for name in ("stdout", "stderr")}
+    try:
+        piped = subprocess.run([*COMMAND, "scan"], **streams, check=True, timeout=120).stdout
+        os.write(theirs, b"end\n")
+        screen = b""
+        while b"end" not in screen:
+            screen += os.read(ours, 1 << 16)
+    finally:
+        os.close(ours), os.close(theirs)
+    last = site.ledger(verb="SEAL")[-1]
+    assert b"signature" not in screen
+    if "stdout" in terminals:
+        assert f"Sealed commit {last['commit']} at {last['ts']}".encode() in screen
+    else:
+        assert json.loads(piped.splitlines()[-2]) == last
+
+
 def test_a_terminal_shows_a_progress_bar_and_then_each_warning_and_error(site):
     with site.write("long.wav").open("wb") as long:
         long.truncate(50 << 30)

@@ -56,6 +56,7 @@ def test_events_roots_lag_and_the_seals_age_are_served(site, port):
     first = scrape(port)
     assert [first[f"events_total {name}"] for name in ("Normal", "Warning", "Error")] == [2, 0, 1]
     assert (first["ready"], first["entries"], first[f"root_healthy {site.root}"]) == (1, 3, 1)
+    assert [first[f"open_findings {status}"] for status in ("ready", "review", "draft")] == [1, 0, 0]
 
     with (site.root / "open.txt").open("w") as file:
         print("held open, so it does not settle", file=file, flush=True)

@@ -38,10 +38,10 @@ def test_both_the_hash_and_the_mode_must_come_back(site, call, steps):
     call.write_text("original")
     for wrong in (0o666, 0o600):
         call.chmod(wrong)
-        assert f"its mode is {wrong:04o}" in drain_after_scan(site)
+        assert f"has the mode {wrong:04o}" in drain_after_scan(site)
     call.chmod(0o640)
     call.write_text("edited again")
-    assert "its hash is" in drain_after_scan(site)
+    assert "has other content than before" in drain_after_scan(site)
     call.write_text("original")
     assert "moved to review" in drain_after_scan(site)
     assert only_finding()["tested"] == only_finding()["count"]
@@ -52,7 +52,7 @@ def test_a_restored_file_may_be_stricter_than_it_was_but_not_more_open(site, cal
     call.unlink()
     site.scan()
     site.write("call.wav", "original").chmod(0o644)
-    assert "has mode 0640 or a stricter one" in run("drain")
+    assert "has the mode 0644; change it to 0640" in run("drain")
     call.chmod(0o440)
     assert "moved to review" in run("drain")
 
@@ -66,7 +66,7 @@ def test_a_file_that_was_opened_to_all_before_its_error_must_be_closed_too(site,
     call.write_text("edited")
     site.scan()
     call.write_text("original")
-    assert "its mode is 0666" in run("drain")
+    assert "has the mode 0666" in run("drain")
     call.chmod(0o644)
     assert "moved to review" in run("drain")
 
@@ -88,7 +88,7 @@ def test_a_rule_on_owners_is_met_by_giving_the_file_back(site):
     file = site.write("a.txt")
     site.scan()
     os.chown(file, 1234, -1)
-    assert "its owner is 1234:" in drain_after_scan(site)
+    assert "has the owner 1234:" in drain_after_scan(site)
     os.chown(file, 0, -1)
     assert "moved to review" in drain_after_scan(site)
 
@@ -100,7 +100,7 @@ def test_a_new_setuid_file_is_not_put_right_while_anyone_may_write_to_it(site, f
     (file := site.write("a.txt")).chmod(0o4666)
     site.scan()
     file.chmod(0o666)
-    assert "its mode is 0666" in drain_after_scan(site)
+    assert "has the mode 0666" in drain_after_scan(site)
     file.chmod(0o644)
     assert "moved to review" in drain_after_scan(site)
 
@@ -114,7 +114,7 @@ def test_a_file_that_a_rename_replaced_must_be_back_with_its_own_mode(site, call
     assert site.events(event="moved")[0]["replaced_sha256"]
     call.write_text("original")
     call.chmod(0o644)
-    assert "its mode is 0644" in run("drain")
+    assert "has the mode 0644" in run("drain")
     call.chmod(0o640)
     assert "2 of 2 Errors tested" in run("drain")
 
@@ -133,7 +133,7 @@ def test_how_much_was_tested_is_said_wherever_the_status_is(site, call):
         heading, row = (line.split() for line in run(command).splitlines())
         assert (row[heading.index("COUNT")], row[heading.index("TESTED")]) == ("3", "2")
     assert "In review 2 of 3 Errors tested" in report(site.home)["findings"]
-    assert "count of 3, 2 of them tested" in run("approve", finding["id"], "--reason", "only touched")
+    assert "2 of 3 tested" in run("approve", finding["id"], "--reason", "only touched")
     assert "Errors: 3. Tested and found put right: 2." in file_of(site, finding).read_text()
     page = report(site.home)
     assert "Partly tested 2 of 3 Errors tested" in page["findings"]
@@ -147,4 +147,4 @@ def test_a_rejected_finding_counts_as_untested(site, call):
     call.chmod(0o640)
     run("drain")
     run("reject", only_finding(tested=1)["id"], "--reason", "look again")
-    assert "0 of them tested" in run("approve", only_finding(tested=0)["id"], "--reason", "never mind")
+    assert "0 of 1 tested" in run("approve", only_finding(tested=0)["id"], "--reason", "never mind")

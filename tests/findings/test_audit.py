@@ -95,7 +95,7 @@ def test_an_error_that_never_reached_a_sink_is_a_defect_and_a_late_one_is_not(si
     site.scan()
     assert audit(site)["Filed"][0].startswith(f"Added to {finding['id']}")
     assert only_finding(confidence="inferred")["title"].startswith("3 Errors never reached")
-    assert "3 are waiting" in run("drain")
+    assert "has yet to take 3 Errors" in run("drain")
     (site.outside / "pager").touch()
     site.scan()
     run("drain")

@@ -29,7 +29,7 @@ def status_after_drain(*options):
 def test_a_finding_moves_to_review_once_its_file_is_gone(site):
     script = site.write("a.sh")
     site.scan()
-    assert "it is still there" in run("drain")
+    assert 'a.sh" is still there; remove it' in run("drain")
     script.unlink()
     assert run("drain").endswith("compsuite review-queue\n")
     (finding,) = list_findings(command="review-queue")
@@ -82,7 +82,7 @@ def test_clearing_the_mode_bit_is_enough_whatever_the_rule_is_called(site, mode)
     site.configure(rules=[{"name": "open-to-all", "severity": "Error", "when": ["world-writable"]}])
     (file := site.write("a.txt")).chmod(mode)
     site.scan()
-    assert f"its mode is {mode:04o}" in run("drain")
+    assert f"has the mode {mode:04o}" in run("drain")
     file.chmod(0o644)
     assert status_after_drain() == "review"
 

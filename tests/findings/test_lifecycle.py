@@ -71,7 +71,7 @@ def test_a_finding_without_criteria_is_a_draft_in_the_review_queue(site):
     (draft,) = list_findings(command="review-queue")
     assert (draft["rule"], draft["status"], draft["acceptance"]) == ("coverage-reduced", "draft", [])
     run("reject", draft["id"], "--reason", "take it out again")
-    assert "no criterion" in run("drain")
+    assert "no program can test it" in run("drain")
     assert only_finding(id=draft["id"])["status"] == "ready"
 
 

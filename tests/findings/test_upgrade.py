@@ -37,7 +37,7 @@ def test_the_earlier_mode_is_looked_up_in_the_ledger_or_a_person_must_decide(sit
         site.scan()
         call.chmod(0o666)
         scan_without_previous_fields(site)
-        assert "has mode 0640 and owner" in run("drain")
+        assert "change it to 0640" in run("drain")
         call.chmod(0o640)
     with frozen_on_day(2):
         site.scan()

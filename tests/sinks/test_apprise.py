@@ -30,6 +30,7 @@ def test_each_service_gets_every_error_within_its_limit_on_length(site, webhook_
     parts = [json.loads(request.body)["text"] for request in mattermost.requests]
     assert len(parts) > 1 and not set("@<*") & set("".join(parts))
     for event in site.events(severity="Error"):
+        assert f"finding={event['finding']} id={event['id']}" in message["message"]
         assert event["id"] in message["message"] and event["id"] in "".join(parts).replace("\\", "")
 
 

@@ -30,6 +30,7 @@ def test_the_message_is_one_line_on_standard_input_and_names_are_only_data(site)
     site.scan()
     (line,) = (site.home / "$(got).json").read_text().splitlines()
     assert json.loads(line)["data"]["events"] == site.events(severity="Error")
+    assert (site.logs / "findings" / f"{json.loads(line)['data']['events'][0]['finding']}.md").exists()
     assert not os.path.exists("pwned")
 
 

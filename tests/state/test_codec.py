@@ -32,6 +32,9 @@ def test_what_the_first_release_wrote_is_written_back_with_only_the_added_keys(f
     stored = json.loads(file.read_text())["state"]
     again = json.loads(json.dumps(encode_state(decode(stored))))
     assert again["activity"].pop("last_error_ts") == ""
+    assert [again["activity"]["window"].pop(key) for key in ("groups", "examples")] == [[], []]
+    for finding in [*again["findings"]["open"].values(), *again["findings"]["closed"]]:
+        assert finding.pop("actors") == {}
     for finding in again["findings"]["open"].values():
         assert (finding.pop("tested"), finding.pop("needs_lookup")) == (0, False)
         finding["revision"] -= 1  # Its file is to be written again, with the added key.
