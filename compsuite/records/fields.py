@@ -177,6 +177,7 @@ class WriteFields(TypedDict, total=False):
     revision: int
     original: str
     moved: bool
+    private: bool
     ids: list[str]
     message_id: str
     answer: str

@@ -16,6 +16,7 @@ from compsuite.journal.commit import staged_file_record
 from compsuite.provenance import write_file
 from compsuite.provenance.folder import LogFolder
 from compsuite.provenance.reader import TRUST_FIRST_LINE, ChainBreak, read_commits
+from compsuite.provenance.writing import FILE_MODE, SECRET_MODE
 from compsuite.records import layout
 from compsuite.records.fields import Record
 from compsuite.records.lines import appended_bytes
@@ -89,14 +90,19 @@ def _stage_copy(folder: LogFolder, name: str, prefix: str, staged: StagedRepair)
     if not stat.S_ISREG(mode):
         target = b" -> " + os.fsencode(os.readlink(path)) if stat.S_ISLNK(mode) else b""
         chunks = [b"%b %b%b\n" % (stat.filemode(mode).encode(), os.fsencode(name), target)]
+    # A file that the readers' group could not read may hold a secret, and so its copy is closed to them too.
+    is_private = stat.S_ISREG(mode) and not mode & stat.S_IRGRP
     try:
-        record = staged_file_record(copy, "quarantine", write_file(folder / copy, chunks))
+        written = write_file(folder / copy, chunks, mode=SECRET_MODE if is_private else FILE_MODE)
     except OSError as error:
         raise CannotWork(
             f"{path} cannot be copied to the quarantine: {describe(error)}. It must be readable by the"
             " daemon's user, and the disk must have room for it."
         ) from None
+    record = staged_file_record(copy, "quarantine", written)
     put_name(record, "original", name)
+    if is_private:
+        record["private"] = True
     staged.records.append(record | {"moved": True} if name in staged.plan.remove else record)
     staged.versions[name], staged.copies[name] = version, copy
 

@@ -12,6 +12,7 @@ from compsuite.provenance import write_file
 from compsuite.provenance.folder import LogFolder
 from compsuite.provenance.reader import read_commits
 from compsuite.records import layout
+from compsuite.records.fields import pick
 from compsuite.records.record import new_record
 from compsuite.retention.checks import Staged, check_log, commits_through
 from compsuite.state.logs import Append, is_whole_file, lines_of, restored_lengths
@@ -43,7 +44,7 @@ def stage_prune(logs: str, trusted: list[str], day: str, base: list[str], excuse
                 if (log := record["target"]) == layout.ESCALATIONS:
                     appends[log] = [Append(log, 0, record["bytes"], record["sha256"])]
             elif is_whole_file(record):
-                files[record["target"]] = {key: record[key] for key in ("target", "bytes", "sha256")}
+                files[record["target"]] = pick(record, ("target", "bytes", "sha256", "private"))
 
     # `escalations.log` is never pruned, so the base file records the hash of its part up to the cut.
     length, digest = state.logs.lengths.get(layout.ESCALATIONS, 0), hashlib.sha256()

@@ -34,6 +34,8 @@ class BaseFile:
     """The hash of the last line that was pruned."""
     altered: list[str] = field(default_factory=list)
     """The files that were not as recorded when their WRITE records were pruned."""
+    private: set[str] = field(default_factory=set)
+    """The files that only the daemon's user and root may read."""
 
 
 def read_base(folder: UntrustedFolder) -> BaseFile:
@@ -55,6 +57,7 @@ def read_base(folder: UntrustedFolder) -> BaseFile:
         if type(target) is str and type(size) is int and size >= 0 and layout.stays_inside(target):
             base.files[target] = Digest(str(sha256), size)
             base.altered += [target] if dig(item, "altered") else []
+            base.private |= {target} if dig(item, "private") else set()
     return base
 
 

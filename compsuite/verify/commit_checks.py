@@ -214,7 +214,9 @@ class CommitChecks:
             if name == layout.ESCALATIONS:
                 self.appends.check_pruned_start(name, expected, location, in_period=not self._period.since)
             else:
-                self.whole_files.latest[name] = WholeWrite(expected, location, not self._period.since)
+                self.whole_files.latest[name] = WholeWrite(
+                    expected, location, not self._period.since, is_private=name in base.private
+                )
 
 
 def _check_write_targets(commit: ParsedCommit, config: object, report: Report) -> None:

@@ -120,6 +120,9 @@ class FolderCheck:
         if name == layout.SECRETS and self._folder.is_out_of_reach(name):
             self._report.note(f"{name} is absent or closed to you, and was not checked; it holds no evidence")
             return None
+        if write.is_private and self._folder.stat(name) and self._folder.is_out_of_reach(name):
+            self._report.unproven.append(f"{name} is closed to you, and was not checked.")
+            return None
         if allow_pending and self._whole_files.awaits_rename(name, write):
             self._list_pending(f"{name}: the rename of {write.location}")
             return None

@@ -24,6 +24,8 @@ class WholeWrite(NamedTuple):
     in_period: bool
     previous: Digest | None = None
     """What the file holds until the staged one replaces it."""
+    is_private: bool = False
+    """Whether only the daemon's user and root may read it."""
 
 
 class WholeFileCheck:
@@ -71,7 +73,9 @@ class WholeFileCheck:
             if write.get("offset") is None and not restores_log(write) and layout.stays_inside(name):
                 previous = self.latest[name].expected if name in self.latest else None
                 expected = Digest(write["sha256"], write["bytes"])
-                self.latest[name] = WholeWrite(expected, f"{commit.file}:{line}", in_period, previous)
+                self.latest[name] = WholeWrite(
+                    expected, f"{commit.file}:{line}", in_period, previous, write.get("private") is True
+                )
                 self.in_last_commit.add(name)
                 if day := layout.day_of(name):
                     self.ledger_days.setdefault(day, set()).add(commit.day)

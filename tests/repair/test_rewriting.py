@@ -5,6 +5,7 @@ import itertools
 import json
 import os
 import shutil
+import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -25,6 +26,7 @@ from tests.repair.helpers import (
     replace_in,
     rotate,
 )
+from tests.support.daemons import UNPRIVILEGED_COMMAND
 from tests.support.faults import FaultInjector, restored
 from tests.support.invariants import SOAK
 from tests.verify.checks import needs_tools, run_recipe
@@ -244,3 +246,15 @@ def churning(site):
         finally:
             done.set()
         writing.result()
+
+
+def test_a_file_that_readers_could_not_read_stays_closed_to_them(site):
+    site.scan()
+    (site.logs / "token").write_text("secret")
+    (site.logs / "token").chmod(0o600)
+    repair(site)
+    [copy] = site.logs.glob("quarantine/*token")
+    assert copy.stat().st_mode & 0o777 == 0o600
+    copy.chmod(0)
+    done = subprocess.run([*UNPRIVILEGED_COMMAND, "verify"], capture_output=True, text=True, check=True)
+    assert "is closed to you" in done.stdout
