@@ -150,7 +150,10 @@ class Classifier:
         return sorted(positions)
 
     def _candidates_moved_out_of(self, event: Event, path: str, facts: Facts, age: int) -> list[int]:
-        """The candidates for a move's old path that match moves out, and do not match its new path."""
+        """Return the candidate rules for a move's old path that apply because the file has left their paths.
+
+        These have `matches_moves_out`, and do not match the new path.
+        """
         return [
             position
             for position in self._index.candidates(event, get_name(event, "previous_path"), facts, age)

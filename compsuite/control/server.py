@@ -94,7 +94,8 @@ class ControlServer:
         listener = socket.socket(socket.AF_UNIX)
         try:
             discard(self._path)
-            # Linux gives the name this mode, so no umask lets a reader connect. Others refuse the call.
+            # On Linux, `bind` creates the socket file with this mode, so that a lax umask cannot let other
+            # users connect. Other systems refuse fchmod on a socket.
             with contextlib.suppress(OSError):
                 os.fchmod(listener.fileno(), SOCKET_MODE)
             with address(self._writer.folder.path) as name:

@@ -146,7 +146,10 @@ class Daemon:
             self._console.progress(*self.watcher.progress(), self._clock())
 
     def _reload_and_notify(self) -> None:
-        """Reload the config and tell systemd. During the start, tell it nothing: READY=1 would end that."""
+        """Reload the config, and tell systemd unless the daemon is still starting.
+
+        A reload ends with READY=1, which systemd would take for the end of the start.
+        """
         notifier = self._console.notifier
         if notifier.is_ready:
             notifier.reloading()

@@ -12,8 +12,8 @@ MAX_PULSE_SECONDS = 1.0
 PULSES_PER_WATCHDOG = 4
 EXTEND_TIMEOUT = f"EXTEND_TIMEOUT_USEC={120 * 10**6}"
 MAX_STATUS_CHARACTERS = 500
-# How long a start waits for the replay and the first scan. After that they go on behind READY=1, since a
-# full disk or a hung root can make them endless, and the boot may be waiting for the start.
+# How long READY=1 is held back for the replay and the first scan. After that it is sent while they go on,
+# since a full disk or a hung root can make them endless, and the boot may be waiting for the start.
 START_WAIT_SECONDS = 5.0
 
 

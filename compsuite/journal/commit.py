@@ -79,7 +79,10 @@ class Journal:
         self._urgent[:0] = records
 
     def stage_file(self, name: str, detail: str, chunks: Iterable[bytes]) -> Record:
-        """Write a file under a temporary name. It gets its own once the returned record is committed."""
+        """Write a file under a temporary name, and return its WRITE record.
+
+        The file is renamed to `name` once that record is committed.
+        """
         return staged_file_record(name, detail, write_file(self._folder / name, chunks))
 
     def commit(self, ts: str) -> None:

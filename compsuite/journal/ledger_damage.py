@@ -80,7 +80,9 @@ class LedgerInspector:
             name = layout.ledger_name(head.day)
             size = self.folder.size(name)
             damage.causes.append(f"commit {head.commit} is no longer where it was written in day {head.day}")
-            # The next commit will start at one of these: a byte later if it first has to end a cut line.
+            # Also list where the next commit may start, so that its broken link is not reported as new
+            # damage: at this file's end, a byte later if a newline must be added first, or in a new day's
+            # file.
             damage.breaks += (str(ChainBreak(head.day, offset)) for offset in (size, size + 1))
             damage.breaks.append(str(ChainBreak(self.journal.day_for(ts), 0)))
             damage.days[head.day] = size

@@ -83,9 +83,10 @@ class Recovery:
         return is_missing
 
     def _missing_end(self, damage: Damage, tails: list[Tail]) -> bool:
-        """Add to `damage` if the ledger ends before the checkpoint. Return whether damage explains that.
+        """Add to `damage` if the ledger ends before the position that the checkpoint gives.
 
-        The chain cannot show that its own end was cut off, but the checkpoint can.
+        The chain cannot show that its own end was cut off, but the checkpoint can. Returns True if the ledger
+        is too short and `damage` has a cause, so that the checkpoint is not reported as damaged too.
         """
         head, claim = self._head, self._loaded.checkpoint_claim
         if not (claim and claim.commit > head.commit and (claim.day, claim.offset) > (head.day, head.offset)):

@@ -44,7 +44,7 @@ class Redo:
             for record in commit.records:
                 self._collect(record, commit.records, commit.ts)
         if not loaded.state.activity.stopped:
-            # A killed writer may have left its last commit in the cache alone.
+            # A killed writer may have written its last commit without syncing it.
             self._post_commit.mark_unsynced(layout.ledger_name(loaded.state.position.day))
             self._post_commit.enqueue(self._post_commit.sync)
         for log, (offset, data) in self._log_ends.items():
@@ -60,11 +60,16 @@ class Redo:
         self._post_commit.enqueue(self._post_commit.sync)
 
     def _collect(self, record: Record, records: list[Record], ts: str) -> None:
+        """Note what a record requires on disk: bytes at a log's end, a whole file, or a removal.
+
+        `records` and `ts` are those of its commit, from which the log's lines are rebuilt.
+        """
         if append := append_of(record):
             offset, data = self._log_ends.get(append.log, (-1, bytearray()))
             if offset + len(data) != append.offset:
                 offset, data = self._log_ends[append.log] = append.offset, bytearray()
-            # A rejected event has its lines too. If they cannot be made, the log is reported as altered.
+            # A record that replay rejects as malformed was logged too, so use the original records. If the
+            # lines cannot be rebuilt, the `TamperMonitor` reports the log as altered.
             with contextlib.suppress(*MALFORMED):
                 data += appended_bytes(record["detail"], original_records(records), ts)
         elif is_whole_file(record):

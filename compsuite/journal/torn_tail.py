@@ -63,9 +63,10 @@ def staged_tail(folder: LogFolder, name: str, reads: list[Record]) -> Tail | Non
 
 
 def is_torn_commit(folder: LogFolder, tail: Tail, head: Position, stopped: bool) -> bool:
-    """Whether the tail is the start of one commit, as a crash leaves it. `stopped` is for a clean last stop.
+    """Whether the tail is the start of one commit, as a crash leaves it.
 
-    After a power loss, a block may be zeroed, and anything may follow that block.
+    `stopped` says that the last run stopped cleanly, so the commit must begin with a RUN `start`. After a
+    power loss, a block may be zeroed, and anything may follow that block.
     """
     if tail.content.size > MAX_COMMIT_BYTES:
         return False

@@ -171,6 +171,10 @@ class Writer:
             self.recorder.system_event(REJECTED, self.folder.path, reason, source, state={"record": key})
 
     def _forget_misread_paths(self) -> None:
+        """Raise `coverage-reduced` if the index has paths that version 0.1.0 should have ignored.
+
+        Applying that event removes them from the index. See `State.wrongly_indexed_paths`.
+        """
         if hidden := self.state.wrongly_indexed_paths():
             reason = (
                 f"an earlier version misread a pattern of watch.ignore, and recorded {len(hidden)} paths that"

@@ -177,9 +177,10 @@ def _is_held(file: str) -> bool:
 
 
 def _reader_holding(folder: int, known: set[int]) -> set[int] | None:
-    """The pid behind the exclusive `flock` if that is a reader's. A holder in doubt counts as a writer.
+    """Return the pids that hold the folder's exclusive `flock`, if none of them may write to the folder.
 
-    A `known` reader is not looked up again, as its pid may have gone to another process.
+    Return None if one may be a writer, or if the holder cannot be found. Pids in `known` are not looked up
+    again, as they may have gone to other processes.
     """
     found = os.fstat(folder)
     # By the inode alone, since on btrfs the device here is not that of `stat`. So there may be several.
@@ -193,7 +194,11 @@ def _reader_holding(folder: int, known: set[int]) -> set[int] | None:
 
 
 def _may_write(pid: int, folder: os.stat_result) -> bool:
-    """Whether the process may be a writer. A writer takes the lock itself, so one that has ended is none."""
+    """Whether the process may be a writer, going by its uid and the folder's mode.
+
+    A process that has ended is not. Its `flock` lives on only in a process that inherited it, and a writer
+    always takes its own.
+    """
     try:
         with contextlib.suppress(PermissionError):
             os.kill(pid, 0)

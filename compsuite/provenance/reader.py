@@ -285,7 +285,7 @@ class CommitReader:
     def _confirm_breaks(self) -> None:
         """Move the breaks that were found since `head` to the confirmed ones.
 
-        A good commit follows the damage since `head`, so that damage is no unfinished commit.
+        Call it when a good commit follows them, which shows that they are damage and not a torn last commit.
         """
         if self._breaks_after_head or self._first_rejected:
             self._breaks += self._breaks_after_head or filter(None, [self._first_rejected])

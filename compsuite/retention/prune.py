@@ -49,7 +49,8 @@ def stage_prune(logs: str, trusted: list[str], day: str, base: list[str], excuse
         if not check_log(folder, log, log_appends, staged.records, *hashing):
             staged.altered.append(log)
     escalations = {"target": layout.ESCALATIONS, "bytes": length, "sha256": digest.hexdigest()}
-    # The hash is of the bytes as found. Without the mark, an edit would be gone with its report.
+    # The hash is of the bytes as found, edited or not. So mark an edit as `altered`: the prune may remove the
+    # `log-altered` event, and nothing else would show it.
     if layout.ESCALATIONS in staged.altered or (earlier and earlier.get("altered")):
         escalations["altered"] = True
     staged.altered[:] = [name for name in staged.altered if name not in excused]

@@ -31,7 +31,8 @@ class VolumeIdentity(NamedTuple):
     mount_root: str = ""
     """The folder of the file system that is mounted there: `/`, or another for a bind mount."""
     mount_depth: int = 0
-    """How many mounts are stacked there. With fewer, what is found is what lay under this one."""
+    """How many mounts are stacked at `mount_point`. If there are fewer later, this one was unmounted, and the
+    folder found there is the one that it covered."""
 
 
 def volume_record(volume: str, identity: VolumeIdentity | None) -> Record:

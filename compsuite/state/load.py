@@ -51,7 +51,7 @@ class LoadedState:
 
     state: State
     reader: CommitReader
-    """It has come to its end, and knows the damage that it met."""
+    """The reader of the replay. It has been read to its end, and holds the damage that it found."""
     snapshot: str | None
     """The name of the file from which the replay began."""
     start: Position

@@ -120,7 +120,11 @@ class AppendCheck:
             log.end_unknown = True
 
     def complete_earlier_commits(self, day: str) -> None:
-        """Require the pending appends, and the end of an earlier day's log, as a commit of `day` follows."""
+        """Finish checking the earlier commits' appends, now that a commit of `day` follows them.
+
+        Pending appends must be complete by now. If `day` is a new day, the last day's audit log must also end
+        where its WRITE records do.
+        """
         self._compare_pending(allow_pending=False)
         if day != self._day:
             name, self._day = layout.audit_name(self._day), day
@@ -163,7 +167,11 @@ class AppendCheck:
                 self._report.fail(due[name].criterion, commit.file, events[0][0], expected, "none")
 
     def note_lengths(self) -> None:
-        """Note how long each log is now. The ledger as read afterwards must cover that much, live or not."""
+        """Note each log's present length, before the ledger's newest commits are read.
+
+        A writer commits before it appends, so that reading must have WRITE records for all of these bytes,
+        even if the writer is still running.
+        """
         for name in self._logs:
             if status := self._folder.stat(name):
                 self._lengths[name] = status.st_size

@@ -68,7 +68,8 @@ class FolderCheck:
         """The failure, if the file of this name is changed, missing or without a record."""
         write = self._whole_files.latest.get(name)
         day = layout.day_of(name)
-        # The summary of the day before the period is written within it, and so counts.
+        # Skip files that are dated outside the period, unless they were written within it, as the summary of
+        # the day before the period is.
         if day and not self._period.has_day(day) and not (write and write.in_period and name[-3:] == ".md"):
             return None
         if name.endswith(".gz") and layout.is_daily_log(name) and self._is_checked_log(name[:-3]):

@@ -6,6 +6,8 @@ steps them.
 
 A file's *signature* is its packed mode, size, mtime, ctime and inode (`records/entry.py`). It is not
 cryptographic. A *head read* reads the first 4 KiB of a file that has not settled, to raise an Error early.
+A *transient* path was created and removed again before it could be probed. A *save* writes a temporary file
+and renames it over the real one. A root *has events* if hints come from it, and is polled otherwise.
 
 The way of one change:
 

@@ -31,7 +31,7 @@ def changes(old: Entry, new: Entry) -> list[str]:
 def changes_with_writes(probe: Probe, old: Entry, new: Entry) -> list[str]:
     """As `changes`, with `written` added for a file that was written to and then put back as it was."""
     changed, pending = changes(old, new), probe.pending
-    # The writes that were hinted may be those of the recorded version. Later ones have moved the ctime.
+    # A hinted write may be the one that made the recorded version. A later write changes the ctime.
     is_later = old.ctime_ns != new.ctime_ns or old.ctime_ns == UNTRUSTED_CTIME
     was_written = pending.written and not probe.create_count and old.inode == new.inode
     was_written |= pending.recorded_file_written and probe.old is not None and probe.old.inode == old.inode
@@ -42,10 +42,11 @@ def changes_with_writes(probe: Probe, old: Entry, new: Entry) -> list[str]:
 
 
 def find_moves(probes: list[Probe], holds_below: Callable[[str], bool]) -> list[list[Probe]]:
-    """Find the chains of renames among linked probes. Each chain has its last name first.
+    """Find the chains of renames among linked probes.
 
-    A cycle has no last name. It is left out, and so recorded as changes in place. But if a file in it has
-    taken a folder's name, it is cut there, so that the folder is still moved.
+    A chain lists the final destination first: `b -> c` and `a -> b` give `[c, b, a]`. A cycle has no final
+    destination. It is left out, and so recorded as changes in place. But if a file in it has taken a folder's
+    name, it is cut there, so that the folder is still moved.
     """
     by_path = {probe.path: probe for probe in probes}
     # RENAME_EXCHANGE gives the same hints as a rename there and back, so `origin` is unset. Match by inode.

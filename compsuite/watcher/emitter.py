@@ -87,7 +87,7 @@ class EventEmitter:
             self._emit("modified", probe, _inherit(old, probe.new), old, changed=changed)
 
     def emit_read(self, probe: Probe) -> None:
-        """Give the ledger the record of the probe's read, unless there is none or it has it already."""
+        """Add the probe's READ or SCAN record to the ledger, if it has one that was not added yet."""
         if (record := probe.take_record()) is not None:
             self._output.record(record)
 
@@ -108,7 +108,8 @@ class EventEmitter:
         steps, last = list(itertools.pairwise(chain)), chain[0]
         replaces = last.old is not None and not (last.was_folder or last.is_folder)
         is_recent = self._is_recent(chain[1].old)
-        # A rotation fills the name that it frees, and a save does not.
+        # A log's rotation does not count as replacing a file. But if the source is recent and no new file has
+        # taken its name, this is a save, even if the names look like a rotation.
         if not (is_recent and chain[1].new is None):
             replaces &= not is_rotation(chain[1].path, last.path)
         if replaces and is_recent:
@@ -133,7 +134,8 @@ class EventEmitter:
         new = self._successor(old, target.new)
         changed = changes_with_writes(target, old, new)
         if target.old is None and self._is_recent(source.old):
-            # Had the program been quicker, this would have been the file's `created`.
+            # The source may be a temporary file. Had it been renamed before it was recorded, the event would
+            # have been a `created` at the target, so the rules for that event apply too.
             event = file_event("created", target.path, target.pending.source, new)
             age = self._clock.wall_seconds - new.since
             equivalent = Equivalent(event, target.facts + entry_facts(new), age, source.path)

@@ -39,7 +39,8 @@ def change_facts(old: Entry, new: Entry, details: ReadDetails) -> tuple[str, ...
     same_tick = (
         old.ctime_ns == UNTRUSTED_CTIME and new.mtime_ns == old.mtime_ns and details.mtime_equals_ctime
     )
-    # While a file is unreadable its mtime is followed, and its content is only caught up with later.
+    # An unreadable file's entry has its latest mtime but its old hash. So when it can be read again, new
+    # content with the same mtime is no sign of backdating.
     if new.mtime_ns <= old.mtime_ns and not same_tick and not old.unreadable:
         facts += ("backdated",)
     return facts

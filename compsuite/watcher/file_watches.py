@@ -16,7 +16,7 @@ MAX_FILE_WATCHES = 16_384
 
 
 class FileWatches:
-    """Sees to it that such files are watched, and knows the roots in which one is not."""
+    """Gets an inotify watch for each file with several names, and tracks the roots where one has none."""
 
     def __init__(self, queue: PendingQueue, backend: Backend) -> None:
         self._queue = queue
@@ -45,7 +45,7 @@ class FileWatches:
         self._is_at_kernel_limit = False
 
     def note_listed(self, root: str, paths: Iterable[str], wait_group: WaitGroup) -> None:
-        """Have those of the files probed that have no watch yet, since the probe adds it."""
+        """Queue a probe for each of these files that has no watch yet. The probe adds the watch."""
         source = self._backend.source
         for path in (path for path in paths if not source.is_watching_file(path)):
             if self.mask() is None:

@@ -116,7 +116,8 @@ class HintHandler:
         may_be_recorded = not is_temporary or (source.is_claimed and not is_recorded)
         self._forget_file(target)
         target.note_moved_from(source, is_temporary, may_be_recorded)
-        # Its timer must go by the times that it has taken over, or each rename would put off its probe.
+        # Set the timer again, since the target has inherited the source's earlier deadlines. Otherwise each
+        # rename would put off the probe.
         self._queue.restart_quiet_time(target)
         self._forget_file(source)
         source.note_taken_over()

@@ -47,7 +47,8 @@ def why_lost(
     mount = table.mount_of(found.real_path)
     now = identity_of(found, mount)
     is_alike = known.filesystem == now.filesystem if known.filesystem else known.device == now.device
-    # Without a UUID the likeness may be chance, so an empty folder needs the same device too.
+    # Without a UUID, two file systems may get the same id by chance. So an empty folder is accepted here only
+    # if its device number is unchanged too.
     if is_alike and known.inode == now.inode and (known.device == now.device or not found.is_empty):
         return ACCEPTED
     point = known.mount_point

@@ -45,7 +45,11 @@ class Ordering:
         )
 
     def pin_children(self, group: ChangeGroup) -> None:
-        """Oblige the moves out of the group's moved folders to follow. Call it when the group is recorded."""
+        """Pin the waiting moves out of each folder that this group moves. Call it as the group is recorded.
+
+        A pinned group is not put back when a later hint makes it stale, since the folder that it moves out of
+        is already recorded as moved.
+        """
         for probe, is_moved in group.leaving_folders():
             for child in filter(None, map(self._moving_group, self._recorded_in(probe) if is_moved else ())):
                 child.pin()
@@ -57,7 +61,8 @@ class Ordering:
             cycle.append(blocker.change_group)
         if blocker is None or blocker.change_group is not group:
             return None
-        # A chain of renames is preferred. A folder's move stands for all that is in it, so it is the last.
+        # Prefer to give up a chain of renames, which becomes deletions and creations. Among chains, give up a
+        # folder's move last, since everything in the folder moves with it.
         return min(cycle, key=lambda it: (not it.is_chain, it.is_pinned, len(it.leaving_folders())))
 
     def _awaited_parent(self, group: ChangeGroup, probe: Probe) -> PendingPath | None:

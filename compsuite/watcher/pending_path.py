@@ -125,7 +125,8 @@ class PendingPath:
     open_is_guessed = False
     """Whether `held_open` is only a guess, for want of the right to ask the kernel."""
     provisional_probe: Any = None
-    """The `Probe` of a new file that led to that guess. It is recorded if the guess proves wrong."""
+    """The `Probe` that read a new file while it was guessed to be open. If the file proves to have been
+    finished, that version is recorded. See `take_finished_provisional`."""
     provisional_has_left = False
     """Whether that file has lost the name since."""
     open_count = 0
@@ -307,9 +308,9 @@ class PendingPath:
         self.provisional_probe, self.provisional_has_left, self.open_count = probe, False, 0
 
     def take_finished_provisional(self) -> Any:
-        """Give up the provisional probe if the file was finished after all. Otherwise return None.
+        """Remove and return `provisional_probe` if the guess that the file was open was wrong, or else None.
 
-        It was finished if, with no close by a writer, it has left or another writer has opened it.
+        The guess was wrong if, before any writer closed the file, it lost its name or was opened again.
         """
         if not (self.provisional_has_left or self.open_count):
             return None

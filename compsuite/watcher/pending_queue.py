@@ -199,7 +199,10 @@ class PendingQueue(PathTree[PendingPath]):
         self._departures.setdefault(inode, {})[pending.name] = pending
 
     def take_departure(self, inode: Inode, path: str) -> PendingPath | None:
-        """The path that an inode has left, which a scan saw at `path`. Of hard links, the namesake wins."""
+        """Remove and return the pending path that this inode has left, as a scan has seen it at `path`.
+
+        If it has left several (hard links), prefer the one with the same file name as `path`.
+        """
         by_name = self._departures.get(inode)
         if not by_name:
             return None

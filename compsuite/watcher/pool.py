@@ -269,7 +269,10 @@ class Pool:
         return messages
 
     def _refusal(self, lane: Lane) -> str | None:
-        """Why a job must fail rather than wait, as nothing says that a worker will ever come free."""
+        """Return why a job in this lane must fail at once, or None if it may wait for a worker.
+
+        It fails if no worker can be started, or if the lane is full of hung workers that cannot be killed.
+        """
         if self._seconds_without_workers > STALL_SECONDS:
             self._start_worker()
             return f"no worker process can be started: {self._start_problem}"

@@ -27,7 +27,8 @@ class Probe:
     remount_count = 0
     """`Volumes.remount_count` when `place` was looked up."""
     known_entries = _NO_ENTRIES
-    """By signature: the entry that the file need not be read for if it still has that signature."""
+    """Recorded entries, by signature. If the file still has one of these signatures, it is not read, and that
+    entry is reused."""
     recorded_sizes: tuple[int, ...] = ()
     """The sizes with which it and its origin are recorded. The worker hashes a prefix of each length."""
     group: "ChangeGroup | None" = None

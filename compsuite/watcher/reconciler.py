@@ -264,7 +264,8 @@ class Reconciler:
     def _wait(self, group: ChangeGroup, blocker: PendingPath) -> None:
         """Make the group wait for a path, and break the deadlock if that closes a cycle."""
         if group.is_chain and not group.has_waited:
-            # A folder that moves waits only until the moves out of it are certain, as these now are.
+            # Wake the groups that wait for these paths. A folder's move need not wait for a child to be
+            # recorded, only for the child's move to be known, as it now is.
             for probe in group.probes:
                 self._queue.wake_waiters(probe.pending)
         group.wait_for(blocker)
@@ -299,7 +300,8 @@ class Reconciler:
         elif probe.new is None and self._listing_errors:
             self._listing_errors.pop(probe.path, None)
         elif probe.is_folder and pending.is_gone and not pending.is_stale:
-            # The hints said that it had left, as they do in an exchange, and so its watches are gone.
+            # The folder is still here although hints said that it was renamed away, as happens with
+            # RENAME_EXCHANGE. Those hints dropped its watches, so scan it to add them again.
             self._schedule.scan_folder(probe.path)
         if pending.is_stale:
             self._queue.start_over(pending, probe.create_count)

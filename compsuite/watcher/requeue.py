@@ -82,7 +82,7 @@ class RequeuePolicy:
             if probe.status == protocol.UNSETTLED:
                 pending.count_as_busy_until(pending.due_at)
         if probe.status == protocol.OPEN:
-            # A recording that is in progress must not keep a run from being ready.
+            # A file that stays open, such as an audio recording, must not keep the first scan from ending.
             pending.leave_wait_group()
         if probe.old is None:
             self._queue.start_head_reads(pending)

@@ -91,7 +91,7 @@ class ScanSchedule:
         self._requested_roots.add(root)
 
     def scan_soon(self) -> None:
-        """Scan the roots that have events as soon as polling them would."""
+        """Bring the next pass of every root forward to the end of the minimum pause between passes."""
         due = max(self._earliest_rescan_at, self._clock.now)
         self._next_pass_at = {with_events: min(at, due) for with_events, at in self._next_pass_at.items()}
 

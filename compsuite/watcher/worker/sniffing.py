@@ -40,7 +40,8 @@ class Sniffer:
         if head.startswith(b"#!"):
             self.content = SCRIPT
         elif head.startswith(b"MZ"):
-            # Any text may start so. A program also points to its signature, which may lie anywhere.
+            # Plain text may start with MZ too. A Windows program also has the offset of its PE signature
+            # here, and the signature may lie anywhere in the file.
             if len(head) >= _PE_POINTER.stop:
                 self._pe_at, self._pe = int.from_bytes(head[_PE_POINTER], "little"), b""
         elif not head.startswith(_UNIVERSAL) or int.from_bytes(head[4:8], "big") < _FIRST_JAVA_VERSION:
