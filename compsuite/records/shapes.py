@@ -103,6 +103,7 @@ _EVENT = {
     "event": str,
     "path": str,
 }
+_ACTOR = {"uid": int, "user": (str, None), "login_uid": (int, None), "login": (str, None), "exe": str}
 _COUNTED = {"rule": str, "root": str, "at": _NUMBER, "since": _NUMBER}
 _FINDING_ACTION = dict.fromkeys(
     ("finding", "rule", "root", "previous_status", "status", "reason", "who", "user"), str
@@ -122,7 +123,7 @@ _BY_VERB: dict[str, dict[str, Any]] = {
     "READ": {"target": str},
     "CLASSIFY": {
         "target": str,
-        "event": _EVENT | {"window?": str, "sink?": str},
+        "event": _EVENT | {"window?": str, "sink?": str, "actors?": [_ACTOR]},
         "counted?": [_COUNTED],
         "feeds?": [str],
         "violation?": str,
@@ -247,6 +248,7 @@ def _is_common_and_valid(record: Record) -> bool:
         and kind != "system"
         and (verb, rule) not in _BY_DETAIL
         and ("window" not in event or type(event["window"]) is str)
+        and ("actors" not in event or _matches(event["actors"], [_ACTOR]))
         and ("violation" not in record or type(record["violation"]) is str)
         and ("feeds" not in record or _matches(record["feeds"], [str]))
         and ("counted" not in record or _matches(record["counted"], [_COUNTED]))

@@ -74,9 +74,8 @@ class EventGroup(NamedTuple):
     actors: str
 
 
-def _group_key(event: Event, folder: str) -> GroupKey:
-    actors = abridge(describe_actors(event), MAX_ACTOR_CHARACTERS) if "actors" in event else ""
-    return event["severity"], event["rule"], folder, actors
+def _actors_of(event: Event) -> str:
+    return abridge(describe_actors(event), MAX_ACTOR_CHARACTERS)
 
 
 @dataclass
@@ -112,7 +111,7 @@ class ReflectionPeriod:
         if "window" in event:
             _count_for_window(self.window_counts, event)
         folder, _, name = (path, "", "") if event["event"] == "system" else path.rpartition("/")
-        key = _group_key(event, folder)
+        key = severity, event["rule"], folder, _actors_of(event)
         if name and severity != "Normal":
             self.examples.setdefault(key, name)
         self._count_places([path] if name else [], [key])
@@ -124,7 +123,10 @@ class ReflectionPeriod:
     def count_normal(self, events: list[Event]) -> None:
         """Count Normal file events. This is the fast path for those that no window covers."""
         self.severities["Normal"] = self.severities.get("Normal", 0) + len(events)
-        keys = [_group_key(event, event["path"].rpartition("/")[0]) for event in events]
+        keys = [
+            ("Normal", it["rule"], it["path"].rpartition("/")[0], _actors_of(it) if "actors" in it else "")
+            for it in events
+        ]
         self._count_places([event["path"] for event in events], keys)
 
     def _count_places(self, paths: list[str], keys: list[GroupKey]) -> None:

@@ -8,6 +8,7 @@ from compsuite.provenance.folder import LogFolder
 from compsuite.provenance.inputs import read_config
 from compsuite.provenance.ledger import body_of
 from compsuite.query.status import read_status
+from compsuite.records.events import transient_event
 from compsuite.records.record import new_record
 from compsuite.records.times import now
 from compsuite.state.load import recorded_state
@@ -31,6 +32,7 @@ def bad_records(site):
     window = {"window": "w", "paths": ["a"], "rules": [], "reason": "", "opened": now(), "expires": "2999"}
     filed = {"finding": "F-1", "rule": "r", "root": "/", "title": "", "citations": [], "criteria": []}
     event = {"severity": "Warning", "rule": "log-altered", "reason": "", "event": "system", "path": "/"}
+    normal = {"severity": "Normal", "rule": "default"}
     return [
         drain_switch_record("file"),
         drain_switch_record(["file"]),
@@ -51,6 +53,8 @@ def bad_records(site):
         new_record("SCAN", None, "rehash") | {"through": 1},
         new_record("CLASSIFY", path, "log-altered", "Warning") | {"event": event | {"source": "scan"}},
         new_record("CLASSIFY", path, "default", "Error") | {"event": {}},
+        new_record("CLASSIFY", path, "default", "Normal")
+        | {"event": transient_event("deleted", path, "scan", False) | normal | {"actors": [{"uid": 0}]}},
         new_record("ESCALATE", path, "default", "Error"),
         new_record("WRITE", "../elsewhere", "audit", None, "0" * 64, 0) | {"offset": 0},
         new_record("WRITE", "findings/F-1.md", "finding", None, "0" * 64, 0),
