@@ -87,9 +87,9 @@ class ServiceContext:
         """Raise `ledger-damaged` for these places, if there are any."""
         self._writer.inspector.report_chain_breaks(breaks)
 
-    def report_lost_commits(self, causes: list[str]) -> None:
-        """Raise `ledger-damaged` for commits that are lost, although the chain may show no break."""
-        self._writer.inspector.report(LedgerDamage(causes, has_lost_commits=True))
+    def report_lost_commits(self, cause: str, period: list[str]) -> None:
+        """Raise `ledger-damaged` for commits that were made between two times, and are lost."""
+        self._writer.inspector.report(LedgerDamage([cause], lost=period))
 
 
 class Service:

@@ -9,14 +9,15 @@ from compsuite.cli.options import ConfigOption, JsonOption, config_from, send_re
 from compsuite.cli.printing import show
 from compsuite.cli.verify import AnchorOption
 from compsuite.errors import CannotWork, UsageError
+from compsuite.paths.tree import is_within
 
 if TYPE_CHECKING:
     from compsuite.config.model import Config
 
-_DONE = {"rewritten": "Wrote again", "quarantined": "Kept", "acknowledged": "Acknowledged"}
+_DONE = {"rewritten": "Rewrote", "quarantined": "Saved", "acknowledged": "Acknowledged"}
 _PLANNED = {
-    "rejoined": "Would put together again the ledger of",
-    "rewritten": "Would write again",
+    "rejoined": "Would first put together the rotated ledger of",
+    "rewritten": "Would rewrite",
     "quarantined": "Would put in quarantine",
     "acknowledged": "Would acknowledge",
 }
@@ -46,6 +47,9 @@ def repair(
     folder = LogFolder(loaded.logs.dir)
     if not (any(folder.names("provenance")) or folder.audit_days()):
         raise CannotWork(f"{folder.path}: there are no logs here, so there is nothing to repair.")
+    for file in anchors:
+        if is_within(os.path.realpath(file), os.path.realpath(folder.path)):
+            raise UsageError(f"--anchor {file} is inside the log folder. Move it out first.")
     if dry_run:
         result = _dry_run(loaded, anchors)
     else:
@@ -69,7 +73,7 @@ def _dry_run(config: "Config", anchors: list[str]) -> dict[str, Any]:
     state = load_state(folder, None, index=WithIndex.NO).state
     plan = plan_repair(RepairInputs.of(folder.path, [*seal.previous_keys, seal.public_key], anchors, state))
     return {
-        "rewritten": [as_text(name) for name in plan.rewrite],
+        "rewritten": [as_text(name) for name in dict.fromkeys((*plan.rewrite, *plan.old_findings))],
         "quarantined": [as_text(name) for name in (*plan.rewrite, *plan.remove) if version_of(folder, name)],
         "acknowledged": list(plan.acknowledge.values()),
         "has_acknowledged_damage": plan.has_acknowledged or bool(plan.acknowledge),
@@ -82,7 +86,11 @@ def _as_lines(result: dict[str, Any], verbs: dict[str, str]) -> list[str]:
         lines += (f"{verb} {item}" for item in result.get(key, ()))
         if more := result.get(f"{key}_omitted"):
             lines.append(f"{verb} {more} more")
-    if not lines:
+    if result.get("rejoined"):
+        lines.append("Only then can it tell what else is damaged. The rotated files go to the quarantine.")
+    if not lines and result.get("has_acknowledged_damage"):
+        lines.append("There is no new damage.")
+    elif not lines:
         lines.append("There is nothing to repair. If the folder was restored from a backup, give --anchor.")
     if result.get("has_acknowledged_damage"):
         lines.append("Some damage cannot be undone, so `verify` passes only with --accept-acknowledged.")

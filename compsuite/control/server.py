@@ -136,7 +136,7 @@ class ControlServer:
         try:
             if connection.task is None:
                 connection.task = self._receive(connection, now)
-            if connection.task is None or not connection.task.step():
+            if connection.task is None or self._writer.outage.is_active or not connection.task.step():
                 return None
             return {"reply": connection.task.result}
         except CompSuiteError as error:
@@ -164,6 +164,11 @@ class ControlServer:
         if caller.uid not in (0, os.geteuid()):
             raise CannotWork("only root and the daemon's own user may do this. Use sudo.")
         request = parse_request(message.name, message.arguments)
+        if self._writer.outage.is_active:
+            raise CannotWork(
+                f"nothing can be recorded: {self._writer.outage.cause}. Make room, or give that file to the"
+                " daemon's user, and try again."
+            )
         if sum(not each.is_idle for each in self._connections) >= MAX_OPEN_REQUESTS:
             raise CannotWork(f"the daemon is at work on {MAX_OPEN_REQUESTS} requests. Try again later.")
         return Task(self._handle(self._handlers[message.name], caller, request))

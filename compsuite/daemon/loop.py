@@ -126,6 +126,7 @@ class Daemon:
         """While no commit can be made: keep collecting hints and alerting, and try the commit again."""
         for service in self.session.services:
             service.step_in_outage()
+        self.session.control.step()
         self.watcher.step(timeout, paused=True)
         if self.writer.outage.retry.is_due and self._flush():
             self._note("recording again")

@@ -15,6 +15,7 @@ from compsuite.daemon.console import Console
 from compsuite.errors import CannotWork, describe, is_disk_full
 from compsuite.findings.audit_service import AuditService
 from compsuite.findings.files import FindingFiles
+from compsuite.findings.page import finding_page
 from compsuite.findings.review import ReviewService
 from compsuite.install.warnings import setup_warnings
 from compsuite.journal import outage
@@ -45,6 +46,7 @@ if TYPE_CHECKING:
 REPLAY_GRACE_SECONDS = 1.0
 # A request may need several commits, one after the other. At most this many are made in one step of the loop.
 MAX_REQUEST_COMMITS_PER_STEP = 8
+MAX_ROTATED_REPORTED = 10
 
 
 class _StoppedAtStart(CannotWork):
@@ -78,11 +80,12 @@ def open_writer(file: str, command: str, console: Console) -> Iterator[tuple[Wri
 
         try:
             _lock(folder, console, waits_for_room=command == "run")
-            if command == "repair":
-                rejoin_split_days(folder, keys.trusted)
+            rotated = rejoin_split_days(folder, keys.trusted)
             loaded = load_state(folder, keys.trusted, reads=reads, pulse=on_replayed_commit)
             writer = Writer(folder, file, config, keys, loaded.state, console, clock, command)
             writer.start(loaded, reads, sink_files)
+            for name in rotated[:MAX_ROTATED_REPORTED]:
+                writer.tamper_monitor.report_rotated(name)
             yield writer, transports
         finally:
             folder.release()
@@ -107,7 +110,7 @@ class Session:
             AcceptRootService(context, watcher),
             review,
             AuditService(context, finding_files),
-            RepairService(context, review.rewrite_files),
+            RepairService(context, review.rewrite_files, finding_page),
             finding_files,
         ]
         self.handlers = {name: each for service in self.services for name, each in service.handlers().items()}

@@ -6,8 +6,9 @@ from typing import Any
 
 from compsuite.control.client import ask_daemon, encode_request
 from compsuite.control.requests import Reply, Request, parse_request
-from compsuite.errors import Locked, UsageError
+from compsuite.errors import CompSuiteError, Locked
 from compsuite.provenance.inputs import read_config
+from compsuite.provenance.writing import SyncFailed
 from compsuite.state.load import ledger_folder
 from compsuite.tasks import Task
 
@@ -68,9 +69,12 @@ def _run_without_daemon(file: str, name: str, checked: Request) -> Reply:
             while not task.step():
                 step()
             finish()
-        except (UsageError, KeyboardInterrupt) as error:
+        except (CompSuiteError, KeyboardInterrupt) as error:
             task.cancel()
-            if isinstance(error, UsageError):
+            # A request that has failed still ends in a clean stop, unless the log folder is what failed.
+            if isinstance(error, (SyncFailed, Locked)) or writer.outage.is_active:
+                raise
+            if isinstance(error, CompSuiteError):
                 finish()
             session.stop()
             raise

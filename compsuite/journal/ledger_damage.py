@@ -34,8 +34,9 @@ class LedgerDamage:
     """The places, as `DAY:OFFSET`. The state remembers them, so that they are not reported again."""
     days: dict[str, int] = field(default_factory=dict)
     """The length with which each changed ledger file was found."""
-    has_lost_commits: bool = False
-    """Whether commits are known to be gone. The verifier then fails on the event, as the chain may not."""
+    lost: list[str] = field(default_factory=list)
+    """If commits are known to be gone, the two times between which they were made. The verifier then fails on
+    the event, as the chain may show no break."""
 
 
 @dataclass
@@ -107,8 +108,8 @@ class LedgerInspector:
         shown, more = damage.causes[:MAX_CAUSES_SHOWN], len(damage.causes) - MAX_CAUSES_SHOWN
         reason = "; ".join(shown + [f"and {more} more"] * (more > 0)) + ". Run `compsuite verify`"
         state: EventState = {"breaks": damage.breaks, "days": damage.days}
-        if damage.has_lost_commits:
-            state["lost"] = True
+        if damage.lost:
+            state["lost"] = damage.lost
         self.recorder.urgent_event("ledger-damaged", self.folder.path, reason, state=state)
 
     def report_chain_breaks(self, breaks: list[ChainBreak]) -> None:

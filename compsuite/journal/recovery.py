@@ -48,7 +48,8 @@ class Recovery:
             # A torn commit is the mark of a crash. Any other bytes after the last SEAL are damage.
             (unfinished if tail in torn else damage.causes).append(self._inspector.queue_set_aside(tail))
         is_checkpoint_explained = self._missing_ledger(damage) or self._missing_end(damage, tails)
-        damage.has_lost_commits = is_checkpoint_explained or self._logs_are_ahead()
+        if is_checkpoint_explained or self._logs_are_ahead():
+            damage.lost = [self._state.activity.last_ts, ts]
         self._inspector.report(damage)
         if unfinished:
             self._report(

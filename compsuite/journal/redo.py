@@ -55,7 +55,9 @@ class Redo:
             *(name for name in layout.SUBFOLDERS if name != skipped),
         ):
             for name in self._folder.names(subfolder):
-                if name.endswith(layout.STAGED_SUFFIX):
+                # After a clean stop such a file is someone else's, and is left for `repair` to keep.
+                is_stray = loaded.state.activity.stopped and layout.is_foreign_staged(name)
+                if name.endswith(layout.STAGED_SUFFIX) and not is_stray:
                     self._publish_or_discard(name)
         for log, (offset, data) in self._log_ends.items():
             self._redo_appends(log, offset, data)

@@ -68,6 +68,10 @@ class TamperMonitor:
         """Raise `log-altered` for a file in which a check of its whole content has found an edit."""
         self._report(name, None, "its content is not what the ledger says")
 
+    def report_rotated(self, name: str) -> None:
+        """Raise `log-altered` for a rotated part of the ledger, which this start has put back."""
+        self._report(name, None, "it was rotated out of the ledger, which has been put together again")
+
     def _on_commit(self, commit: Commit) -> None:
         live = layout.ESCALATIONS, layout.audit_name(commit.end.day), layout.ledger_name(commit.end.day)
         self._stats = {name: self._stat(name) for name in live}

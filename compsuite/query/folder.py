@@ -27,6 +27,8 @@ def open_folder(path: str) -> LogFolder:
     if os.path.islink(ledger := folder / layout.LEDGER_FOLDER):
         raise CannotWork(f"{ledger}: links in a log folder are never followed. Put the folder itself there.")
     if not folder.audit_days() and not folder.ledger_days():
+        if any(".ndjson" in name for name in folder.names(layout.LEDGER_FOLDER)):
+            raise CannotWork(f"{path}: its files were rotated. Run `compsuite repair --reason TEXT`.")
         raise CannotWork(f"{path}: nothing is recorded here. Check the path, or run `compsuite scan` first.")
     return folder
 

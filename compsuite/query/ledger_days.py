@@ -4,18 +4,20 @@ Only the WRITE and SEAL lines are parsed, and neither the chain nor a signature 
 find an accident, and leaves the proof to `verify`.
 """
 
+from collections import deque
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from compsuite.provenance.folder import LogFolder
-from compsuite.provenance.reader import CommitReader
+from compsuite.provenance.reader import TRUST_FIRST_LINE, Check, CommitReader, read_commits
 from compsuite.query.folder import export_days, last_pruned_day, skim, stored_state
 from compsuite.query.lines import Notices
 from compsuite.records import layout
 from compsuite.records.fields import Record
 from compsuite.records.record import MAX_COMMIT_BYTES, Position
 from compsuite.records.times import day_of
+from compsuite.state.logs import LogFiles
 
 # A search that begins this far before the end of a commit finds its SEAL.
 TAIL_BYTES = 4096
@@ -68,9 +70,11 @@ class LedgerDays:
         # The checkpoint is read before the ledger, so that a running daemon cannot put it ahead.
         checkpoint = stored_state(folder, layout.CHECKPOINT)
         self._checkpoint = checkpoint.position if checkpoint else None
+        self._known = checkpoint.logs if checkpoint else LogFiles()
 
     def read(self, last_day: str | None) -> Iterator[LedgerDay]:
         """The commits after `head`, up to the end of `last_day` or of the ledger."""
+        self._check_known_damage(last_day or "9")
         reader = skim(self._folder, self.head, ["WRITE"])
         today = LedgerDay(self.head, self.head) if self.head.offset else None
         for records, seal in reader.with_seals():
@@ -97,6 +101,27 @@ class LedgerDays:
     def was_rewritten(self) -> bool:
         """Whether the last commit read is no longer where it was."""
         return bool(self.head.offset) and self.head not in self._ends_from(self.head.day, self.head.offset)
+
+    def _check_known_damage(self, last_day: str) -> None:
+        """Report, once, the damage that the daemon knows of and that no gap in the numbers need show."""
+        known, self._known = self._known, LogFiles()
+        for since, *_, until in (period for period in known.lost_periods if len(period) > 1):
+            if until >= self._since and day_of(since) <= last_day:
+                problem = f"commits were lost between {since or 'the start'} and {until}"
+                self._notices.damage(self._folder / layout.LEDGER_FOLDER, None, f"{problem}; see quarantine/")
+        for day in sorted({place.partition(":")[0] for place in known.known_breaks}):
+            if day_of(self._since) <= day <= last_day and day in self._folder.ledger_days():
+                reader = read_commits(
+                    self._folder,
+                    start=Position(day),
+                    until=day,
+                    verbs=(),
+                    check=Check.CHAIN,
+                    look_back_bytes=TRUST_FIRST_LINE,
+                    skip_unreadable=True,
+                )
+                deque(reader, maxlen=0)
+                self._report_unreadable(reader)
 
     def _check_gap(self, end: Position, ts: str) -> bool:
         """Report the commits that are missing before the one at `end`, and return whether there are any."""

@@ -29,7 +29,7 @@ class EventState(TypedDict, total=False):
     breaks: list[str]
     days: dict[str, int]
     day_ahead: str
-    lost: bool
+    lost: list[str]
 
 
 class Actor(TypedDict):
@@ -233,6 +233,7 @@ class ReviewFields(TypedDict, total=False):
     # On a repair.
     rewritten: int
     quarantined: int
+    unproven_errors: int
     damage: list[dict[str, str]]
     # At the end of an audit.
     number: int

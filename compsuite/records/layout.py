@@ -46,6 +46,13 @@ def is_log(name: str) -> bool:
     return name == ESCALATIONS or bool(AUDIT_FILE.fullmatch(name))
 
 
+def is_foreign_staged(name: str) -> bool:
+    """Whether a name ends as a staged file's does, although only a repair stages such a file."""
+    final = name.removesuffix(STAGED_SUFFIX)
+    is_own = final in (CHECKPOINT, SECRETS) or (is_log(final) and final.endswith(".gz"))
+    return final != name and not is_own and name.rpartition("/")[0] in ("", QUARANTINE_FOLDER)
+
+
 def reflection_name(number: int, ts: str) -> str:
     return _numbered_page_name("reflection", number, ts)
 

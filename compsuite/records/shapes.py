@@ -140,7 +140,9 @@ _BY_DETAIL: dict[tuple[str, str], dict[str, Any]] = {
     },
     ("SCAN", "rehash"): {"through": _is_time},
     ("CLASSIFY", "log-altered"): {"event": {"state": {"log": _NAME, "length?": _is_count}}},
-    ("CLASSIFY", "ledger-damaged"): {"event": {"state?": {"breaks?": [str], "days?": _is_lengths_by_day}}},
+    ("CLASSIFY", "ledger-damaged"): {
+        "event": {"state?": {"breaks?": [str], "lost?": [str], "days?": _is_lengths_by_day}}
+    },
     ("CLASSIFY", "log-unwritable"): {"event": {"gap_start": _is_time}},
     ("CLASSIFY", "coverage-gap"): {"event": {"gap_start": _is_time, "source": str}},
     ("CLASSIFY", "clock-stepped"): {"event": {"state?": {"day_ahead": str}}},

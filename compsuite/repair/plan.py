@@ -46,8 +46,12 @@ class RepairPlan:
     """The recorded files that are not as they were written."""
     acknowledge: dict[str, str] = field(default_factory=dict)
     """The damage that cannot be undone and is not acknowledged yet: its description, by its id."""
-    lost_anchors: int = 0
-    """How many of those are anchors that the ledger lacks."""
+    lost_anchors: list[str] = field(default_factory=list)
+    """The times of those that are anchors which the ledger lacks."""
+    reseal: list[str] = field(default_factory=list)
+    """The days of the ledger that were gzipped anew. They stay: their lines are checked by their chain."""
+    old_findings: list[str] = field(default_factory=list)
+    """The damaged files of findings that the state no longer has. A replay may bring them back."""
     has_ledger_damage: bool = False
     has_acknowledged: bool = False
     lacks_pruned_lines: bool = False
@@ -57,7 +61,7 @@ class RepairPlan:
 
     @property
     def changes_files(self) -> bool:
-        return bool(self.rewrite or self.remove)
+        return bool(self.rewrite or self.remove or self.reseal)
 
 
 def plan_repair(inputs: RepairInputs) -> RepairPlan:
@@ -68,12 +72,19 @@ def plan_repair(inputs: RepairInputs) -> RepairPlan:
             "the ledger is unbroken, but has commits by a key that is not configured, or not in that order."
             " Add its .pub file to seal.previous_keys. `compsuite verify` shows its fingerprint."
         )
+    for failure in report.failures:
+        if failure.criterion is verify.Criterion.ANCHORS and failure.found == "none":
+            raise CannotWork(f"{failure.file} holds no SEAL line of this ledger. Check --anchor.")
     # These mislead the verifier about all other files, so they go first, in a round of their own.
     if planted := _planted_ledger_files(folder, inputs, report):
         return RepairPlan(remove=planted)
     plan = RepairPlan(has_acknowledged=bool(report.acknowledged))
     for damage in report.damage.values():
         _add_damage(plan, folder, inputs, damage)
+    # Beside a running writer, the verifier takes these for files whose commit is still to come.
+    plan.remove += filter(
+        layout.is_foreign_staged, (*folder.names(), *folder.names(layout.QUARANTINE_FOLDER))
+    )
     plan.remove = [name for name in dict.fromkeys(plan.remove) if name not in plan.rewrite]
     if report.unexplained:
         described = {damage.description for damage in report.damage.values()}
@@ -107,20 +118,24 @@ def _planted_ledger_files(folder: LogFolder, inputs: RepairInputs, report: verif
 
 
 def _add_damage(plan: RepairPlan, folder: LogFolder, inputs: RepairInputs, damage: verify.Damage) -> None:
-    kind, name, id = damage.key
+    kind, name, id, ts = damage.key
     plan.has_ledger_damage |= kind is DamageKind.LEDGER
     plan.lacks_pruned_lines |= kind is DamageKind.MISSING and name == layout.ESCALATIONS
     if damage.acknowledgement:
         return
     if kind in (DamageKind.LOG, DamageKind.CHANGED, DamageKind.MISSING) and name != layout.CHECKPOINT:
         plan.altered.append(name)
+    if kind in (DamageKind.CHANGED, DamageKind.MISSING) and name.startswith("findings/"):
+        plan.old_findings += [name] if name not in inputs.finding_files else []
     if kind is DamageKind.LOG:
         plan.rewrite.append(name)
         plan.remove += [f"{name}.gz"] if os.path.lexists(folder / f"{name}.gz") else []
     elif name == layout.CHECKPOINT or name in inputs.finding_files:
         plan.rewrite.append(name)
+    elif kind is DamageKind.CHANGED and layout.LEDGER_FILE.fullmatch(name.removeprefix("provenance/")):
+        plan.reseal.append(name)
     elif id:
         plan.acknowledge[id] = damage.description[:MAX_DESCRIPTION_CHARACTERS]
-        plan.lost_anchors += kind is DamageKind.ANCHOR
+        plan.lost_anchors += [ts] if kind is DamageKind.ANCHOR else []
     else:
         plan.remove.append(name)

@@ -35,9 +35,13 @@ def split_days(folder: LogFolder, trusted: list[str]) -> list[str]:
     return list(_joinable(folder, trusted))
 
 
-def rejoin_split_days(folder: LogFolder, trusted: list[str]) -> None:
-    """Write each split day's file anew. The caller holds the lock, and has not loaded the state yet."""
-    for day, parts in _joinable(folder, trusted).items():
+def rejoin_split_days(folder: LogFolder, trusted: list[str]) -> list[str]:
+    """Write each split day's file anew, and return the names of the rotated files that it was made from.
+
+    Every start calls it before it loads the state. Otherwise its first commit would fork the chain for good.
+    """
+    joinable = _joinable(folder, trusted)
+    for day, parts in joinable.items():
         path = folder / layout.ledger_name(day)
         write_file(path, (line for part in parts for line in folder.lines(part.name)))
         # A checkpoint that was written after the rotation has the wrong offsets in that day.
@@ -46,6 +50,7 @@ def rejoin_split_days(folder: LogFolder, trusted: list[str]) -> None:
             sync_path(folder.path)
         publish(path)
         sync_path(os.path.dirname(path))
+    return [parts[0].name for parts in joinable.values()]
 
 
 def _joinable(folder: LogFolder, trusted: list[str]) -> dict[str, list[_Part]]:

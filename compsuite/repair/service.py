@@ -8,13 +8,12 @@ A crash at any step loses nothing, because a file is replaced or removed only af
 
 import contextlib
 import hashlib
-import os
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 
 from compsuite.control.callers import Caller
 from compsuite.control.requests import Handler, Repair, Reply, checked_reason
-from compsuite.errors import CannotWork
+from compsuite.errors import CannotWork, describe
 from compsuite.jobs import SubprocessJob
 from compsuite.provenance import read_file, write_file
 from compsuite.provenance.writing import discard, sync_path
@@ -27,9 +26,9 @@ from compsuite.records.text import as_text
 from compsuite.records.times import now
 from compsuite.repair.plan import RepairInputs, RepairPlan
 from compsuite.repair.rejoin import split_days
-from compsuite.repair.staging import StagedRepair, stage_repair, version_of
+from compsuite.repair.staging import FileVersion, RenderFinding, StagedRepair, stage_repair, version_of
 from compsuite.services import Service, ServiceContext
-from compsuite.state.logs import lines_of
+from compsuite.state.logs import line_append_of
 from compsuite.tasks import next_step
 
 REPAIR_SECONDS = 12 * 3600
@@ -47,6 +46,8 @@ class _Round:
 
     new_lines: dict[str, bytearray] = field(default_factory=dict)
     """The lines that each log has gained, which the staged logs lack."""
+    recorded: set[str] = field(default_factory=set)
+    """The staged files whose WRITE records were handed over, and which their commit will rename."""
     is_outdated: bool = False
     """Whether the folder has changed in a way that the plan does not know of."""
 
@@ -65,10 +66,14 @@ class RepairService(Service):
     """Answers `repair`, one request at a time."""
 
     def __init__(
-        self, context: ServiceContext, rewrite_findings: Callable[[Caller, list[str]], Awaitable[None]]
+        self,
+        context: ServiceContext,
+        rewrite_findings: Callable[[Caller, list[str]], Awaitable[None]],
+        render_finding: RenderFinding,
     ) -> None:
         super().__init__(context)
         self._rewrite_findings = rewrite_findings
+        self._render_finding = render_finding
         self._round: _Round | None = None
 
     def handlers(self) -> dict[str, Handler]:
@@ -78,7 +83,7 @@ class RepairService(Service):
         if (current := self._round) is None or current.is_outdated:
             return
         for record in commit.notable.values():
-            if append := lines_of(record):
+            if append := line_append_of(record):
                 lines = appended_bytes(record["detail"], original_records(commit.records), commit.ts)
                 current.new_lines.setdefault(append.log, bytearray()).extend(lines)
             # The daemon's own finds come with a length. The Errors that a repair raises have none.
@@ -91,10 +96,10 @@ class RepairService(Service):
         by: Record = {"reason": checked_reason(request.reason), **caller.fields()}
         if self._round is not None:
             raise CannotWork("another repair is under way. Wait for its end.")
-        if context.command != "repair" and (days := split_days(context.folder, context.trusted_keys)):
+        if days := split_days(context.folder, context.trusted_keys):
             raise CannotWork(
                 f"the ledger file of {days[0]} was rotated. It can be put together again, but not under a"
-                " running daemon. Stop the daemon, and run `compsuite repair` again."
+                " running daemon. Restart the daemon, and run `compsuite repair` again."
             )
         try:
             for _ in range(MAX_ROUNDS):
@@ -106,7 +111,7 @@ class RepairService(Service):
                     return _reply(plan, outcome)
         finally:
             self._round = None
-        raise CannotWork("the log folder keeps changing. Find what writes to it, stop that, and try again.")
+        raise self._failure("the log folder keeps changing. Find what writes to it, and stop that.", by)
 
     async def _make_round(
         self, caller: Caller, anchors: list[str], by: Record, outcome: _Outcome
@@ -119,25 +124,35 @@ class RepairService(Service):
         inputs = RepairInputs.of(
             context.folder.path, [*seal.previous_keys, seal.public_key], anchors, context.state
         )
-        prefix = f"{now()[:10]}-{inputs.head.commit}"
+        prefix, strays = f"{now()[:10]}-{inputs.head.commit}", self._staged_files()
         try:
-            job = SubprocessJob(stage_repair, inputs, context.trusted_keys, context.state.logs.base, prefix)
+            job = SubprocessJob(
+                stage_repair,
+                inputs,
+                context.trusted_keys,
+                context.state.logs.base,
+                prefix,
+                self._render_finding,
+            )
             has_ended = await job.wait(context.clock, REPAIR_SECONDS)
             if (staged := job.result) is None:
                 raise CannotWork(job.error if has_ended else "the repair took too long, and was given up.")
+            if staged.error:
+                raise self._failure(staged.error, by)
             if current.is_outdated:
                 return None
             has_new_loss = self._report_unseen_damage(staged, outcome)
             if not staged.plan.changes_files:
                 return None if has_new_loss else staged.plan
+            current.recorded.update(staged.copies.values())
             context.record(*staged.records)
             await context.wait_for_commit()
             if await self._replace_files(staged, current, caller, by):
                 outcome.rewritten += staged.plan.rewrite
-                outcome.quarantined += (f"{name} as {copy}" for name, copy in staged.copies.items())
+                outcome.quarantined += (f"{name} to {copy}" for name, copy in staged.copies.items())
             return None
         finally:
-            self._discard_staged_files()
+            self._discard_staged_files(current, strays)
 
     def _report_unseen_damage(self, staged: StagedRepair, outcome: _Outcome) -> bool:
         """Raise the Errors that the daemon would have, had it seen the damage. No repair may spare them.
@@ -145,20 +160,20 @@ class RepairService(Service):
         Returns whether lost commits were reported, which is itself damage to acknowledge.
         """
         context, plan, known = self.context, staged.plan, self.context.state.logs
-        for name in [name for name in plan.altered if name not in known.damaged][:MAX_ERRORS_PER_ROUND]:
+        reported = known.damaged if known.needs_repair else {}
+        for name in [name for name in plan.altered if name not in reported][:MAX_ERRORS_PER_ROUND]:
             # A finding's file is reported when it is written again, and the ledger below.
             if not name.startswith((layout.FINDINGS_FOLDER, layout.LEDGER_FOLDER + "/provenance-")):
                 context.report_altered(as_text(name))
-        context.report_chain_breaks([it for it in staged.breaks if str(it) not in known.known_breaks])
-        lost = [staged.lost] if staged.lost else []
-        if plan.lost_anchors and not outcome.has_reported_anchors:
-            outcome.has_reported_anchors = True
-            lost.append(
-                f"{plan.lost_anchors} anchors are not in the ledger, as after a restore from a backup"
-            )
-        if lost:
-            context.report_lost_commits(lost)
-        return bool(lost)
+        evidence = staged.evidence
+        context.report_chain_breaks([it for it in evidence.breaks if str(it) not in known.known_breaks])
+        losses = list(
+            filter(None, [evidence.in_logs, None if outcome.has_reported_anchors else evidence.in_anchors])
+        )
+        outcome.has_reported_anchors |= evidence.in_anchors is not None
+        for cause, period in losses:
+            context.report_lost_commits(f"commits are lost; {cause}", period)
+        return bool(losses)
 
     async def _replace_files(self, staged: StagedRepair, current: _Round, caller: Caller, by: Record) -> bool:
         """Put the new files in place and remove the strays, unless the round is outdated by now."""
@@ -178,11 +193,21 @@ class RepairService(Service):
             digest.update(lines)
             records.append(new_record("WRITE", log, "restored", None, digest.hexdigest(), size + len(lines)))
         counts: Record = {"rewritten": len(plan.rewrite), "quarantined": len(staged.copies)}
+        if unproven := staged.evidence.unproven_errors:
+            counts["unproven_errors"] = unproven
+        current.recorded.update(digests)
+        records += staged.replacements
         context.record_urgently(*records, new_record("REVIEW", None, "repair") | counts | by)
         await context.wait_for_commit()
         for name in plan.remove:
             if version_of(context.folder, name) == staged.versions.get(name):
-                discard(context.folder / name)
+                try:
+                    discard(context.folder / name)
+                except OSError as error:
+                    problem = (
+                        f"{context.folder / name} cannot be removed: {describe(error)}. Remove it by hand."
+                    )
+                    raise self._failure(problem, by) from None
         await self._rewrite_findings(caller, plan.rewrite)
         if layout.CHECKPOINT in plan.rewrite:
             await context.write_checkpoint()
@@ -202,7 +227,9 @@ class RepairService(Service):
         """Seal the acknowledgement of the damage that is left."""
         context = self.context
         if plan.unexplained:
-            raise CannotWork(f"a failure can be neither repaired nor acknowledged: {plan.unexplained}")
+            raise self._failure(
+                f"a failure can be neither repaired nor acknowledged: {plan.unexplained}.", by
+            )
         outcome.acknowledged += plan.acknowledge.values()
         items = [{"id": id, "what": what} for id, what in plan.acknowledge.items()]
         for at in range(0, len(items), ACKNOWLEDGED_PER_RECORD):
@@ -218,22 +245,33 @@ class RepairService(Service):
             if not has_changed_files:
                 context.record(new_record("REVIEW", None, "repair") | {"rewritten": 0, "quarantined": 0} | by)
             done = (
-                f"files written again: {len(outcome.rewritten)}, put in quarantine:"
+                f"files rewritten: {len(outcome.rewritten)}, put in quarantine:"
                 f" {len(outcome.quarantined)}, damage acknowledged: {len(outcome.acknowledged)}"
             )
             context.system_event(
                 "repaired", f"{by['who']} has repaired the log folder ({done}): {by['reason']}"
             )
 
-    def _discard_staged_files(self) -> None:
-        """Remove what a round has staged in vain. If records still wait, the next start sorts that out."""
+    def _failure(self, problem: str, by: Record) -> CannotWork:
+        """Record that damage was found and is still there, so that `status` says so. Return the error."""
+        self.context.record(new_record("REVIEW", None, "repair-failed") | by | {"error": as_text(problem)})
+        return CannotWork(f"{problem} What was done so far is on the record; run `compsuite repair` again.")
+
+    def _discard_staged_files(self, current: _Round, strays: dict[str, FileVersion | None]) -> None:
+        """Remove what a round has staged in vain, which is all that was not there as one of the `strays`."""
         folder = self.context.folder
-        names = (*folder.names(), *folder.names(layout.QUARANTINE_FOLDER))
-        for name in names if self.context.is_committed else ():
-            final = name.removesuffix(layout.STAGED_SUFFIX)
-            if final != name and (os.path.dirname(name) or (layout.is_log(final) and final[-3:] != ".gz")):
+        for name, version in self._staged_files().items():
+            if (
+                version != strays.get(name)
+                and name.removesuffix(layout.STAGED_SUFFIX) not in current.recorded
+            ):
                 with contextlib.suppress(OSError):
                     discard(folder / name)
+
+    def _staged_files(self) -> dict[str, FileVersion | None]:
+        folder = self.context.folder
+        names = (*folder.names(), *folder.names(layout.QUARANTINE_FOLDER))
+        return {name: version_of(folder, name) for name in names if layout.is_foreign_staged(name)}
 
 
 def _reply(plan: RepairPlan, outcome: _Outcome) -> Reply:

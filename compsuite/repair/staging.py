@@ -8,14 +8,14 @@ import hashlib
 import os
 import re
 import stat
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 
 from compsuite.errors import CannotWork, describe
 from compsuite.journal.commit import staged_file_record
 from compsuite.provenance import write_file
 from compsuite.provenance.folder import LogFolder
-from compsuite.provenance.reader import TRUST_FIRST_LINE, ChainBreak, read_commits
+from compsuite.provenance.reader import TRUST_FIRST_LINE, read_commits
 from compsuite.provenance.writing import FILE_MODE, SECRET_MODE
 from compsuite.records import layout
 from compsuite.records.fields import Record
@@ -23,15 +23,20 @@ from compsuite.records.lines import appended_bytes
 from compsuite.records.record import Position
 from compsuite.records.shapes import original_records
 from compsuite.records.text import put_name
+from compsuite.repair.losses import LossEvidence, find_losses
 from compsuite.repair.plan import RepairInputs, RepairPlan, plan_repair
-from compsuite.state.logs import lines_of
+from compsuite.state.findings import Finding
+from compsuite.state.load import load_state
+from compsuite.state.logs import line_append_of
 from compsuite.state.snapshot import load_snapshot
 
 MAX_NAME_CHARACTERS = 150
-_LINE_TIME = re.compile(rb'(?:\{"ts":")?(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{6}Z)(?: ERROR |","id":")')
 
 FileVersion = tuple[int, int, int]
 """A file's inode, size and ctime, by which a later change shows."""
+
+
+RenderFinding = Callable[[Finding], bytes]
 
 
 @dataclass
@@ -47,9 +52,11 @@ class StagedRepair:
     """Each file as it was when it was copied."""
     copies: dict[str, str] = field(default_factory=dict)
     """The name of each file's copy in the quarantine."""
-    breaks: list[ChainBreak] = field(default_factory=list)
-    lost: str = ""
-    """What the old logs show of commits that are not in the ledger, in words."""
+    evidence: LossEvidence = field(default_factory=LossEvidence)
+    replacements: list[Record] = field(default_factory=list)
+    """The WRITE records of the other files that were staged anew."""
+    error: str = ""
+    """Why the staging was given up."""
 
 
 def version_of(folder: LogFolder, name: str) -> FileVersion | None:
@@ -59,9 +66,50 @@ def version_of(folder: LogFolder, name: str) -> FileVersion | None:
     return None
 
 
-def stage_repair(inputs: RepairInputs, trusted: list[str], base: list[str], prefix: str) -> StagedRepair:
+def stage_repair(
+    inputs: RepairInputs, trusted: list[str], base: list[str], prefix: str, render: RenderFinding
+) -> StagedRepair:
     """Make a plan, and stage its files. `base` is as in `LogFiles`, and `prefix` begins each copy's name."""
-    folder, staged = LogFolder(inputs.logs), StagedRepair(plan := plan_repair(inputs))
+    staged = StagedRepair(plan_repair(inputs))
+    try:
+        _stage_old_findings(LogFolder(inputs.logs), trusted, render, staged)
+        _stage_files(inputs, trusted, base, prefix, staged)
+    except OSError as error:
+        staged.error = f"{error.filename or inputs.logs}: {describe(error)}."
+    except CannotWork as error:
+        staged.error = str(error)
+    return staged
+
+
+def _stage_old_findings(
+    folder: LogFolder, trusted: list[str], render: RenderFinding, staged: StagedRepair
+) -> None:
+    """Stage the files of the findings that the state has dropped, as a replay of the ledger leaves them."""
+    plan, found = staged.plan, {}
+    if not plan.old_findings:
+        return
+    state = load_state(folder, trusted, at=0).state
+    for commit in read_commits(folder, trusted, start=state.position):
+        # Before the commit is applied, since the WRITE of its file is what lets the state drop a finding.
+        for record in commit.notable.values():
+            if record["detail"] == "finding" and record["target"] in plan.old_findings:
+                found[record["target"]] = state.findings.get(record.get("finding", ""))
+        state.replay(commit)
+    for name, finding in found.items():
+        if finding is not None:
+            record = staged_file_record(name, "finding", write_file(folder / name, [render(finding)]))
+            staged.replacements.append(record | {"finding": finding.id, "revision": finding.revision})
+            plan.remove[:] = [other for other in plan.remove if other != name]
+            plan.rewrite.append(name)
+
+
+def _stage_files(
+    inputs: RepairInputs, trusted: list[str], base: list[str], prefix: str, staged: StagedRepair
+) -> None:
+    folder, plan = LogFolder(inputs.logs), staged.plan
+    for name in plan.reseal:
+        written = write_file(folder / name, folder.read_chunks(name, "repair", staged.records))
+        staged.replacements.append(staged_file_record(name, "compressed", written))
     pruned_lines = _find_pruned_lines(folder, base, staged)
     if plan.lacks_pruned_lines and pruned_lines and layout.ESCALATIONS not in plan.rewrite:
         plan.rewrite.append(layout.ESCALATIONS)
@@ -73,8 +121,7 @@ def stage_repair(inputs: RepairInputs, trusted: list[str], base: list[str], pref
         lines = _recorded_lines(folder, trusted, log, pruned_through, inputs.head.commit)
         staged.logs[log] = write_file(folder / log, (chunk for part in (first, lines) for chunk in part)).size
     if plan.changes_files or plan.acknowledge:
-        _compare_with_ledger(folder, trusted, pruned_through, staged)
-    return staged
+        staged.evidence = find_losses(folder, trusted, plan, staged.copies)
 
 
 def _stage_copy(folder: LogFolder, name: str, prefix: str, staged: StagedRepair) -> None:
@@ -120,7 +167,7 @@ def _recorded_lines(
         if commit.end.commit > last_commit:
             return
         for record in commit.notable.values() if commit.end.day > pruned_through else ():
-            if (append := lines_of(record)) and append.log == log:
+            if (append := line_append_of(record)) and append.log == log:
                 yield appended_bytes(record["detail"], original_records(commit.records), commit.ts)
 
 
@@ -149,35 +196,3 @@ def _first_bytes(folder: LogFolder, name: str, size: int) -> Iterator[bytes]:
         yield line[:size]
         if (size := size - len(line)) <= 0:
             return
-
-
-def _compare_with_ledger(folder: LogFolder, trusted: list[str], pruned: str, staged: StagedRepair) -> None:
-    """Find the ledger's breaks, and the lines in the old logs that are of commits which it lacks.
-
-    Such lines leave the logs, so their loss must go on the record. One file alone proves no lost commit,
-    since anyone can add a line. It takes a second witness: the other log, a reflection, or a broken chain.
-    """
-    errors = _commit_times(folder, layout.ESCALATIONS, staged)
-    events = _commit_times(folder, "audit-", staged)
-    reader = read_commits(folder, trusted, verbs=[], look_back_bytes=TRUST_FIRST_LINE)
-    for commit in reader:
-        errors.pop(commit.ts, None)
-        events.pop(commit.ts, None)
-    staged.breaks = [place for place in reader.all_breaks() if place.day > pruned]
-    errors, events = ({ts: name for ts, name in it.items() if ts[:10] > pruned} for it in (errors, events))
-    has_reflection = any(name.startswith(layout.REFLECTIONS_FOLDER) for name in staged.plan.remove)
-    if errors and (staged.plan.has_ledger_damage or errors.keys() & events.keys()):
-        staged.lost = f"the Errors of {len(errors)} lost commits are now only in {errors[min(errors)]}"
-    elif events and has_reflection:
-        staged.lost = f"the events of {len(events)} lost commits are now only in {events[min(events)]}"
-
-
-def _commit_times(folder: LogFolder, name_start: str, staged: StagedRepair) -> dict[str, str]:
-    """The time of each line in the copied files whose names start so, with the name of a copy that has it."""
-    return {
-        match[1].decode(): copy
-        for name, copy in staged.copies.items()
-        if name.startswith(name_start)
-        for line in folder.lines(name)
-        if (match := _LINE_TIME.match(line))
-    }

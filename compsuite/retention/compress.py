@@ -11,7 +11,7 @@ from compsuite.records import layout
 from compsuite.records.fields import Record
 from compsuite.records.record import Position, new_record
 from compsuite.retention.checks import Staged, check_log, commits_through
-from compsuite.state.logs import lines_of
+from compsuite.state.logs import line_append_of
 
 LEVEL = 9
 
@@ -40,7 +40,7 @@ def _is_intact(folder: LogFolder, trusted: list[str], day: str, staged: Staged) 
     # The day before vouches for this day's first line.
     reader = read_commits(folder, trusted, start=Position(day), look_back_bytes=TRUST_FIRST_LINE)
     log = layout.audit_name(day)
-    found = (lines_of(record) for commit in commits_through(reader, day) for record in commit.records)
+    found = (line_append_of(record) for commit in commits_through(reader, day) for record in commit.records)
     appends = [append for append in found if append and append.log == log]
     if breaks := reader.all_breaks():
         staged.breaks.extend([breaks[0]._replace(day=day), *breaks])

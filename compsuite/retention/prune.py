@@ -15,7 +15,7 @@ from compsuite.records import layout
 from compsuite.records.fields import pick
 from compsuite.records.record import new_record
 from compsuite.retention.checks import Staged, check_log, commits_through
-from compsuite.state.logs import Append, is_whole_file, lines_of, restored_lengths
+from compsuite.state.logs import Append, is_whole_file, line_append_of, restored_lengths
 from compsuite.state.snapshot import load_snapshot, snapshot_lines
 from compsuite.state.state import State
 
@@ -38,7 +38,7 @@ def stage_prune(logs: str, trusted: list[str], day: str, base: list[str], excuse
     for commit in commits_through(reader, day):
         state.replay(commit)
         for record in commit.records:
-            if append := lines_of(record):
+            if append := line_append_of(record):
                 appends.setdefault(append.log, []).append(append)
             elif restored_lengths([record]):
                 if (log := record["target"]) == layout.ESCALATIONS:

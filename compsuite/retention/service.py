@@ -85,6 +85,8 @@ class RetentionService(Service):
         # At least `keep` days of logs always stay, so that a clock that is far ahead cannot delete them all.
         with_enough_after = set(self.context.folder.ledger_days()[:-keep])
         for day in reversed([day for day in self._old_days(keep) if day in with_enough_after]):
+            if day < (logs.escalations_restored or ""):
+                break
             # Damaged files are evidence, and stay for as long as the event that reported them.
             evidence = (name for name, reported in logs.damaged.items() if reported > day)
             if not any(name == layout.ESCALATIONS or layout.is_pruned(name, day) for name in evidence):

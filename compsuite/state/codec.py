@@ -86,6 +86,8 @@ _LOGS = _object(
     checkpoint_bytes="checkpoint_bytes",
     checkpoint_reported="checkpoint_reported",
     unrepaired="is_unrepaired",
+    escalations_restored="escalations_restored",
+    lost_periods="lost_periods",
 )
 _PERIOD = _object(
     ReflectionPeriod,

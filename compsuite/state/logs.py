@@ -29,7 +29,7 @@ def append_of(record: Record) -> Append | None:
     return None
 
 
-def lines_of(record: Record) -> Append | None:
+def line_append_of(record: Record) -> Append | None:
     """Return the append of a commit's lines. A newline that ends someone else's line is none."""
     return append_of(record) if record["detail"] != "newline" else None
 
@@ -73,6 +73,11 @@ class LogFiles:
     """Whether the checkpoint has been reported as damaged or missing since it was last written."""
     is_unrepaired: bool | None = None
     """Whether damage was reported since the last repair. None if an earlier version wrote the checkpoint."""
+    escalations_restored: str | None = None
+    """The day on which a repair last rewrote `escalations.log`. No prune may end before that day, since the
+    offsets that were recorded between the damage and the repair no longer hold."""
+    lost_periods: list[list[str]] = field(default_factory=list)
+    """For each loss of commits, the two times between which they were made."""
 
     @property
     def needs_repair(self) -> bool:
@@ -91,19 +96,19 @@ class LogFiles:
         elif record["target"] == layout.SECRETS and is_whole_file(record):
             self.damaged.pop(layout.SECRETS, None)
         elif restored_lengths([record]):
-            self._apply_restored(record["target"], record["bytes"])
+            self._apply_restored(record["target"], record["bytes"], record["sha256"])
         elif record["detail"] == "quarantine" and record.get("moved"):
             self.lengths.pop(record["original"], None)
             self.recent_appends = [append for append in self.recent_appends if append.log in self.lengths]
 
-    def _apply_restored(self, log: str, length: int) -> None:
+    def _apply_restored(self, log: str, length: int, sha256: str) -> None:
         self.lengths[log] = length
         self.recent_appends = [append for append in self.recent_appends if append.log != log]
+        self.recent_appends.append(Append(log, 0, length, sha256))
         self.is_unrepaired = self.needs_repair
         self.damaged.pop(log, None)
         if log == layout.ESCALATIONS:
-            # Its offsets are wrong between the damage and this record, so no prune may end in that time.
-            self.damaged[log] = ""
+            self.escalations_restored = ""
 
     def apply_system(self, event: Event) -> None:
         """Note the damage that a system event reports, and expect the lengths that were found from now on."""
@@ -121,6 +126,8 @@ class LogFiles:
                 self.damaged.setdefault(layout.ledger_name(place.partition(":")[0]), "")
             if state.get("breaks") or state.get("lost"):
                 self.is_unrepaired = True
+            if lost := state.get("lost"):
+                self.lost_periods = [*self.lost_periods, lost][-MAX_KNOWN_BREAKS:]
         elif event["rule"] == "repaired":
             self.is_unrepaired = False
         elif event["rule"] in ("checkpoint-damaged", "checkpoint-missing"):
@@ -130,6 +137,8 @@ class LogFiles:
         """Note the ledger's new length, and give the commit's day to the damage that it reported."""
         self.ledger_lengths[end.day] = end.offset
         self.damaged = {name: day or end.day for name, day in self.damaged.items()}
+        if self.escalations_restored == "":
+            self.escalations_restored = end.day
 
     def forget_days(self, through: str) -> None:
         """Forget the days up to and including `through`, which have been pruned."""
@@ -137,6 +146,7 @@ class LogFiles:
             del self.ledger_lengths[day]
             self.lengths.pop(layout.audit_name(day), None)
         self.recent_appends = [append for append in self.recent_appends if append.log in self.lengths]
+        self.lost_periods = [period for period in self.lost_periods if period[-1][:10] > through]
         kept = {name: day for name, day in self.damaged.items() if not "" < day <= through}
         if self.damaged and not kept:
             self.is_unrepaired = False

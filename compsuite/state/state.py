@@ -30,6 +30,12 @@ def describe_rejection(record: Record, cause: str) -> str:
     return f"the {verb} {detail} record with the id {id}: {cause:.300}"
 
 
+def _finds_damage(review: Record) -> bool:
+    """Whether a REVIEW record says that the log folder does not verify."""
+    is_audit_finding = review["detail"] == "file" and review["rule"] == "verify-failed"
+    return is_audit_finding or review["detail"] == "repair-failed"
+
+
 class State:
     """Everything that CompSuite remembers. A record changes it in two steps.
 
@@ -105,7 +111,7 @@ class State:
             self.coverage.apply_scan(record)
         elif verb == "REVIEW" and "window" in record:
             self.windows.apply(record)
-        elif verb == "REVIEW" and record["detail"] == "file" and record["rule"] == "verify-failed":
+        elif verb == "REVIEW" and _finds_damage(record):
             self.logs.is_unrepaired = True
         elif verb == "RUN" and "config" in record:
             self._apply_config(record["config"])

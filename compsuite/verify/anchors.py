@@ -11,7 +11,7 @@ from hashlib import sha256
 from typing import BinaryIO, NamedTuple, cast
 
 from compsuite.verify.commits import ParsedCommit
-from compsuite.verify.damage import DamageKey, DamageKind, lasting
+from compsuite.verify.damage import DamageKey, DamageKind, acknowledgeable
 from compsuite.verify.folder import GZIP_ERRORS, bounded_lines, describe
 from compsuite.verify.keys import signer_of
 from compsuite.verify.period import Period
@@ -104,7 +104,7 @@ class AnchorCheck:
                 gap = next((key for numbers, key in self._gaps if seal["commit"] in numbers), None)
                 self._report.add(
                     Failure(Criterion.ANCHORS, anchor.file, anchor.line, expected, found),
-                    gap or lasting(DamageKind.ANCHOR, "", anchor.text),
+                    gap or acknowledgeable(DamageKind.ANCHOR, "", anchor.text)._replace(ts=seal["ts"]),
                 )
         for file in self._files_without_anchor:
             self._report.fail(Criterion.ANCHORS, file, 1, "a SEAL line signed by a trusted key", "none")

@@ -15,7 +15,7 @@ from typing import BinaryIO, NamedTuple
 
 from compsuite.verify import layout
 from compsuite.verify.commits import MAX_COMMIT_BYTES, ParsedCommit
-from compsuite.verify.damage import DamageKey, DamageKind, lasting
+from compsuite.verify.damage import DamageKey, DamageKind, acknowledgeable
 from compsuite.verify.events import LineDifference, audit_differences, escalation_differences
 from compsuite.verify.folder import (
     CHUNK_BYTES,
@@ -128,7 +128,7 @@ class AppendCheck:
         else:
             log.mismatched, log.may_have_gap = True, not in_period
             failure = Failure(Criterion.BYTES, name, 1, f"at first {expected} ({location})", str(found))
-            self._report.add(failure, lasting(DamageKind.MISSING, name, name, expected.sha256))
+            self._report.add(failure, acknowledgeable(DamageKind.MISSING, name, name, expected.sha256))
 
     def resync(self) -> None:
         """Accept any offset for each log's next append: damage before the period may have cost records."""
@@ -262,7 +262,8 @@ class AppendCheck:
             return
         self.may_have_lost_power |= len(data) < size or (found != recorded and 0 in data)
         log.mismatched = found != recorded
-        # A repair leaves out the lines of a damaged commit. They fail as its damage, and excuse no byte.
+        # A repair leaves out the lines of a damaged commit, so their absence is no damage that it can undo.
+        # Whatever stands in their place then fails as a gap before the next append.
         is_log_damage = log.mismatched and append.is_authentic
         if is_log_damage or not log.mismatched:
             self._check_no_gap(name, log, log.position(offset))
@@ -270,6 +271,8 @@ class AppendCheck:
         if log.mismatched or differences:
             first = self._line_at(name, log, log.position(offset))
             key = DamageKey(DamageKind.LOG, name) if is_log_damage else append.commit_damage()
+            if log.mismatched and not is_log_damage:
+                key = acknowledgeable(DamageKind.LEDGER, name, key.id, name)
             if log.mismatched:
                 line = first + (differences[0][0] if differences else 0)
                 expected = f"{recorded} at offset {offset} ({append.location})"

@@ -12,7 +12,7 @@ from compsuite.verify.base import BaseFile
 from compsuite.verify.cadence import CadenceCheck
 from compsuite.verify.commits import ParsedCommit
 from compsuite.verify.coverage import CoverageCheck
-from compsuite.verify.damage import DamageKey, DamageKind, lasting
+from compsuite.verify.damage import DamageKey, DamageKind, acknowledgeable
 from compsuite.verify.events import check_escalate_records
 from compsuite.verify.folder import UntrustedFolder
 from compsuite.verify.period import Period
@@ -61,6 +61,8 @@ class CommitChecks:
         """Whether a commit of the period came before any config was known."""
         self._config, self._base = base.config, base
         self._reads_files = Criterion.BYTES not in report.skipped
+        self._last_authentic: Record | None = None
+        """The SEAL of the last authentic commit."""
         self._signed_ts = ""
         """The latest time under a trusted signature. Unsigned times decide nothing about the period."""
         self._period_begun = not period.since
@@ -93,7 +95,19 @@ class CommitChecks:
             self._set_aside_failures()
         elif commit.signed:
             self._period_begun = True
+        self._describe_missing_commits(commit, damage)
         self.last_commit, self._report.commit_damage = commit, None
+
+    def _describe_missing_commits(self, commit: ParsedCommit, damage: Callable[[], DamageKey]) -> None:
+        """Say in plain words which commits are missing before this one, in place of its first failure."""
+        if not (commit.is_authentic and (seal := commit.seal)):
+            return
+        before, self._last_authentic = self._last_authentic, seal
+        if before and seal["commit"] > before["commit"] + 1 and (found := self._report.damage.get(damage())):
+            found.description = (
+                f"{commit.file}:{commit.first_line}: commits {before['commit'] + 1} to {seal['commit'] - 1}"
+                f" are missing or damaged, from between {before['ts']} and {seal['ts']}"
+            )
 
     def _damage_key(self, commit: ParsedCommit, previous: ParsedCommit | None) -> DamageKey:
         """The key of any damage in a commit, or in its link to the line before."""
@@ -103,7 +117,7 @@ class CommitChecks:
             before = str(commit.first_prev)  # The line before is not at hand, and was not asked for.
         else:
             before = self._base.last_hash
-        return lasting(DamageKind.LEDGER, commit.file, commit.day, before or "", commit.data)
+        return acknowledgeable(DamageKind.LEDGER, commit.file, commit.day, before or "", commit.data)
 
     def _run_checks(self, commit: ParsedCommit, damage: Callable[[], DamageKey], *, in_period: bool) -> None:
         report = self._report

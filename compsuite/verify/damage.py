@@ -36,9 +36,11 @@ class DamageKey(NamedTuple):
     kind: DamageKind
     file: str
     id: str = ""
+    ts: str = ""
+    """For an anchor, the time of its commit."""
 
 
-def lasting(kind: DamageKind, file: str, *evidence: bytes | str) -> DamageKey:
+def acknowledgeable(kind: DamageKind, file: str, *evidence: bytes | str) -> DamageKey:
     """The key of damage that can be acknowledged. docs/formats.md lists the evidence of each kind."""
     digest = sha256(kind.encode())
     for part in evidence:

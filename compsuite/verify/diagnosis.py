@@ -33,7 +33,10 @@ _ADVICE = {
 def diagnose(report: Report) -> dict[str, str]:
     """The likely causes of a failed verification, each with a sentence that gives the next step."""
     causes = [] if report.ok else list(_causes(report)) or ["other"]
-    return {cause: _ADVICE[cause] for cause in causes}
+    advice = {cause: _ADVICE[cause] for cause in causes}
+    if report.export and "ledger-damaged" in advice:
+        advice["ledger-damaged"] += " If that was done already, export the days up to that repair too."
+    return advice
 
 
 def _causes(report: Report) -> Iterator[str]:

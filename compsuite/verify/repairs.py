@@ -3,11 +3,12 @@
 from collections import deque
 
 from compsuite.verify.commits import ParsedCommit
-from compsuite.verify.damage import DamageKind, RepairNote, lasting
+from compsuite.verify.damage import DamageKey, DamageKind, RepairNote, acknowledgeable
 from compsuite.verify.records import Record, dig, strings
 from compsuite.verify.report import Criterion, Failure, Report, as_text, quote
 
 MAX_REPAIRS_LISTED = 200
+MAX_LOSSES = 10_000
 MAX_REASON_CHARACTERS = 1000
 
 
@@ -19,6 +20,8 @@ class RepairCheck:
         self._repairs: deque[tuple[RepairNote, str]] = deque(maxlen=MAX_REPAIRS_LISTED)
         self._repair_count = 0
         self._acknowledged: dict[str, RepairNote] = {}
+        self._losses: list[tuple[list[str], Failure, DamageKey]] = []
+        """Each loss of commits that the writer has recorded, with the times between which they were made."""
 
     def check(self, commit: ParsedCommit) -> None:
         """Take in a commit that is authentic. No other may excuse anything."""
@@ -30,14 +33,26 @@ class RepairCheck:
                 ids = strings([dig(item, "id") for item in items])
                 self._acknowledged |= dict.fromkeys(ids, _note_of(commit, line, record))
         for line, text, record in commit.by_verb["CLASSIFY"]:
-            if record.get("detail") == "ledger-damaged" and dig(record, "event", "state", "lost"):
-                found = f"the writer's word that some were lost: {quote(dig(record, 'event', 'reason'))}"
-                failure = Failure(Criterion.CHAIN, commit.file, line, "all commits that were made", found)
-                self._report.add(failure, lasting(DamageKind.LOST_COMMITS, commit.file, text))
+            lost = strings(dig(record, "event", "state", "lost"))
+            if record.get("detail") == "ledger-damaged" and lost and len(self._losses) < MAX_LOSSES:
+                found = quote(str(dig(record, "event", "reason")).removesuffix(". Run `compsuite verify`"))
+                expected = (
+                    f"the commits between {quote(lost[0]) if lost[0] else 'the start'} and {quote(lost[-1])}"
+                )
+                failure = Failure(
+                    Criterion.CHAIN, commit.file, line, expected, f"that they are lost: {found}"
+                )
+                self._losses.append(
+                    (lost, failure, acknowledgeable(DamageKind.LOST_COMMITS, commit.file, text))
+                )
 
     def finish(self, *, accept_acknowledged: bool) -> None:
-        """Note each repair, and mark the damage that is acknowledged."""
+        """Fail the losses that touch the period, note each repair, and mark the acknowledged damage."""
         report = self._report
+        for lost, failure, key in self._losses:
+            report.muted = lost[-1] < (report.since or "") or lost[0] > (report.until or lost[0])
+            report.add(failure, key)
+        report.muted = False
         report.repairs = [note for note, _ in self._repairs]
         report.notes[:0] = (
             as_text(f"repaired by {note.who} at {note.ts}: {note.reason} ({done})")
@@ -57,5 +72,10 @@ def _note_of(commit: ParsedCommit, line: int, record: Record) -> RepairNote:
 
 
 def _what_was_done(record: Record) -> str:
-    rewritten, quarantined = (quote(record.get(name)) for name in ("rewritten", "quarantined"))
-    return f"files written again: {rewritten}, files put in quarantine: {quarantined}"
+    counts = {
+        "rewritten": "files rewritten",
+        "quarantined": "files put in quarantine",
+        "unproven_errors": "Error lines that the ledger lacks, and that are now only in the quarantine",
+    }
+    done = [f"{words}: {quote(record[name])}" for name, words in counts.items() if record.get(name)]
+    return "; ".join(done) or "no file was changed"

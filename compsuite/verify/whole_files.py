@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from compsuite.verify import layout
 from compsuite.verify.commits import ParsedCommit
-from compsuite.verify.damage import DamageKey, DamageKind, lasting
+from compsuite.verify.damage import DamageKey, DamageKind, acknowledgeable
 from compsuite.verify.folder import Digest, MissingFile, UntrustedFolder, UnusableFile
 from compsuite.verify.records import Record, restores_log
 from compsuite.verify.report import Criterion, Failure, Report
@@ -96,10 +96,9 @@ class WholeFileCheck:
         """The key of the damage to a recorded file.
 
         A changed file is never acknowledged as it is, or the change would pass. It goes to the quarantine.
-        A compressed day of the ledger stays, since its lines are checked by their chain and signatures.
         """
-        if layout.LEDGER.fullmatch(name) or not self._folder.stat(name):
-            return lasting(DamageKind.MISSING, name, name)
+        if not self._folder.stat(name):
+            return acknowledgeable(DamageKind.MISSING, name, name)
         return DamageKey(DamageKind.CHANGED, name)
 
     def awaits_rename(self, name: str, write: WholeWrite) -> bool:

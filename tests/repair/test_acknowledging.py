@@ -43,7 +43,18 @@ def hide_an_error(logs):
     drop_line(logs / "escalations.log", 1)
 
 
+def leave_only_the_error_and_its_finding(logs):
+    for file in (
+        *logs.rglob("*2030-01-03*"),
+        *logs.rglob("*20300103T*"),
+        *logs.glob("*/daily-2030-01-02.md"),
+    ):
+        file.unlink()
+    (logs / ".state.json").unlink()
+
+
 LOSSES = {
+    "all of a day but its Errors": leave_only_the_error_and_its_finding,
     "first day": lambda logs: ledger(logs, 1).unlink(),
     "middle day": lambda logs: ledger(logs, 2).unlink(),
     "last day": lambda logs: ledger(logs, 3).unlink(),
@@ -80,6 +91,8 @@ def test_a_loss_passes_only_if_the_auditor_accepts_it_and_no_error_is_gone(site,
         site.scan()
         assert not repair(site)["acknowledged"]
     assert_acknowledged(site)
+    if "reflection" not in loss:
+        site.cli("log", "--path", "nothing", code=3)
     kept = "".join(file.read_text() for file in site.logs.rglob("*escalations.log"))
     assert all(line in kept for line in escalated)
     assert any(" ledger-damaged " in line or " log-altered " in line for line in site.escalations())
@@ -94,7 +107,8 @@ def test_errors_that_leave_the_log_are_named_by_the_verdict(site):
     [copy] = site.logs.glob("quarantine/*escalations.log")
     assert "day2.sh" in copy.read_text()
     verdict = render_report(check(site, accept_acknowledged=True))
-    assert f"the Errors of 1 lost commits are now only in quarantine/{copy.name}" in verdict
+    assert f"their Errors (1) are now only in quarantine/{copy.name}" in verdict
+    assert "are missing or damaged, from between 2030-01-01" in verdict
     assert f"Damage acknowledged by {site.ledger(detail='acknowledge')[0]['who']} at 2030-01-03" in verdict
 
 
@@ -152,6 +166,8 @@ def test_a_restored_backup_is_acknowledged_with_the_anchors_that_show_it(site):
         assert not repair(site, anchors)["acknowledged"]
     assert_acknowledged(site)
     assert_acknowledged(site, anchors=[anchors])
+    assert not check(site, until="2030-01-02T23:59:59.999999Z").ok
+    assert "commits were lost" in site.cli("log", "--until", "2030-01-02", code=3).stderr
     with restored(site.logs, site.outside / "backup"):
         record_days(site, [4])
         append_to(anchors, ledger(site.logs, 4).read_bytes())
@@ -203,3 +219,13 @@ def test_the_report_fails_on_acknowledged_damage_unless_told_to_accept_it(site):
     assert "--accept-acknowledged" in page.read_text()
     site.cli("report", "--output", page, "--accept-acknowledged")
     assert all(text in page.read_text() for text in ("but for damage", REASON, "day1.sh", "day3.sh"))
+
+
+def test_the_lines_of_an_acknowledged_commit_cannot_be_removed_later(site):
+    record_days(site, [1, 2, 3])
+    replace_in(ledger(site.logs, 2), b"day2.txt", b"day2.tXt")
+    with on_day(3):
+        repair(site)
+    assert_acknowledged(site)
+    drop_line(site.logs / "escalations.log", 1)
+    assert not check(site, accept_acknowledged=True).ok

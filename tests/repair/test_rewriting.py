@@ -1,6 +1,7 @@
 """Damage that `repair` undoes: afterwards the folder verifies, and nothing that was in it is gone."""
 
 import contextlib
+import gzip
 import itertools
 import json
 import os
@@ -12,6 +13,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from compsuite import CannotWork
+from compsuite.daemon.short_run import request
+from compsuite.state import findings
 from compsuite.verify import verify
 from tests.repair.helpers import (
     REASON,
@@ -68,6 +71,7 @@ ACCIDENTS = {
     "checkpoint edited": lambda logs: append_to(logs / ".state.json", b" "),
     "log linked": put_link,
     "strays": put_strays,
+    "staged names": lambda logs: [(logs / f"{it}.staged").write_text(it) for it in ("a", "escalations.log")],
     "planted ledger files": plant_ledger_files,
 }
 
@@ -110,7 +114,7 @@ def test_under_a_busy_daemon_no_line_is_lost_and_status_follows(site):
         status = site.cli("status", code=1)
         assert "compsuite repair" in status.stdout
         with churning(site):
-            assert "Wrote again escalations.log" in site.cli("repair", "--reason", REASON).stdout
+            assert "Rewrote escalations.log" in site.cli("repair", "--reason", REASON).stdout
         daemon.settle()
         site.cli("status")
     daemon.stop()
@@ -126,7 +130,7 @@ def test_a_dry_run_writes_nothing_and_says_what_would_be_done(site):
     rotate(site.logs.glob("esc*.log"), "compress")
     before = contents(site)
     assert site.cli("repair", "--dry-run").stdout.split("\n")[:-1] == [
-        "Would write again escalations.log",
+        "Would rewrite escalations.log",
         "Would put in quarantine escalations.log",
         "Would put in quarantine escalations.log.1.gz",
     ]
@@ -207,10 +211,10 @@ def test_a_ledger_that_was_rotated_under_the_daemon_is_put_together_once_it_has_
     daemon.until(lambda: site.ledger(detail="finding"))
     rotate(site.logs.glob("provenance/*.ndjson"), "create")
     daemon.until(lambda: site.events(rule="ledger-damaged"))
-    assert "Stop the daemon" in site.cli("repair", "--reason", REASON, code=3).stderr
+    assert "Restart the daemon" in site.cli("repair", "--reason", REASON, code=3).stderr
     daemon.stop()
     assert "logrotate" in check(site).diagnosis
-    assert "Would put together" in site.cli("repair", "--dry-run").stdout
+    assert "Would first put together" in site.cli("repair", "--dry-run").stdout
     repair(site)
     assert_repaired(site)
 
@@ -258,3 +262,60 @@ def test_a_file_that_readers_could_not_read_stays_closed_to_them(site):
     copy.chmod(0)
     done = subprocess.run([*UNPRIVILEGED_COMMAND, "verify"], capture_output=True, text=True, check=True)
     assert "is closed to you" in done.stdout
+
+
+def test_each_new_edit_is_escalated_although_the_log_was_repaired_before(site):
+    record_days(site, [1, 2])
+    for count, name in enumerate((b"day1.sh", b"day2.sh"), 1):
+        replace_in(site.logs / "escalations.log", name, b"fine.ok")
+        with on_day(2):
+            repair(site)
+        assert len(site.events(rule="log-altered")) == count
+
+
+def test_a_start_between_the_rotation_of_the_ledger_and_the_repair_loses_nothing(site):
+    record_days(site, [1, 2])
+    rotate(site.logs.glob("provenance/*"), "nocreate")
+    record_days(site, [3])
+    assert site.events(rule="log-altered") and not site.events(rule="ledger-damaged")
+    with on_day(3):
+        repair(site)
+    assert_repaired(site)
+
+
+def test_a_made_up_error_line_is_removed_and_the_verdict_says_so(site):
+    record_days(site, [1])
+    append_to(site.logs / "escalations.log", site.escalations()[0].replace("T12", "T11").encode() + b"\n")
+    with on_day(1):
+        repair(site)
+    assert_repaired(site)
+    assert "the ledger lacks, and that are now only in the quarantine: 1" in check(site).notes[0]
+
+
+def test_a_day_that_was_gzipped_anew_and_a_finding_that_the_state_has_dropped(site, monkeypatch):
+    monkeypatch.setattr(findings, "MAX_CLOSED", 0)
+    site.configure(logs={"compress_after_days": 1})
+    record_days(site, [1, 2])
+    with on_day(2):
+        request(
+            str(site.config), "approve", {"id": finding_of(site.logs).stem, "reason": "fine", "seen": None}
+        )
+        page = (file := finding_of(site.logs)).read_bytes()
+        file.unlink()
+        [day] = site.logs.glob("provenance/*.gz")
+        day.write_bytes(gzip.compress(gzip.decompress(day.read_bytes()), 1))
+        repair(site)
+    assert_repaired(site)
+    assert file.read_bytes() == page
+
+
+def test_status_stays_unhealthy_after_a_repair_that_had_to_give_up(site):
+    daemon = site.spawn(command=UNPRIVILEGED_COMMAND)
+    (site.logs / "notes.txt").touch(mode=0)
+    assert "notes.txt cannot be copied" in site.cli("repair", "--reason", REASON, code=3).stderr
+    daemon.until(lambda: site.ledger(detail="repair-failed"))
+    assert "compsuite repair" in site.cli("status", code=1).stdout
+    (site.logs / "escalations.log").chmod(0o440)
+    site.write("x.sh")
+    daemon.until(lambda: "log-unwritable" in daemon.stderr)
+    assert "escalations.log: Permission denied" in site.cli("repair", "--reason", REASON, code=3).stderr

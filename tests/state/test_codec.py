@@ -41,7 +41,11 @@ def test_what_the_first_release_wrote_is_written_back_with_only_the_added_keys(f
     assert again["outbox"].pop("former") == {}
     for queue in again["outbox"]["sinks"].values():
         assert [queue.pop(key) for key in ("waiting_since", "stuck", "reductions")] == ["", False, []]
-    assert again["logs"].pop("unrepaired") is None
+    assert [again["logs"].pop(key) for key in ("unrepaired", "escalations_restored", "lost_periods")] == [
+        None,
+        None,
+        [],
+    ]
     assert again == stored
 
 
