@@ -39,7 +39,7 @@ sys.addaudithook(no_proc)
 IMPORT_ALL = """
 import compsuite, importlib, pkgutil
 for module in pkgutil.walk_packages(compsuite.__path__, "compsuite."):
-    if module.name.split(".")[-1] not in ("__main__", "inotify", "emitter", "fsevents"):
+    if module.name.split(".")[-1] not in ("__main__", "inotify", "inotify_reader"):
         importlib.import_module(module.name)
 """
 
