@@ -298,7 +298,7 @@ def test_a_day_that_was_gzipped_anew_and_a_finding_that_the_state_has_dropped(si
     record_days(site, [1, 2])
     with on_day(2):
         request(
-            str(site.config), "approve", {"id": finding_of(site.logs).stem, "reason": "fine", "seen": None}
+            str(site.config), "approve", {"ids": [finding_of(site.logs).stem], "reason": "fine", "seen": None}
         )
         page = (file := finding_of(site.logs)).read_bytes()
         file.unlink()
