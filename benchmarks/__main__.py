@@ -5,7 +5,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import aging, live, scale, scans
+from benchmarks import aging, fleet, live, scale, scans
 
 BENCHMARKS = {
     "small": scans.small_files,
@@ -16,15 +16,20 @@ BENCHMARKS = {
     "million": scale.million,
     "growth": aging.growth,
     "year": aging.year,
+    "shipping": fleet.shipping,
+    "fleet": fleet.in_a_folder,
+    "fleet-s3": fleet.in_a_bucket,
     "help": scans.help_text,
 }
 PEERS = ("aide", "hashdeep", "watchman", "jq", "openssl")
+WITHOUT_PEERS = {"shipping", "fleet", "fleet-s3"}
 
 
 def main(names: list[str]) -> None:
     if unknown := set(names) - BENCHMARKS.keys():
         sys.exit(f"Unknown: {', '.join(unknown)}. Choose from: {', '.join(BENCHMARKS)}")
-    if missing := [peer for peer in PEERS if not shutil.which(peer)]:
+    missing = [peer for peer in PEERS if not shutil.which(peer)]
+    if missing and set(names or BENCHMARKS) - WITHOUT_PEERS:
         sys.exit(f"First install the peers: apt-get install {' '.join(missing)}")
     print("| Work | Measured | Figure | Target | |\n|---|---|---|---|---|", flush=True)
     with tempfile.TemporaryDirectory(prefix="compsuite-bench-") as scratch:

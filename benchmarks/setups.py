@@ -49,7 +49,7 @@ class Setup:
         run(self.command("init", *(f"--root={root}" for root in roots)))
         config = tomllib.loads(self.config.read_text())
         self.config.write_text(
-            tomli_w.dumps(config | {name: config[name] | keys for name, keys in sections.items()})
+            tomli_w.dumps(config | {name: config.get(name, {}) | keys for name, keys in sections.items()})
         )
 
     def command(self, *words: str) -> Command:

@@ -71,3 +71,12 @@ groups:
           severity: warning
         annotations:
           summary: "{{ $value }} Errors on {{ $labels.instance }} have not reached the sink {{ $labels.sink }}"
+
+      - alert: CompSuiteReplicaBehind
+        expr: compsuite_replica_lag_seconds > 900
+        for: 1m
+        labels:
+          severity: warning
+        annotations:
+          summary: "Commits on {{ $labels.instance }} have waited {{ $value | humanizeDuration }} for the replica"
+          description: "`compsuite status` there says why."

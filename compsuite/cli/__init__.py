@@ -20,6 +20,7 @@ from compsuite.cli import (
     install,
     query,
     repair,
+    replica,
     report,
     roots,
     sinks,
@@ -41,6 +42,8 @@ app.command()(verify.verify)
 app.command()(verify.export)
 app.command()(repair.repair)
 app.command()(report.report)
+app.command()(replica.fleet)
+app.command()(replica.fetch)
 app.command()(sinks.test_alert)
 app.command()(sinks.skip_delivery)
 app.command()(query.log)

@@ -18,11 +18,12 @@ def config(config: ConfigOption = None, json: JsonOption = False) -> None:
     from compsuite.config.loading import locate
     from compsuite.install.warnings import setup_warnings
     from compsuite.records.text import dumps
+    from compsuite.replica.credentials import replica_warnings
     from compsuite.sinks.loading import sink_warnings
 
     checked = config_from(config)
     effective = checked.effective()
     problems = *lint_rules(checked), *sink_warnings(checked), *setup_warnings(effective, locate(config))
-    warn(*(f"warning: {problem}" for problem in problems))
+    warn(*(f"warning: {problem}" for problem in (*problems, *replica_warnings(checked.replica))))
     with standard_output() as write:
         write(dumps(effective) + b"\n" if json else tomli_w.dumps(effective).encode())

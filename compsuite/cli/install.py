@@ -54,9 +54,12 @@ def service(
     from compsuite.install.account import USER, is_owned_by_service
     from compsuite.install.units import launchd_job, own_program, systemd_unit
 
-    file, logs = locate(config), config_from(config).logs.dir
+    file, loaded = locate(config), config_from(config)
+    logs, replica = loaded.logs.dir, loaded.replica.folder
     is_systemd = manager is Manager.SYSTEMD
-    text = systemd_unit(own_program(), file, logs) if is_systemd else launchd_job(own_program(), file)
+    text = (
+        systemd_unit(own_program(), file, logs, replica) if is_systemd else launchd_job(own_program(), file)
+    )
     with standard_output() as write:
         write(text.encode())
     if is_systemd and not is_owned_by_service(logs):

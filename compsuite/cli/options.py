@@ -26,6 +26,9 @@ LogsOption = Annotated[
     str | None, typer.Option("--logs", metavar="DIR", help="The log folder, in place of a config.")
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+AcceptOption = Annotated[
+    bool, typer.Option("--accept-acknowledged", help="Let damage pass that `repair` has acknowledged.")
+]
 SinceOption = Annotated[str | None, typer.Option("--since", metavar="T", help=f"From {_TIMES}.")]
 UntilOption = Annotated[
     str | None, typer.Option("--until", metavar="T", help="Up to this time; a date includes its whole day.")

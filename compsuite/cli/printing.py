@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 FOLLOW_PAUSE_SECONDS = 0.2
+REDRAW_SECONDS = 0.1
 
 
 def show(*lines: str | dict[str, Any]) -> None:
@@ -58,6 +59,28 @@ def flush_and_pause() -> None:
     pipe.register(sys.stdout, select.POLLERR | select.POLLHUP)
     if pipe.poll(FOLLOW_PAUSE_SECONDS * 1000):
         raise BrokenPipeError
+
+
+@contextlib.contextmanager
+def progress_bar(label: str) -> Iterator[Callable[[int, int], None] | None]:
+    """A callback that draws a bar on standard error, or None if that is not a terminal."""
+    if not sys.stderr.isatty():
+        yield None
+        return
+    from rich.console import Console
+    from rich.progress import Progress
+
+    # The bar has no thread of its own, because with a second thread the verifier keeps to one core.
+    with Progress(console=Console(stderr=True), transient=True, auto_refresh=False) as bar:
+        task, drawn = bar.add_task(label, total=None), 0.0
+
+        def advance(done: int, total: int) -> None:
+            nonlocal drawn
+            if time.monotonic() - drawn > REDRAW_SECONDS:
+                bar.update(task, completed=done, total=total, refresh=True)
+                drawn = time.monotonic()
+
+        yield advance
 
 
 def _encode(line: str | dict[str, Any]) -> bytes:

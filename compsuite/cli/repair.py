@@ -1,12 +1,15 @@
 """The `repair` command."""
 
+import contextlib
 import os
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from compsuite.cli.options import ConfigOption, JsonOption, config_from, send_request
 from compsuite.cli.printing import show
+from compsuite.cli.replica import ReplicaOption, anchors_from
 from compsuite.cli.verify import AnchorOption
 from compsuite.errors import CannotWork, UsageError
 from compsuite.paths.tree import is_within
@@ -27,13 +30,14 @@ def repair(
     reason: Annotated[str | None, typer.Option(metavar="TEXT", help="What happened to the logs.")] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would be done.")] = False,
     anchor: AnchorOption = None,
+    replica: ReplicaOption = None,
     config: ConfigOption = None,
     json: JsonOption = False,
 ) -> None:
     """Write damaged logs again from the ledger.
 
     Nothing is deleted: what does not belong in the log folder is moved to its quarantine/. Damage that cannot
-    be undone is acknowledged on the record. After a restore from a backup, give the anchors with --anchor.
+    be undone is acknowledged on the record. After a restore from a backup, give --anchor or --replica.
 
     Example: compsuite repair --reason "logrotate ran over the log folder"
     """
@@ -50,12 +54,33 @@ def repair(
     for file in anchors:
         if is_within(os.path.realpath(file), os.path.realpath(folder.path)):
             raise UsageError(f"--anchor {file} is inside the log folder. Move it out first.")
-    if dry_run:
-        result = _dry_run(loaded, anchors)
-    else:
-        arguments = {"reason": checked_reason(reason or ""), "anchors": anchors}
-        result = send_request(config, "repair", arguments, work_seconds=REPAIR_SECONDS, needs_ledger=False)
+    with _anchor_file(replica, loaded) as from_replica:
+        anchors += from_replica
+        if dry_run:
+            result = _dry_run(loaded, anchors)
+        else:
+            arguments = {"reason": checked_reason(reason or ""), "anchors": anchors}
+            result = send_request(
+                config, "repair", arguments, work_seconds=REPAIR_SECONDS, needs_ledger=False
+            )
     show(*[result] if json else _as_lines(result, _PLANNED if dry_run else _DONE))
+
+
+@contextlib.contextmanager
+def _anchor_file(replica: str | None, config: "Config") -> Iterator[list[str]]:
+    """The replica's anchors as a temporary file that the daemon can read. A SEAL is no secret."""
+    import tempfile
+
+    if replica is None:
+        yield []
+        return
+    keys = [*config.seal.previous_keys, config.seal.public_key]
+    found = anchors_from(replica, None, "", keys, config, config.logs.dir)
+    with tempfile.NamedTemporaryFile(prefix="replica-anchors-") as file:
+        os.fchmod(file.fileno(), 0o644)
+        file.writelines(anchor.text for anchor in found.anchors)
+        file.flush()
+        yield [file.name]
 
 
 def _dry_run(config: "Config", anchors: list[str]) -> dict[str, Any]:

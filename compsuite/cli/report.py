@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from compsuite.cli.options import (
+    AcceptOption,
     ConfigOption,
     JsonOption,
     LogsOption,
@@ -14,7 +15,7 @@ from compsuite.cli.options import (
     period,
 )
 from compsuite.cli.printing import show
-from compsuite.cli.verify import AcceptOption, AnchorOption, KeyOption, run_verifier
+from compsuite.cli.verify import AnchorOption, KeyOption, run_verifier
 
 
 def report(
@@ -32,12 +33,14 @@ def report(
 
     Example: compsuite report --since 2026-10-01 --until 2026-12-31 --output q4.html
     """
+    import base64
     import json
     from collections import Counter
 
-    from compsuite.provenance.keys import key_text, load_public
+    from compsuite.outputs import write_atomically
     from compsuite.report.contents import ReportContents
-    from compsuite.report.page import check_output, render, write_atomically
+    from compsuite.report.page import check_output, render
+    from compsuite.verify import load_keys
 
     start, end = period(since, until)
     keys, anchors, folder = key or [], anchor or [], logs or ""
@@ -59,7 +62,7 @@ def report(
         until=end,
         accept_acknowledged=accept_acknowledged,
     )
-    trusted = [key_text(load_public(path, [])) for path in keys]
+    trusted = [base64.b64encode(key).decode() for path in keys for key in load_keys(path)]
     contents = ReportContents(verdict, trusted or None, start, end)
     write_atomically(check_output(output, folder, contents.newest_roots, ()), render(contents))
     if as_json:

@@ -12,8 +12,8 @@ from compsuite.cli.printing import show
 def status(config: ConfigOption = None, logs: LogsOption = None, json: JsonOption = False) -> None:
     """Say whether CompSuite is working, and what needs attention.
 
-    It shows the daemon, the roots, the sinks and the open findings.
-    Exits 1 when the daemon is down or stale, a root is lost, a sink is failing or the logs need a repair.
+    It shows the daemon, the roots, the sinks, the replica and the open findings. Exits 1 when the daemon is
+    down or stale, a root is lost, a sink or the replica is failing, or the logs need a repair.
 
     Example: compsuite status --logs /var/log/compsuite
     """

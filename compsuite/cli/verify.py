@@ -1,14 +1,11 @@
 """The commands `verify` and `export`."""
 
-import contextlib
-import sys
-import time
-from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from compsuite.cli.options import (
+    AcceptOption,
     ConfigOption,
     JsonOption,
     LogsOption,
@@ -17,13 +14,13 @@ from compsuite.cli.options import (
     config_from,
     period,
 )
-from compsuite.cli.printing import show, standard_output
+from compsuite.cli.printing import progress_bar, show, standard_output
+from compsuite.cli.replica import EndpointOption, HostOption, ReplicaOption, anchors_from
 from compsuite.errors import CannotWork, UsageError
 
 if TYPE_CHECKING:
     from compsuite.verify import Report
 
-REDRAW_SECONDS = 0.1
 
 KeyOption = Annotated[
     list[str] | None,
@@ -33,9 +30,6 @@ AnchorOption = Annotated[
     list[str] | None,
     typer.Option(metavar="FILE", help="A file with SEAL lines that were copied elsewhere earlier."),
 ]
-AcceptOption = Annotated[
-    bool, typer.Option("--accept-acknowledged", help="Let damage pass that `repair` has acknowledged.")
-]
 
 
 def verify(
@@ -43,6 +37,9 @@ def verify(
     logs: LogsOption = None,
     key: KeyOption = None,
     anchor: AnchorOption = None,
+    replica: ReplicaOption = None,
+    host: HostOption = None,
+    endpoint: EndpointOption = "",
     since: SinceOption = None,
     until: UntilOption = None,
     files: Annotated[bool, typer.Option("--files", help="Also hash the watched files again.")] = False,
@@ -59,16 +56,21 @@ def verify(
     from compsuite.verify import render_report
 
     start, end = period(since, until)
-    keys, folder = key or [], logs
-    if folder is None or (config is not None and not keys):
+    keys, folder, loaded = key or [], logs, None
+    if replica is None and (host or endpoint):
+        raise UsageError("--host and --endpoint go with --replica URL.")
+    if folder is None or (config is not None and (replica or not keys)):
         loaded = config_from(config)
         folder = loaded.logs.dir if folder is None else folder
         keys = keys or [*loaded.seal.previous_keys, loaded.seal.public_key]
+    # The replica is read first, so that none of its anchors is newer than the ledger as read.
+    shipped = None if replica is None else anchors_from(replica, host, endpoint, keys, loaded, folder)
     report = run_verifier(
         folder,
         named_by_logs=logs is not None,
         keys=keys,
         anchors=anchor or [],
+        replica=shipped,
         since=start,
         until=end,
         files=files,
@@ -123,31 +125,9 @@ def run_verifier(folder: str, *, named_by_logs: bool, **options: Any) -> "Report
     from compsuite import verify
 
     try:
-        with _progress_bar() as progress:
+        with progress_bar("Verifying") as progress:
             return verify.verify(folder, accept_export=named_by_logs, progress=progress, **options)
     except verify.BadRequest as error:
         raise UsageError(str(error)) from None
     except verify.CannotCheck as error:
         raise CannotWork(f"could not check: {error}") from None
-
-
-@contextlib.contextmanager
-def _progress_bar() -> Iterator[Callable[[int, int], None] | None]:
-    """A callback that draws a bar on standard error, or None if that is not a terminal."""
-    if not sys.stderr.isatty():
-        yield None
-        return
-    from rich.console import Console
-    from rich.progress import Progress
-
-    # The bar has no thread of its own, because with a second thread the verifier keeps to one core.
-    with Progress(console=Console(stderr=True), transient=True, auto_refresh=False) as bar:
-        task, drawn = bar.add_task("Verifying", total=None), 0.0
-
-        def advance(done: int, total: int) -> None:
-            nonlocal drawn
-            if time.monotonic() - drawn > REDRAW_SECONDS:
-                bar.update(task, completed=done, total=total, refresh=True)
-                drawn = time.monotonic()
-
-        yield advance

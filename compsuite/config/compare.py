@@ -79,6 +79,12 @@ def _without_built_in_descriptions(config: Data) -> Data:
 def _values(key: str, old: Data, new: Data) -> Iterator[tuple[str, Any, Any]]:
     """The name, the old value and the new value of each setting that a key of `DECISIONS` stands for."""
     section, _, field = key.partition(".")
+    if (
+        section == "replica"
+        and field != "url"
+        and not (old.get(section, {}).get("url") and new[section]["url"])
+    ):
+        return
     if not field:
         yield key, old.get(section, []), new[section]
     elif isinstance(new[section], list):

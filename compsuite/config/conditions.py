@@ -29,14 +29,12 @@ from compsuite.config.facts import FactCondition
 from compsuite.config.values import Age, Extension, Interval, Pattern, Size, Uid, keyword, keywords
 from compsuite.paths.patterns import Patterns, positive_patterns
 from compsuite.paths.tree import nearest, parent_of
-from compsuite.records.events import FILE_EVENTS
+from compsuite.records.events import FEED_KEYS, FILE_EVENTS
 from compsuite.records.fields import Event
 from compsuite.records.text import as_text, pluralize
 from compsuite.records.times import duration
 
 CHANGES = ("content", "mode", "owner", "xattrs", "mtime", "access", "written")
-FEED_KEYS = ("paths", "except_paths", "extensions", "except_extensions")
-"""The keys that say which files a rule with `silent_seconds` waits for. Those files are its *feed*."""
 
 
 class EventKindCondition(ListCondition):

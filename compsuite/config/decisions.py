@@ -25,6 +25,12 @@ DECISIONS: dict[str, Decision] = {
     "seal.heartbeat_seconds": losses.if_raised,
     "seal.key": never("another key is the Error key-changed, and the same key may move"),
     "seal.previous_keys": never("a commit by another key is the Error key-changed or ledger-damaged"),
+    # These count only while there is a replica.
+    "replica.url": losses.if_changed,
+    "replica.host": losses.if_changed,
+    "replica.endpoint": losses.if_set_or_changed,
+    "replica.every_seconds": losses.if_raised,
+    "replica.credentials_file": never("they lead to the same place, and a refusal is replica-failing"),
     "metrics.listen": losses.if_changed,
     "logs.keep_days": losses.if_lowered_or_set,
     "logs.compress_after_days": never("a compressed day loses nothing"),

@@ -7,10 +7,11 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from compsuite.config.base_condition import RuleData
-from compsuite.config.conditions import FEED_KEYS, conditions_of
+from compsuite.config.conditions import conditions_of
 from compsuite.config.rules import RuleSettings
 from compsuite.paths.patterns import positive_patterns
 from compsuite.paths.tree import nearest
+from compsuite.records.events import FEED_KEYS
 
 
 class SettingChange(NamedTuple):
@@ -77,6 +78,11 @@ def if_changed(change: SettingChange) -> Iterator[str]:
     else:
         old, new = (" ".join(it) if isinstance(it, list) else it for it in (change.old, change.new))
         yield f"{change.name} has changed from {old:.200} to {new:.200}"
+
+
+def if_set_or_changed(change: SettingChange) -> Iterable[str]:
+    """For a destination whose default is a place too."""
+    return if_changed(change) if change.old else [f"{change.name} is now {change.new:.200}"]
 
 
 def if_content_changed(change: SettingChange) -> Iterator[str]:

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, field_validator
 
+from compsuite.config.replica import ReplicaSettings
 from compsuite.config.rules import Rule, with_built_in
 from compsuite.config.sinks import HIDDEN, AnySink, checked_tables
 from compsuite.config.values import AbsolutePath, Amount, Command, Count, Interval, Pattern, Section, folded
@@ -123,6 +124,7 @@ class Config(Section):
     watch: Watch = Field(default_factory=dict, validate_default=True)
     logs: Logs = Field(default_factory=dict, validate_default=True)
     seal: Seal = Field(default_factory=dict, validate_default=True)
+    replica: ReplicaSettings = Field(default_factory=dict, validate_default=True)
     reflection: Reflection = Field(default_factory=dict, validate_default=True)
     metrics: Metrics = Field(default_factory=dict, validate_default=True)
     findings: FindingsSettings = Field(default_factory=dict, validate_default=True)

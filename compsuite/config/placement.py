@@ -38,7 +38,8 @@ def under_its_root(typed: str, roots: list[str]) -> str:
 
 
 def sink_secrets(effective: dict[str, Any]) -> list[str]:
-    return [path for sink in effective["sinks"] if (path := sink.get("secret_file") or sink.get("url_file"))]
+    files = [sink.get("secret_file") or sink.get("url_file") for sink in effective["sinks"]]
+    return list(filter(None, [*files, effective.get("replica", {}).get("credentials_file")]))
 
 
 class OwnFiles:
@@ -96,5 +97,8 @@ def placement_problems(config: Config, file: str) -> Iterator[str]:
     for secret in filter(None, (sink.secret_path for sink in config.sinks)):
         if any(is_within(real_root(secret), folder) for folder in (logs, *(real for _, real in roots))):
             yield f"sinks: the secret {secret} is inside a root or the log folder; keep it beside the config"
+    for name, own in (("url", config.replica.folder), ("credentials_file", config.replica.credentials_file)):
+        if own and any(is_within(real_root(own), folder) for folder in (logs, *(real for _, real in roots))):
+            yield f"replica.{name}: {own} is inside a root or the log folder; it must lie outside them"
     if is_within(os.path.realpath(file), logs):
         yield f"logs.dir: {config.logs.dir} holds this config; give the logs a folder of their own"

@@ -18,7 +18,7 @@ _SECTIONS: dict[str, type[Section]] = {
     if isinstance(kind := field.annotation, type) and issubclass(kind, Section)
 } | {"rules": Rule}
 # No message repeats the value of these keys. They hold command lines or URLs, and so perhaps a secret.
-_SECRET_KEYS = {"publish", "worker", "sinks"}
+_SECRET_KEYS = {"publish", "worker", "sinks", "url", "endpoint", "credentials_file"}
 _REQUIREMENTS = {
     "list_type": 'must be a list, as in ["a", "b"]',
     "string_type": "must be a string in quotes",

@@ -15,7 +15,14 @@ from prometheus_client import CollectorRegistry, MetricsHandler
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
 from compsuite.journal.writer import Writer
-from compsuite.query.status import RootHealth, SinkHealth, root_health, sink_health
+from compsuite.query.status import (
+    ReplicaHealth,
+    RootHealth,
+    SinkHealth,
+    replica_health,
+    root_health,
+    sink_health,
+)
 from compsuite.records.severity import Severity
 from compsuite.records.text import escape_controls
 from compsuite.records.times import seconds_of
@@ -47,6 +54,7 @@ class Sample(NamedTuple):
     heartbeat_seconds: float
     roots: list[RootHealth]
     sinks: list[SinkHealth]
+    replica: ReplicaHealth | None
     open_findings: dict[str, int]
 
 
@@ -78,6 +86,7 @@ class Sampler:
             heartbeat_seconds=writer.config.seal.heartbeat_seconds,
             roots=root_health(state),
             sinks=sink_health(state),
+            replica=replica_health(state),
             open_findings=state.findings.open_by_status(),
         )
 
@@ -149,6 +158,12 @@ class Exporter(socketserver.ThreadingTCPServer):
         yield _gauges("sink_backlog", "Errors that the sink has not taken yet.", "sink", backlogs)
         failing = {sink.name: sink.failing for sink in sample.sinks}
         yield _gauges("sink_failing", "1 if the sink's last attempt failed.", "sink", failing)
+        if replica := sample.replica:
+            yield _gauge("replica_backlog", "Commits that wait for the replica.", replica.backlog)
+            yield _gauge(
+                "replica_lag_seconds", "How long the oldest of them has waited.", replica.lag_seconds
+            )
+            yield _gauge("replica_failing", "1 if the replica's last attempt failed.", bool(replica.failure))
         yield _gauges(
             "open_findings", "Findings that nobody has approved yet.", "status", sample.open_findings
         )

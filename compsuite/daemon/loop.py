@@ -15,6 +15,7 @@ from compsuite.provenance.inputs import read_config
 from compsuite.records.fields import Record
 from compsuite.records.record import new_record
 from compsuite.records.severity import Severity
+from compsuite.replica.opening import check_store
 from compsuite.sinks.loading import load_sinks
 from compsuite.watcher.pool import Pool
 from compsuite.watcher.watcher import Watcher
@@ -241,3 +242,5 @@ def _check_reloadable(old: Config, new: Config) -> None:
         new.seal.previous_keys,
     ):
         raise UsageError("logs.dir, seal.key and seal.previous_keys change only with a restart")
+    if new.replica.url:
+        check_store(new.replica.url)

@@ -27,6 +27,8 @@ from compsuite.records.fields import Record
 from compsuite.records.text import as_text
 from compsuite.repair.rejoin import rejoin_split_days
 from compsuite.repair.service import RepairService
+from compsuite.replica.opening import check_store
+from compsuite.replica.service import ReplicaService
 from compsuite.retention.service import RetentionService
 from compsuite.roots import AcceptRootService
 from compsuite.services import Service, ServiceContext
@@ -67,6 +69,8 @@ def open_writer(file: str, command: str, console: Console) -> Iterator[tuple[Wri
         for warning in setup_warnings(config.effective(), file):
             console.warn(warning)
         transports, sink_files = load_sinks(config, reads)
+        if config.replica.url:
+            check_store(config.replica.url)
         if command == "run":
             _import_ahead(config)
         clock, folder, keys = Clock(), LogFolder(config.logs.dir), load_keys(config.seal, reads)
@@ -112,6 +116,8 @@ class Session:
             AuditService(context, finding_files),
             RepairService(context, review.rewrite_files, finding_page),
             finding_files,
+            # It is the last, so that it ships what the others record at a stop.
+            ReplicaService(context),
         ]
         self.handlers = {name: each for service in self.services for name, each in service.handlers().items()}
         self.control = ControlServer(writer, self.handlers)

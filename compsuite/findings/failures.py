@@ -41,6 +41,7 @@ CAUSES = (
     "checkpoint-missing",
     "watch-limit",
     "sink-failing",
+    "replica-failing",
     "config-invalid",
     "clock-stepped",
     "page-missing",

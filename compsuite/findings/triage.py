@@ -35,6 +35,7 @@ _VERDICTS_ONCE_RESOLVED = {
     "write-failed": ("harmless", "written at a later try"),
     "unclean-stop": ("harmless", "the start repaired the logs and finished its first pass"),
     "sink-failing": ("harmless", "the sink has since taken a message"),
+    "replica-failing": ("harmless", "the replica has since taken commits"),
     "watch-limit": ("low", "the root is scanned instead, which misses files that come and go"),
     "root-lost": ("low", _GAP_TEXT),
     "log-unwritable": ("low", _GAP_TEXT),
@@ -209,6 +210,8 @@ def _subjects_resolved_by(
         return [get_name(record, "target")] if is_over else ()
     if kind == "sink-failing":
         return [record["target"]] if verb == "WRITE" else ()
+    if kind == "replica-failing":
+        return list(unresolved) if verb == "REPLICATE" else ()
     if kind == "write-failed":
         return [written_subject(record)] if verb == "WRITE" else ()
     if kind == "root-lost":

@@ -25,14 +25,18 @@ def own_program() -> list[str]:
     return [script] if os.access(script, os.X_OK) else [sys.executable, "-P", "-m", "compsuite"]
 
 
-def systemd_unit(program: list[str], config: str, logs: str) -> str:
-    """Return the unit that runs `program` with this config and this log folder."""
+def systemd_unit(program: list[str], config: str, logs: str, replica: str | None = None) -> str:
+    """Return the unit that runs `program` with this config, this log folder and this replica's folder."""
     # systemd accepts none of these characters in a program's path, however it is quoted.
     if re.search(r"""["'\\$]""", program[0]):
         program = ["/usr/bin/env", *program]
     command = " ".join(_quoted(word).replace("$", "$$") for word in (*program, "run", "--config", config))
     template = files(__package__).joinpath("compsuite.service.in").read_text(encoding="utf-8")
-    return template.format(command=command, logs=_quoted(logs), user=USER)
+    # With the dash, the daemon starts although the folder is missing, and reports that itself.
+    writable = [logs, f"-{replica}"] if replica else [logs]
+    return template.format(
+        command=command, logs=_quoted(logs), writable=" ".join(map(_quoted, writable)), user=USER
+    )
 
 
 def launchd_job(program: list[str], config: str) -> str:

@@ -22,10 +22,11 @@ class Setup(NamedTuple):
 
     @property
     def secrets(self) -> list[str]:
-        """The paths of the private key and of the sinks' secrets."""
+        """The paths of the private key, the sinks' secrets and the replica's credentials."""
         sinks = self.config.get("sinks", ())
         files = (sink.get("secret_file") or sink.get("url_file") for sink in sinks)
-        return [self.config["seal"]["key"], *filter(None, files)]
+        credentials = self.config.get("replica", {}).get("credentials_file")
+        return [self.config["seal"]["key"], *filter(None, [*files, credentials])]
 
     @property
     def trusted_files(self) -> list[str]:

@@ -4,11 +4,9 @@ What goes into the folder is decided by `compsuite.verify.export_days`.
 """
 
 import contextlib
-import os
-import shutil
-from collections.abc import Iterator
 
-from compsuite.errors import CannotWork, UsageError
+from compsuite.errors import CannotWork
+from compsuite.outputs import empty_folder
 from compsuite.query.roots import check_outside
 from compsuite.verify import CannotCheck, ExportDescription, export_days
 
@@ -20,22 +18,12 @@ def export(
 
     That must be a new or empty folder, outside the log folder, `roots` and the roots that the ledger names.
     """
+
+    def prepare_output(recorded_roots: list[str]) -> contextlib.AbstractContextManager[str]:
+        check_outside(output, logs, roots + recorded_roots)
+        return empty_folder(output)
+
     try:
-        return export_days(logs, since, until, lambda recorded: _empty_folder(output, logs, roots + recorded))
+        return export_days(logs, since, until, prepare_output)
     except CannotCheck as error:
         raise CannotWork(str(error)) from None
-
-
-@contextlib.contextmanager
-def _empty_folder(output: str, logs: str, roots: list[str]) -> Iterator[str]:
-    """Check and create the output folder. Empty it again on an error, so half an export is never left."""
-    check_outside(output, logs, roots)
-    if os.path.lexists(output) and (not os.path.isdir(output) or os.listdir(output)):
-        raise UsageError(f"--output {output} exists and is not an empty folder; choose a new one.")
-    os.makedirs(output, 0o750, exist_ok=True)
-    try:
-        yield output
-    except BaseException:
-        for entry in list(os.scandir(output)):
-            (shutil.rmtree if entry.is_dir(follow_symlinks=False) else os.unlink)(entry.path)
-        raise

@@ -1,6 +1,6 @@
 """`status`: whether the daemon is at work, and what is wrong. docs/service.md lists the fields.
 
-The metrics report the same health of the roots and the sinks.
+The metrics report the same health of the roots, the sinks and the replica.
 """
 
 import contextlib
@@ -13,26 +13,25 @@ from typing import Any, NamedTuple
 from compsuite.errors import CannotWork
 from compsuite.paths.tree import is_within
 from compsuite.provenance.folder import LogFolder
+from compsuite.records import layout
 from compsuite.records.record import MALFORMED
 from compsuite.records.severity import Severity
-from compsuite.records.text import as_text, escape_controls
+from compsuite.records.text import as_text, escape_controls, pluralize
 from compsuite.records.times import day_of, duration, now, seconds_of
 from compsuite.state.activity import Activity
+from compsuite.state.liveness import longest_silence, remote_state
 from compsuite.state.load import WithIndex, load_state
 from compsuite.state.state import State
 from compsuite.state.tallies import DayCounts
 
 Status = dict[str, Any]
 
-# A heartbeat may be late by its own length, within these limits.
-MIN_GRACE_SECONDS = 2
-MAX_GRACE_SECONDS = 60
-
 _DAEMON_STATES = {
     "running": "running",
     "stale": "stale: it holds the lock, but its heartbeat is overdue",
     "stopped": "not running",
     "crashed": "not running, and the last run did not stop cleanly",
+    "silent": "silent: it has not stopped cleanly, and its heartbeat is overdue",
 }
 _ROOT_STATES = {
     "first-scan": "first-scan (it is being recorded for the first time)",
@@ -56,6 +55,38 @@ class SinkHealth(NamedTuple):
     name: str
     backlog: int
     failing: bool
+
+
+class ReplicaHealth(NamedTuple):
+    """Whether the replica is taking commits, and how far it is behind."""
+
+    url: str
+    host: str
+    backlog: int
+    waiting_since: str
+    """Empty if no commit waits."""
+    failure: str
+
+    @property
+    def lag_seconds(self) -> float:
+        return round(max(0.0, time.time() - seconds_of(self.waiting_since)), 3) if self.waiting_since else 0
+
+    def as_data(self) -> dict[str, Any]:
+        fields = {
+            "url": self.url,
+            "host": self.host,
+            "backlog": self.backlog,
+            "lag_seconds": self.lag_seconds,
+        }
+        return fields | {"failing": bool(self.failure), "failure": self.failure or None}
+
+
+def replica_health(state: State) -> ReplicaHealth | None:
+    """None while there is no replica."""
+    progress, (url, _, host) = state.replica, state.replica.configured
+    return (
+        ReplicaHealth(url, host, progress.backlog, progress.waiting_since, progress.failure) if url else None
+    )
 
 
 def sink_health(state: State) -> list[SinkHealth]:
@@ -98,7 +129,11 @@ def _status(folder: LogFolder, state: State, locked: bool) -> Status:
         )
     age = max(0.0, time.time() - seconds_of(activity.last_ts))
     daemon = _daemon_state(activity, locked, age, state.config["seal"]["heartbeat_seconds"])
-    is_full = _is_full(folder)
+    # A copy has no lock that could tell, and its disk is not the daemon's.
+    is_copy = not locked and _is_copy(folder, state.config["logs"]["dir"])
+    if is_copy:
+        daemon = remote_state(state, age).replace("alive", "running")
+    is_full = not is_copy and _is_full(folder)
     if locked and is_full and daemon == "stopped":
         # Only a daemon waits for room, and it cannot record its start until there is some.
         daemon = "running"
@@ -108,9 +143,12 @@ def _status(folder: LogFolder, state: State, locked: bool) -> Status:
         "alive": daemon in ("running", "stale"),
         "daemon": daemon,
         "logs": as_text(folder.path),
+        "copy": is_copy,
         "last_seal": {"commit": state.position.commit, "ts": activity.last_ts, "age_seconds": round(age, 3)},
         "roots": [root._asdict() for root in root_health(state)],
         "sinks": [sink._asdict() for sink in sink_health(state)],
+        # A copy may have come through the replica, and then always lacks the record of the last upload.
+        "replica": None if is_copy or not (replica := replica_health(state)) else replica.as_data(),
         "today": {"day": day} | {severity.value: counts.get(severity, 0) for severity in Severity},
         "open_findings": len(state.findings.open),
         "findings": state.findings.open_by_status(),
@@ -135,9 +173,12 @@ def _daemon_state(activity: Activity, locked: bool, age: float, heartbeat: float
         return "stopped" if activity.watching_run_stopped else "crashed"
     if activity.stopped or activity.command != "run":
         return "stopped"
-    return (
-        "stale" if age > heartbeat + min(max(heartbeat, MIN_GRACE_SECONDS), MAX_GRACE_SECONDS) else "running"
-    )
+    return "stale" if age > longest_silence(heartbeat) else "running"
+
+
+def _is_copy(folder: LogFolder, recorded_path: str) -> bool:
+    is_elsewhere = "\0" in recorded_path or os.path.realpath(recorded_path) != os.path.realpath(folder.path)
+    return is_elsewhere or bool(folder.stat(layout.FETCHED))
 
 
 def _has_other_lengths(folder: LogFolder, state: State, locked: bool) -> bool:
@@ -145,6 +186,7 @@ def _has_other_lengths(folder: LogFolder, state: State, locked: bool) -> bool:
     return (
         state.activity.stopped
         and not locked
+        and not folder.stat(layout.FETCHED)
         and any(
             folder.size(log) != size and not folder.stat(f"{log}.gz")
             for log, size in state.logs.lengths.items()
@@ -165,6 +207,8 @@ def _is_full(folder: LogFolder) -> bool:
 def _problems(status: Status) -> Iterator[str]:
     if status["daemon"] == "stale":
         yield "The daemon is stale. Check that its log folder has room, and look at its output."
+    elif status["daemon"] == "silent":
+        yield "The host is silent, or this copy is out of date. Take a new copy, or look at the host."
     elif not status["alive"]:
         yield "The daemon is not running. Start the service, or `compsuite run`."
     for root in status["roots"]:
@@ -175,6 +219,14 @@ def _problems(status: Status) -> Iterator[str]:
     for sink in status["sinks"]:
         if sink["failing"]:
             yield f"The sink {sink['name']} is failing. `compsuite test-alert` shows its answer."
+    if status["replica"] and (failure := status["replica"]["failure"]):
+        yield f"{failure[0].upper()}{failure[1:]}."
+
+
+def _replica_text(replica: dict[str, Any]) -> str:
+    lag = f"{pluralize(replica['backlog'], 'commit')} waiting for {duration(replica['lag_seconds'])}"
+    health = "failing" if replica["failing"] else "ok"
+    return f"{replica['url']} as {replica['host']}: {health}, {lag if replica['backlog'] else 'up to date'}"
 
 
 def _findings_text(counts: dict[str, int]) -> str:
@@ -191,7 +243,7 @@ def status_text(status: Status) -> str:
     """The status as a table for a person to read."""
     seal, today = status["last_seal"], status["today"]
     rows = [
-        ("Daemon", _DAEMON_STATES[status["daemon"]]),
+        ("Daemon", _DAEMON_STATES[status["daemon"]] + " (by the last seal in this copy)" * status["copy"]),
         ("Logs", status["logs"]),
         ("Last seal", f"commit {seal['commit']} at {seal['ts']}, {duration(seal['age_seconds'])} ago"),
         *(
@@ -205,6 +257,7 @@ def status_text(status: Status) -> str:
             )
             for sink in status["sinks"]
         ),
+        *([("Replica", _replica_text(status["replica"]))] if status["replica"] else []),
         ("Today", ", ".join(f"{today[severity]} {severity}" for severity in Severity)),
         ("Findings", _findings_text(status["findings"])),
         *(("Warning", warning) for warning in status["warnings"]),

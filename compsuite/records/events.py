@@ -24,6 +24,8 @@ from compsuite.records.text import as_text, get_name, put_name
 from compsuite.records.times import timestamp
 
 FILE_EVENTS = ("baseline", "created", "modified", "moved", "deleted")
+FEED_KEYS = ("paths", "except_paths", "extensions", "except_extensions")
+"""The keys that say which files a rule with `silent_seconds` waits for. Those files are its *feed*."""
 SYSTEM_EVENTS = {
     "root-lost": Severity.ERROR,
     "log-unwritable": Severity.ERROR,
@@ -35,6 +37,7 @@ SYSTEM_EVENTS = {
     "config-invalid": Severity.ERROR,
     "coverage-reduced": Severity.ERROR,
     "sink-stuck": Severity.ERROR,
+    "replica-diverged": Severity.ERROR,
     "test-alert": Severity.ERROR,
     "events-lost": Severity.WARNING,
     "watch-limit": Severity.WARNING,
@@ -44,6 +47,7 @@ SYSTEM_EVENTS = {
     "config-changed": Severity.WARNING,
     "clock-stepped": Severity.WARNING,
     "sink-failing": Severity.WARNING,
+    "replica-failing": Severity.WARNING,
     "repaired": Severity.WARNING,
     "window-opened": Severity.WARNING,
     "root-restored": Severity.NORMAL,

@@ -253,6 +253,13 @@ class RetainFields(TypedDict, total=False):
     last_hash: str
 
 
+class ReplicateFields(TypedDict, total=False):
+    """REPLICATE: the replica has got an object, or the ledger starts a new history there."""
+
+    destination: dict[str, str]
+    shipped: dict[str, Any]
+
+
 class SealFields(TypedDict, total=False):
     """SEAL: the signed line that ends a commit."""
 
@@ -274,6 +281,7 @@ class Record(
     ReflectFields,
     ReviewFields,
     RetainFields,
+    ReplicateFields,
     SealFields,
 ):
     """A ledger record of any verb. It has the common fields, and those of its own verb.

@@ -86,10 +86,17 @@ _COMMON_FIELDS: dict[str, Any] = {
     "detail": str,
 }
 _POSITION = {"day": str, "offset": _is_count, "line": _is_count, "commit": int, "hash": str, "key": str}
+_DESTINATION: dict[str, Any] = dict.fromkeys(("url", "endpoint", "host"), str)
+_SHIPPED = {
+    **dict.fromkeys(("history", "number", "offset", "commit"), _is_count),
+    **dict.fromkeys(("sha256", "file", "hash"), str),
+    "ts": (_is_time, re.compile("")),
+}
 _CONFIG = {
     "watch": {"roots": [_NAME], "ignore": [str]},
     "logs": {"dir": str},
     "seal": {"heartbeat_seconds": _NUMBER},
+    "replica?": _DESTINATION | {"every_seconds": _NUMBER},
     "findings?": {"owner?": str},
     "rules": [
         {"name": str, "severity": str, "enabled": bool, "owner?": str, "when?": [str], "events?": [str]}
@@ -128,6 +135,7 @@ _BY_VERB: dict[str, dict[str, Any]] = {
         "feeds?": [str],
         "violation?": str,
     },
+    "REPLICATE": {"target": _NAME, "destination": _DESTINATION, "shipped": _SHIPPED},
     "WRITE": {"target": _NAME},
     "RETAIN": {"detail": re.compile("compress|prune"), "day": _is_day},
 }

@@ -1,1 +1,1 @@
-"""The `report` command's HTML page for an auditor. Nothing here writes to the log folder."""
+"""The HTML pages of `report`, for an auditor, and of `fleet`. Nothing here writes to the log folder."""

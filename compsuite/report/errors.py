@@ -8,6 +8,7 @@ from compsuite.paths.tree import nearest
 from compsuite.records.actors import count_actors, describe_actors
 from compsuite.records.fields import Record
 from compsuite.records.record import Commit, Position
+from compsuite.report.rendering import shortened
 from compsuite.state.findings import Finding, Findings, place_of
 from compsuite.state.sinks import SINK_PREFIX
 
@@ -15,8 +16,6 @@ MAX_ERRORS = 2000
 MAX_SIGNED_OFF = 500
 MAX_REJECTIONS = 5
 MAX_ALERT_TESTS = 100
-MAX_CHARACTERS = 4096
-_KEPT_AT_EACH_END = 2000
 OUTCOMES = ("open", "review", "accepted", "partly", "resolved")
 
 
@@ -189,11 +188,3 @@ def _listed_error(commit: Commit, at: int, sinks: list[str]) -> ListedError:
     about = (record["action_id"], commit.ts, place_of(commit, at), event["event"])
     actors = "" if (named := describe_actors(event)) in reason else shortened(named)
     return ListedError(*about, path, before, reason, actors, dict.fromkeys(sinks, False))
-
-
-def shortened(text: str) -> str:
-    """The text, without its middle if it is too long to show."""
-    if len(text) <= MAX_CHARACTERS:
-        return text
-    cut = len(text) - 2 * _KEPT_AT_EACH_END
-    return f"{text[:_KEPT_AT_EACH_END]}[… {cut:,} characters left out …]{text[-_KEPT_AT_EACH_END:]}"

@@ -9,7 +9,7 @@ from compsuite.config.losses import rule_covers
 from compsuite.config.rules import BUILT_IN, RuleSettings
 from compsuite.records.fields import Event, Record
 from compsuite.records.record import MALFORMED
-from compsuite.report.errors import shortened
+from compsuite.report.rendering import shortened
 
 MAX_CHANGES = 500
 MAX_DIFFERENCES = 50

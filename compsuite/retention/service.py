@@ -26,7 +26,7 @@ class RetentionService(Service):
         self._job: SubprocessJob[Staged] | None = None
         self._targets: dict[str, str] = {}
         """The files that the job stages, each with the `detail` of its WRITE record."""
-        self._planned_day = ""
+        self._planned_days = "", ""
         self._next_plan = Backoff(context.clock, RETRY_SECONDS)
 
     @property
@@ -35,7 +35,12 @@ class RetentionService(Service):
 
     @property
     def _is_plan_due(self) -> bool:
-        return self.context.state.position.day != self._planned_day or self._next_plan.is_due
+        return self._days != self._planned_days or self._next_plan.is_due
+
+    @property
+    def _days(self) -> tuple[str, str]:
+        """The ledger's newest day, and the day up to which the replica has it."""
+        return self.context.state.position.day, self.context.state.replica.confirmed.day
 
     def on_reload(self) -> None:
         self._next_plan.reset()
@@ -47,7 +52,7 @@ class RetentionService(Service):
                 self._record_outcome(self._job.result, self._job.error)
         # The daily audit goes first, as it may need the days that would be pruned.
         elif ready and self._is_plan_due and not state.awaits_audit:
-            self._planned_day = state.position.day
+            self._planned_days = self._days
             self._next_plan.pause()
             self._start_job()
 
@@ -85,6 +90,8 @@ class RetentionService(Service):
         # At least `keep` days of logs always stay, so that a clock that is far ahead cannot delete them all.
         with_enough_after = set(self.context.folder.ledger_days()[:-keep])
         for day in reversed([day for day in self._old_days(keep) if day in with_enough_after]):
+            if not self.context.state.replica.holds_day(day):
+                continue
             if day < (logs.escalations_restored or ""):
                 break
             # Damaged files are evidence, and stay for as long as the event that reported them.

@@ -10,12 +10,14 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from compsuite.records.record import FORMAT, Position
+from compsuite.records.replica import Destination, Shipped
 from compsuite.records.text import get_name, put_name
 from compsuite.state.activity import Activity
 from compsuite.state.coverage import Coverage
 from compsuite.state.findings_upgrade import stored_finding, stored_findings
 from compsuite.state.logs import Append, LogFiles
 from compsuite.state.rates import RuleCounters
+from compsuite.state.replica import ReplicaProgress
 from compsuite.state.secrets import RecordedSecrets
 from compsuite.state.sinks import FormerSink, QueuePosition, SinkQueue, SinkQueues
 from compsuite.state.state import State
@@ -153,6 +155,19 @@ _SINKS = _object(
     sinks=("queues", _dict_of(_QUEUE)),
     former=("former", _dict_of(_object(FormerSink, since="since", successor="successor", errors="errors"))),
 )
+_DESTINATION = _array(Destination, "url", "endpoint", "host")
+_REPLICA = _object(
+    ReplicaProgress,
+    configured=("configured", _DESTINATION),
+    destination=("destination", _DESTINATION),
+    shipped=(
+        "shipped",
+        _array(Shipped, "history", "number", "sha256", "file", "offset", "hash", "commit", "ts"),
+    ),
+    last_due="last_due",
+    waiting_since="waiting_since",
+    failure="failure",
+)
 _FINDING = _object(
     stored_finding,
     id="id",
@@ -206,6 +221,7 @@ _VERSIONS: dict[int, dict[str, tuple[str, Codec]]] = {
         "pace": ("rule_counters", _object(RuleCounters, bursts="bursts", feeds="feeds")),
         "windows": ("windows", _object(Windows, open="open", ended="ended")),
         "findings": ("findings", _FINDINGS),
+        "replica": ("replica", _REPLICA),
     }
 }
 
@@ -220,7 +236,7 @@ def encode_state(state: State) -> dict[str, Any]:
 
 def decode_state(stored: dict[str, Any], version: int, state: State) -> None:
     """Fill `state` from a `state` object. Raises one of MALFORMED for an unknown version, key or shape."""
-    stored = {"secrets": {}} | stored  # Version 0.1.0 did not write it.
+    stored = {"secrets": {}, "replica": {}} | stored  # Version 0.1.0 did not write them.
     for key, (name, codec) in _VERSIONS[version].items():
         setattr(state, name, codec.decode(stored[key]))
     state.index.unreadable = set(filter(None, get_name(stored["unreadable"], "paths").split("\0")))

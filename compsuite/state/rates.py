@@ -10,7 +10,7 @@ that the rule expects to keep changing.
 from dataclasses import dataclass, field
 from typing import Any
 
-from compsuite.config.conditions import FEED_KEYS
+from compsuite.records.events import FEED_KEYS
 from compsuite.records.record import Commit
 from compsuite.records.times import seconds_of
 

@@ -14,6 +14,7 @@ from compsuite.state.findings import Findings
 from compsuite.state.index import Index
 from compsuite.state.logs import LogFiles, restored_lengths
 from compsuite.state.rates import RuleCounters
+from compsuite.state.replica import ReplicaProgress
 from compsuite.state.secrets import RecordedSecrets
 from compsuite.state.sinks import SinkQueues
 from compsuite.state.windows import Windows
@@ -60,6 +61,7 @@ class State:
         self.secrets = RecordedSecrets()
         self.rule_counters = RuleCounters()
         self.windows = Windows()
+        self.replica = ReplicaProgress()
         self.findings = Findings()
         self.replay_bytes = 0
         """How much work a start would have to replay after the checkpoint, in ledger bytes."""
@@ -138,6 +140,7 @@ class State:
             self._apply_or_reject(commit, at, self.findings.apply, commit, at, self.position)
         self._apply_or_reject(commit, None, self.sinks.apply, commit)
         self._apply_or_reject(commit, None, self.rule_counters.apply_feeds, commit)
+        self._apply_or_reject(commit, None, self.replica.apply, commit)
         self.windows.expire(commit.ts)
         self.logs.apply_commit_end(commit.end)
         self.position = commit.end

@@ -16,6 +16,7 @@ Start at `run.verify`. A verification has four steps, and each adds what it find
      coverage      the times in which nothing was watching
      anchors       that the SEAL lines which were copied elsewhere are still in the ledger
      repairs       who has repaired the folder, and which damage was acknowledged
+     replica       that the uploads on record are of this ledger; it also reads what `fetch` says of a folder
 3. Check what no single commit shows. `folder_check` finds files that were added, changed or removed, and
    `ends` checks where the ledger begins and ends. With --files, `watched_files` compares the watched files
    with their events, and `scope` says which paths are watched.
@@ -25,27 +26,37 @@ Start at `run.verify`. A verification has four steps, and each adds what it find
 All steps share `folder` (opening files safely), `layout` (their names), `records` (parsing a line), `base`
 (what a prune left) and `period` (the time that the verdict covers).
 
+`chain` makes the checks that need only the ledger, on one that arrives in parts from a replica.
+
 `export` is no part of a verification, and is the only module that writes. It copies a period into a new
 folder, and lives here because it must select exactly the bytes that the checks will ask for.
 """
 
+from compsuite.verify.anchors import Anchor, anchor_damage_id
+from compsuite.verify.chain import ChainCheck, CheckedCommit
 from compsuite.verify.damage import Damage, DamageKind
 from compsuite.verify.export import export_days
+from compsuite.verify.keys import load_keys
 from compsuite.verify.period import ExportDescription
 from compsuite.verify.report import BadRequest, CannotCheck, Criterion, Failure, Report
 from compsuite.verify.run import verify
 from compsuite.verify.text import render_report
 
 __all__ = [
+    "Anchor",
     "BadRequest",
     "CannotCheck",
+    "ChainCheck",
+    "CheckedCommit",
     "Criterion",
     "Damage",
     "DamageKind",
     "ExportDescription",
     "Failure",
     "Report",
+    "anchor_damage_id",
     "export_days",
+    "load_keys",
     "render_report",
     "verify",
 ]

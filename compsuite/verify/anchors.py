@@ -47,6 +47,11 @@ def read_anchors(path: str) -> Iterator[Anchor]:
         raise BadRequest(f"cannot read the anchor file {path}: {cause}. Check --anchor.") from None
 
 
+def anchor_damage_id(text: bytes) -> str:
+    """The id under which the loss of this SEAL line is acknowledged."""
+    return acknowledgeable(DamageKind.ANCHOR, "", text).id
+
+
 class AnchorCheck:
     """Matches each anchor with the commit of the same number, and at the end reports those left over."""
 

@@ -18,6 +18,7 @@ from compsuite.verify.folder import UntrustedFolder
 from compsuite.verify.period import Period
 from compsuite.verify.records import NO_HASH, Record, dig, strings, unix_time
 from compsuite.verify.repairs import RepairCheck
+from compsuite.verify.replica import UploadCheck
 from compsuite.verify.report import Criterion, Report, quote
 from compsuite.verify.sequence import SequenceCheck
 from compsuite.verify.whole_files import WholeFileCheck, WholeWrite
@@ -47,9 +48,12 @@ class CommitChecks:
     ) -> None:
         self._report, self._period = report, period
         self._anchors, self._watched_files = anchors, watched_files
-        self._cadence = CadenceCheck(report)
+        self._cadence, self._uploads = CadenceCheck(report), UploadCheck(report)
         self.sequence, self.coverage = SequenceCheck(report), CoverageCheck(report)
-        self.appends, self.whole_files = AppendCheck(folder, report), WholeFileCheck(folder, report, base.day)
+        self.appends, self.whole_files = (
+            AppendCheck(folder, report),
+            WholeFileCheck(folder, report, base.day, period.is_fetched),
+        )
         self.repairs = RepairCheck(report)
         self.first_commit: ParsedCommit | None = None
         self.first_commit_damage: Callable[[], DamageKey] | None = None
@@ -157,6 +161,8 @@ class CommitChecks:
         self._cadence.check(commit, seal["commit"], time, self._config)
         self.coverage.check(commit, ts, time, self._config, in_period=in_period)
         self._anchors.check(commit, seal)
+        if commit.is_authentic:
+            self._uploads.check(commit, seal)
         self.last_commit_number = seal["commit"]
         if in_period:
             report.commits += 1
@@ -225,7 +231,10 @@ class CommitChecks:
             self.appends.start_at_offset(layout.ESCALATIONS, self._period.export.escalations_offset)
         location = f"{base.name}:1"
         for name, expected in base.files.items():
-            if name == layout.ESCALATIONS:
+            if self._period.is_fetched:
+                if name == layout.ESCALATIONS:
+                    self.appends.start_at_offset(name, expected.size)
+            elif name == layout.ESCALATIONS:
                 self.appends.check_pruned_start(name, expected, location, in_period=not self._period.since)
             else:
                 self.whole_files.latest[name] = WholeWrite(

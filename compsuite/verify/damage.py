@@ -28,6 +28,8 @@ class DamageKind(StrEnum):
     """A whole file is gone, or the part of escalations.log whose records were pruned."""
     STRAY = "stray"
     """A file has no record."""
+    REPLICA = "replica"
+    """An object in the replica is missing, changed or unusable. The log folder may be intact."""
 
 
 class DamageKey(NamedTuple):

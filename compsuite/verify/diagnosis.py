@@ -15,7 +15,7 @@ _ADVICE = {
     " keys with --key, oldest first. If you know no key with that fingerprint, someone else wrote it.",
     "rollback": "commits that once existed are gone: the folder was rolled back, or restored from a backup."
     " Bring back a newer copy if there is one. If not, acknowledge the loss with"
-    " `compsuite repair --reason TEXT --anchor FILE`.",
+    " `compsuite repair --reason TEXT --anchor FILE`, or with --replica URL.",
     "ledger-damaged": "the ledger was tampered with or damaged. Keep a copy of the folder as it is, and bring"
     f" back the ledger's files from a backup. If there is none, acknowledge the loss with {_REPAIR}.",
     "logrotate": "files in the log folder were rotated, as logrotate does. Take the folder out of logrotate,"
@@ -24,6 +24,8 @@ _ADVICE = {
     f" run {_REPAIR}, which writes the logs again from the ledger.",
     "acknowledged": "damage that cannot be undone was acknowledged. If you accept that, give"
     " --accept-acknowledged.",
+    "replica-altered": "objects in the replica were changed, removed or added. Find out who has used the"
+    " host's credentials, and replace them.",
     "watched-files": "the watched files are not as recorded. `compsuite scan --full` records the changes.",
     "other": "this folder was tampered with or damaged. Keep a copy of it as it is, and start from the first"
     " failure of each criterion.",
@@ -45,6 +47,9 @@ def _causes(report: Report) -> Iterator[str]:
         return
     open_damage = [key for key, damage in report.damage.items() if not damage.acknowledgement]
     kinds = {key.kind for key in open_damage}
+    if DamageKind.REPLICA in kinds:
+        kinds.remove(DamageKind.REPLICA)
+        yield "replica-altered"
     rotated = [
         key.file for key in open_damage if key.kind is DamageKind.STRAY and _ROTATED.fullmatch(key.file)
     ]

@@ -165,6 +165,8 @@ class FolderCheck:
         regular = stat.S_ISREG(status.st_mode)
         if (name == ".gitignore" and regular) or (name == ".control" and stat.S_ISSOCK(status.st_mode)):
             return None
+        if self._period.is_fetched and name in (layout.FETCHED, layout.FETCHED_OBJECTS):
+            return None
         if layout.LOCK.fullmatch(name) and regular and not status.st_size:
             return None
         pruned = any(layout.is_pruned(name, prune["day"]) for prune in self._whole_files.prunes)

@@ -52,17 +52,17 @@ class TrustedKeys:
         return None
 
 
-def load_key(path: str) -> bytes:
-    """The 32 bytes of the Ed25519 public key in a PEM file. Raises BadRequest if it has none."""
+def load_keys(path: str) -> list[bytes]:
+    """The 32 bytes of each Ed25519 public key in a PEM file. Raises BadRequest if it has none, or others."""
     try:
         with open(path, "rb") as file:
-            match = _PEM.search(file.read(MAX_KEY_FILE_BYTES))
+            blocks = _PEM.findall(file.read(MAX_KEY_FILE_BYTES))
     except OSError as error:
         raise BadRequest(f"cannot read the key {path}: {error.strerror}. Name it with --key.") from None
-    der = _decode_base64(b"".join(match[1].split()).decode("latin-1")) if match else b""
-    if not der.startswith(_DER_PREFIX) or len(der) != len(_DER_PREFIX) + 32:
+    keys = [_decode_base64(b"".join(block.split()).decode("latin-1")) for block in blocks]
+    if not keys or any(not der.startswith(_DER_PREFIX) or len(der) != len(_DER_PREFIX) + 32 for der in keys):
         raise BadRequest(f"{path} is not an Ed25519 public key in PEM. Give the .pub file, such as seal.pub.")
-    return der[len(_DER_PREFIX) :]
+    return [der[len(_DER_PREFIX) :] for der in keys]
 
 
 def as_pem(key: bytes) -> bytes:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from hashlib import sha256
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from compsuite.verify import layout
 from compsuite.verify.commits import MAX_COMMIT_BYTES, ParsedCommit, RawCommit
@@ -17,6 +17,48 @@ _SEAL_MARK = b'"verb":"SEAL"'
 
 ProgressCallback = Callable[[int, int], None]
 """Called with the number of bytes of the ledger's files that have been read, and their total size."""
+
+
+class SignerCheck:
+    """Decides for each commit in turn whether its signer is trusted, and whether it is authentic."""
+
+    def __init__(self, keys: TrustedKeys) -> None:
+        self.keys = keys
+        self.has_other_signer = False
+        """Whether a commit has a valid signature by a key that may not sign it."""
+        self.last_authentic = 0
+
+    def saved(self) -> list[Any]:
+        """Plain data for `restore`."""
+        return [self.has_other_signer, self.last_authentic, self.keys.current.hex() if self.keys.used else ""]
+
+    def restore(self, saved: list[Any]) -> None:
+        self.has_other_signer, self.last_authentic, last_signer = saved
+        if last_signer:
+            self.keys.check_signer(bytes.fromhex(last_signer))
+
+    def check(self, commit: ParsedCommit) -> None:
+        """Set the commit's `signed` and `is_authentic`, or add a failure to it."""
+        if not commit.signer:
+            return
+        if objection := self.keys.check_signer(commit.signer):
+            commit.fail(Criterion.SIGNATURES, commit.last_line, *objection)
+            self.has_other_signer = True
+        elif seal := commit.seal:
+            commit.signed = True
+            commit.is_authentic = (
+                all(failure.line == commit.first_line for failure in commit.failures)
+                and seal.get("records") == commit.last_line - commit.first_line
+                and seal["commit"] > self.last_authentic
+            )
+            self.last_authentic = seal["commit"] if commit.is_authentic else self.last_authentic
+
+
+def require_seal(commit: ParsedCommit) -> None:
+    """Fail a commit that is final and has no SEAL."""
+    if not commit.seal and not commit.failures:
+        found = "none" if commit.data else "an empty file"
+        commit.fail(Criterion.SIGNATURES, max(commit.last_line, 1), "a SEAL to end these lines", found)
 
 
 class LedgerStream:
@@ -36,15 +78,13 @@ class LedgerStream:
         `resync_day` is the first day of a period. If the day before it is missing or damaged, its first line
         need not link to the line before.
         """
-        self._folder, self._keys, self._progress = folder, keys, progress
+        self._folder, self._progress = folder, progress
         self._after_day, self._resync_day = after_day, resync_day
         self.days: list[str] = []
         """The days that have been read."""
         self.tail: ParsedCommit | None = None
         """The lines after the last SEAL. They are read again each time, as they may have been completed."""
-        self.has_other_signer = False
-        """Whether a commit has a valid signature by a key that may not sign it."""
-        self._last_authentic = 0
+        self.signers = SignerCheck(keys)
         # These describe the end of the last commit that was yielded. `_prev` starts as None, because the
         # first line's link is checked later, when the prunes are known.
         self._day, self._offset, self._line = "", 0, 0
@@ -84,8 +124,8 @@ class LedgerStream:
         """The rest of the current day. Lines without a SEAL fail, except at the end of the newest day."""
         self.tail = None
         for raw, commit in parse_commits(self._raw_commits()):
-            commit.data, commit.last_hash = raw.data, _last_line_hash(raw.data)
-            self._check_signer(commit)
+            commit.data, commit.last_hash = raw.data, last_line_hash(raw.data)
+            self.signers.check(commit)
             if self.tail:
                 yield self._advance_past(self.tail)
             self.tail = None if commit.seal else commit
@@ -100,26 +140,9 @@ class LedgerStream:
             commit, self.tail = self.tail, None
             yield self._advance_past(commit)
 
-    def _check_signer(self, commit: ParsedCommit) -> None:
-        if not commit.signer:
-            return
-        if objection := self._keys.check_signer(commit.signer):
-            commit.fail(Criterion.SIGNATURES, commit.last_line, *objection)
-            self.has_other_signer = True
-        elif seal := commit.seal:
-            commit.signed = True
-            commit.is_authentic = (
-                all(failure.line == commit.first_line for failure in commit.failures)
-                and seal.get("records") == commit.last_line - commit.first_line
-                and seal["commit"] > self._last_authentic
-            )
-            self._last_authentic = seal["commit"] if commit.is_authentic else self._last_authentic
-
     def _advance_past(self, commit: ParsedCommit) -> ParsedCommit:
         """Treat a commit as final, so that it is not read again and must have its SEAL."""
-        if not commit.seal and not commit.failures:
-            found = "none" if commit.data else "an empty file"
-            commit.fail(Criterion.SIGNATURES, max(commit.last_line, 1), "a SEAL to end these lines", found)
+        require_seal(commit)
         self._offset, self._line = commit.end_offset, commit.last_line
         self._prev, self._was_signed = commit.last_hash or self._prev, commit.signed
         return commit
@@ -131,14 +154,14 @@ class LedgerStream:
             self._file, stream = self._folder.open_log(self._file)
             with stream:
                 stream.seek(self._offset)
-                for data, end_offset in _split_after_seals(stream):
+                for data, end_offset in split_after_seals(stream):
                     yield RawCommit(self._file, self._day, line, prev, data, end_offset)
-                    line, prev = line + _count_lines(data), _last_line_hash(data)
+                    line, prev = line + _count_lines(data), last_line_hash(data)
         except READ_ERRORS as error:
             self._read_error = describe(error)
 
 
-def _split_after_seals(stream: BinaryIO) -> Iterator[tuple[bytes, int]]:
+def split_after_seals(stream: BinaryIO) -> Iterator[tuple[bytes, int]]:
     """Split a file after each SEAL line, or after too many bytes without one. Yields (bytes, end offset)."""
     buffer, searched = bytearray(), 0
     while chunk := stream.read(CHUNK_BYTES):
@@ -164,5 +187,5 @@ def _count_lines(data: bytes) -> int:
     return len(data) - len(data.replace(b"\n", b""))
 
 
-def _last_line_hash(data: bytes) -> str:
+def last_line_hash(data: bytes) -> str:
     return sha256(memoryview(data)[data.rfind(b"\n", 0, -1) + 1 :]).hexdigest()

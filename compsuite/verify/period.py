@@ -95,6 +95,8 @@ class Period:
     since: str | None
     until: str | None
     export: ExportDescription | None
+    is_fetched: bool = False
+    """Whether `fetch` has built the folder, which then has only the ledger, its base file and the logs."""
 
     @property
     def first_whole_day(self) -> str | None:

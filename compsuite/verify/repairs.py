@@ -19,7 +19,7 @@ class RepairCheck:
         self._report = report
         self._repairs: deque[tuple[RepairNote, str]] = deque(maxlen=MAX_REPAIRS_LISTED)
         self._repair_count = 0
-        self._acknowledged: dict[str, RepairNote] = {}
+        self.acknowledged: dict[str, RepairNote] = {}
         self._losses: list[tuple[list[str], Failure, DamageKey]] = []
         """Each loss of commits that the writer has recorded, with the times between which they were made."""
 
@@ -31,7 +31,7 @@ class RepairCheck:
                 self._repair_count += 1
             elif record.get("detail") == "acknowledge" and isinstance(items := record.get("damage"), list):
                 ids = strings([dig(item, "id") for item in items])
-                self._acknowledged |= dict.fromkeys(ids, _note_of(commit, line, record))
+                self.acknowledged |= dict.fromkeys(ids, _note_of(commit, line, record))
         for line, text, record in commit.by_verb["CLASSIFY"]:
             lost = strings(dig(record, "event", "state", "lost"))
             if record.get("detail") == "ledger-damaged" and lost and len(self._losses) < MAX_LOSSES:
@@ -46,13 +46,18 @@ class RepairCheck:
                     (lost, failure, acknowledgeable(DamageKind.LOST_COMMITS, commit.file, text))
                 )
 
-    def finish(self, *, accept_acknowledged: bool) -> None:
-        """Fail the losses that touch the period, note each repair, and mark the acknowledged damage."""
+    def report_losses(self) -> None:
+        """Fail the losses that touch the period."""
         report = self._report
         for lost, failure, key in self._losses:
             report.muted = lost[-1] < (report.since or "") or lost[0] > (report.until or lost[0])
             report.add(failure, key)
-        report.muted = False
+        report.muted, self._losses = False, []
+
+    def finish(self, *, accept_acknowledged: bool) -> None:
+        """Report the losses, note each repair, and mark the acknowledged damage."""
+        report = self._report
+        self.report_losses()
         report.repairs = [note for note, _ in self._repairs]
         report.notes[:0] = (
             as_text(f"repaired by {note.who} at {note.ts}: {note.reason} ({done})")
@@ -60,9 +65,9 @@ class RepairCheck:
         )
         report.notes_omitted += self._repair_count - len(self._repairs)
         for key, damage in report.damage.items():
-            damage.acknowledgement = self._acknowledged.get(key.id) if key.id else None
+            damage.acknowledgement = self.acknowledged.get(key.id) if key.id else None
         if accept_acknowledged:
-            report.drop_acknowledged(self._acknowledged)
+            report.drop_acknowledged(self.acknowledged)
 
 
 def _note_of(commit: ParsedCommit, line: int, record: Record) -> RepairNote:

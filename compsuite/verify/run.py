@@ -6,16 +6,17 @@ from collections.abc import Sequence
 from contextlib import closing
 
 from compsuite.verify import ends, layout
-from compsuite.verify.anchors import AnchorCheck, read_anchors
+from compsuite.verify.anchors import Anchor, AnchorCheck, read_anchors
 from compsuite.verify.base import BaseFile, read_base
 from compsuite.verify.commit_checks import CommitChecks
-from compsuite.verify.damage import DamageKey
+from compsuite.verify.damage import DamageKey, DamageKind
 from compsuite.verify.diagnosis import diagnose
 from compsuite.verify.folder import UntrustedFolder
 from compsuite.verify.folder_check import FolderCheck
-from compsuite.verify.keys import TrustedKeys, fingerprint, load_key
+from compsuite.verify.keys import TrustedKeys, fingerprint, load_keys
 from compsuite.verify.ledger import LedgerStream, ProgressCallback
 from compsuite.verify.period import Period, read_export
+from compsuite.verify.replica import FetchedCopy
 from compsuite.verify.report import BadRequest, CannotCheck, Criterion, Failure, Report
 
 MAX_ATTEMPTS = 5
@@ -31,6 +32,7 @@ def verify(
     *,
     keys: Sequence[AnyPath] = (),
     anchors: Sequence[AnyPath] = (),
+    replica: tuple[Sequence[Anchor], Sequence[Failure]] | None = None,
     since: str | None = None,
     until: str | None = None,
     files: bool = False,
@@ -44,10 +46,12 @@ def verify(
 
     keys           the trusted public keys as PEM files, oldest first; without any, the ledger's own are used
     anchors        files with SEAL lines that were copied elsewhere earlier
+    replica        the SEAL lines that were read from a replica, and the failures of its objects
     since, until   full timestamps that limit the verdict to a period
     files          also compare the watched files with the ledger
     ledger_only    check the ledger, and none of the files that it records
-    accept_export  let an export.json in the folder limit the verdict to the exported period
+    accept_export  let an export.json in the folder limit the verdict to the exported period, and a
+                   replica.json excuse the files that are not replicated
     accept_acknowledged   let the damage pass that `repair` has acknowledged
     skip_through   a day before `since`; the ledger up to it is not read, so this needs `ledger_only`
     progress       called after each commit with the ledger bytes read so far, and their total
@@ -56,24 +60,34 @@ def verify(
     """
     if files and until:
         raise BadRequest("--files compares the watched files as they are now; leave out --until.")
-    if skip_through and (files or anchors or not ledger_only or skip_through >= (since or "")[:10]):
+    if skip_through and (
+        files or anchors or replica or not ledger_only or skip_through >= (since or "")[:10]
+    ):
         raise BadRequest("skip_through is a day before `since`, and only for a check of the ledger alone.")
-    given_keys = [load_key(os.fspath(path)) for path in keys]
+    given_keys = [key for path in keys for key in load_keys(os.fspath(path))]
     anchor_files = [os.fspath(path) for path in anchors]
     # The anchors are read before the ledger, so that none is newer than the ledger as read.
     given_anchors = [anchor for path in anchor_files for anchor in read_anchors(path)]
+    given_anchors += replica[0] if replica else ()
     skipped = {Criterion.BYTES, Criterion.AUDIT} if ledger_only else set()
-    skipped |= set() if anchors else {Criterion.ANCHORS}
     skipped |= set() if files else {Criterion.FILES}
     with UntrustedFolder(os.path.abspath(folder)) as opened:
+        fetched = FetchedCopy.read(opened) if accept_export else None
+        given_anchors += fetched.anchors if fetched else ()
+        skipped |= set() if anchors or replica or given_anchors else {Criterion.ANCHORS}
         for _ in range(MAX_ATTEMPTS):
             markers = _removal_markers(opened)
             report = Report(opened.path, since, until, skipped=skipped)
-            period = Period(since, until, read_export(opened, report) if accept_export else None)
-            trusted, anchor_check = TrustedKeys(given_keys), AnchorCheck(anchor_files, given_anchors, report)
-            _Verification(opened, report, period, trusted, anchor_check, progress, skip_through).run(
-                accept_acknowledged
+            period = Period(
+                since, until, read_export(opened, report) if accept_export else None, bool(fetched)
             )
+            trusted, anchor_check = TrustedKeys(given_keys), AnchorCheck(anchor_files, given_anchors, report)
+            verification = _Verification(
+                opened, report, period, trusted, anchor_check, progress, skip_through
+            )
+            verification.run(accept_acknowledged, replica[1] if replica else ())
+            if fetched:
+                fetched.describe(report)
             if report.ok or _removal_markers(opened) == markers:
                 break
     return report
@@ -123,7 +137,7 @@ class _Verification:
         )
         self._checks = CommitChecks(folder, report, period, anchors, self._watched_files, self._base)
 
-    def run(self, accept_acknowledged: bool) -> None:
+    def run(self, accept_acknowledged: bool, replica_failures: Sequence[Failure]) -> None:
         """Fill in the report, or raise CannotCheck."""
         report, checks = self._report, self._checks
         with closing(checks.appends):
@@ -138,6 +152,8 @@ class _Verification:
         if Criterion.ANCHORS not in report.skipped:
             last_prune = checks.whole_files.prunes[-1] if checks.whole_files.prunes else None
             self._anchors.finish(self._keys.trusted, last_prune, self._period, checks.last_commit_number)
+        for failure in replica_failures:
+            report.add(failure, DamageKey(DamageKind.REPLICA, failure.file))
         checks.coverage.finish()
         if self._watched_files:
             self._watched_files.compare(has_all_events=not report.export)
@@ -251,7 +267,9 @@ class _Verification:
             report.until = min(report.until or export.until, export.until)
         report.stopped = self._checks.sequence.stopped and not self._ledger.tail
         report.keys = [fingerprint(key) for key in self._keys.used]
-        report.has_other_signer |= self._ledger.has_other_signer and bool(report.counts[Criterion.SIGNATURES])
+        report.has_other_signer |= self._ledger.signers.has_other_signer and bool(
+            report.counts[Criterion.SIGNATURES]
+        )
         report.diagnosis = diagnose(report)
         if report.outside:
             report.note(f"{report.outside} failures lie outside the period; verify all of it to see them")

@@ -1,5 +1,7 @@
 """Checks the numbering of runs, records and commits, and the day that each commit is filed under."""
 
+from typing import Any
+
 from compsuite.verify import layout
 from compsuite.verify.commits import ParsedCommit
 from compsuite.verify.records import Record
@@ -23,6 +25,13 @@ class SequenceCheck:
         """The last `seq` and `commit` that were seen: 0 before the first, and None if they are not known."""
         self.stopped = False
         """The newest commit ended its run cleanly."""
+
+    def saved(self) -> list[Any]:
+        """Plain data for `restore`."""
+        return [self._run, self._seq, self._commit, self.stopped]
+
+    def restore(self, saved: list[Any]) -> None:
+        self._run, self._seq, self._commit, self.stopped = saved
 
     def resync(self) -> None:
         """Accept any numbers in the next commit, because records before it may be missing."""

@@ -35,7 +35,8 @@ class WholeFileCheck:
     arrives, and only their number is kept.
     """
 
-    def __init__(self, folder: UntrustedFolder, report: Report, pruned_day: str) -> None:
+    def __init__(self, folder: UntrustedFolder, report: Report, pruned_day: str, is_fetched: bool) -> None:
+        self._is_fetched = is_fetched
         self._folder, self._report, self._pruned_day = folder, report, pruned_day
         self.latest: dict[str, WholeWrite] = {}
         self.in_last_commit: set[str] = set()
@@ -69,6 +70,8 @@ class WholeFileCheck:
         """Note the whole files that a commit writes, and forget those that it prunes."""
         for line, _, write in commit.writes():
             name = write["target"]
+            if self._is_fetched and name != f"provenance/base-{self._pruned_day}.json":
+                continue
             # A restored log is appended to again, and so is left to `AppendCheck`.
             if write.get("offset") is None and not restores_log(write) and layout.stays_inside(name):
                 previous = self.latest[name].expected if name in self.latest else None
@@ -80,7 +83,10 @@ class WholeFileCheck:
                 if day := layout.day_of(name):
                     self.ledger_days.setdefault(day, set()).add(commit.day)
         for _, _, record in commit.by_verb["RETAIN"]:
-            if record.get("detail") == "prune":
+            # A replica keeps the days that the host has pruned since it shipped them.
+            if record.get("detail") == "prune" and not (
+                self._is_fetched and record["day"] > self._pruned_day
+            ):
                 self.prunes, self.last_commit_prunes = [*self.prunes[-1:], record], True
                 for name in [name for name in self.latest if layout.is_pruned(name, record["day"])]:
                     del self.latest[name]

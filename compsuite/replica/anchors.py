@@ -1,0 +1,64 @@
+"""Taking anchors from a replica: SEAL lines that the host's own ledger must still have.
+
+A SEAL vouches for all commits before it in an unbroken chain. So only some are taken: the last of each
+history, the one before each break, and one for each ten minutes, which locates a loss and covers a period.
+"""
+
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
+
+from compsuite.errors import CannotWork
+from compsuite.records.replica import history_prefix
+from compsuite.replica.history import History, Observer
+from compsuite.replica.host import READ_AHEAD_OBJECTS, HostReader
+from compsuite.replica.store import Store
+from compsuite.replica.verdict import store_faults
+from compsuite.verify import Anchor, CheckedCommit, Criterion, Failure
+
+TEN_MINUTES = len("2026-01-05T12:0")
+"""Two timestamps that share this many characters lie in the same ten minutes."""
+
+
+class ReplicaAnchors(NamedTuple):
+    """An anchor's `file` is the URL of its history, and its `line` the number of its object."""
+
+    anchors: list[Anchor]
+    failures: list[Failure]
+    """The objects that are missing, changed or unusable."""
+
+
+class _AnchorPicker(Observer):
+    def __init__(self, url: str) -> None:
+        self.anchors: list[Anchor] = []
+        self._url = url
+
+    def on_commit(self, history: History, commit: CheckedCommit) -> None:
+        last_ts = history.state.activity.last_ts
+        if not commit.is_chained or commit.seal["ts"][:TEN_MINUTES] != last_ts[:TEN_MINUTES]:
+            self.take_last(history)
+
+    def take_last(self, history: History) -> None:
+        if (seen := history.seen).seal:
+            place = f"{self._url}/{history_prefix(history.host, history.number)}"
+            self.anchors.append(Anchor(place, seen.seal_object, seen.seal.encode()))
+
+
+def replica_anchors(store: Store, url: str, host: str, keys: list[bytes]) -> ReplicaAnchors:
+    """Read all of a host's objects. Raises CannotWork if it has none, or they cannot be read."""
+    picker = _AnchorPicker(url := url.rstrip("/"))
+    with ThreadPoolExecutor(READ_AHEAD_OBJECTS) as pool:
+        reader = HostReader(store, host, keys, pool)
+        reader.read(picker)
+    if not (reader.histories or reader.strays):
+        raise CannotWork(f"{url} has no objects of the host {host}. Check the URL and --host.")
+    expected = "an object as the host has stored it"
+    failures = [
+        Failure(Criterion.ANCHORS, f"{url}/{key}", 1, expected, f"that it {found}")
+        for key, found in store_faults(reader)
+    ]
+    for history in reader.histories.values():
+        picker.take_last(history)
+        if history.chain.has_other_signer or not (history.seen.seal or history.is_in_base):
+            place = f"{url}/{history_prefix(host, history.number)}"
+            failures.append(Failure(Criterion.ANCHORS, place, 1, "commits signed by a trusted key", "others"))
+    return ReplicaAnchors(picker.anchors, failures)
