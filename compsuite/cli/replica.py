@@ -11,7 +11,7 @@ from compsuite.errors import UsageError
 
 if TYPE_CHECKING:
     from compsuite.config.model import Config
-    from compsuite.replica.anchors import ReplicaAnchors
+    from compsuite.verify import ReplicaAnchors
 
 UrlArgument = Annotated[str, typer.Argument(metavar="URL", help="s3://BUCKET/PREFIX or file:///PATH.")]
 EndpointOption = Annotated[str, typer.Option(metavar="URL", help="The store's address, if it is not AWS.")]

@@ -5,7 +5,6 @@ history, the one before each break, and one for each ten minutes, which locates 
 """
 
 from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple
 
 from compsuite.errors import CannotWork
 from compsuite.records.replica import history_prefix
@@ -13,18 +12,10 @@ from compsuite.replica.history import History, Observer
 from compsuite.replica.host import READ_AHEAD_OBJECTS, HostReader
 from compsuite.replica.store import Store
 from compsuite.replica.verdict import store_faults
-from compsuite.verify import Anchor, CheckedCommit, Criterion, Failure
+from compsuite.verify import Anchor, CheckedCommit, Criterion, Failure, ReplicaAnchors
 
 TEN_MINUTES = len("2026-01-05T12:0")
 """Two timestamps that share this many characters lie in the same ten minutes."""
-
-
-class ReplicaAnchors(NamedTuple):
-    """An anchor's `file` is the URL of its history, and its `line` the number of its object."""
-
-    anchors: list[Anchor]
-    failures: list[Failure]
-    """The objects that are missing, changed or unusable."""
 
 
 class _AnchorPicker(Observer):
@@ -52,13 +43,18 @@ def replica_anchors(store: Store, url: str, host: str, keys: list[bytes]) -> Rep
     if not (reader.histories or reader.strays):
         raise CannotWork(f"{url} has no objects of the host {host}. Check the URL and --host.")
     expected = "an object as the host has stored it"
-    failures = [
+    faults = [
         Failure(Criterion.ANCHORS, f"{url}/{key}", 1, expected, f"that it {found}")
         for key, found in store_faults(reader)
     ]
+    damage = {}
     for history in reader.histories.values():
         picker.take_last(history)
-        if history.chain.has_other_signer or not (history.seen.seal or history.is_in_base):
-            place = f"{url}/{history_prefix(host, history.number)}"
-            failures.append(Failure(Criterion.ANCHORS, place, 1, "commits signed by a trusted key", "others"))
-    return ReplicaAnchors(picker.anchors, failures)
+        place = f"{url}/{history_prefix(host, history.number)}"
+        acknowledged = history.chain.acknowledged().keys() | (reader.newest or history).chain.acknowledged()
+        for id, text in history.chain.damage().items():
+            if id not in acknowledged:
+                damage[id] = Failure(Criterion.ANCHORS, place, 1, "a chain of signed commits", text)
+    if not (picker.anchors or faults or damage):
+        raise CannotWork(f"{url} has no commit of the host {host} yet. Try again later.")
+    return ReplicaAnchors(picker.anchors, faults, damage)

@@ -167,8 +167,15 @@ def _add_health(row: Row, history: History) -> None:
             f"It has not stopped cleanly, and its last commit is {duration(age)} old. It has died, or cannot"
             " reach the replica."
         )
-    if not state.replica.configured.url or state.replica.configured.host != history.host:
-        row["problems"].append("Its config no longer has it ship under this name.")
+    # A host that has moved here has no upload to this place on record at first, but it is alive.
+    url, _, host = configured = state.replica.configured
+    has_moved = (
+        row["state"] == "silent" and state.replica.destination.url and state.replica.destination != configured
+    )
+    if not url:
+        row["problems"].append("Its replica was turned off.")
+    elif has_moved or host != history.host:
+        row["problems"].append(f"Its last config has it ship to {url} as {host}.")
 
 
 def _empty_row(host: str) -> Row:

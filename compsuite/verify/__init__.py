@@ -38,6 +38,7 @@ from compsuite.verify.damage import Damage, DamageKind
 from compsuite.verify.export import export_days
 from compsuite.verify.keys import load_keys
 from compsuite.verify.period import ExportDescription
+from compsuite.verify.replica import ReplicaAnchors
 from compsuite.verify.report import BadRequest, CannotCheck, Criterion, Failure, Report
 from compsuite.verify.run import verify
 from compsuite.verify.text import render_report
@@ -53,6 +54,7 @@ __all__ = [
     "DamageKind",
     "ExportDescription",
     "Failure",
+    "ReplicaAnchors",
     "Report",
     "anchor_damage_id",
     "export_days",

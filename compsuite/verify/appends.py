@@ -94,8 +94,9 @@ class AppendCheck:
     *pending*, and is compared again when another commit follows or the ledger ends.
     """
 
-    def __init__(self, folder: UntrustedFolder, report: Report) -> None:
-        self._folder, self._report = folder, report
+    def __init__(self, folder: UntrustedFolder, report: Report, is_fetched: bool) -> None:
+        """A folder that `is_fetched` has no lines of a damaged commit, and that is no further damage."""
+        self._folder, self._report, self._is_fetched = folder, report, is_fetched
         self._logs: dict[str, _LogCursor] = {}
         self._pending: list[_RecordedAppend] = []
         self._lengths: dict[str, int] = {}
@@ -271,7 +272,7 @@ class AppendCheck:
         if log.mismatched or differences:
             first = self._line_at(name, log, log.position(offset))
             key = DamageKey(DamageKind.LOG, name) if is_log_damage else append.commit_damage()
-            if log.mismatched and not is_log_damage:
+            if log.mismatched and not (is_log_damage or self._is_fetched):
                 key = acknowledgeable(DamageKind.LEDGER, name, key.id, name)
             if log.mismatched:
                 line = first + (differences[0][0] if differences else 0)

@@ -50,10 +50,8 @@ class CommitChecks:
         self._anchors, self._watched_files = anchors, watched_files
         self._cadence, self._uploads = CadenceCheck(report), UploadCheck(report)
         self.sequence, self.coverage = SequenceCheck(report), CoverageCheck(report)
-        self.appends, self.whole_files = (
-            AppendCheck(folder, report),
-            WholeFileCheck(folder, report, base.day, period.is_fetched),
-        )
+        self.appends = AppendCheck(folder, report, period.is_fetched)
+        self.whole_files = WholeFileCheck(folder, report, base.day, period.is_fetched)
         self.repairs = RepairCheck(report)
         self.first_commit: ParsedCommit | None = None
         self.first_commit_damage: Callable[[], DamageKey] | None = None

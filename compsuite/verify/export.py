@@ -111,6 +111,9 @@ class _ExportWriter:
         description = read_export(source, Report(source.path))
         self._source_offset = description.escalations_offset if description else 0
         self._source_omits = description.omitted if description else []
+        # A copy from a replica lacks the lines of the pruned days.
+        if source.stat(layout.FETCHED) and (pruned_lines := read_base(source).files.get(layout.ESCALATIONS)):
+            self._source_offset = pruned_lines.size
 
     def write(self, days: list[str], all_days: list[str]) -> ExportDescription:
         """Write the export of `days`, which are among the source's `all_days`."""
@@ -122,6 +125,7 @@ class _ExportWriter:
         start, end = self._appended.get(layout.ESCALATIONS, (0, 0))
         self._copy(layout.ESCALATIONS, *self._escalations_range(start, end))
         self._copy_rewritable_files([day for day in all_days if day >= days[-1]])
+        self._copy(layout.FETCHED)
         description = ExportDescription(
             since=f"{days[0]}T00:00:00.000000Z",
             until=last.seal["ts"] if days[-1] == newest_day else f"{days[-1]}T23:59:59.999999Z",
@@ -214,7 +218,8 @@ class _ExportWriter:
         if write.get("offset") is None:
             return not self._source.stat(name + layout.STAGED)
         if status := self._source.stat(name):
-            return bool(status.st_size >= write["offset"] + write["bytes"])
+            start = self._source_offset if name == layout.ESCALATIONS else 0
+            return bool(start + status.st_size >= write["offset"] + write["bytes"])
         return bool(self._source.stat(f"{name}.gz"))
 
     def _include(self, commit: _CopiedCommit) -> int:

@@ -1,17 +1,35 @@
-"""Checks the records of uploads, and reads replica.json, in which `fetch` describes its folder."""
+"""What the verifier knows of a replica: its anchors, the records of uploads, and a folder from `fetch`."""
 
 from collections import deque
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from compsuite.verify import layout
 from compsuite.verify.anchors import Anchor
 from compsuite.verify.commits import ParsedCommit
+from compsuite.verify.damage import DamageKey, DamageKind
 from compsuite.verify.folder import UntrustedFolder, UnusableFile
 from compsuite.verify.records import Record, dig, parse, strings
-from compsuite.verify.report import Criterion, Report, quote
+from compsuite.verify.report import Criterion, Failure, Report, quote
 
 MAX_DESCRIPTION_BYTES = 16 << 20
 MAX_SEALS_REMEMBERED = 1024
+
+
+class ReplicaAnchors(NamedTuple):
+    """What a replica holds. An anchor's `file` is its history's URL, and `line` its object's number."""
+
+    anchors: list[Anchor]
+    faults: list[Failure]
+    """The objects that are missing, changed or unusable."""
+    damage: dict[str, Failure]
+    """The damage in the replica's ledger that nobody has acknowledged there, by its id."""
+
+    def report_failures(self, report: Report) -> None:
+        """Fail what is wrong with the replica, but for damage that it has from the verified ledger."""
+        own = {key.id for key in report.damage}
+        for failure in (*self.faults, *(each for id, each in self.damage.items() if id not in own)):
+            report.add(failure, DamageKey(DamageKind.REPLICA, failure.file))
 
 
 class UploadCheck:

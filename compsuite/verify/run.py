@@ -6,17 +6,17 @@ from collections.abc import Sequence
 from contextlib import closing
 
 from compsuite.verify import ends, layout
-from compsuite.verify.anchors import Anchor, AnchorCheck, read_anchors
+from compsuite.verify.anchors import AnchorCheck, read_anchors
 from compsuite.verify.base import BaseFile, read_base
 from compsuite.verify.commit_checks import CommitChecks
-from compsuite.verify.damage import DamageKey, DamageKind
+from compsuite.verify.damage import DamageKey
 from compsuite.verify.diagnosis import diagnose
 from compsuite.verify.folder import UntrustedFolder
 from compsuite.verify.folder_check import FolderCheck
 from compsuite.verify.keys import TrustedKeys, fingerprint, load_keys
 from compsuite.verify.ledger import LedgerStream, ProgressCallback
 from compsuite.verify.period import Period, read_export
-from compsuite.verify.replica import FetchedCopy
+from compsuite.verify.replica import FetchedCopy, ReplicaAnchors
 from compsuite.verify.report import BadRequest, CannotCheck, Criterion, Failure, Report
 
 MAX_ATTEMPTS = 5
@@ -32,7 +32,7 @@ def verify(
     *,
     keys: Sequence[AnyPath] = (),
     anchors: Sequence[AnyPath] = (),
-    replica: tuple[Sequence[Anchor], Sequence[Failure]] | None = None,
+    replica: ReplicaAnchors | None = None,
     since: str | None = None,
     until: str | None = None,
     files: bool = False,
@@ -68,7 +68,7 @@ def verify(
     anchor_files = [os.fspath(path) for path in anchors]
     # The anchors are read before the ledger, so that none is newer than the ledger as read.
     given_anchors = [anchor for path in anchor_files for anchor in read_anchors(path)]
-    given_anchors += replica[0] if replica else ()
+    given_anchors += replica.anchors if replica else ()
     skipped = {Criterion.BYTES, Criterion.AUDIT} if ledger_only else set()
     skipped |= set() if files else {Criterion.FILES}
     with UntrustedFolder(os.path.abspath(folder)) as opened:
@@ -85,7 +85,7 @@ def verify(
             verification = _Verification(
                 opened, report, period, trusted, anchor_check, progress, skip_through
             )
-            verification.run(accept_acknowledged, replica[1] if replica else ())
+            verification.run(accept_acknowledged, replica)
             if fetched:
                 fetched.describe(report)
             if report.ok or _removal_markers(opened) == markers:
@@ -137,7 +137,7 @@ class _Verification:
         )
         self._checks = CommitChecks(folder, report, period, anchors, self._watched_files, self._base)
 
-    def run(self, accept_acknowledged: bool, replica_failures: Sequence[Failure]) -> None:
+    def run(self, accept_acknowledged: bool, replica: ReplicaAnchors | None) -> None:
         """Fill in the report, or raise CannotCheck."""
         report, checks = self._report, self._checks
         with closing(checks.appends):
@@ -152,8 +152,8 @@ class _Verification:
         if Criterion.ANCHORS not in report.skipped:
             last_prune = checks.whole_files.prunes[-1] if checks.whole_files.prunes else None
             self._anchors.finish(self._keys.trusted, last_prune, self._period, checks.last_commit_number)
-        for failure in replica_failures:
-            report.add(failure, DamageKey(DamageKind.REPLICA, failure.file))
+        if replica:
+            replica.report_failures(report)
         checks.coverage.finish()
         if self._watched_files:
             self._watched_files.compare(has_all_events=not report.export)

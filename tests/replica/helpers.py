@@ -1,8 +1,11 @@
 """A site that ships to a replica, and the commands that read it, run in the test's own process."""
 
+import datetime
 import json
 import shutil
 from pathlib import Path
+
+from freezegun import freeze_time
 
 from compsuite.replica.objects import unpack
 from tests.report.pages import invoke
@@ -33,7 +36,7 @@ class Replica:
 
     def run(self, *words, code=0):
         result = invoke(*words, "--endpoint", self._endpoint)
-        assert code in (None, result.exit_code), result.output
+        assert result.exit_code == code, result.output
         return result
 
     def fleet(self, *options, code=1):
@@ -96,3 +99,7 @@ def roll_back(site):
 def is_caught_up(daemon):
     writer = daemon.daemon.writer
     return writer.is_committed and writer.state.replica.shipped.number and not writer.state.replica.backlog
+
+
+def in_an_hour():
+    return freeze_time(datetime.datetime.now(datetime.UTC) + datetime.timedelta(hours=1))

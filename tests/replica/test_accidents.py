@@ -101,6 +101,8 @@ def test_turning_it_on_after_a_prune_ships_the_base_file_and_a_pause_loses_nothi
     for command in ("manifest", "findings"):
         assert as_json(command, "--logs", copy) == as_json(command, "--logs", site.logs)
     assert invoke("report", "--logs", copy, "--output", site.outside / "page.html").exit_code == 0
+    assert invoke("export", "--logs", copy, "--since=2020-01-03", "--output", "export").exit_code == 0
+    replica.verify_copy(site.home / "export")
 
     site.configure(replica={"url": ""})
     record_days(site, [5, 6])

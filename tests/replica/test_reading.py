@@ -1,24 +1,18 @@
 """`fleet`, `fetch`, `verify --replica` and `status` on a copy, with a replica that is a folder."""
 
-import datetime
 import gzip
 import os
 import shutil
 
 import pytest
-from freezegun import freeze_time
 
 from compsuite.errors import CannotWork, UsageError
 from compsuite.replica import fleet
 from compsuite.replica.folder_store import FolderStore
 from compsuite.replica.objects import MAX_OBJECT_BYTES, MAX_PART_BYTES, Part, pack, unpack
-from tests.replica.helpers import as_json, is_caught_up, problems, replace_file
+from tests.replica.helpers import as_json, in_an_hour, is_caught_up, problems, replace_file
 from tests.report.pages import HOSTILE, Page, invoke
 from tests.support.site import Site
-
-
-def in_an_hour():
-    return freeze_time(datetime.datetime.now(datetime.UTC) + datetime.timedelta(hours=1))
 
 
 def test_a_host_is_alive_then_silent_and_a_copy_says_the_same(site, replica):
@@ -186,8 +180,11 @@ def test_a_bad_object_is_a_located_failure_with_a_cache_or_without(site, replica
 
 def test_a_cut_tail_in_a_folder_shows_only_to_the_cache_which_keeps_showing_it(site, replica):
     site.scan()
+    before = replica.objects()
+    site.scan()
     seen = replica.cached_row()["last_seal"]["commit"]
-    replica.objects()[-1].unlink()
+    for path in replica.objects()[len(before) :]:
+        path.unlink()
     assert replica.row()["verified"]
     key = (replica.keys / "web1.pub").rename(site.outside / "away.pub")
     replica.cached_row()

@@ -16,11 +16,12 @@ from compsuite.replica import service
 from compsuite.replica.objects import PART_BYTES, unpack
 from compsuite.replica.source import LedgerExtent, LedgerSource
 from tests.daemon.test_metrics import scrape
-from tests.replica.helpers import as_json, is_caught_up, ledger_bytes, replace_file
+from tests.replica.helpers import as_json, in_an_hour, is_caught_up, ledger_bytes, problems, replace_file
 from tests.report.pages import invoke
 from tests.support import minio
 from tests.support.host import free_port
 from tests.support.invariants import check_invariants, check_replay
+from tests.support.waiting import wait_for
 
 
 def test_the_objects_are_the_ledger_and_nothing_else(site, replica):
@@ -105,34 +106,28 @@ def test_an_outage_is_one_warning_across_restarts_and_loses_nothing(site, replic
 
 
 def test_a_full_store_leaves_no_part_of_an_object(site, disks, replica):
-    from tests.support.mounts import may_mount
-
-    assert may_mount()
-    replica.folder.mkdir()
-    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=256k", "tmpfs", replica.folder], check=True)
-    try:
-        site.scan()
-        with pytest.raises(OSError), open(replica.folder / ".filler", "wb", 0) as filler:
-            while True:
-                filler.write(bytes(4096))
-        before = sorted(replica.folder.rglob("*"))
-        site.write("a.sh")
-        site.scan()
-        assert "No space left" in site.events(rule="replica-failing")[0]["reason"]
-        assert sorted(replica.folder.rglob("*")) == before
-        (replica.folder / ".filler").unlink()
-        site.scan()
-        assert replica.shipped() == ledger_bytes(site.logs)
-    finally:
-        subprocess.run(["umount", replica.folder], check=True)
+    subprocess.run(["mount", "-o", "remount,size=256k", disks.disk("replica")], check=True)
+    site.scan()
+    with pytest.raises(OSError, match="No space"):
+        (replica.folder / ".filler").write_bytes(bytes(256 << 10))
+    before = sorted(replica.folder.rglob("*"))
+    site.write("a.sh")
+    site.scan()
+    assert "No space left" in site.events(rule="replica-failing")[0]["reason"]
+    assert sorted(replica.folder.rglob("*")) == before
+    (replica.folder / ".filler").unlink()
+    site.scan()
+    assert replica.shipped() == ledger_bytes(site.logs)
 
 
 def test_a_crash_between_an_upload_and_its_record_repeats_nothing(site, replica):
-    for number in range(3):
-        daemon, before = site.start(ready=False), len(site.ledger(verb="REPLICATE"))
-        site.write(f"{number}.sh")
-        daemon.until(lambda: len(replica.objects()) > before + number)  # noqa: B023
+    for _ in range(3):
+        daemon, before = site.start(ready=False), len(replica.objects())
+        # The daemon stands still once it has asked for an upload, and so never learns of it.
+        daemon.step()
+        wait_for(lambda: len(replica.objects()) > before)  # noqa: B023
         daemon.kill()
+    assert not site.ledger(verb="REPLICATE")
     leftover = replica.objects()[0].with_name(f".{replica.objects()[0].name}.0123.staged")
     leftover.write_bytes(b"half")
     site.scan()
@@ -166,7 +161,8 @@ def test_a_new_destination_gets_all_and_the_old_one_learns_why_it_ends(site, rep
     assert replica.shipped() == ledger_bytes(site.logs)
     replica.folder = old
     assert b'"rule":"coverage-reduced"' in replica.shipped()
-    assert "no longer has it ship" in " ".join(replica.row(code=None)["problems"])
+    with in_an_hour():
+        assert f"has it ship to file://{site.outside}/new" in problems(replica.row())
     site.configure(replica={"url": replica.url})
     site.scan()
     assert replica.shipped() == ledger_bytes(site.logs) and not site.events(rule="replica-diverged")
@@ -248,7 +244,7 @@ def test_the_readers_need_nothing_that_only_unix_has_and_a_folder_needs_no_boto3
     program = (
         "import sys; sys.modules.update(dict.fromkeys('fcntl pwd grp resource termios boto3'.split()))\n"
         "from compsuite.cli import app\n"
-        f"app(['fleet', '{replica.url}', '--keys=keys', '--cache=c', '--html=p.html'], standalone_mode=False)\n"
+        f"app(['fleet', '{replica.url}', '--keys=keys', '--cache=c', '--html=p'], standalone_mode=False)\n"
         f"app(['fetch', '{replica.url}', '--host=web1', '--output=copy'], standalone_mode=False)\n"
         "sys.argv[1:] = ['fleet', 's3://audit', '--keys=keys', '--endpoint=http://127.0.0.1:9']\n"
         "from compsuite.cli import main; main()"
@@ -256,4 +252,4 @@ def test_the_readers_need_nothing_that_only_unix_has_and_a_folder_needs_no_boto3
     env = os.environ | minio.environment(site.outside)
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, env=env)
     assert done.returncode == 2 and "compsuite[s3]" in done.stderr, done.stderr
-    assert (site.home / "p.html").exists() and (site.home / "copy/replica.json").exists()
+    assert (site.home / "p").exists() and (site.home / "copy/replica.json").exists()
