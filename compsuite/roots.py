@@ -44,11 +44,13 @@ class AcceptRootService(Service):
 
     def _lost_volume(self, path: str) -> tuple[str, str]:
         """The root and the volume that a path names. Raises UsageError unless that volume is lost."""
-        coverage, roots = self.context.state.coverage, self.context.config.watch.roots
+        coverage, roots = self.context.state.coverage, self.context.config.root_set.top_folders
         if path not in coverage.lost:
             lost = f"These are: {', '.join(coverage.lost):.2000}" if coverage.lost else "No root is."
             raise UsageError(f"{path} is not lost, so there is nothing to accept. {lost}")
-        volume = next(it for it in (*roots, *coverage.volume_paths()) if as_text(it) == path)
+        volume = next((it for it in (*roots, *coverage.volume_paths()) if as_text(it) == path), None)
+        if volume is None:
+            raise UsageError(f"{path} cannot be listed. Let the daemon's user list it, and it is restored.")
         root = nearest(volume, roots) or volume
         if root != volume and coverage.is_lost(root):
             raise UsageError(f"its root {root} is lost too. Restore or accept that first.")
@@ -73,5 +75,5 @@ class AcceptRootService(Service):
             return
         context = self.context
         with contextlib.closing(Volumes(context.state, context.recorder)) as volumes:
-            volumes.configure(context.config.watch)
+            volumes.configure(context.config)
             yield VolumeMonitor(context.state, volumes, on_change=lambda _: None)

@@ -1,6 +1,5 @@
 """Opening and closing windows for planned changes. Inside a window, an Error is lowered to a Warning."""
 
-import re
 import time
 from typing import Any
 
@@ -10,7 +9,8 @@ from compsuite.control.callers import Caller
 from compsuite.control.requests import CloseWindow, Handler, OpenWindow, Reply, checked_reason
 from compsuite.errors import UsageError
 from compsuite.paths.patterns import compile_pattern
-from compsuite.paths.tree import nearest, parent_of
+from compsuite.paths.roots import Roots
+from compsuite.paths.wildcards import escape_wildcards
 from compsuite.records.fields import Record
 from compsuite.records.record import new_record
 from compsuite.records.times import SECOND_NS, now, timestamp
@@ -98,7 +98,7 @@ def checked_request(config: Config, arguments: dict[str, Any]) -> Record:
     if not 0 < minutes <= MAX_MINUTES:
         raise UsageError(f"--minutes must be above 0 and at most {MAX_MINUTES} (24 hours); found {minutes:g}")
     reason = checked_reason(arguments["reason"])
-    paths = [_pattern(line, config.watch.roots) for line in arguments["paths"]]
+    paths = [_pattern(line, config.root_set) for line in arguments["paths"]]
     if all(line[0] == "!" for line in paths) or sum(map(len, paths)) > MAX_PATHS_CHARACTERS:
         raise UsageError(
             f"--paths needs a pattern that is not negated, and at most {MAX_PATHS_CHARACTERS} characters."
@@ -114,11 +114,11 @@ def checked_request(config: Config, arguments: dict[str, Any]) -> Record:
     return {"paths": paths, "rules": rules, "minutes": minutes, "reason": reason}
 
 
-def _pattern(line: str, roots: list[str]) -> str:
-    """Check a pattern. If it starts with a root's absolute path, return it with the root's name instead."""
-    if root := nearest(line, roots):
-        name = re.sub(r"[*?\[\\{]", r"\\\g<0>", root[len(parent_of(root)) :])
-        line = name + line[len(root) :]
+def _pattern(line: str, roots: Roots) -> str:
+    """Check a pattern. If it starts with a folder root's path, return it with the root's name instead."""
+    root = roots.find(line) if line.startswith("/") else None
+    if root and not root.parent and sum(other.name == root.name for other in roots.all) == 1:
+        line = "/" + escape_wildcards(root.name) + line[len(root.path) :]
     try:
         compile_pattern(line)
     except ValueError as error:

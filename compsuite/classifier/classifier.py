@@ -12,7 +12,6 @@ from compsuite.config.base_condition import Facts, Subject
 from compsuite.config.conditions import RateCondition
 from compsuite.config.model import Config
 from compsuite.config.rules import CLASSIFIER_FAILED, DEFAULT_RULE
-from compsuite.paths.tree import nearest
 from compsuite.records.events import Equivalent
 from compsuite.records.fields import Event, Record, pick
 from compsuite.records.record import new_record
@@ -44,7 +43,7 @@ class Classifier:
 
     def configure(self, config: Config) -> None:
         """Put a config's rules in force. A rule whose name stays keeps its counts."""
-        self._roots = roots = config.watch.roots
+        self._roots = roots = config.root_set
         rules = by_precedence(rule for rule in config.rules if rule.enabled and not rule.is_system_rule)
         self._rules = [CompiledRule(rule, roots) for rule in rules]
         self._last_counting = max((n for n, rule in enumerate(self._rules) if rule.keeps_count), default=0)
@@ -202,7 +201,7 @@ class Classifier:
         """Count the event towards a rule's rate, and return whether the rule fires."""
         if rate.per == "path":
             return self._path_rates[rule].count(rate, path, self._clock())
-        root, window = nearest(path, self._roots) or "", window_for(rule, windows)
+        root, window = found.path if (found := self._roots.find(path)) else "", window_for(rule, windows)
         counted, begins_episode = self._root_rates.count(rate, root, window, event["source"] == "startup")
         counters.setdefault("counted", []).append(counted)
         return begins_episode

@@ -22,7 +22,7 @@ class Explainer:
         """`windows` are those that cover the path that will be explained."""
         self._windows = windows
         rules = by_precedence(rule for rule in config.rules if not rule.is_system_rule)
-        self._rules = [CompiledRule(rule, config.watch.roots) for rule in rules]
+        self._rules = [CompiledRule(rule, config.root_set) for rule in rules]
 
     def verdict(self, subject: Subject) -> Data:
         """The severity, rule, reason and window that the event would get."""

@@ -4,16 +4,21 @@ Each condition finds its own contradictions. This module adds the checks that ne
 the roots, `watch.ignore` and the other rules.
 """
 
+import itertools
+import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from compsuite.classifier.compiled_rule import by_precedence
 from compsuite.config.base_condition import FILE_TYPES, PossibleEvents, RuleData
 from compsuite.config.conditions import LINT_ORDER, conditions_of
 from compsuite.config.losses import rule_covers
 from compsuite.config.model import Config
+from compsuite.config.resolving import in_time
 from compsuite.config.rules import BUILT_IN
-from compsuite.paths.patterns import Patterns, named_roots, positive_patterns
+from compsuite.paths.patterns import Patterns, is_absolute, named_roots, positive_patterns
+from compsuite.paths.roots import Roots
+from compsuite.paths.wildcards import has_wildcard
 from compsuite.records.events import FILE_EVENTS
 
 # These are valid in a gitignore pattern, but do not mean there what they do in a shell or on Windows.
@@ -26,11 +31,14 @@ _PATTERN_MISTAKES = {
 
 def lint_rules(config: Config) -> Iterator[str]:
     """The warnings about the config's rules and its ignore patterns."""
-    roots = config.watch.roots
+    roots = config.root_set
     ranked = [rule.as_data() for rule in by_precedence(config.rules) if rule.judges_files]
     for line in config.watch.ignore:
         if mistake := pattern_mistake(line, roots):
             yield f"watch.ignore: {mistake}"
+    for table in config.as_written().roots:
+        for mistake in filter(None, (pattern_mistake(line, roots) for line in table.ignore or ())):
+            yield f"the ignore of the root {table.path}: {mistake}"
     for rule in config.rules:
         if not rule.enabled or rule.is_system_rule:
             continue
@@ -49,19 +57,36 @@ def lint_rules(config: Config) -> Iterator[str]:
             )
 
 
-def pattern_mistake(line: str, roots: Sequence[str]) -> str | None:
+def pattern_mistake(line: str, roots: Roots) -> str | None:
     """Why the pattern does not match what it seems to, or None if it looks right."""
     if not named_roots(line, roots):
         return f"the pattern {_names_no_root(line, roots)}, so it can never match"
     for regex, mistake in _PATTERN_MISTAKES.items():
         if re.search(regex, line):
             return f"the pattern {line} {mistake}"
+    if link := in_time(lambda: next(_links_on_the_way(line, roots), None), None):
+        return (
+            f"the pattern {line} passes through the link {link}. Links are not followed, so files are recorded"
+            f" under {os.path.realpath(link)}; name them there, or make the link a root"
+        )
     return None
 
 
-def _names_no_root(line: str, roots: Sequence[str]) -> str:
-    names = ", ".join(f"{root.rpartition('/')[2]}/" for root in roots)
-    return f"{line} does not start with the name of a root ({names:.200}) or with **/"
+def _links_on_the_way(line: str, roots: Roots) -> Iterator[str]:
+    """The links inside a root that a pattern takes for folders, as far as it has no wildcard."""
+    *folders, _ = line.removeprefix("!").removeprefix("/").split("/")
+    names = list(itertools.takewhile(lambda name: not has_wildcard(name), folders))
+    starts = [(root.path, names[1:]) for root in roots.all if names[:1] == [root.name] and not root.is_glob]
+    for path, rest in starts + [("", names)] * is_absolute(line, roots):
+        for name in rest:
+            path += f"/{name}"
+            if roots.find(path) and path not in roots.top_folders and os.path.islink(path):
+                yield path
+
+
+def _names_no_root(line: str, roots: Roots) -> str:
+    names = ", ".join(f"{root.name}/" for root in roots.all)
+    return f"{line} does not start with the name of a root ({names:.200}), with its path or with **/"
 
 
 def _shadowed_by(rule: RuleData, ranked: list[RuleData]) -> str | None:
@@ -82,7 +107,7 @@ def _contradictions(rule: RuleData) -> Iterator[str]:
 
 def _unreachable_paths(rule: RuleData, config: Config) -> Iterator[str]:
     """Why no watched path can match the rule. Only the first reason is reliable."""
-    roots = config.watch.roots
+    roots = config.root_set
     lines = positive_patterns(rule.get("paths") or ["*"])
     if not lines:
         yield "each of its paths is negated; use except_paths for that"
@@ -107,7 +132,7 @@ def _has_the_wrong_extension(line: str, rule: RuleData) -> bool:
     return not any(fits) or ending.endswith(tuple(rule.get("except_extensions", ())))
 
 
-def _is_covered_by(line: str, others: list[str], roots: Sequence[str]) -> bool:
+def _is_covered_by(line: str, others: list[str], roots: Roots) -> bool:
     """Whether the patterns `others` surely match every path that the pattern `line` does."""
     if positive_patterns(others) != others:
         return False
@@ -116,6 +141,8 @@ def _is_covered_by(line: str, others: list[str], roots: Sequence[str]) -> bool:
     # The pattern is tried as a path. A star that matches its wildcards also matches what they stand for.
     stars = Patterns([other for other in others if not set(other) & set("?[\\")], roots)
     body = line.rstrip("/")
+    if is_absolute(line, roots) or any(root.parent or "name" in root.table for root in roots.all):
+        return False
     starts_at_a_root = "/" in body and not body.startswith("**/")
     below = (body.lstrip("/").partition("/")[2] or "*") if starts_at_a_root else f"**/{body}"
     samples = [below.replace("**/", steps).replace("**", f"{steps}*") for steps in ("", "*/", "*/*/*/")]

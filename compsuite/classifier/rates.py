@@ -70,7 +70,7 @@ class RootRates:
 
 def silences(config: Config, rule_counters: RuleCounters, now: float) -> Iterator[tuple[str, str, str]]:
     """The rule, root and reason of each silence that has lasted long enough and is not yet recorded."""
-    roots = config.watch.roots
+    roots = config.root_set
     for rule in config.rules if rule_counters.feeds else ():
         feed = rule_counters.feeds.get(rule.name)
         if not feed or feed["fired"]:

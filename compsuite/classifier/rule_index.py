@@ -7,13 +7,14 @@ events that look alike. Then one search of the path for literal text rules out m
 import itertools
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from compsuite.classifier.compiled_rule import CompiledRule
 from compsuite.config.base_condition import Condition, Facts, Reader
 from compsuite.config.conditions import PathCondition
 from compsuite.paths.patterns import literal_parts, positive_patterns
+from compsuite.paths.roots import Roots
 from compsuite.records.fields import Event
 
 MAX_CACHE_ENTRIES = 8192
@@ -35,7 +36,7 @@ class RuleIndex:
     and never see the event, so two events with the same key always have the same result.
     """
 
-    def __init__(self, rules: list[CompiledRule], roots: Sequence[str]) -> None:
+    def __init__(self, rules: list[CompiledRule], roots: Roots) -> None:
         self._rules = rules
         values: defaultdict[type[Condition], list[Any]] = defaultdict(list)
         for rule in rules:
@@ -87,7 +88,8 @@ def _cached_conditions(rule: CompiledRule) -> Iterator[Condition]:
 class LiteralPrefilter:
     """Picks for each pattern a text that every matching path contains, and finds them all in one search."""
 
-    def __init__(self, patterns: set[str], roots: Sequence[str]) -> None:
+    def __init__(self, patterns: set[str], roots: Roots) -> None:
+        self._roots = roots
         parts = {line: {part[-MAX_LITERAL_CHARACTERS:] for part in literal_parts(line)} for line in patterns}
         uses = Counter(part for choices in parts.values() for part in choices)
 
@@ -102,7 +104,9 @@ class LiteralPrefilter:
         self._prefixes = {it: literals.intersection(itertools.accumulate(it)) for it in literals}
 
     def found_in(self, path: str) -> list[str]:
-        """The literals that the path contains."""
+        """The literals that the path contains, under any of its spellings."""
+        if self._roots.has_names:
+            path += "".join(f"/\0/{root.spell(path)}" for root in self._roots.enclosing(path))
         return [literal for longest in self._search(path) for literal in self._prefixes[longest]]
 
 

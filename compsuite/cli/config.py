@@ -7,7 +7,7 @@ from compsuite.cli.printing import standard_output, warn
 def config(config: ConfigOption = None, json: JsonOption = False) -> None:
     """Check the config, and print it with all defaults filled in.
 
-    Warns of a rule that can never match, of a sink whose secret or program cannot be used, and of a key, a
+    Warns of a root that is not there yet, of a rule that can never match, of a sink whose secret or program cannot be used, and of a key, a
     secret or a config that is open to other users.
 
     Example: compsuite config -c /etc/compsuite/compsuite.toml
@@ -15,14 +15,20 @@ def config(config: ConfigOption = None, json: JsonOption = False) -> None:
     import tomli_w
 
     from compsuite.classifier.lint import lint_rules
-    from compsuite.config.loading import locate
+    from compsuite.config.loading import in_force, locate
+    from compsuite.config.placement import root_warnings
     from compsuite.install.warnings import setup_warnings
     from compsuite.records.text import dumps
     from compsuite.sinks.loading import sink_warnings
 
-    checked = config_from(config)
+    checked = in_force(config_from(config), locate(config), None, ())
     effective = checked.effective()
-    problems = *lint_rules(checked), *sink_warnings(checked), *setup_warnings(effective, locate(config))
+    problems = (
+        *root_warnings(checked.root_set),
+        *lint_rules(checked),
+        *sink_warnings(checked),
+        *setup_warnings(effective, locate(config)),
+    )
     warn(*(f"warning: {problem}" for problem in problems))
     with standard_output() as write:
         write(dumps(effective) + b"\n" if json else tomli_w.dumps(effective).encode())

@@ -102,7 +102,7 @@ def _explanation_lines(answer: dict[str, Any]) -> Iterator[str]:
 
     name = quote(answer["path"]) + ("" if answer["exists"] else ", which does not exist,")
     if answer["ignored"]:
-        yield f"{name} is ignored by watch.ignore: it has no events, and no rule applies."
+        yield f"{name} is ignored, by watch.ignore, by its root's ignore or as a secret: it has no events, and no rule applies."
         return
     yield f"{name} as a {answer['type']} that is {answer['event'].replace('baseline', 'found at baseline')}:"
     yield _format_verdict(answer)

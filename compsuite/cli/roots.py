@@ -22,7 +22,7 @@ def accept_root(
     from compsuite.config.placement import under_its_root
     from compsuite.records.text import as_text
 
-    path = as_text(under_its_root(path, config_from(config).watch.roots))
+    path = as_text(under_its_root(path, config_from(config).root_set.top_folders))
     reply = send_request(config, "accept-root", {"path": path, "reason": reason})
     when = "now" if reply["is_watched"] else "at the next start or scan"
     show(f"Accepted {reply['path']}. Its differences are recorded {when}.")

@@ -51,7 +51,7 @@ def config_event(
             for key, decide in DECISIONS.items()
             for name, before, after in _values(key, old, new)
             if before != after or name in hidden
-            for text in decide(SettingChange(name, before, after, hidden.get(name), remote_roots))
+            for text in decide(SettingChange(name, before, after, hidden.get(name), remote_roots, (old, new)))
         ]
         if losses:
             return ConfigEvent("coverage-reduced", _reason(losses), _weakened_sinks(old, new, losses))
@@ -67,6 +67,8 @@ def _values(key: str, old: Data, new: Data) -> Iterator[tuple[str, Any, Any]]:
     section, _, field = key.partition(".")
     if not field:
         yield key, old.get(section, []), new[section]
+    elif section == "roots":
+        return
     elif isinstance(new[section], list):
         before = by_name(old.get(section, []))
         for name, table in by_name(new[section]).items():
@@ -106,6 +108,9 @@ def _reason(losses: list[_Loss]) -> str:
 def _changed_keys(old: Data, new: Data) -> Iterator[str]:
     """Each `section.key` that differs, or the section alone if only the order of its items does."""
     for section in old | new:
+        if section == "roots":
+            yield from [section] * (old.get(section, []) != new.get(section, []))
+            continue
         before, after = (by_name(config.get(section, {})) for config in (old, new))
         yield from [f"{section}.{key}" for key in before | after if before.get(key) != after.get(key)] or (
             [section] if old.get(section) != new.get(section) else []

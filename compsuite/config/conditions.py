@@ -28,7 +28,6 @@ from compsuite.config.base_condition import (
 from compsuite.config.facts import FactCondition
 from compsuite.config.values import Age, Extension, Interval, Pattern, Size, Uid, keyword, keywords
 from compsuite.paths.patterns import Patterns, positive_patterns
-from compsuite.paths.tree import nearest, parent_of
 from compsuite.records.events import FILE_EVENTS
 from compsuite.records.fields import Event
 from compsuite.records.text import as_text
@@ -103,8 +102,7 @@ class PathCondition(ListCondition):
         return self.patterns.match(*reading)
 
     def describe(self, subject: Subject) -> str:
-        above_root = parent_of(nearest(subject.path, self.roots) or "")
-        return f"its path is {as_text(subject.path[len(above_root) + 1 :])}"
+        return f"its path is {as_text(self.patterns.spell(subject.path))}"
 
     def reason(self, subject: Subject) -> Iterable[str]:
         return () if self.negated else (f"the path matches {', '.join(self.value):.200}",)

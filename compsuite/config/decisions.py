@@ -4,8 +4,19 @@ Such a change is the Error `coverage-reduced`. A new key needs a line here, and 
 `losses.py` has the functions to choose from.
 """
 
-from compsuite.config import losses
+from compsuite.config import losses, root_losses
 from compsuite.config.losses import Decision, never, with_its_table
+
+# The keys of `[watch]` that a `[[roots]]` table can set too.
+_ROOT_SETTINGS: dict[str, Decision] = {
+    "backend": losses.if_changes_are_missed,
+    "settle_seconds": losses.if_raised,
+    "max_wait_seconds": losses.if_raised,
+    "poll_seconds": losses.if_raised,
+    "rescan_seconds": losses.if_raised,
+    "rehash_days": losses.if_raised_or_zero,
+    "max_hash_gib": losses.if_lowered,
+}
 
 DECISIONS: dict[str, Decision] = {
     # A reason lists the losses in this order. `sinks` and `rules` stand for the lists as a whole, and a key
@@ -29,15 +40,12 @@ DECISIONS: dict[str, Decision] = {
     "logs.keep_days": losses.if_lowered_or_set,
     "logs.compress_after_days": never("a compressed day loses nothing"),
     "logs.dir": never("a ledger that has the old value was moved along; else see Daemon.stop"),
-    "watch.roots": losses.removed_roots,
-    "watch.backend": losses.if_changes_are_missed,
-    "watch.settle_seconds": losses.if_raised,
-    "watch.max_wait_seconds": losses.if_raised,
-    "watch.poll_seconds": losses.if_raised,
-    "watch.rescan_seconds": losses.if_raised,
-    "watch.rehash_days": losses.if_raised_or_zero,
-    "watch.max_hash_gib": losses.if_lowered,
+    "watch.roots": root_losses.removed_roots,
+    **{f"watch.{key}": decide for key, decide in _ROOT_SETTINGS.items()},
     "watch.ignore": losses.newly_ignored,
+    "roots": root_losses.weakened_roots(_ROOT_SETTINGS),
+    **{f"roots.{key}": with_its_table for key in ("path", "name", "moved_from", "ignore", *_ROOT_SETTINGS)},
+    "roots.parent": never("it says only where a file or a glob is looked for"),
     "audit.max_groups": losses.if_lowered,
     "audit.max_queries": losses.if_lowered,
     "reflection.every_n_actions": never("every action is still covered by a reflection"),

@@ -5,14 +5,16 @@ import pwd
 import re
 import tomllib
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
+from typing import Any
 
 from pydantic import ValidationError
 
 from compsuite.config.hidden import hidden_digests
 from compsuite.config.model import Config
-from compsuite.config.placement import placement_problems
+from compsuite.config.placement import match_limit_problems, placement_problems
 from compsuite.config.problems import describe_errors
+from compsuite.config.resolving import resolve_roots
 from compsuite.config.sinks import FILE_KEYS
 from compsuite.errors import UsageError
 from compsuite.records.text import as_text, dumps
@@ -79,9 +81,20 @@ def parse(data: bytes, file: str) -> Config:
         raise _refusal(file, describe_errors(error, document)) from None
     if len(config.watch.roots) > MAX_ROOTS:
         raise _refusal(file, [f"watch.roots: at most {MAX_ROOTS} are allowed; list their parent folders"])
+    config = resolve_roots(config)
     if _recorded_size(config) > MAX_EFFECTIVE_BYTES:
         raise _refusal(file, ["with its defaults filled in it is too large for a ledger line of 1 MiB"])
     if problem := next(placement_problems(config, file), None):
+        raise _refusal(file, [problem])
+    return config
+
+
+def in_force(config: Config, file: str, recorded: dict[str, Any] | None, seen: Container[str]) -> Config:
+    """Fit a checked config to the `recorded` one, as `resolve_roots` describes. Raises UsageError."""
+    config = resolve_roots(config, recorded, seen)
+    if problem := next(
+        match_limit_problems(config.root_set, recorded["watch"]["roots"] if recorded else ()), None
+    ):
         raise _refusal(file, [problem])
     return config
 

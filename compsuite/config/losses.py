@@ -10,7 +10,6 @@ from compsuite.config.base_condition import RuleData
 from compsuite.config.conditions import FEED_KEYS, conditions_of
 from compsuite.config.rules import RuleSettings
 from compsuite.paths.patterns import positive_patterns
-from compsuite.paths.tree import nearest
 
 
 class SettingChange(NamedTuple):
@@ -25,6 +24,8 @@ class SettingChange(NamedTuple):
     """What has become of the part that is not shown, as in `has changed`. None if nothing has."""
     remote_roots: Callable[[], list[str]]
     """Gives the roots of the new config that have a mount which other hosts may write to."""
+    configs: tuple[dict[str, Any], dict[str, Any]]
+    """The whole of the old config and of the new one."""
 
 
 Decision = Callable[[SettingChange], Iterable[str]]
@@ -98,14 +99,6 @@ def if_changes_are_missed(change: SettingChange) -> Iterator[str]:
         yield f"{change.name} is now poll, which misses files that come and go between two scans"
     elif change.new == "watchdog" and (roots := change.remote_roots()):
         yield f"{change.name} is now watchdog, so {roots[0]} is no longer polled for other hosts' changes"
-
-
-def removed_roots(change: SettingChange) -> Iterator[str]:
-    for root in (root for root in change.old if root not in change.new):
-        if above := nearest(root, change.new):
-            yield f"the root {root} gives way to {above}: its record starts anew, under other names"
-        else:
-            yield f"the root {root} is no longer watched"
 
 
 def removed_sinks(change: SettingChange) -> Iterator[str]:

@@ -3,27 +3,56 @@
 import ipaddress
 import os
 import re
+from collections import Counter
+from functools import cached_property
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, field_validator
+from pydantic import BeforeValidator, Field, PrivateAttr, ValidationInfo, field_validator
 
 from compsuite.config.rules import Rule, with_built_in
 from compsuite.config.sinks import HIDDEN, AnySink, checked_tables
 from compsuite.config.values import AbsolutePath, Amount, Command, Count, Interval, Pattern, Section, folded
+from compsuite.paths.roots import Roots
+
+BackendName = Annotated[Literal["auto", "watchdog", "poll"], BeforeValidator(folded)]
 
 
 class Watch(Section):
     """The `[watch]` section: which folders are watched, and how."""
 
-    roots: list[AbsolutePath] = Field(["../voice_logs", "../outputs"], min_length=1, validate_default=True)
+    roots: list[AbsolutePath] = Field(["../voice_logs", "../outputs"], validate_default=True)
     ignore: list[Pattern] = []
-    backend: Annotated[Literal["auto", "watchdog", "poll"], BeforeValidator(folded)] = "auto"
+    backend: BackendName = "auto"
     settle_seconds: Amount = 0.1
     max_wait_seconds: Interval = 10.0
     poll_seconds: Interval = 2.0
     rescan_seconds: Interval = 300.0
     rehash_days: Amount = 30.0
     max_hash_gib: Amount = 100.0
+
+
+class RootTable(Section):
+    """One `[[roots]]` table: a root with a name or settings of its own. What is not set is as in `[watch]`."""
+
+    path: AbsolutePath
+    name: str | None = None
+    parent: AbsolutePath | None = None
+    moved_from: AbsolutePath | None = None
+    ignore: list[Pattern] | None = None
+    backend: BackendName | None = None
+    settle_seconds: Amount | None = None
+    max_wait_seconds: Interval | None = None
+    poll_seconds: Interval | None = None
+    rescan_seconds: Interval | None = None
+    rehash_days: Amount | None = None
+    max_hash_gib: Amount | None = None
+
+    @field_validator("name")
+    @classmethod
+    def _check_name(cls, name: str) -> str:
+        if not re.fullmatch(r"[\w.][\w.+@-]{0,63}", name) or name in (".", ".."):
+            raise ValueError('must be 1 to 64 letters, digits, "-", "_" or ".", since patterns start with it')
+        return name
 
 
 class Logs(Section):
@@ -121,6 +150,7 @@ class Config(Section):
     """A validated config, with every default filled in and every path absolute."""
 
     watch: Watch = Field(default_factory=dict, validate_default=True)
+    roots: list[RootTable] = []
     logs: Logs = Field(default_factory=dict, validate_default=True)
     seal: Seal = Field(default_factory=dict, validate_default=True)
     reflection: Reflection = Field(default_factory=dict, validate_default=True)
@@ -130,6 +160,35 @@ class Config(Section):
     drain: Drain = Field(default_factory=dict, validate_default=True)
     rules: list[Rule] = Field(default_factory=list, validate_default=True)
     sinks: Annotated[list[AnySink], BeforeValidator(checked_tables)] = []
+
+    _as_written: "Config | None" = PrivateAttr(None)
+
+    @field_validator("roots")
+    @classmethod
+    def _add_to_watch_roots(cls, tables: list[RootTable], info: ValidationInfo) -> list[RootTable]:
+        """Make `watch.roots` list every root. A path that is in both gets its settings from its table."""
+        paths = [table.path for table in tables]
+        if twice := next((path for path, count in Counter(paths).items() if count > 1), None):
+            raise ValueError(f"{twice} has two tables; join them")
+        if paths and (watch := info.data.get("watch")):
+            listed = watch.roots if "roots" in watch.model_fields_set else []
+            watch.roots[:] = [*listed, *(path for path in paths if path not in listed)]
+        return tables
+
+    @cached_property
+    def root_set(self) -> Roots:
+        """The roots, with their names and settings."""
+        return Roots(self.watch.roots, (table.model_dump(exclude_none=True) for table in self.roots))
+
+    def as_written(self) -> "Config":
+        """The config without what `resolve_roots` has added to it."""
+        return self._as_written or self
+
+    def with_root_tables(self, tables: list[RootTable]) -> "Config":
+        config = self.model_copy(update={"roots": tables})
+        vars(config).pop("root_set", None)
+        config._as_written = self.as_written()
+        return config
 
     @field_validator("rules", mode="before")
     @classmethod

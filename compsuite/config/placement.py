@@ -1,100 +1,185 @@
-"""Checks on where the roots, the log folder, the keys and the config lie in relation to each other."""
+"""Checks on where the roots, the log folder, the keys and the config lie, alone and in relation to each other."""
 
 import contextlib
 import itertools
 import os
-import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from compsuite.config.model import Config
-from compsuite.paths.tree import is_within
-
-RESOLVE_SECONDS = 2
-
-
-def real_root(root: str) -> str:
-    """The root with its symlinks resolved, or as written if it lies on a mount that does not answer."""
-    answers = [root]
-    thread = threading.Thread(target=lambda: answers.append(os.path.realpath(root)), daemon=True)
-    try:
-        thread.start()
-    except RuntimeError:  # The limit on processes is reached.
-        return root
-    thread.join(RESOLVE_SECONDS)
-    return answers[-1]
+from compsuite.config.resolving import (
+    MAX_MATCHES,
+    in_time,
+    matches_of,
+    names_in_roots,
+    real_root,
+    secret_files,
+)
+from compsuite.paths.coverage import WatchedPaths
+from compsuite.paths.roots import Root, Roots
+from compsuite.paths.tree import is_within, parent_of
+from compsuite.paths.wildcards import is_double_star, path_regex
 
 
-def under_its_root(typed: str, roots: list[str]) -> str:
+def under_its_root(typed: str, roots: Sequence[str]) -> str:
     """Return a typed path as events spell it, even if it was typed with its root's symlinks resolved."""
     path = os.path.abspath(typed)
-    if not any(is_within(path, root) for root in roots):
-        real = real_root(path)
-        for root in roots:
-            if is_within(real, place := real_root(root)):
-                return root + real[len(place) :]
-    return path
-
-
-def sink_secrets(effective: dict[str, Any]) -> list[str]:
-    return [path for sink in effective["sinks"] if (path := sink.get("secret_file") or sink.get("url_file"))]
+    if any(is_within(path, root) for root in roots):
+        return path
+    return next(names_in_roots(path, {root: real_root(root) for root in roots}), path)
 
 
 class OwnFiles:
-    """CompSuite's own files, which no root may contain: the log folder, the key and the sinks' secrets.
+    """CompSuite's own files, which are never watched: the log folder, the key and the sinks' secrets.
 
-    The config is checked for that when it is loaded, but a symlink or a mount can later make a root lead
-    elsewhere. The watcher then checks it again with this class.
+    When a config is loaded, it is made to leave them out. But a symlink or a mount can later make a root lead
+    elsewhere, and the watcher then checks it again with this class.
     """
 
     def __init__(self, effective: dict[str, Any]) -> None:
+        self._watched = WatchedPaths(effective)
         self._logs = os.path.realpath(effective["logs"]["dir"])
-        self._paths = {self._logs: "the log folder", os.path.realpath(effective["seal"]["key"]): "the key"}
-        self._paths |= {real_root(secret): "a sink's secret" for secret in sink_secrets(effective)}
+        key, *others = map(real_root, secret_files(effective))
+        self._paths = {self._logs: "the log folder", key: "the key"} | dict.fromkeys(
+            others, "a sink's secret"
+        )
 
-    def conflict(self, real: str, device_and_inode: tuple[int, int]) -> str | None:
-        """Why the folder with this real path must not be watched, or None if it may be.
+    def conflict(self, volume: str, real: str, device_and_inode: tuple[int, int]) -> str | None:
+        """Why the folder with this real path must not be watched as `volume`, or None if it may be.
 
         The device and inode are needed because a bind mount does not show in the path.
         """
         if is_within(real, self._logs):
             return "it now leads into the log folder"
         for path, what in self._paths.items():
-            if is_within(path, real) or device_and_inode in _folders_above(path):
+            same = (folder for folder, found in _folders_above(path) if found == device_and_inode)
+            folder = real if is_within(path, real) else next(same, None)
+            if folder is not None and (path == folder or self._is_watched(volume, path, folder)):
                 return f"it now leads to a folder that holds {what}"
         return None
 
+    def _is_watched(self, volume: str, path: str, folder: str) -> bool:
+        return self._watched.has(volume + path[len(folder.rstrip("/")) :], path == self._logs)
 
-def _folders_above(path: str) -> Iterator[tuple[int, int]]:
-    """The device and inode of the path, and of each folder above it on the same device."""
+
+def _folders_above(path: str) -> Iterator[tuple[str, tuple[int, int]]]:
+    """The path and each folder above it on the same device, with its device and inode."""
     with contextlib.suppress(OSError):
         device = os.stat(path).st_dev
-        for found in map(Path.stat, (Path(path), *Path(path).parents)):
-            if found.st_dev == device:
-                yield device, found.st_ino
+        for folder in (Path(path), *Path(path).parents):
+            if (found := folder.stat()).st_dev == device:
+                yield str(folder), (device, found.st_ino)
 
 
 def placement_problems(config: Config, file: str) -> Iterator[str]:
-    """The reasons to refuse the config at the path `file` because one of its paths lies inside another."""
-    roots = [(root, real_root(root)) for root in config.watch.roots]
-    logs = os.path.realpath(config.logs.dir)
-    key = os.path.realpath(config.seal.key)
-    for (one, real_one), (other, real_other) in itertools.permutations(roots, 2):
-        if is_within(real_one, real_other) or is_within(one, other):
-            yield f"watch.roots: {one} is the same as, or inside, {other}; list only the outer folder"
-    for root, real in roots:
-        if is_within(logs, real):
-            yield f"logs.dir: {config.logs.dir} is inside the root {root}; it must lie outside every root"
-        if is_within(key, real):
-            yield f"seal.key: {config.seal.key} is inside the root {root}; it must lie outside every root"
-        if is_within(real, logs):
-            yield f"watch.roots: {root} is inside the log folder {config.logs.dir}; move one of them"
+    """The reasons to refuse the config at the path `file` because of where its paths lie."""
+    roots, logs = config.root_set, os.path.realpath(config.logs.dir)
+    if not roots:
+        yield "watch.roots: must not be empty"
+    for root in roots.all:
+        yield from (f"the root {root.path} {problem}" for problem in _root_problems(root, config))
+    tops = {top: real_root(top) for top in roots.top_folders}
+    yield from _nesting_problems(config, tops)
+    for top in (top for top, real in tops.items() if is_within(real, logs)):
+        yield f"watch.roots: {top} is inside the log folder {config.logs.dir}; move one of them"
+    for holder in filter(None, map(roots.find, names_in_roots(logs, tops))):
+        yield f"logs.dir: {config.logs.dir} is inside the root {holder.path}; it must lie outside every root"
     for path in (config.seal.key, *config.seal.previous_keys):
         if is_within(os.path.realpath(path), logs):
             yield f"seal: the key {path} is inside the log folder {config.logs.dir}; keep keys outside it"
     for secret in filter(None, (sink.secret_path for sink in config.sinks)):
-        if any(is_within(real_root(secret), folder) for folder in (logs, *(real for _, real in roots))):
-            yield f"sinks: the secret {secret} is inside a root or the log folder; keep it beside the config"
+        if is_within(real_root(secret), logs):
+            yield f"sinks: the secret {secret} is inside the log folder; keep it beside the config"
     if is_within(os.path.realpath(file), logs):
         yield f"logs.dir: {config.logs.dir} holds this config; give the logs a folder of their own"
+
+
+def _root_problems(root: Root, config: Config) -> Iterator[str]:
+    """Why a root can never work."""
+    if root.path == "/":
+        yield "holds the log folder; list the folders below it"
+    if (parent := root.parent) is not None:
+        if parent == "/":
+            yield "lies directly in /, which cannot be watched; name a file or a glob in a folder"
+        elif parent == root.path or not is_within(root.path, parent):
+            yield f"does not lie below its parent {parent}"
+        elif in_time(lambda: os.path.exists(parent) and not os.path.isdir(parent), False):
+            yield f"can never exist, since {parent} is not a folder"
+        yield from _glob_problems(root.path[len(parent) :].split("/")[1:] if root.is_glob else [])
+        if root.path in secret_files(config.effective()):
+            yield "is a secret of CompSuite's own, which is never read as a watched file"
+    elif in_time(lambda: _is_below_a_file(root.path), False):
+        yield "can never exist, since a file stands in its way"
+    if source := root.table.get("moved_from"):
+        if root.is_glob or "*" in source:
+            yield "cannot have moved_from, which works for a folder or a file and not for a glob"
+        elif source in config.watch.roots:
+            yield f"has moved from {source}, so take that out of the roots"
+        elif sum(table.moved_from == source for table in config.roots) > 1:
+            yield f"is not the only one that has moved from {source}"
+
+
+def _is_below_a_file(path: str) -> bool:
+    while not os.path.exists(path := parent_of(path) or "/"):
+        pass
+    return not os.path.isdir(path)
+
+
+def _glob_problems(parts: list[str]) -> Iterator[str]:
+    if any(map(is_double_star, parts)):
+        yield "has **. A root includes all that lies below it, so end it at a folder, and choose with ignore"
+    if any("{" in part and "," in part for part in parts):
+        yield "has braces, which stand for themselves; give a root for each choice"
+    try:
+        path_regex(parts)
+    except ValueError as error:
+        yield f"is not a valid glob: {error}"
+
+
+def _nesting_problems(config: Config, real_tops: dict[str, str]) -> Iterator[str]:
+    """The roots that another root covers already, and in just the same way."""
+    roots, written = config.root_set, {table.path: table for table in config.as_written().roots}
+
+    def settings(root: Root) -> dict[str, Any]:
+        own = written[root.path].model_dump(exclude_none=True) if root.path in written else {}
+        return {key: value for key, value in own.items() if key not in ("path", "parent", "moved_from")}
+
+    for root in roots.all:
+        above = roots.find(root.parent or parent_of(root.path))
+        if list(roots).count(root.path) > 1:
+            yield f"watch.roots: {root.path} is the same as, or inside, {root.path}; list it once"
+        elif above and settings(root) == settings(above) and _covers(config, above, root):
+            yield (
+                f"watch.roots: {root.path} is the same as, or inside, {above.path}; list only the outer folder,"
+                " or give the inner one a [[roots]] table with settings of its own"
+            )
+    folders = {top: real for top, real in real_tops.items() if top in config.watch.roots}
+    for (one, real_one), (other, real_other) in itertools.permutations(folders.items(), 2):
+        if is_within(real_one, real_other) and not is_within(one, other):
+            yield f"watch.roots: {one} is the same as, or inside, {other}, by way of a link; list one of them"
+
+
+def _covers(config: Config, outer: Root, inner: Root) -> bool:
+    """Whether the outer root would watch the inner one's files if the inner one were not listed."""
+    watch = {"roots": [outer.path], "ignore": config.watch.ignore}
+    watched = WatchedPaths({"watch": watch, "roots": [{"path": outer.path, **outer.table}]})
+    return watched.has(inner.path, inner.parent is None)
+
+
+def match_limit_problems(roots: Roots, in_force: Sequence[str] = ()) -> Iterator[str]:
+    """The globs with too many matches. One that is in force is let be, or any user could stop a restart."""
+    for root in (root for root in roots.all if root.is_glob and root.path not in in_force):
+        if len(matches_of(root) or ()) > MAX_MATCHES:
+            yield f"the root {root.path} matches more than {MAX_MATCHES:,} paths; watch {root.parent} instead"
+
+
+def root_warnings(roots: Roots) -> Iterator[str]:
+    """What `compsuite config` says of roots that watch nothing yet, or less than they seem to."""
+    for root in (root for root in roots.all if root.parent):
+        found = matches_of(root)
+        if found == []:
+            what = "matches nothing" if root.is_glob else "is not there"
+            yield f"the root {root.path} {what} yet. It is watched for; check that it is spelled right"
+        for link in [path for path in found or () if os.path.islink(path)][:1]:
+            yield f"the root {link} is a link, so only where it leads is recorded. Add its target as a root"

@@ -6,7 +6,7 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from compsuite.config.model import Config
+from compsuite.config.model import Config, RootTable
 from compsuite.config.rules import BUILT_IN, Rule, with_built_in
 from compsuite.config.sinks import SINK_TYPES
 from compsuite.config.values import Section
@@ -16,7 +16,7 @@ _SECTIONS: dict[str, type[Section]] = {
     name: kind
     for name, field in Config.model_fields.items()
     if isinstance(kind := field.annotation, type) and issubclass(kind, Section)
-} | {"rules": Rule}
+} | {"rules": Rule, "roots": RootTable}
 # No message repeats the value of these keys. They hold command lines or URLs, and so perhaps a secret.
 _SECRET_KEYS = {"publish", "worker", "sinks"}
 _REQUIREMENTS = {
@@ -44,11 +44,19 @@ def _describe_error(detail: ErrorDetails, document: dict[str, Any]) -> str:
     place = detail["loc"]
     if place[0] == "sinks" and len(place) > 3:
         return _describe_sink_error(detail, document["sinks"][place[1]]["name"])
+    if place[0] == "roots" and detail["type"] == "model_type":
+        return "roots: a list of paths belongs under [watch]; a root with settings starts with [[roots]]"
     keys = [part for part in place if isinstance(part, str)]
     where, name = ".".join(keys), ""
     if place[0] == "rules" and len(place) > 1:
         name = with_built_in(document["rules"])[int(place[1])]["name"]
         where = ": ".join([f'rule "{name:.64}"', *keys[1:]])
+    if place[0] == "roots" and len(place) > 1:
+        where = ": ".join([f"[[roots]] number {int(place[1]) + 1}", *keys[1:]])
+        if detail["type"] == "missing":
+            return f'{where}: is missing; give it, as in path = "/etc"'
+    elif place == ("roots",) and detail["type"] == "list_type":
+        return "roots: each root's table must start with [[roots]], with two pairs of brackets"
     if detail["type"] == "extra_forbidden":
         return f"{where:.200}: {_unknown_key(keys)}"
     if detail["type"] == "missing":
@@ -86,7 +94,7 @@ def _unknown_key(keys: list[str]) -> str:
     allowed = list((_SECTIONS[keys[0]] if len(keys) > 1 else Config).model_fields)
     homes = [name for name, section in _SECTIONS.items() if key in section.model_fields]
     if homes and key not in allowed:
-        tables = ("[[rules]]" if home == "rules" else f"[{home}]" for home in homes)
+        tables = (f"[[{home}]]" if home in ("rules", "roots") else f"[{home}]" for home in homes)
         advice = f"it belongs under {' or '.join(tables)}"
     else:
         advice = f"the nearest known one is {difflib.get_close_matches(key, allowed, n=1, cutoff=0)[0]}"

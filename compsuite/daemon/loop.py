@@ -5,6 +5,7 @@ import gc
 import os
 from typing import Self
 
+from compsuite.config.loading import in_force
 from compsuite.config.model import Config
 from compsuite.daemon.console import Console
 from compsuite.daemon.metrics import MetricsServer
@@ -54,7 +55,7 @@ class Daemon:
             writer, transports = stack.enter_context(open_writer(self._config_file, command, self._console))
             self.writer, self._clock, config = writer, writer.clock, writer.config
             self.watcher = Watcher(
-                config.watch, writer.state, writer.recorder, self._clock, self._once, self._full, pool
+                config, writer.state, writer.recorder, self._clock, self._once, self._full, pool
             )
             stack.callback(self.watcher.close)
             self.session = Session(writer, transports, self.watcher)
@@ -175,6 +176,7 @@ class Daemon:
         try:
             config = read_config(self._config_file, reads)
             _check_reloadable(writer.config, config)
+            config = in_force(config, self._config_file, writer.state.config, writer.state.coverage.volumes)
             transports, sink_files = load_sinks(config, reads)
         except UsageError as error:
             reason = f"{error!s:.2000}. The config in force is unchanged"
@@ -184,7 +186,7 @@ class Daemon:
             writer.recorder.system_event("config-invalid", self._config_file, reason or "", "scan")
             return
         writer.reload(config, sink_files)
-        self.watcher.configure(config.watch)
+        self.watcher.configure(config)
         self.session.sinks.configure(transports)
         for service in self.session.services:
             service.on_reload()

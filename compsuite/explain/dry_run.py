@@ -10,6 +10,7 @@ from typing import Any
 from compsuite.classifier.classifier import Classifier
 from compsuite.classifier.rates import silences
 from compsuite.config.compare import config_event
+from compsuite.config.loading import in_force
 from compsuite.config.model import Config
 from compsuite.provenance.inputs import read_config
 from compsuite.records.events import Equivalent, system_event
@@ -73,13 +74,17 @@ class DryRun:
 def run_dry(file: str, full: bool, on_step: Callable[[int, int | None, float], None]) -> DryRun:
     """Scan the roots of a config. `on_step` is given the entries done, their total and the seconds so far."""
     config, clock = read_config(file, []), Clock()
-    state, effective = recorded_state(config.logs.dir, public_keys(config.seal, []), []), config.effective()
+    state = recorded_state(config.logs.dir, public_keys(config.seal, []), [])
+    config = in_force(config, file, state.config, state.coverage.volumes)
+    effective = config.effective()
     dry_run = DryRun(config, state, clock)
-    if event := config_event(state.config, effective, remote_roots=partial(remote_roots, config.watch.roots)):
+    if event := config_event(
+        state.config, effective, remote_roots=partial(remote_roots, config.root_set.top_folders)
+    ):
         dry_run.system_event(event.rule, file, event.reason, "startup")
     dry_run.record(new_record("RUN", None, "start") | {"config": effective})
     state.rule_counters.apply_config(effective, time.time())
-    watcher = Watcher(config.watch, state, dry_run, clock, once=True, full=full, pool=Pool())
+    watcher = Watcher(config, state, dry_run, clock, once=True, full=full, pool=Pool())
     with contextlib.closing(watcher):
         while not watcher.first_pass_is_over:
             watcher.step(STEP_SECONDS)

@@ -10,9 +10,10 @@ from compsuite.classifier.windows import WindowMatcher
 from compsuite.config.base_condition import Facts, Subject
 from compsuite.config.facts import MODIFICATION_FACTS
 from compsuite.config.model import Config
-from compsuite.config.placement import real_root
+from compsuite.config.resolving import real_root, resolve_roots
 from compsuite.errors import UsageError
-from compsuite.paths.patterns import Patterns
+from compsuite.paths.coverage import WatchedPaths
+from compsuite.paths.roots import Roots
 from compsuite.paths.tree import is_within, nearest, parent_of
 from compsuite.provenance import read_file
 from compsuite.records.entry import Entry, entry_fields
@@ -41,13 +42,14 @@ class Assumptions(NamedTuple):
 
 def explain_path(config: Config, typed: str, assumptions: Assumptions) -> dict[str, Any]:
     """Return what `explain --json` prints for the path as the user typed it."""
-    roots, now = config.watch.roots, time.time()
-    path = _resolve(typed, roots)
     try:
         state = recorded_state(config.logs.dir, public_keys(config.seal, []), [])
     except PermissionError:
         # Someone who may not read the logs can still try rules out, but without recorded ages and windows.
         state = State()
+    config = resolve_roots(config, state.config, state.coverage.volumes)
+    roots, now = config.root_set, time.time()
+    path = _resolve(typed, roots)
     recorded, (on_disk, facts) = state.index.entry(path), _probe(path, config)
     known = on_disk or recorded
     first_seen = recorded.since if recorded else on_disk.mtime_ns // SECOND_NS if on_disk else int(now)
@@ -65,7 +67,7 @@ def explain_path(config: Config, typed: str, assumptions: Assumptions) -> dict[s
     put_name(answer, "path", path)
     answer |= {
         "exists": on_disk is not None,
-        "ignored": Patterns(config.watch.ignore, roots).match(path, is_dir),
+        "ignored": not WatchedPaths(config.effective()).has(path, is_dir),
     }
     if answer["ignored"]:
         return answer
@@ -86,22 +88,30 @@ def _as_kind(subject: Subject, kind: str) -> Subject:
     return Subject(event | {"changed": []}, subject.path, facts, 0 if kind == "created" else subject.age)
 
 
-def _resolve(typed: str, roots: list[str]) -> str:
+def _resolve(typed: str, roots: Roots) -> str:
     """Return the path as events spell it.
 
-    It may be typed through a symlink to its folder, or starting with its root's name.
+    It may be typed starting with its root's name, or through a link. The daemon follows no link inside a root,
+    and so records such a file where it really is, if that is in a root at all.
     """
-    path = os.path.abspath(typed)
-    real = os.path.join(os.path.realpath(os.path.dirname(path)), os.path.basename(path))
-    spellings = [path]
-    for root in roots:
-        if is_within(real, place := real_root(root)):
-            spellings.append(root + real[len(place) :])
-    spellings += (os.path.normpath(os.path.join(parent_of(root) or "/", typed)) for root in roots)
-    for spelling in spellings:
-        if nearest(spelling, roots) not in (None, spelling):
-            return spelling
-    raise UsageError(f"{path} is not below a root, so no rule applies. The roots: {', '.join(roots):.2000}")
+    first, _, rest = os.path.normpath(typed).partition("/")
+    by_name = (os.path.normpath(f"{root.path}/{rest}") for root in roots.all if root.name == first)
+    tops = {top: real_root(top) for top in roots.top_folders}
+    for path in (os.path.abspath(typed), *by_name):
+        real = os.path.join(os.path.realpath(parent_of(path) or "/"), os.path.basename(path))
+        spellings = [top + real[len(place) :] for top, place in tops.items() if is_within(real, place)]
+        watched = [it for it in spellings if roots.find(it) and it not in tops]
+        if watched:
+            return path if path in watched else watched[0]
+        if roots.find(path) and path not in tops:
+            raise UsageError(
+                f"{path} passes through a link, and really is {real}. That is outside the roots, so it has no"
+                " events. Make the link a root."
+            )
+    shown = ", ".join(roots)
+    raise UsageError(
+        f"{os.path.abspath(typed)} is not below a root, so no rule applies. The roots: {shown:.2000}"
+    )
 
 
 def _probe(path: str, config: Config) -> tuple[Entry | None, Facts]:
@@ -111,7 +121,7 @@ def _probe(path: str, config: Config) -> tuple[Entry | None, Facts]:
     except (FileNotFoundError, NotADirectoryError):
         return None, ()
     if stat.S_ISLNK(entry.mode):
-        inside = nearest(os.path.realpath(path), map(real_root, config.watch.roots))
+        inside = nearest(os.path.realpath(path), map(real_root, config.root_set.top_folders))
         return entry, () if inside else ("outside-root",)
     if stat.S_ISDIR(entry.mode):
         return entry, () if os.access(path, os.R_OK | os.X_OK) else ("unreadable",)
@@ -120,5 +130,8 @@ def _probe(path: str, config: Config) -> tuple[Entry | None, Facts]:
     sniffer = Sniffer()
     if read_file(path, sniffer.feed, limit=SNIFFED_BYTES).error:
         return entry, ("unreadable",)
-    too_large = entry.size > config.watch.max_hash_gib * 2**30
+    root = config.root_set.find(path)
+    too_large = (
+        entry.size > (root.table if root else {}).get("max_hash_gib", config.watch.max_hash_gib) * 2**30
+    )
     return entry._replace(content=sniffer.content), ("unhashed",) if too_large else ()

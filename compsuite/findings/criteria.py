@@ -122,7 +122,7 @@ class CriteriaChecker:
             if finding.needs_lookup
             else self.ledger.errors(finding.after)
         ):
-            if record["detail"] == finding.rule and is_within(record["target"], finding.root):
+            if record["detail"] == finding.rule and self._is_in_root(record["target"], finding.root):
                 own = criteria_for(record["event"], finding.violation, before)
                 count += 1
                 testable += is_fully_testable(record["event"], finding.violation, own)
@@ -133,6 +133,10 @@ class CriteriaChecker:
                 f"only {count} of its {finding.count} Errors are still in the ledger to be tested"
             )
         return criteria, min(testable, finding.count)
+
+    def _is_in_root(self, path: str, root: str) -> bool:
+        """Whether the path lies in this root, and in none that is nested in it."""
+        return nearest(path, [root, *self.roots]) == root
 
     def _require_volume(self, volume: str) -> None:
         """Raise an exception unless the watcher would accept the folder at this path as the recorded

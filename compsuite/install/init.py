@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from compsuite.config.loading import parse
 from compsuite.config.model import Config, Seal
+from compsuite.config.placement import match_limit_problems
 from compsuite.errors import CannotWork, UsageError
 from compsuite.install import account
 from compsuite.provenance import keys
@@ -51,7 +52,9 @@ def install_system(file: str, roots: list[str], logs: str | None) -> InstallResu
     config, new_files, missing = _plan(file, roots, logs or (account.SYSTEM_LOGS if is_new else None))
     if "dir" not in config.logs.model_fields_set:
         raise UsageError(f'{file} names no log folder. Add dir = "{account.SYSTEM_LOGS}" under [logs].')
-    if missing := missing or [root for root in roots if not os.path.isdir(os.path.expanduser(root))]:
+    if missing := missing or [
+        root.path for root in config.root_set.all if not os.path.isdir(root.parent or root.path) and is_new
+    ]:
         raise UsageError(f"{missing[0]}: there is no such folder. Create or mount it first, or correct it.")
     account.check_log_folder(config.logs.dir)
     existing = account.find_account()
@@ -76,9 +79,6 @@ def install_system(file: str, roots: list[str], logs: str | None) -> InstallResu
 def _plan(file: str, roots: list[str], logs: str | None) -> _Plan:
     """Check the arguments against any existing config, and work out what is missing."""
     roots, logs = [_absolute(root) for root in roots], logs and _absolute(logs)
-    for root in roots:
-        if os.path.exists(root) and not os.path.isdir(root):
-            raise UsageError(f"{root} is not a folder. Give --root the folder that holds it.")
     text = None if os.path.lexists(file) else _config_text(roots, logs)
     config = read_config(file, []) if text is None else parse(text, file)
     if (roots and roots != config.watch.roots) or (logs and logs != config.logs.dir):
@@ -88,6 +88,8 @@ def _plan(file: str, roots: list[str], logs: str | None) -> _Plan:
     missing = _missing_keys(config.seal)
     if text is not None:
         missing[file] = text, 0o644
+    if problem := next(match_limit_problems(config.root_set), None) if text is not None else None:
+        raise UsageError(problem)
     return _Plan(config, missing, _missing_roots(config))
 
 
@@ -146,7 +148,8 @@ def _missing_roots(config: Config) -> list[str]:
     """
     if LogFolder(config.logs.dir).ledger_days():
         return []
-    return [root for root in config.watch.roots if not os.path.lexists(root)]
+    folders = (root.path for root in config.root_set.all if root.parent is None)
+    return [path for path in folders if not os.path.lexists(path)]
 
 
 def _create(path: str, data: bytes, mode: int) -> None:

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from compsuite.config.loading import owner_name
+from compsuite.config.resolving import secret_files
 from compsuite.watcher.mounts import remote_type
 
 
@@ -23,9 +24,7 @@ class Setup(NamedTuple):
     @property
     def secrets(self) -> list[str]:
         """The paths of the private key and of the sinks' secrets."""
-        sinks = self.config.get("sinks", ())
-        files = (sink.get("secret_file") or sink.get("url_file") for sink in sinks)
-        return [self.config["seal"]["key"], *filter(None, files)]
+        return secret_files(self.config)
 
     @property
     def trusted_files(self) -> list[str]:

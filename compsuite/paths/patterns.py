@@ -1,14 +1,21 @@
-"""Gitignore patterns. They are matched against the part of a path that starts with its root's own name."""
+"""Gitignore patterns. They are matched against the part of a path that starts with its root's name.
+
+A pattern that starts with a root's absolute path is also matched against the whole path.
+"""
 
 import contextlib
 import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from compsuite.paths.tree import parent_of
-from compsuite.paths.wildcards import is_double_star, path_regex
+from compsuite.paths.roots import Enclosing, Root, Roots
+from compsuite.paths.tree import is_within, parent_of
+from compsuite.paths.wildcards import has_wildcard, is_double_star, path_regex
 
 MAX_CACHED_FOLDERS = 4096
+
+_FolderResult = tuple[tuple[Enclosing, ...], bool]
+"""The roots that hold a folder, and whether the patterns match it."""
 
 
 class CompiledPattern(NamedTuple):
@@ -55,32 +62,66 @@ def literal_parts(line: str) -> list[str]:
     return [part.strip() for part in re.split(r"(?s)\\.|\[.*|[*?]|//+", _trimmed(line).rstrip("/"))]
 
 
+def _as_roots(roots: Iterable[str]) -> Roots:
+    return roots if isinstance(roots, Roots) else Roots(roots)
+
+
+def _as_path(line: str) -> str:
+    """The pattern without its `!` and its escapes, for comparing it with paths."""
+    return re.sub(r"(?s)\\(.)", r"\1", _trimmed(line).removeprefix("!")).rstrip("/")
+
+
+def is_absolute(line: str, roots: Roots) -> bool:
+    """Whether the pattern starts with the path of a root, or of the folder in which a root is looked for."""
+    return line.lstrip("!")[:1] == "/" and any(is_within(_as_path(line), top) for top in roots.top_folders)
+
+
 def named_roots(line: str, roots: Iterable[str]) -> list[str]:
     """The roots under which the pattern can match.
 
-    A pattern with a slash before its end is anchored, so its first part must match a root's name.
+    A pattern with a slash before its end is anchored, so it must start with a root's name or its path.
     """
+    roots = _as_roots(roots)
     try:
         regex = path_regex(_components(line)[:1])
     except ValueError:
         return []
-    return [root for root in roots if regex.fullmatch(root.rpartition("/")[2] + "/")]
+    absolute = _as_path(line) if is_absolute(line, roots) else None
+
+    def is_named(root: Root) -> bool:
+        if regex.fullmatch(f"{root.name}/") or (root.is_glob and has_wildcard(root.name)):
+            return True
+        return absolute is not None and _may_overlap(absolute, root.path)
+
+    return [root.path for root in roots.all if is_named(root)]
+
+
+def _may_overlap(one: str, other: str) -> bool:
+    """Whether two paths, which may have wildcards, agree as far as both go."""
+    for mine, its in zip(one.split("/"), other.split("/"), strict=False):
+        if is_double_star(mine):
+            break
+        if mine != its and not has_wildcard(mine + its):
+            return False
+    return True
 
 
 class Patterns:
     """A list of patterns, matched as git does.
 
-    The last pattern that matches decides, and everything under a matched folder is matched too.
+    The last pattern that matches decides, and everything under a matched folder is matched too. Where roots
+    nest, a path has a spelling for each of them. With `innermost_only`, only that of its own root counts.
     """
 
-    def __init__(self, lines: Sequence[str], roots: Iterable[str]) -> None:
-        self._patterns: list[CompiledPattern] = []
+    def __init__(self, lines: Sequence[str], roots: Iterable[str], innermost_only: bool = False) -> None:
+        self._roots, self._innermost_only = _as_roots(roots), innermost_only
+        self._patterns: list[tuple[re.Pattern[str], bool, bool, bool]] = []
+        """From the last on: the fields of a `CompiledPattern`, and whether the pattern is absolute."""
         for line in reversed(lines):
             # A recorded config may have a pattern that is refused today. It matches nothing, as in git.
             with contextlib.suppress(ValueError):
-                self._patterns.append(compile_pattern(line))
-        self._roots = frozenset(roots)
-        self._folders: dict[str, tuple[int, bool]] = {}
+                self._patterns.append((*compile_pattern(line), is_absolute(line, self._roots)))
+        self._folders: dict[str, _FolderResult] = {}
 
     def __bool__(self) -> bool:
         return bool(self._patterns)
@@ -89,36 +130,38 @@ class Patterns:
         """Whether the patterns match this absolute path."""
         if not self._patterns:
             return False
-        if path in self._roots:
-            return self._match_folder(path)[1]
-        start, matched = self._match_folder(parent_of(path))
-        return matched or self._match_itself(path[start:], is_dir)
+        folder = path.rpartition("/")[0]
+        return self._step(self._folders.get(folder) or self._match_folder(folder), path, is_dir)[1]
 
-    def _match_folder(self, folder: str) -> tuple[int, bool]:
-        """Return where the root's name starts in the folder's path, and whether the folder is matched.
+    def spell(self, path: str) -> str:
+        """The path as the patterns see it, from the name of its root on."""
+        return enclosing[-1].spell(path) if (enclosing := self._roots.enclosing(path)) else path[1:]
 
-        The answer is cached, as are those for the folders between this one and its root.
-        """
-        if known := self._folders.get(folder):
-            return known
+    def _match_folder(self, folder: str) -> _FolderResult:
+        """Work out the result for a folder, and cache it with those for the folders above."""
         if len(self._folders) > MAX_CACHED_FOLDERS:
             self._folders.clear()
         unknown = [folder]
-        while unknown[-1] and unknown[-1] not in self._roots and parent_of(unknown[-1]) not in self._folders:
+        while unknown[-1] and parent_of(unknown[-1]) not in self._folders:
             unknown.append(parent_of(unknown[-1]))
-        top = parent_of(unknown[-1])
-        start, matched = (
-            (len(top) + 1, False) if unknown[-1] in self._roots else self._folders.get(top, (1, False))
-        )
+        result = self._folders.get(parent_of(unknown[-1]), ((), False))
         for path in reversed(unknown):
-            matched = matched or self._match_itself(path[start:], True)
-            self._folders[path] = start, matched
-        return start, matched
+            result = self._folders[path] = self._step(result, path, True) if path else result
+        return result
 
-    def _match_itself(self, relative: str, is_dir: bool) -> bool:
-        """Whether the patterns match this path, leaving aside the folders above it."""
-        subject = relative + "/"
-        for regex, includes, folders_only in self._patterns:
-            if (is_dir or not folders_only) and regex.fullmatch(subject):
-                return includes
-        return False
+    def _step(self, above: _FolderResult, path: str, is_dir: bool) -> _FolderResult:
+        """The result for a path, given that for its folder."""
+        enclosing, is_matched = above
+        if own := self._roots.starting_at(path):
+            is_inherited = bool(enclosing) and not self._innermost_only
+            enclosing, is_matched = ((*enclosing, own), is_matched) if is_inherited else ((own,), False)
+            is_dir = is_dir or own.root.parent is None
+        if is_matched:
+            return enclosing, is_matched
+        spellings = [f"{name}{path[len(top) :]}/" for _, top, name in enclosing] or [f"{path[1:]}/"]
+        for regex, includes, folders_only, absolute in self._patterns:
+            if (is_dir or not folders_only) and (
+                any(map(regex.fullmatch, spellings)) or (absolute and regex.fullmatch(f"{path[1:]}/"))
+            ):
+                return enclosing, includes
+        return enclosing, False

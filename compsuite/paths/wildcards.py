@@ -89,3 +89,12 @@ def _member_regex(named: str, first: str, last: str) -> str:
     if low > high:
         raise ValueError(_BAD_SYNTAX)
     return f"{re.escape(low)}-{re.escape(high)}"
+
+
+def has_wildcard(text: str) -> bool:
+    return any(character in text for character in "*?[")
+
+
+def escape_wildcards(text: str) -> str:
+    """The pattern that matches exactly this text."""
+    return re.sub(r"[*?\[\\{]|\s$", r"\\\g<0>", text)

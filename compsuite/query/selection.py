@@ -1,10 +1,11 @@
 """The filters of `log`: which events it prints."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 
 from compsuite.errors import UsageError
 from compsuite.paths.patterns import Patterns, compile_pattern
-from compsuite.paths.tree import nearest, parent_of
+from compsuite.paths.roots import Enclosing, Roots
 from compsuite.records.events import FILE_EVENTS
 from compsuite.records.fields import Event
 from compsuite.records.severity import Severity
@@ -61,13 +62,13 @@ class PathFilter:
     those so far.
     """
 
-    def __init__(self, lines: Sequence[str], roots: Iterator[list[str]]) -> None:
+    def __init__(self, lines: Sequence[str], roots: Iterator[Roots]) -> None:
         for line in lines:
             _check_pattern(line)
         self._from_root = Patterns(lines, ())
         self._absolute = Patterns([line for line in lines if line.startswith("/")], ())
         self._from_anywhere = Patterns([f"**/{line}" for line in lines if not line.startswith("/")], ())
-        self._roots = set(next(roots, ()))
+        self._roots = list(itertools.islice(roots, 1))
         self._more_roots = roots
 
     def match(self, event: Event) -> bool:
@@ -82,15 +83,23 @@ class PathFilter:
         if self._absolute.match(path, is_dir):
             return True
         # A system event may concern the log folder, whose root would be sought in the whole ledger in vain.
-        root = (nearest(path, self._roots) or path) if is_system else self._root_of(path)
-        if root is None:
+        enclosing = self._enclosing(path, reads_on=not is_system)
+        spellings = [root.spell(path) for root in enclosing] or [path.rpartition("/")[2]] * is_system
+        if not spellings:
             return self._from_anywhere.match(path, is_dir)
-        return self._from_root.match(path[len(parent_of(root)) :], is_dir)
+        return any(self._from_root.match(f"/{spelling}", is_dir) for spelling in spellings)
 
-    def _root_of(self, path: str) -> str | None:
-        while (root := nearest(path, self._roots)) is None and (more := next(self._more_roots, None)):
-            self._roots.update(more)
-        return root
+    def _enclosing(self, path: str, reads_on: bool) -> tuple[Enclosing, ...]:
+        """The roots that hold the path, in the newest config that has any."""
+        for roots in self._roots:
+            if enclosing := roots.enclosing(path):
+                return enclosing
+        while reads_on and (more := next(self._more_roots, None)):
+            if all(list(more) != list(known) for known in self._roots):
+                self._roots.append(more)
+                if enclosing := more.enclosing(path):
+                    return enclosing
+        return ()
 
 
 def _check_pattern(line: str) -> None:

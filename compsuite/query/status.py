@@ -11,7 +11,8 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from compsuite.errors import CannotWork
-from compsuite.paths.tree import is_within
+from compsuite.paths.roots import Roots
+from compsuite.paths.tree import nearest
 from compsuite.provenance.folder import LogFolder
 from compsuite.records.record import MALFORMED
 from compsuite.records.severity import Severity
@@ -60,14 +61,17 @@ def sink_health(state: State) -> list[SinkHealth]:
 
 def root_health(state: State) -> list[RootHealth]:
     coverage, roots = state.coverage, []
-    for root in state.config["watch"]["roots"] if state.config else ():
-        if lost := [volume for volume in coverage.lost if is_within(volume, root)]:
+    configured = Roots.of(state.config) if state.config else Roots(())
+    for root in configured.all:
+        top = configured.top_folder_of(root)
+        lost = [it for it in coverage.lost if nearest(it, configured.top_folders) == top]
+        if lost := [it for it in lost if root.matches_start(it) or configured.find(it) is root]:
             health = "lost"
-        elif root not in coverage.baselined:
+        elif top not in coverage.baselined:
             health = "first-scan"
         else:
-            health = "watch-limit" if root in coverage.at_watch_limit else "ok"
-        roots.append(RootHealth(root, health, lost))
+            health = "watch-limit" if top in coverage.at_watch_limit else "ok"
+        roots.append(RootHealth(root.path, health, lost))
     return roots
 
 

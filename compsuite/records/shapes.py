@@ -88,6 +88,7 @@ _COMMON_FIELDS: dict[str, Any] = {
 _POSITION = {"day": str, "offset": _is_count, "line": _is_count, "commit": int, "hash": str, "key": str}
 _CONFIG = {
     "watch": {"roots": [_NAME], "ignore": [str]},
+    "roots?": [{"path": _NAME, "parent?": _NAME, "name?": str, "moved_from?": _NAME, "ignore?": [str]}],
     "logs": {"dir": str},
     "seal": {"heartbeat_seconds": _NUMBER},
     "findings?": {"owner?": str},

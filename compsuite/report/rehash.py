@@ -7,6 +7,7 @@ SCAN `rehash` record of which stands for the share of the files that was due sin
 import contextlib
 from typing import Any
 
+from compsuite.paths.roots import Roots
 from compsuite.paths.tree import nearest
 from compsuite.records.fields import Event, Record
 from compsuite.records.record import MALFORMED
@@ -36,7 +37,7 @@ class RehashTally:
             self.add_config(earlier.config or {})
 
     def add_config(self, config: dict[str, Any]) -> None:
-        self._roots, self._days = config["watch"]["roots"], rehash_days_of(config)
+        self._roots, self._days = Roots.of(config).top_folders, rehash_days_of(config)
         self._lost = {path for path in self._lost if nearest(path, self._roots)}
 
     def add_run_start(self) -> None:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from compsuite.config.losses import rule_covers
 from compsuite.config.rules import BUILT_IN, RuleSettings
+from compsuite.paths.roots import Roots
 from compsuite.records.fields import Event, Record
 from compsuite.records.record import MALFORMED
 from compsuite.report.errors import shortened
@@ -34,6 +35,8 @@ class Scope:
         rules = {rule["name"]: rule for rule in config["rules"]}
         self.roots: list[str] = list(config["watch"]["roots"])
         self.exclusions: list[str] = list(config["watch"]["ignore"])
+        tables = config.get("roots", ())
+        self.exclusions += (f"{line} (in {it['path']})" for it in tables for line in it.get("ignore", ()))
         self.error_rules = {
             name: _keys_in_words(rule, *RuleSettings.model_fields)
             for name, rule in rules.items()
@@ -47,6 +50,9 @@ class Scope:
             for section, key in _SETTINGS
             if key in config[section]
         }
+        for table in tables:
+            own = (key for key in table if key not in ("path", "parent", "ignore"))
+            self.settings |= {f"{key} of {table['path']}": _in_words(table[key]) for key in own}
         self.rehash_days = rehash_days_of(config)
 
     def limits(self) -> Iterator[tuple[str, str]]:
@@ -165,9 +171,10 @@ class ScopeHistory:
 
 
 def rehash_days_of(config: dict[str, Any]) -> float:
-    """A recorded config's `rehash_days`, or 0 if it has none."""
-    days = config["watch"].get("rehash_days")
-    return days if isinstance(days, int | float) and days > 0 else 0
+    """The time in which a recorded config hashes all its roots again, or 0 if it leaves one out."""
+    default = config["watch"].get("rehash_days")
+    days = [root.table.get("rehash_days", default) for root in Roots.of(config).all] or [default]
+    return max(days) if all(isinstance(it, int | float) and it > 0 for it in days) else 0
 
 
 def _how_weakened(name: str, rule: dict[str, Any] | None) -> str:

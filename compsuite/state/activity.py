@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from compsuite.paths.roots import Roots
 from compsuite.paths.tree import nearest
 from compsuite.records.fields import Event, Record
 from compsuite.records.lines import event_line
@@ -113,7 +114,7 @@ class Activity:
                 self._add_gap(self.watched_ts, ts, cause)
             self.command = record["command"]
         if "config" in record:
-            roots = record["config"]["watch"]["roots"]
+            roots = Roots.of(record["config"]).top_folders
             for path in [path for path in self.lost_since if nearest(path, roots) is None]:
                 self._add_gap(self.lost_since.pop(path), ts, f"{path} was lost")
         self.stopped = record["detail"] == "stop"

@@ -68,7 +68,7 @@ POSITION = _object(Position, day="day", offset="offset", line="line", commit="co
 _COVERAGE = _object(
     Coverage,
     baselined="baselined",
-    was_ignored="was_ignored",
+    was_ignored="earlier_scopes",
     volumes="volumes",
     lost="lost",
     at_watch_limit="at_watch_limit",

@@ -1,13 +1,14 @@
 """Coverage: which roots and mounts are being watched, and which are lost or only partly watched.
 
-A volume is a root, or a mount point below a root.
+Here a root is a top folder, as `paths/roots.py` defines it. A volume is a root, or a mount point below one.
 """
 
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from compsuite.paths.patterns import Patterns
-from compsuite.paths.tree import nearest
+from compsuite.paths.coverage import WatchedPaths
+from compsuite.paths.roots import Roots
+from compsuite.paths.tree import is_within
 from compsuite.records.fields import Event, Record
 from compsuite.records.record import new_record
 from compsuite.records.text import as_text, get_name, put_name
@@ -54,9 +55,9 @@ class Coverage:
 
     baselined: list[str] = field(default_factory=list)
     """The roots whose first scan is complete. A new file there is `created`, and no longer `baseline`."""
-    was_ignored: dict[str, list[list[str]]] = field(default_factory=dict)
-    """For each root, its earlier `ignore` lists, kept until its next scan is complete. A file that they hid
-    gets a `baseline` event and not a `created`."""
+    earlier_scopes: dict[str, list[Any]] = field(default_factory=dict)
+    """For each top folder, what earlier configs watched there, kept until its next scan is complete. A file that
+    they left out gets a `baseline` event and not a `created`. See `earlier_scope`."""
     volumes: dict[str, dict[str, Any]] = field(default_factory=dict)
     """The roots and the mounts below them, each with its `path` and the fields of its `VolumeIdentity`."""
     lost: list[str] = field(default_factory=list)
@@ -95,7 +96,7 @@ class Coverage:
         elif record["detail"] == "pass":
             if record.get("baseline"):
                 _set_membership(self.baselined, target, True)
-                self.was_ignored.pop(target, None)
+                self.earlier_scopes.pop(target, None)
             if record["backend"] == "events":
                 _set_membership(self.at_watch_limit, target, False)
 
@@ -106,24 +107,51 @@ class Coverage:
             _set_membership(self.at_watch_limit, event["path"], True)
 
     def apply_config(self, old: dict[str, Any], new: dict[str, Any], index: Index) -> None:
-        """Forget the paths that the `new` `[watch]` section no longer covers, here and in the index."""
-        kept = [root for root in old["roots"] if root in new["roots"]]
-        ignore = Patterns(new["ignore"], kept)
-        for root in old["roots"]:
-            if root not in kept:
-                index.forget_below(root)
-                index.roots.pop(root, None)
-                self.was_ignored.pop(root, None)
-            elif old["ignore"] != new["ignore"]:
-                index.forget_below(root, ignore)
-                self.was_ignored.setdefault(root, []).append(old["ignore"])
+        """Follow a change of the roots or of what they ignore, here and in the index."""
+        after = WatchedPaths(new)
+        before = WatchedPaths(self._apply_moves(old, after, index))
+        baselined = set(self.baselined)
+        for top in before.top_folders:
+            if top not in after.top_folders:
+                index.roots.pop(top, None)
+                # Version 0.1.0, whose configs have no `roots`, began anew where one root gave way to another.
+                if "roots" not in new:
+                    index.forget_below(top)
+            if before.around(top) != after.around(top):
+                index.forget_below(top, after.has)
+        for top in (top for top in after.top_folders if before.around(top) != after.around(top)):
+            earlier = [it for it in before.top_folders if is_within(it, top) or is_within(top, it)]
+            if top in earlier or (earlier and baselined.issuperset(earlier) and "roots" in new):
+                self.earlier_scopes.setdefault(top, []).append(before.around(top))
+                _set_membership(self.baselined, top, top in baselined or top not in earlier)
 
         def is_watched(path: str) -> bool:
-            return path in kept or (nearest(path, kept) is not None and not ignore.match(path, True))
+            is_below = path not in before.top_folders and (after.has(path, True) or after.is_passage(path))
+            return is_below or path in after.top_folders
 
         self.volumes = {path: volume for path, volume in self.volumes.items() if is_watched(path)}
+        self.earlier_scopes = {path: it for path, it in self.earlier_scopes.items() if is_watched(path)}
         for paths in (self.baselined, self.lost, self.at_watch_limit):
             paths[:] = filter(is_watched, paths)
+
+    def _apply_moves(self, old: dict[str, Any], after: WatchedPaths, index: Index) -> dict[str, Any]:
+        """Carry the record of each root that has moved. Return the old config, as if it had the new paths."""
+        before = Roots.of(old)
+        tables = {root.path: {"path": root.path, **root.table} for root in before.all}
+        for root in after.roots.all:
+            source = next((it for it in before.all if it.path == root.table.get("moved_from")), None)
+            if source is None or root.path in before:
+                continue
+            index.move(source.path, root.path, is_top_folder=root.parent is None)
+            tables[root.path] = tables.pop(source.path) | {"path": root.path, "parent": root.parent}
+            if before.top_folder_of(source) in self.baselined:
+                _set_membership(self.baselined, after.roots.top_folder_of(root), True)
+        return {"watch": {"roots": list(tables), "ignore": old["watch"]["ignore"]}, "roots": tables.values()}
+
+
+def earlier_scope(top: str, stored: Any) -> WatchedPaths:
+    """Read an item of `Coverage.earlier_scopes`. Version 0.1.0 stored only the list of ignore patterns."""
+    return WatchedPaths({"watch": {"roots": [top], "ignore": stored}} if isinstance(stored, list) else stored)
 
 
 def _set_membership(paths: list[str], path: str, present: bool) -> None:

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from compsuite.paths.roots import Roots
 from compsuite.paths.tree import nearest
 from compsuite.records import layout
 from compsuite.records.events import is_alert_test
@@ -185,7 +186,7 @@ class Findings:
             self._apply_config(record["config"])
 
     def _apply_config(self, config: dict[str, Any]) -> None:
-        self.roots, self.log_folder = config["watch"]["roots"], config["logs"]["dir"]
+        self.roots, self.log_folder = Roots.of(config).top_folders, config["logs"]["dir"]
         self.owner = config.get("findings", {}).get("owner", "")
         errors = (rule for rule in config["rules"] if rule["severity"] == "Error" or "owner" in rule)
         self.rules = {rule["name"]: [rule.get("owner"), violation_of(rule)] for rule in errors}

@@ -2,6 +2,7 @@
 
 import itertools
 import struct
+from collections.abc import Callable
 
 from compsuite.paths.patterns import Patterns
 from compsuite.paths.tree import PathTree
@@ -91,11 +92,24 @@ class Index(PathTree[bytes]):
         """Return the paths below a root that match the patterns."""
         return [path for path, packed in self.below(root) if patterns.match(path, is_folder(packed))]
 
-    def forget_below(self, root: str, matching: Patterns | None = None) -> None:
-        """Remove all entries below a root, or only those that match the patterns."""
-        for path, packed in self.below(root):
-            if matching is None or matching.match(path, is_folder(packed)):
+    def forget_below(self, folder: str, is_kept: Callable[[str, bool], bool] | None = None) -> None:
+        """Remove the entries below a folder, except those for whose path and type `is_kept` holds."""
+        for path, packed in self.below(folder):
+            if is_kept is None or not is_kept(path, is_folder(packed)):
                 self.forget(path)
+
+    def move(self, old: str, new: str, is_top_folder: bool) -> None:
+        """Give a root's entry, and all entries below it, another path."""
+        own = self.roots.pop(old, None) or self.get(old)
+        paths = [(old, own)] if own and not is_top_folder else []
+        if own and is_top_folder and is_folder(own):
+            self.roots[new] = own
+        moved = [(path, packed, path in self.unreadable) for path, packed in (*paths, *self.below(old))]
+        for path, _, _ in moved:
+            self.forget(path)
+        for path, packed, is_unreadable in moved:
+            self.put(new + path[len(old) :], packed)
+            self.unreadable |= {new + path[len(old) :]} if is_unreadable else set()
 
     def forget(self, path: str) -> bytes | None:
         """Remove a path, and return the packed entry that it had."""

@@ -186,8 +186,12 @@ class State:
         self.rejections.setdefault(key, f"commit {commit.end.commit} of day {commit.end.day} holds {what}")
 
     def _apply_config(self, config: dict[str, Any]) -> None:
-        if self.config is not None and self.config["watch"] != config["watch"]:
-            self.coverage.apply_config(self.config["watch"], config["watch"], self.index)
+        old = self.config
+        if old is not None and (old["watch"], old.get("roots", [])) != (
+            config["watch"],
+            config.get("roots", []),
+        ):
+            self.coverage.apply_config(old, config, self.index)
             self.index_is_unsaved = True
         self.config = config
 
@@ -197,7 +201,7 @@ class State:
         Version 0.1.0 misread character classes, escapes in brackets and `***` in patterns, and so recorded
         some paths that it should have ignored.
         """
-        watch = self.config["watch"] if self.config else {"ignore": []}
+        watch = self.config["watch"] if self.config and not self.config.get("roots") else {"ignore": []}
         if not any(syntax in line for line in watch["ignore"] for syntax in ("[:", "\\", "***")):
             return []
         ignore = Patterns(watch["ignore"], watch["roots"])

@@ -1,9 +1,9 @@
-"""Which paths a recorded config watches: those under its roots that no `watch.ignore` pattern excludes.
+"""Which paths a recorded config watches: those under its roots that no `ignore` pattern excludes.
 
 The patterns have gitignore's syntax. The writer's matcher is not used, so that its bugs would show.
 """
 
-import os
+import contextlib
 import re
 import string
 
@@ -29,34 +29,91 @@ _CLASSES = {
 _MEMBER = re.compile(r"\[:([^\]]*):\]|(\\.|[^\\])(?:-(\\.|[^\]\\]))?", re.DOTALL)
 
 
+class _RecordedRoot:
+    """A folder, or a file or a glob that is looked for in its `parent`."""
+
+    def __init__(self, path: str, table: object) -> None:
+        self.path = path
+        self.parent, self.name, self.moved_from = (
+            value if isinstance(value := dig(table, key), str) else None
+            for key in ("parent", "name", "moved_from")
+        )
+        self.ignore = strings(dig(table, "ignore"))
+        literal = len((self.parent or path).split("/"))
+        self.parts = path.split("/")
+        self._regexes = {}
+        for at, part in list(enumerate(self.parts))[literal:]:
+            with contextlib.suppress(ValueError):
+                self._regexes[at] = _name_regex(part) if set(part) & set("*?[") else None
+        self.is_glob = any(self._regexes.values())
+
+    def agrees_with(self, names: list[str]) -> bool:
+        """Whether a path, given as its names, matches this root as far as both go."""
+        return all(
+            name == part or ((regex := self._regexes.get(at)) and regex.fullmatch(name))
+            for at, (name, part) in enumerate(zip(names, self.parts, strict=False))
+        )
+
+
 class WatchScope:
     """The roots and the ignore patterns of one config."""
 
     def __init__(self, config: object) -> None:
-        self.roots = [root for root in strings(dig(config, "watch", "roots")) if "\0" not in root]
+        given = dig(config, "roots")
+        tables = {str(dig(table, "path")): table for table in (given if isinstance(given, list) else ())}
+        paths = [path for path in strings(dig(config, "watch", "roots")) if "\0" not in path]
+        self.roots = [_RecordedRoot(path, tables.get(path)) for path in paths]
+        tops = (it.parent or it.path for it in self.roots if not (it.parent and self._root_of(it.parent)))
+        self.top_folders = [top for top in dict.fromkeys(tops) if "\0" not in top]
+        """The folders from which all watched paths are reached. They have no events of their own."""
         self.invalid_patterns: list[str] = []
-        self._patterns: list[_IgnorePattern] = []
-        for line in strings(dig(config, "watch", "ignore")):
-            try:
-                self._patterns.append(_IgnorePattern(line))
-            except ValueError:
-                self.invalid_patterns.append(line)
+        shared = self._compile(strings(dig(config, "watch", "ignore")))
+        self._patterns = {root.path: shared + self._compile(root.ignore) for root in self.roots}
 
     def has(self, path: str, is_folder: bool) -> bool:
         """Whether a path is watched.
 
         As in git, the last pattern that matches decides, and nothing in an ignored folder is watched.
         """
-        root = next((root for root in self.roots if is_within(path, root)), None)
-        if root is None:
+        if path in self.top_folders or (root := self._root_of(path)) is None:
             return False
-        names = path[len(os.path.dirname(root)) :].lstrip("/").split("/")
+        whole, above = path.split("/"), len(root.parts) - 1
+        names = [root.name or whole[above], *whole[above + 1 :]]
         ignored: dict[int, bool] = {}
-        for pattern in self._patterns:
-            for depth in pattern.depths(names):
+        for pattern, is_absolute in self._patterns[root.path]:
+            depths = pattern.depths(names)
+            if is_absolute:
+                depths += (depth + 1 - above for depth in pattern.depths(whole[1:]) if depth >= above)
+            for depth in depths:
                 if is_folder or depth < len(names) or not pattern.folders_only:
                     ignored[depth] = pattern.ignores
         return not any(ignored.values())
+
+    def leads_to_root(self, folder: str) -> bool:
+        """Whether a root that is a file or a glob may lie below the folder."""
+        names = folder.split("/")
+        return folder not in self.top_folders and any(
+            root.parent and len(names) < len(root.parts) and root.agrees_with(names) for root in self.roots
+        )
+
+    def _root_of(self, path: str) -> _RecordedRoot | None:
+        """The innermost root that holds the path. One that names it goes before a glob."""
+        names = path.split("/")
+        holding = (root for root in self.roots if len(names) >= len(root.parts) and root.agrees_with(names))
+        return max(holding, key=lambda root: (len(root.parts), not root.is_glob), default=None)
+
+    def _compile(self, lines: list[str]) -> list[tuple["_IgnorePattern", bool]]:
+        """Each pattern, and whether it starts with the path of a top folder."""
+        patterns = []
+        for line in lines:
+            plain = re.sub(r"(?s)\\(.)", r"\1", line.removeprefix("!")).rstrip("/")
+            try:
+                patterns.append(
+                    (_IgnorePattern(line), any(is_within(plain, top) for top in self.top_folders))
+                )
+            except ValueError:
+                self.invalid_patterns.append(line)
+        return patterns
 
 
 class _IgnorePattern:

@@ -11,7 +11,7 @@ from compsuite.verify.base import MAX_BASE_LINE_BYTES, BaseFile, index_entries
 from compsuite.verify.commits import ParsedCommit
 from compsuite.verify.folder import UntrustedFolder, UnusableFile, digest
 from compsuite.verify.layout import is_within
-from compsuite.verify.records import Record, exact_name
+from compsuite.verify.records import Record, dig, exact_name
 from compsuite.verify.report import Criterion, Report, quote
 from compsuite.verify.scope import WatchScope
 
@@ -63,8 +63,19 @@ class WatchedFileCheck:
                 self._apply_event(event, commit.file, number)
 
     def _apply_config(self, config: object) -> None:
-        """Forget the paths that a new config no longer watches."""
+        """Carry along the paths of each root that has moved, and forget those that are no longer watched."""
+        earlier = {root.path for root in self._scope.roots}
         self._scope = scope = WatchScope(config)
+        if dig(config, "roots") is None:
+            # Version 0.1.0 began anew where one root gave way to another.
+            kept = earlier.intersection(scope.top_folders)
+            self._paths = {
+                it: what for it, what in self._paths.items() if any(is_within(it, top) for top in kept)
+            }
+        for root in scope.roots:
+            if (old := root.moved_from) in earlier and old and root.path not in earlier:
+                moved = [path for path in self._paths if is_within(path, old)]
+                self._paths |= {root.path + path[len(old) :]: self._paths.pop(path) for path in moved}
         for line in scope.invalid_patterns:
             self._report.note(f"a recorded config has an ignore pattern that cannot be read: {quote(line)}")
         self._paths = {
@@ -80,7 +91,8 @@ class WatchedFileCheck:
         if event.get("event") == "deleted":
             self._paths.pop(path, None)
             return
-        if path in self._scope.roots:  # A root has `modified` events, but the walk finds only what is in it.
+        # A root has `modified` events, but the walk finds only what is in it.
+        if path in self._scope.top_folders:
             return
         content = exact_name(event, "link_target") if event.get("type") == "symlink" else event.get("sha256")
         self._paths[path] = _RecordedPath(event.get("type"), content, file, line)
@@ -121,7 +133,7 @@ class WatchedFileCheck:
 
     def _walk(self, unread: list[str]) -> Iterator[tuple[str, str]]:
         """Each watched path on disk, with its type. Folders that cannot be listed are added to `unread`."""
-        folders = list(self._scope.roots)
+        folders = list(self._scope.top_folders)
         while folders:
             folder = folders.pop()
             try:
@@ -132,10 +144,10 @@ class WatchedFileCheck:
                     unread.append(folder)
                 continue
             for path, mode in found:
-                if self._scope.has(path, stat.S_ISDIR(mode)):
+                if is_watched := self._scope.has(path, stat.S_ISDIR(mode)):
                     yield path, _type_of(mode)
-                    if stat.S_ISDIR(mode):
-                        folders.append(path)
+                if stat.S_ISDIR(mode) and (is_watched or self._scope.leads_to_root(path)):
+                    folders.append(path)
 
     def _fail(self, path: str, recorded: _RecordedPath, expected: str, found: str) -> None:
         self._report.fail(Criterion.FILES, path, 1, f"{expected} ({recorded.file}:{recorded.line})", found)

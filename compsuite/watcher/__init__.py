@@ -4,6 +4,9 @@ File system events are only hints about where to look. Every file event comes fr
 the index, so live watching, polling and a restart share one code path. `watcher.py` builds the parts and
 steps them.
 
+Here a *root* is a folder that the watcher opens: a top folder, as `paths/roots.py` defines it. A config's root
+that is a file or a glob shows only in which paths below it are watched (`paths/coverage.py`).
+
 A file's *signature* is its packed mode, size, mtime, ctime and inode (`records/entry.py`). It is not
 cryptographic. A *head read* reads the first 4 KiB of a file that has not settled, to raise an Error early.
 A *transient* path was created and removed again before it could be probed. A *save* writes a temporary file

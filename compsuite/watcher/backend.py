@@ -23,7 +23,8 @@ class Backend:
     @property
     def needs_source(self) -> bool:
         """Whether the settings ask for events, and no source is open yet."""
-        return not self._is_open and not self._settings.once and self._settings.backend != "poll"
+        wants_events = any(settings.backend != "poll" for settings in self._settings.in_use)
+        return wants_events and not self._is_open and not self._settings.once
 
     def open_source(self, hints: HintHandler) -> None:
         """Open this system's source, which will deliver to `hints`. Raises OSError at a kernel limit."""
@@ -60,7 +61,7 @@ class Backend:
         self.source.forget(root)
 
     def _wants_events(self, root: str) -> bool:
-        backend = self._settings.backend
+        backend = self._settings.of_top_folder(root).backend
         return self._is_open and (
             backend == "watchdog" or (backend == "auto" and not self._volumes.is_remote(root))
         )
@@ -69,4 +70,4 @@ class Backend:
         root = nearest(folder, self._volumes.roots)
         if root is None or not self._wants_events(root):
             return False
-        return folder == root or not self._volumes.ignore.match(folder, True)
+        return folder == root or self._volumes.watched.is_listed(folder)

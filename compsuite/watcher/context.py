@@ -1,11 +1,11 @@
 """What all parts of the watcher share: the state, the output, the settings and the time."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, NamedTuple, Protocol
 
-from compsuite.config.model import Watch
+from compsuite.config.model import Config
 from compsuite.records.events import Equivalent
 from compsuite.records.fields import Event, Record
 from compsuite.state.state import State
@@ -29,25 +29,67 @@ class WatcherOutput(Protocol):
         """Add a record that is not an event to the ledger."""
 
 
+class RootSettings(NamedTuple):
+    """The keys of `[watch]`, as they hold for one root."""
+
+    backend: str
+    settle_seconds: float
+    max_wait_seconds: float
+    poll_seconds: float
+    rescan_seconds: float
+    rehash_days: float
+    max_hash_bytes: int
+
+    @classmethod
+    def of(cls, keys: Mapping[str, Any]) -> "RootSettings":
+        max_wait = max(keys["max_wait_seconds"], keys["settle_seconds"])
+        pauses = keys["poll_seconds"], keys["rescan_seconds"]
+        max_hash = int(keys["max_hash_gib"] * 2**30)
+        return cls(keys["backend"], keys["settle_seconds"], max_wait, *pauses, keys["rehash_days"], max_hash)
+
+
 class WatchSettings:
     """The settings of a run. The parts read them here each time, so a reload reaches them all at once."""
 
-    def __init__(self, watch: Watch, once: bool, full: bool) -> None:
+    def __init__(self, config: Config, once: bool, full: bool) -> None:
         self.once = once
         """Make one pass, take no hints, and record each file as found without waiting for it to settle."""
         self.full = full
         """Hash every file in the first pass, changed or not."""
-        self.load(watch)
+        self.load(config)
 
-    def load(self, watch: Watch) -> None:
-        """Take the values of a config's `[watch]` section."""
-        self.backend = watch.backend
-        self.settle_seconds = watch.settle_seconds
-        self.max_wait_seconds = max(watch.max_wait_seconds, watch.settle_seconds)
-        self.poll_seconds = watch.poll_seconds
-        self.rescan_seconds = watch.rescan_seconds
-        self.rehash_days = watch.rehash_days
-        self.max_hash_bytes = int(watch.max_hash_gib * 2**30)
+    def load(self, config: Config) -> None:
+        """Take the values of a config's `[watch]` section and of its `[[roots]]`."""
+        watch, self._roots = vars(config.watch), config.root_set
+        self._default = RootSettings.of(watch)
+        self._by_root = {root: RootSettings.of({**watch, **root.table}) for root in self._roots.all}
+        self.in_use = set(self._by_root.values())
+        """The settings of all roots."""
+        self._is_uniform = self.in_use == {self._default}
+        by_top: dict[str, list[RootSettings]] = {}
+        for root, settings in self._by_root.items():
+            by_top.setdefault(self._roots.top_folder_of(root), []).append(settings)
+        self._by_top = {top: _for_scanning(group) for top, group in by_top.items()}
+
+    def of(self, path: str) -> RootSettings:
+        """The settings of the innermost root that holds the path."""
+        if self._is_uniform or (root := self._roots.find(path)) is None:
+            return self._default
+        return self._by_root[root]
+
+    def of_top_folder(self, top: str) -> RootSettings:
+        """The `backend` and the pauses between scans for a top folder, which several roots may share."""
+        return self._by_top.get(top, self._default)
+
+
+def _for_scanning(group: list[RootSettings]) -> RootSettings:
+    """The settings that serve all of these roots: polling if one asks for it, and the shortest pauses."""
+    backends = {settings.backend for settings in group}
+    return group[0]._replace(
+        backend=next(name for name in ("poll", "auto", "watchdog") if name in backends),
+        poll_seconds=min(settings.poll_seconds for settings in group),
+        rescan_seconds=min(settings.rescan_seconds for settings in group),
+    )
 
 
 class StepClock:

@@ -1,8 +1,9 @@
 """Turns probes into the events that lead from what is recorded to what was found."""
 
 import itertools
+from typing import Any
 
-from compsuite.paths.patterns import Patterns
+from compsuite.paths.coverage import WatchedPaths
 from compsuite.paths.tree import parent_of
 from compsuite.records.entry import SAVE_SECONDS, Entry, unpack
 from compsuite.records.events import Equivalent, file_event, state_of, transient_event
@@ -10,6 +11,7 @@ from compsuite.records.fields import Event, pick
 from compsuite.records.record import new_record
 from compsuite.records.text import put_name
 from compsuite.records.times import SECOND_NS
+from compsuite.state.coverage import earlier_scope
 from compsuite.watcher.compare import changes, changes_with_writes, is_rotation
 from compsuite.watcher.context import WatcherContext
 from compsuite.watcher.facts import change_facts, entry_facts
@@ -30,8 +32,8 @@ class EventEmitter:
         self._output = context.output
         self._clock = context.clock
         self._volumes = volumes
-        self._former_ignores: dict[tuple[str, ...], Patterns] = {}
-        """The `ignore` lists of earlier configs, compiled."""
+        self._earlier_scopes: dict[str, tuple[list[Any], list[WatchedPaths]]] = {}
+        """By root: its `Coverage.earlier_scopes` as last seen, and compiled."""
 
     def emit(self, group: ChangeGroup) -> None:
         """Emit the events of a chain of renames, of some transient paths, or of a single path."""
@@ -77,6 +79,8 @@ class EventEmitter:
     def emit_root(self, probe: Probe) -> None:
         """Record a root's own attributes. It has no audit line until its mode, owner or ACL changes."""
         assert probe.new is not None
+        if probe.path not in self._volumes.watched.roots:
+            return  # It is only the folder in which a file or a glob is looked for.
         if (packed := self._index.roots.get(probe.path)) is None:
             event, entry = file_event("", probe.path, "", probe.new), self._with_age("baseline", probe.new)
             record = new_record("SCAN", probe.path, "root") | pick(event, _ROOT_FIELDS)
@@ -206,14 +210,13 @@ class EventEmitter:
             return False
         if place.root not in coverage.baselined:
             return True
-        for lines in map(tuple, coverage.was_ignored.get(place.root, ())):
-            if lines not in self._former_ignores:
-                self._former_ignores[lines] = Patterns(lines, self._volumes.roots)
-            # The type is not known here, so match as a folder. A folder-only pattern seldom matches a new
-            # file's name.
-            if self._former_ignores[lines].match(pending.path, True):
-                return True
-        return False
+        stored = coverage.earlier_scopes.get(place.root)
+        if not stored:
+            return False
+        if self._earlier_scopes.get(place.root, [None])[0] != stored:
+            self._earlier_scopes[place.root] = list(stored), [earlier_scope(place.root, it) for it in stored]
+        # The type is not known here, so match as a folder. A folder-only pattern seldom matches a file's name.
+        return not all(scope.has(pending.path, True) for scope in self._earlier_scopes[place.root][1])
 
     # The age of a file.
 

@@ -32,8 +32,8 @@ class HintHandler:
         if pending := self._note_hint(path, is_dir):
             self._forget_file(pending)
             pending.note_created(is_dir, may_be_open)
-            if is_dir:
-                self._scans.scan_folder(path)
+        if is_dir and (pending or self._leads_to_a_root(path)):
+            self._scans.scan_folder(path)
 
     def written(self, path: str) -> None:
         """A file was written to, and its writer may still hold it."""
@@ -84,6 +84,8 @@ class HintHandler:
     def renamed(self, old: str, new: str, is_dir: bool) -> None:
         """The second half of a rename, after `moved_out(old)`."""
         if not self._is_watched(new, is_dir):
+            if is_dir and self._leads_to_a_root(new):
+                self._scans.scan_folder(new)
             return
         if self._queue.get(old) is None:
             self.created(new, is_dir)
@@ -145,7 +147,14 @@ class HintHandler:
             self._queue.note_hint(pending.path)
 
     def _is_watched(self, path: str, is_dir: bool) -> bool:
-        return self._volumes.is_reachable(parent_of(path)) and not self._volumes.ignore.match(path, is_dir)
+        return self._volumes.is_reachable(parent_of(path)) and not self._volumes.watched.leaves_out(
+            path, is_dir
+        )
+
+    def _leads_to_a_root(self, folder: str) -> bool:
+        """Whether a folder that is not recorded must be looked into: it is a passage, or has a nested root."""
+        watched = self._volumes.watched
+        return watched.is_passage(folder) or (watched.has_nested_tops and bool(watched.tops_within(folder)))
 
     def _note_hint(self, path: str, is_dir: bool, is_known: bool = False) -> PendingPath | None:
         """Make the path pending, unless it is not watched or the queue is full.

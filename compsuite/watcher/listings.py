@@ -78,7 +78,7 @@ class ListingDispatcher:
         folders = walk.start_job(lane.volume, max_folders, now)
         mask = source.folder_mask if walk.has_events else None
         # A worker does not know which folders are ignored, so with ignores it must not descend by itself.
-        mounts = None if volumes.ignore else volumes.volumes_in(walk.root)
+        mounts = None if volumes.watched.is_partial else volumes.volumes_in(walk.root)
         job = _ListingJob(lane, walk, folders, now, source.generation(), self._must_wait, self._receive)
         self._pool.submit(
             job, (protocol.LIST, volumes.target(walk.root, lane.volume), (folders, mask, mounts))

@@ -8,7 +8,7 @@ import subprocess
 import sys
 from typing import NamedTuple
 
-from compsuite.config.placement import real_root
+from compsuite.config.resolving import real_root
 from compsuite.paths.tree import is_within, nearest
 
 MOUNT_TABLE = "/proc/self/mountinfo"

@@ -61,7 +61,7 @@ class PendingQueue(PathTree[PendingPath]):
 
     def note_hint(self, path: str) -> PendingPath:
         """Add the path if it is not pending, and start its quiet time again."""
-        pending, now, settle_seconds = self.get(path), self._clock.now, self._settings.settle_seconds
+        pending, now, settle_seconds = self.get(path), self._clock.now, self._settings.of(path).settle_seconds
         if pending is None:
             pending = self.add(path, "event", settle_seconds)
             pending.schedule_head_read(now + HEAD_READ_SECONDS)
@@ -80,12 +80,14 @@ class PendingQueue(PathTree[PendingPath]):
         self._arm_earliest(pending)
 
     def restart_quiet_time(self, pending: PendingPath) -> None:
-        self.delay(pending, self._settings.settle_seconds)
+        self.delay(pending, self._settings.of(pending.path).settle_seconds)
 
     def make_overdue(self, pending: PendingPath, seconds: float) -> None:
         """Make the path overdue within `seconds`, so that it is recorded even if it is still changing."""
         at = self._clock.now + seconds
-        pending.count_wait_from(min(pending.waiting_since, at - self._settings.max_wait_seconds - 1e-6))
+        pending.count_wait_from(
+            min(pending.waiting_since, at - self._settings.of(pending.path).max_wait_seconds - 1e-6)
+        )
         self._arm(pending, at)
 
     def start_head_reads(self, pending: PendingPath) -> None:
@@ -106,7 +108,7 @@ class PendingQueue(PathTree[PendingPath]):
 
         While a scan is under way, a path that was moved out waits: the scan may find where it went.
         """
-        timers, now, settings = self._timers, self._clock.now, self._settings
+        timers, now = self._timers, self._clock.now
         while timers and timers[0][0] <= now:
             at, _, pending = heapq.heappop(timers)
             if pending.timer_at != at:
@@ -119,6 +121,7 @@ class PendingQueue(PathTree[PendingPath]):
                 slowest, since = max(members, key=_readiness), min(it.waiting_since for it in members)
             else:
                 members, slowest, since = [pending], pending, pending.waiting_since
+            settings = self._settings.of(slowest.path)
             deadline = since + settings.max_wait_seconds
             if slowest.is_claimed and now >= deadline:
                 # A member that waits for its turn may be waiting for this very set.
@@ -247,7 +250,7 @@ class PendingQueue(PathTree[PendingPath]):
 
     def _arm_earliest(self, pending: PendingPath) -> None:
         """Set the timer to when the path settles, is overdue or needs a head read, whichever is first."""
-        overdue_at = pending.waiting_since + self._settings.max_wait_seconds
+        overdue_at = pending.waiting_since + self._settings.of(pending.path).max_wait_seconds
         self._arm(pending, min(pending.due_at, overdue_at, pending.head_read_at))
 
     def _arm(self, pending: PendingPath, at: float) -> None:

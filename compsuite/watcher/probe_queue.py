@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from compsuite.watcher.backend import Backend
-from compsuite.watcher.context import WatcherContext
+from compsuite.watcher.context import RootSettings, WatcherContext
 from compsuite.watcher.file_watches import FileWatches
 from compsuite.watcher.pool import CORES, Lane, Pool
 from compsuite.watcher.probe import Probe
@@ -24,10 +24,14 @@ OnDone = Callable[[Probe], None]
 
 
 class _QueueKey(NamedTuple):
-    """Which probes wait together: those on one volume, and of one size class. An unknown size is class 0."""
+    """Which probes wait together: those on one volume, of one size class, and with the same settings.
+
+    An unknown size is class 0.
+    """
 
     place: Place
     size_class: int
+    settings: RootSettings
 
 
 class ProbeQueue:
@@ -51,13 +55,13 @@ class ProbeQueue:
         self._backend = backend
         self._file_watches = file_watches
         self._schedule = schedule
-        self._queues: dict[tuple[Place, int], tuple[deque[Probe], deque[Probe]]] = {}
+        self._queues: dict[tuple[Place, int, RootSettings], tuple[deque[Probe], deque[Probe]]] = {}
         """By `_QueueKey`, the longest unserved first: the probes that a hint asked for, and the rest."""
         self._backlogs: Counter[str] = Counter()
 
     def add(self, probe: Probe, place: Place, size_class: int = 0, first: bool = False) -> None:
         """Queue a probe, with `first` ahead of the others of its kind."""
-        key = place, size_class
+        key = place, size_class, self._settings.of(probe.path)
         queues = self._queues.get(key) or self._queues.setdefault(key, (deque(), deque()))
         queue = queues[probe.pending.source != "event"]
         self._backlogs[place.root] += 1
@@ -107,8 +111,8 @@ class ProbeQueue:
         ]
         settings = ProbeSettings(
             max_read_bytes=SIZE_CLASS_BYTES[job.key.size_class],
-            max_hash_bytes=self._settings.max_hash_bytes,
-            fresh_seconds=self._settings.max_wait_seconds,
+            max_hash_bytes=job.key.settings.max_hash_bytes,
+            fresh_seconds=job.key.settings.max_wait_seconds,
             is_remote=job.lane.is_slow,
             file_mask=self._file_watches.mask() if self._backend.has_events(place.root) else None,
             roots=[*volumes.roots, *volumes.real_roots],
@@ -136,7 +140,7 @@ class ProbeQueue:
         case_insensitive: set[str],
     ) -> None:
         """Take what a worker has sent. The probes that it had no time for go back to the front."""
-        (place, size_class), on_done = job.key, job.on_done
+        (place, size_class, _), on_done = job.key, job.on_done
         for probe in reversed(job.probes[len(results) :]):
             self.add(probe, place, size_class, first=True)
         file_watches = self._file_watches

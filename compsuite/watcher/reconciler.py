@@ -184,10 +184,12 @@ class Reconciler:
         return is_watched and volumes.is_recorded_folder(folder)
 
     def _is_ignored(self, probe: Probe) -> bool:
-        if not (ignore := self._volumes.ignore):
+        if not (watched := self._volumes.watched).is_partial:
             return False
         entry = probe.new or probe.old
-        return ignore.match(probe.path, entry.type == "dir" if entry else probe.pending.created_as_folder)
+        return watched.leaves_out(
+            probe.path, entry.type == "dir" if entry else probe.pending.created_as_folder
+        )
 
     # Deciding on a group.
 

@@ -53,7 +53,7 @@ class RequeuePolicy:
         A busy log may be rotated just before its overdue probe. Recorded at once, that would be a rewrite.
         So it waits, once, for the hint or the pass that shows where the old file went.
         """
-        pending, old, settings = probe.pending, probe.old, self._settings
+        pending, old, settings = probe.pending, probe.old, self._settings.of(probe.path)
         if pending.grace_used or old is None or old.type != "file":
             return False
         if probe.has_same_inode or probe.status in INCONCLUSIVE:
@@ -68,7 +68,7 @@ class RequeuePolicy:
 
     def _wait_for_writer(self, probe: Probe) -> None:
         """Wait for the file's close if a hint will report that, and otherwise for another quiet time."""
-        pending, settings = probe.pending, self._settings
+        pending, settings = probe.pending, self._settings.of(probe.path)
         has_events = probe.place is not None and self._backend.has_events(probe.place.root)
         if probe.status == protocol.OPEN and has_events:
             is_guess = bool(probe.value)
@@ -78,7 +78,7 @@ class RequeuePolicy:
                 pending.keep_provisional(probe)
         else:
             pause = settings.settle_seconds if has_events else settings.poll_seconds
-            pending.postpone_to(self._clock.now + (0 if settings.once else pause))
+            pending.postpone_to(self._clock.now + (0 if self._settings.once else pause))
             if probe.status == protocol.UNSETTLED:
                 pending.count_as_busy_until(pending.due_at)
         if probe.status == protocol.OPEN:

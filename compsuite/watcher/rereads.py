@@ -34,8 +34,9 @@ class UnreadableRetries:
 
     def tick(self) -> None:
         """Try the paths whose pause is over."""
-        moment, settings, timers = self._clock.now, self._settings, {}
+        moment, timers = self._clock.now, {}
         for path in self._index.unreadable:
+            settings = self._settings.of(path)
             due, pause = self._timers.get(path) or (moment + settings.poll_seconds, settings.poll_seconds)
             if due <= moment:
                 pause = min(2 * pause, max(settings.rescan_seconds, settings.poll_seconds))
@@ -75,16 +76,15 @@ class RollingRehash:
         return self._slice is not None and self._wait_group.count < MAX_PENDING_REHASHES
 
     def start_if_due(self) -> None:
-        period, last = self._settings.rehash_days * DAY_SECONDS, self._state.coverage.rehashed_through
-        if not period or self.is_under_way:
+        periods = [it.rehash_days * DAY_SECONDS for it in self._settings.in_use if it.rehash_days]
+        last = self._state.coverage.rehashed_through
+        if not periods or self.is_under_way:
             return
         elapsed = time.time() - seconds_of(last) if last else -1
-        if elapsed < 0 or elapsed >= max(period / SLICES_PER_PERIOD, 1):
+        if elapsed < 0 or elapsed >= max(min(periods) / SLICES_PER_PERIOD, 1):
             self._through = now()
             if last and elapsed > 0:
-                self._slice = self._due_files(
-                    seconds_of(last) / period, (seconds_of(self._through) - seconds_of(last)) / period
-                )
+                self._slice = self._due_files(seconds_of(last), seconds_of(self._through))
 
     def step(self) -> None:
         """Queue some more of the slice's files, and record the slice once all have been read."""
@@ -97,11 +97,13 @@ class RollingRehash:
             self._output.record(new_record("SCAN", None, "rehash") | {"through": self._through})
             self._through = None
 
-    def _due_files(self, start: float, share: float) -> Iterator[str | None]:
-        """The files whose moment lies in a part of the period, given as fractions of it.
+    def _due_files(self, since: float, through: float) -> Iterator[str | None]:
+        """The files whose moment in the period of their root lies between two times.
 
         It yields None for each other entry, so that a step's work is bounded however few are due.
         """
         for path, packed in self._state.index.below(""):
             phase = int.from_bytes(packed[INODE_BYTES], "little") * _GOLDEN_RATIO % 2**64 / 2**64
-            yield path if (phase - start) % 1 < share and not is_folder(packed) else None
+            period = self._settings.of(path).rehash_days * DAY_SECONDS
+            is_due = period and (phase - since / period) % 1 < (through - since) / period
+            yield path if is_due and not is_folder(packed) else None

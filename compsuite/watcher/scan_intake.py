@@ -63,12 +63,12 @@ class ScanIntake:
         self, walk: Walk, path: str, signature: bytes, is_poll: bool, confirmed: set[PendingPath]
     ) -> PendingPath:
         """Make a path pending. If it has changed since the last pass, take it out of `confirmed`."""
-        queue, settings = self._queue, self._settings
+        queue, settings = self._queue, self._settings.of_top_folder(walk.root)
         pending = queue.get(path)
         if pending is None:
             at_once = walk.source == "startup" or walk.is_baseline or path in self._listing_errors
             pending = queue.add(
-                path, walk.source, 0 if at_once else self._delay(walk, is_poll), walk.wait_group
+                path, walk.source, 0 if at_once else self._delay(walk, path, is_poll), walk.wait_group
             )
             walk.count_queued()
             if not walk.is_baseline:
@@ -89,11 +89,11 @@ class ScanIntake:
             self._unconfirmed.setdefault(walk.root, set()).add(pending)
         return pending
 
-    def _delay(self, walk: Walk, is_poll: bool) -> float:
+    def _delay(self, walk: Walk, path: str, is_poll: bool) -> float:
         """How long a new difference waits for its probe. After a poll, the next pass ends the wait."""
         if walk.has_events:
-            return self._settings.settle_seconds
-        return math.inf if is_poll else self._settings.poll_seconds
+            return self._settings.of(path).settle_seconds
+        return math.inf if is_poll else self._settings.of_top_folder(walk.root).poll_seconds
 
     def _note_scanned(self, walk: Walk, pending: PendingPath, signature: bytes) -> None:
         path = pending.path

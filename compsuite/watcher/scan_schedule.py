@@ -45,8 +45,8 @@ class ScanSchedule:
         self._resolving: list[Walk] = []
         self._new_folder_walks: dict[str, Walk] = {}
         self._requested_roots: set[str] = set()
-        self._next_pass_at = {True: math.inf, False: math.inf}
-        """For the roots that can rely on events (True), and for those that are polled (False)."""
+        self._next_pass_at: dict[float, float] = {}
+        """By the pause between their passes. The roots that share one are scanned together, to pair moves."""
         self._earliest_rescan_at = 0.0
         self._is_losing_events = False
         """Whether `events-lost` has been reported, and the scans that make up for it have not ended."""
@@ -72,7 +72,11 @@ class ScanSchedule:
     @property
     def next_due(self) -> float:
         """When the next pass is to start."""
-        return 0.0 if self._requested_roots - self._passes.keys() else min(self._next_pass_at.values())
+        return (
+            0.0
+            if self._requested_roots - self._passes.keys()
+            else min(self._next_pass_at.values(), default=math.inf)
+        )
 
     # Requests.
 
@@ -93,14 +97,16 @@ class ScanSchedule:
     def scan_soon(self) -> None:
         """Bring the next pass of every root forward to the end of the minimum pause between passes."""
         due = max(self._earliest_rescan_at, self._clock.now)
-        self._next_pass_at = {with_events: min(at, due) for with_events, at in self._next_pass_at.items()}
+        self._next_pass_at = {pause: min(at, due) for pause, at in self._next_pass_at.items()}
 
     def scan_folder(self, folder: str) -> None:
         """Watch and list a folder, and all below it."""
         root = nearest(folder, self._volumes.roots)
         if root == folder:
             self.request_pass(root)
-        elif root is not None:
+            return
+        self._scan_roots_within(folder)
+        if root is not None and self._volumes.watched.is_listed(folder):
             if root not in self._new_folder_walks:
                 walk = Walk(self._state.index, self._volumes, self._listing_errors, root, "event")
                 self._new_folder_walks[root] = walk
@@ -124,10 +130,11 @@ class ScanSchedule:
         if self._backend.is_unwatchable(root):
             return
         self._backend.mark_unwatchable(root)
+        self._scan_roots_within(root)
         for walks in (self._passes, self._new_folder_walks):
             if root in walks:
                 walks[root].watch_folders(False)
-        self._poll_soon()
+        self._poll_soon(root)
         if root not in self._state.coverage.at_watch_limit:
             limit = "max_user_instances" if error_number == errno.EMFILE else "max_user_watches"
             why = os.strerror(error_number)
@@ -138,10 +145,11 @@ class ScanSchedule:
         """Drop a volume's watches because it was lost, or because another folder has taken its place."""
         root = nearest(volume, self._volumes.roots) or volume
         self._backend.source.forget(volume)
+        self._scan_roots_within(volume)
         if self._volumes.is_reachable(volume):
             self.request_pass(root)
         elif volume == root:
-            self._poll_soon()
+            self._poll_soon(root)
             for walk in self._unrecorded():
                 if walk.root == root:
                     walk.invalidate()
@@ -151,27 +159,27 @@ class ScanSchedule:
     def start_due_passes(self) -> None:
         if self.first_passes and self._settings.once:
             self._requested_roots.clear()
-            self._next_pass_at = {True: math.inf, False: math.inf}
-        for with_events, due in self._next_pass_at.items():
+            self._next_pass_at.clear()
+        for pause, due in list(self._next_pass_at.items()):
             if due <= self._clock.now:
-                self._next_pass_at[with_events] = math.inf
-                roots = [root for root in self._volumes.roots if self._relies_on_events(root) == with_events]
+                del self._next_pass_at[pause]
+                roots = [root for root in self._volumes.roots if self._pause_of(root) == pause]
                 self._requested_roots.update(root for root in roots if root not in self._passes)
         for root in self._requested_roots - self._passes.keys():
             self._start_pass(root)
 
     def start_resolving(self, passes: list[Walk]) -> None:
         """Note that these passes have queued all their differences, and schedule the next ones."""
-        now, settings = self._clock.now, self._settings
+        now = self._clock.now
         for walk in passes:
             del self._passes[walk.root]
             self._resolving.append(walk)
         lengths = [it.last_active_at - it.started_at for it in passes if it.is_valid and not it.is_streaming]
         min_pause = PAUSE_PER_PASS_LENGTH * max(lengths, default=0)
-        for with_events in {self._relies_on_events(walk.root) for walk in passes}:
-            pause = max(settings.rescan_seconds if with_events else settings.poll_seconds, min_pause)
-            self._next_pass_at[with_events] = min(self._next_pass_at[with_events], now + pause)
-        self._earliest_rescan_at = max(self._earliest_rescan_at, now + max(settings.poll_seconds, min_pause))
+        for pause in {self._pause_of(walk.root) for walk in passes}:
+            self._schedule_pass(pause, now + max(pause, min_pause))
+        poll_seconds = min(settings.poll_seconds for settings in self._settings.in_use)
+        self._earliest_rescan_at = max(self._earliest_rescan_at, now + max(poll_seconds, min_pause))
         self._is_losing_events &= bool(self._requested_roots or self._passes)
 
     def take_resolved(self) -> list[Walk]:
@@ -195,7 +203,7 @@ class ScanSchedule:
             source,
             started_at=self._clock.now,
             has_events=self._backend.may_watch(root),
-            is_baseline=is_new_root or (root in coverage.was_ignored and not has_baseline),
+            is_baseline=is_new_root or (root in coverage.earlier_scopes and not has_baseline),
             is_streaming=is_new_root,
             rehashes_all=self._settings.full and source == "startup",
         )
@@ -211,9 +219,22 @@ class ScanSchedule:
         """The passes that are listing or resolving."""
         return [*self._passes.values(), *self._resolving]
 
-    def _poll_soon(self) -> None:
-        due = self._clock.now + self._settings.poll_seconds
-        self._next_pass_at[False] = min(self._next_pass_at[False], due)
+    def _scan_roots_within(self, folder: str) -> None:
+        """Scan the roots that are nested in a folder, since their watches go with the folder's own."""
+        if self._volumes.watched.has_nested_tops:
+            self._requested_roots.update(
+                top for top in self._volumes.watched.tops_within(folder) if top != folder
+            )
 
-    def _relies_on_events(self, root: str) -> bool:
-        return self._backend.has_events(root) and not self._file_watches.needs_polling(root)
+    def _poll_soon(self, root: str) -> None:
+        pause = self._settings.of_top_folder(root).poll_seconds
+        self._schedule_pass(pause, self._clock.now + pause)
+
+    def _schedule_pass(self, pause: float, due: float) -> None:
+        self._next_pass_at[pause] = min(self._next_pass_at.get(pause, math.inf), due)
+
+    def _pause_of(self, root: str) -> float:
+        """The pause between a root's passes: the long one if it can rely on events."""
+        settings = self._settings.of_top_folder(root)
+        relies_on_events = self._backend.has_events(root) and not self._file_watches.needs_polling(root)
+        return settings.rescan_seconds if relies_on_events else settings.poll_seconds

@@ -79,12 +79,14 @@ class VolumeMonitor:
         It may overlap CompSuite's own files or another root.
         """
         assert self._state.config is not None
-        if problem := OwnFiles(self._state.config).conflict(found.real_path, found.folder_id[:2]):
+        if problem := OwnFiles(self._state.config).conflict(volume, found.real_path, found.folder_id[:2]):
             return problem
         roots, real_roots = self._volumes.roots, self._volumes.real_roots
-        for other, real in zip(roots, real_roots, strict=True) if volume in roots else ():
+        folder_roots = self._volumes.watched.roots
+        for other, real in zip(roots, real_roots, strict=True) if volume in folder_roots else ():
             nests = is_within(real, found.real_path) or is_within(found.real_path, real)
-            if nests and other != volume and self._volumes.is_reachable(other):
+            is_meant = other not in folder_roots or is_within(other, volume) or is_within(volume, other)
+            if nests and not is_meant and self._volumes.is_reachable(other):
                 return f"it now leads into or above the root {other}"
         return None
 

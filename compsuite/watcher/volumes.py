@@ -8,9 +8,9 @@ import time
 from functools import lru_cache
 from typing import NamedTuple
 
-from compsuite.config.model import Watch
-from compsuite.config.placement import real_root, sink_secrets
-from compsuite.paths.patterns import Patterns
+from compsuite.config.model import Config
+from compsuite.config.resolving import real_root, secret_files
+from compsuite.paths.coverage import WatchedPaths
 from compsuite.paths.tree import is_within, nearest, parent_of
 from compsuite.records.entry import is_folder
 from compsuite.state.coverage import VolumeIdentity, volume_record
@@ -40,7 +40,7 @@ class Volumes:
         self.roots: list[str] = []
         self.real_roots: list[str] = []
         """The roots with their links resolved, in the same order."""
-        self.ignore = Patterns([], [])
+        self.watched = WatchedPaths({"watch": {"roots": [], "ignore": []}})
         self.event_source = "startup"
         """What system events give as their source: `scan` once the first pass is over."""
         self.mount_table = MountTable()
@@ -60,10 +60,11 @@ class Volumes:
         """Of the volumes at which the right folder was found since their mounts last changed."""
         self._samples: dict[str, list[str]] = {}
 
-    def configure(self, watch: Watch) -> None:
+    def configure(self, config: Config) -> None:
         """Take the roots and the ignore patterns of a config. Every volume must then be confirmed anew."""
-        self.roots, self.real_roots = watch.roots, [real_root(root) for root in watch.roots]
-        self.ignore = Patterns(watch.ignore, watch.roots)
+        self.watched = WatchedPaths(config.effective())
+        self.roots = self.watched.top_folders
+        self.real_roots = [real_root(root) for root in self.roots]
         self._mounts, self._confirmed_ids, self._samples = {}, {}, {}
         self.mount_table.refresh()
         self._map_mounts()
@@ -88,8 +89,8 @@ class Volumes:
         return path in self._mounts
 
     def is_recorded_folder(self, path: str) -> bool:
-        """Whether events may name paths in this one: it is a folder in the index, or a root."""
-        return is_folder(self._state.index.get(path)) or path in self._mounts
+        """Whether events may name paths in this one: it is a folder in the index, a root or a passage."""
+        return is_folder(self._state.index.get(path)) or path in self._mounts or self.watched.is_passage(path)
 
     def is_known(self, volume: str) -> bool:
         """Whether the path is a root, a mount or a recorded volume."""
@@ -121,7 +122,7 @@ class Volumes:
     def is_remote(self, root: str) -> bool:
         """Whether the root, or a mount in it that is not ignored, may change without events."""
         mounts = self._mounts[root].items()
-        return any(it.is_remote for path, it in mounts if path == root or not self.ignore.match(path, True))
+        return any(it.is_remote for path, it in mounts if path == root or self.watched.is_listed(path))
 
     def device_of(self, folder: str) -> int | None:
         """The device number of the folder's volume, if that is confirmed."""
@@ -146,7 +147,7 @@ class Volumes:
     def secrets(self) -> list[str]:
         """The files that must not be read, under whatever name they turn up in a root."""
         config = self._state.config
-        return [config["seal"]["key"], *sink_secrets(config)] if config else []
+        return secret_files(config) if config else []
 
     # Following the mount table.
 
@@ -211,6 +212,18 @@ class Volumes:
         reason = f"{why}; its files are kept as last recorded"
         self._output.system_event("root-lost", volume, reason, self.event_source)
 
+    def record_passage(self, folder: str, problem: str | None) -> None:
+        """Report a passage that cannot be listed as lost, since it has no entry that could be `unreadable`."""
+        if problem is None:
+            self.record_restored(folder)
+        elif not self._state.coverage.is_lost(folder):
+            reason = f"it cannot be listed, so the roots in it are not watched: {problem}"
+            self._output.system_event("root-lost", folder, reason, self.event_source)
+
+    def lost_passages(self) -> list[str]:
+        lost = self._state.coverage.lost
+        return [path for path in lost if path not in self._root_of and self.watched.is_passage(path)]
+
     def record_restored(self, volume: str, why: str = "it can be listed again") -> None:
         """Report `root-restored` if the volume is lost."""
         if self._state.coverage.is_lost(volume):
@@ -234,6 +247,10 @@ class Volumes:
         before = self._mounts
         pairs = zip(self.roots, self.real_roots, strict=True)
         self._mounts = {root: self.mount_table.mounts_of_root(root, real) for root, real in pairs}
+        for root, mounts in self._mounts.items() if self.watched.has_nested_tops else ():
+            self._mounts[root] = {
+                path: it for path, it in mounts.items() if nearest(path, self.roots) == root
+            }
         paths = {_without_point(it): path for root in self.roots for path, it in self._mounts[root].items()}
         for root in [root for root in before if before[root] != self._mounts[root]]:
             self.remount_count += 1

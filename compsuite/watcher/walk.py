@@ -144,6 +144,11 @@ class Walk:
         """Compare a folder's own entry. Its times and size are left out: they only follow its content."""
         old = self._index.entry(folder)
         new = Entry(*fields) if fields else None
+        if folder == self.root and folder not in self._volumes.watched.roots:
+            return
+        if self._volumes.watched.is_passage(folder):
+            self._volumes.record_passage(folder, None if readable else self._listing_errors[folder])
+            return
         if folder == self.root:
             packed = self._index.roots.get(folder)
             self._root_differs |= (
@@ -165,23 +170,23 @@ class Walk:
         self, folder: str, signatures: dict[str, bytes], subfolders: list[str], hard_links: list[str]
     ) -> None:
         """Compare some of a folder's names, and have its subfolders listed."""
-        recorded, ignore = self._index.names(folder), self._volumes.ignore
+        recorded, watched = self._index.names(folder), self._volumes.watched
         self.entry_count += len(signatures)
         # As maps, the comparison of an unchanged folder runs no Python code for each name.
         same = map(bytes.startswith, map(recorded.get, signatures, repeat(b"")), signatures.values())
         differing = list(compress(signatures, map(not_, same)))
         for name in differing:
             path, signature = f"{folder}/{name}", signatures[name]
-            if name not in recorded and ignore.match(path, False):
+            if name not in recorded and watched.leaves_out(path, False):
                 continue
             if signature != NO_SIGNATURE or path not in self._index.unreadable:
                 self.differences.append((path, signature))
         if self.rehashes_all:
             self._unchanged += (f"{folder}/{name}" for name in signatures.keys() - differing)
         for name in subfolders:
-            if not ignore.match(path := f"{folder}/{name}", True):
+            if watched.is_listed(path := f"{folder}/{name}"):
                 self.add(path)
-            elif name in recorded:
+            if name in recorded and watched.leaves_out(path, True):
                 self.differences.append((path, NOT_THERE))
         if hard_links and self.has_events:
             self.hard_links += (f"{folder}/{name}" for name in hard_links)
@@ -202,7 +207,10 @@ class Walk:
             if fields is not None or parent_of(folder) not in self._listing_errors:
                 self._listing_errors[folder] = why
                 self.compare_folder(folder, fields, readable=False)
-        elif self.source != "event":
+            return
+        if self._volumes.watched.is_passage(folder):
+            self._volumes.record_restored(folder, "it is gone")
+        if self.source != "event":
             self._listing_errors.pop(folder, None)
             self._note_missing(folder)
             self._note_missing_below(folder)
@@ -211,6 +219,8 @@ class Walk:
         if (
             self._index.get(path) is not None
             and self._volumes.is_reachable(path)
+            and (place := self._volumes.place_of(path)) is not None
+            and place.root == self.root
             and not self._volumes.holds_lost(path)
         ):
             self.differences.append((path, NOT_THERE))

@@ -3,7 +3,7 @@
 import errno
 from collections.abc import Callable
 
-from compsuite.config.model import Watch
+from compsuite.config.model import Config
 from compsuite.errors import CannotWork
 from compsuite.state.state import State
 from compsuite.watcher.backend import Backend
@@ -37,7 +37,7 @@ class Watcher:
 
     def __init__(
         self,
-        watch: Watch,
+        config: Config,
         state: State,
         output: WatcherOutput,
         clock: Callable[[], float],
@@ -52,7 +52,7 @@ class Watcher:
         self._pool = pool
         self._read_clock = clock
         self._next_tick = 0.0
-        self._settings, self._clock = WatchSettings(watch, once, full), StepClock(clock)
+        self._settings, self._clock = WatchSettings(config, once, full), StepClock(clock)
         context = WatcherContext(state, output, self._settings, self._clock)
 
         # Each part is built from the ones above it.
@@ -73,12 +73,12 @@ class Watcher:
         self._volume_check = VolumeCheck(pool, volumes, schedule.scan_folder)
         self._retries = UnreadableRetries(context, queue, schedule)
         self._rehash = RollingRehash(context, queue)
-        self.configure(watch)
+        self.configure(config)
 
-    def configure(self, watch: Watch) -> None:
-        """Apply a config's `[watch]` section, at the start or at a reload. Every root is then scanned."""
-        self._settings.load(watch)
-        self._volumes.configure(watch)
+    def configure(self, config: Config) -> None:
+        """Apply a config, at the start or at a reload. Every root is then scanned."""
+        self._settings.load(config)
+        self._volumes.configure(config)
         self._schedule.restart()
         self._backend.reset()
         if self._backend.needs_source:
@@ -202,7 +202,8 @@ class Watcher:
         """The second half of a step: move paths, probes and scans on as far as they can go."""
         self.steps += 1
         if self._clock.now >= self._next_tick:
-            self._next_tick = self._clock.now + min(self._settings.poll_seconds, MAX_TICK_SECONDS)
+            pauses = (settings.poll_seconds for settings in self._settings.in_use)
+            self._next_tick = self._clock.now + min(*pauses, MAX_TICK_SECONDS)
             self._tick()
         for root in self._volumes.take_remounted_roots():
             self._schedule.request_pass(root)
@@ -233,6 +234,8 @@ class Watcher:
         for place in watched:
             if not volumes.is_reachable(place.volume):
                 self._schedule.scan_folder(place.volume)
+        for passage in volumes.lost_passages():
+            self._schedule.scan_folder(passage)
         self._retries.tick()
         if self.first_pass_is_over:
             self._rehash.start_if_due()
