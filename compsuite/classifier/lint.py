@@ -66,8 +66,8 @@ def pattern_mistake(line: str, roots: Roots) -> str | None:
             return f"the pattern {line} {mistake}"
     if link := in_time(lambda: next(_links_on_the_way(line, roots), None), None):
         return (
-            f"the pattern {line} passes through the link {link}. Links are not followed, so files are recorded"
-            f" under {os.path.realpath(link)}; name them there, or make the link a root"
+            f"the pattern {line} passes through the link {link}. Links are not followed, so files are"
+            f" recorded under {os.path.realpath(link)}; name them there, or make the link a root"
         )
     return None
 

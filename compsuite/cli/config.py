@@ -7,8 +7,8 @@ from compsuite.cli.printing import standard_output, warn
 def config(config: ConfigOption = None, json: JsonOption = False) -> None:
     """Check the config, and print it with all defaults filled in.
 
-    Warns of a root that is not there yet, of a rule that can never match, of a sink whose secret or program cannot be used, and of a key, a
-    secret or a config that is open to other users.
+    Warns of a root that is not there yet, of a rule that can never match, of a sink whose secret or program
+    cannot be used, and of a key, a secret or a config that is open to other users.
 
     Example: compsuite config -c /etc/compsuite/compsuite.toml
     """

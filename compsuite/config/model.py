@@ -32,7 +32,7 @@ class Watch(Section):
 
 
 class RootTable(Section):
-    """One `[[roots]]` table: a root with a name or settings of its own. What is not set is as in `[watch]`."""
+    """One `[[roots]]` table: a root with a name or settings of its own. The rest are as in `[watch]`."""
 
     path: AbsolutePath
     name: str | None = None

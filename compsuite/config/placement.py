@@ -1,4 +1,4 @@
-"""Checks on where the roots, the log folder, the keys and the config lie, alone and in relation to each other."""
+"""Checks on where the roots, the log folder, the keys and the config lie, also relative to each other."""
 
 import contextlib
 import itertools
@@ -151,8 +151,8 @@ def _nesting_problems(config: Config, real_tops: dict[str, str]) -> Iterator[str
             yield f"watch.roots: {root.path} is the same as, or inside, {root.path}; list it once"
         elif above and settings(root) == settings(above) and _covers(config, above, root):
             yield (
-                f"watch.roots: {root.path} is the same as, or inside, {above.path}; list only the outer folder,"
-                " or give the inner one a [[roots]] table with settings of its own"
+                f"watch.roots: {root.path} is the same as, or inside, {above.path}; list only the outer"
+                " folder, or give the inner one a [[roots]] table with settings of its own"
             )
     folders = {top: real for top, real in real_tops.items() if top in config.watch.roots}
     for (one, real_one), (other, real_other) in itertools.permutations(folders.items(), 2):

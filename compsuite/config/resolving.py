@@ -1,6 +1,6 @@
 """Working out from the disk what kind of root each path is, and which of CompSuite's secrets lie in it.
 
-The result is written into the config's `[[roots]]` tables. So the ledger records it, and a replay needs no disk.
+The result goes into the config's `[[roots]]` tables. So the ledger records it, and a replay needs no disk.
 """
 
 import os

@@ -34,8 +34,8 @@ def _holds_files(path: str) -> bool:
 def weakened_roots(by_watch_key: Mapping[str, Decision]) -> Decision:
     """The decision for `[[roots]]`, given those for the keys of `[watch]` that a root can set for itself.
 
-    Each root is compared with every earlier root that held its files, since a new inner root can weaken a part
-    of an outer one.
+    Each root is compared with every earlier root that held its files, since a new inner root can weaken a
+    part of an outer one.
     """
 
     def decide(change: SettingChange) -> Iterator[str]:

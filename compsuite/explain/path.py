@@ -91,8 +91,8 @@ def _as_kind(subject: Subject, kind: str) -> Subject:
 def _resolve(typed: str, roots: Roots) -> str:
     """Return the path as events spell it.
 
-    It may be typed starting with its root's name, or through a link. The daemon follows no link inside a root,
-    and so records such a file where it really is, if that is in a root at all.
+    It may be typed starting with its root's name, or through a link. The daemon follows no link inside a
+    root, and so records such a file where it really is, if that is in a root at all.
     """
     first, _, rest = os.path.normpath(typed).partition("/")
     by_name = (os.path.normpath(f"{root.path}/{rest}") for root in roots.all if root.name == first)

@@ -56,8 +56,8 @@ class Coverage:
     baselined: list[str] = field(default_factory=list)
     """The roots whose first scan is complete. A new file there is `created`, and no longer `baseline`."""
     earlier_scopes: dict[str, list[Any]] = field(default_factory=dict)
-    """For each top folder, what earlier configs watched there, kept until its next scan is complete. A file that
-    they left out gets a `baseline` event and not a `created`. See `earlier_scope`."""
+    """For each top folder, what earlier configs watched there, kept until its next scan is complete. A file
+    that they left out gets a `baseline` event and not a `created`. See `earlier_scope`."""
     volumes: dict[str, dict[str, Any]] = field(default_factory=dict)
     """The roots and the mounts below them, each with its `path` and the fields of its `VolumeIdentity`."""
     lost: list[str] = field(default_factory=list)

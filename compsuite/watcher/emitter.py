@@ -215,7 +215,7 @@ class EventEmitter:
             return False
         if self._earlier_scopes.get(place.root, [None])[0] != stored:
             self._earlier_scopes[place.root] = list(stored), [earlier_scope(place.root, it) for it in stored]
-        # The type is not known here, so match as a folder. A folder-only pattern seldom matches a file's name.
+        # The type is not known here, so match as a folder. A folder-only pattern seldom matches a file.
         return not all(scope.has(pending.path, True) for scope in self._earlier_scopes[place.root][1])
 
     # The age of a file.

@@ -152,7 +152,7 @@ class HintHandler:
         )
 
     def _leads_to_a_root(self, folder: str) -> bool:
-        """Whether a folder that is not recorded must be looked into: it is a passage, or has a nested root."""
+        """Whether an unrecorded folder must be looked into: it is a passage, or has a nested root."""
         watched = self._volumes.watched
         return watched.is_passage(folder) or (watched.has_nested_tops and bool(watched.tops_within(folder)))
 

@@ -213,7 +213,7 @@ class Volumes:
         self._output.system_event("root-lost", volume, reason, self.event_source)
 
     def record_passage(self, folder: str, problem: str | None) -> None:
-        """Report a passage that cannot be listed as lost, since it has no entry that could be `unreadable`."""
+        """Report a passage that cannot be listed as lost, since it has no entry to mark `unreadable`."""
         if problem is None:
             self.record_restored(folder)
         elif not self._state.coverage.is_lost(folder):
