@@ -21,7 +21,7 @@ def use_roots(site, *tables, listed=(), **sections):
 
 
 def watched(site):
-    """The paths in the manifest, after a check of each against the disk by the verifier."""
+    """The files in the manifest, after a check of each against the disk by the verifier."""
     report = verify(site.logs, keys=[site.public_key], files=True)
     assert report.ok, report.failures
     lines = site.cli("manifest", "--json").stdout.splitlines()
@@ -73,7 +73,7 @@ def test_a_glob_is_matched_again_while_the_daemon_runs(site, backend):
     expect(site, daemon, "deleted alice/.ssh", "deleted alice/.ssh/keys")
     check_replay(site, daemon.daemon.writer.state)
     daemon.stop()
-    assert watched(site) == ["bob/.ssh", "bob/.ssh/keys"]
+    assert watched(site) == ["bob/.ssh/keys"]
     assert site.escalations()[1:] == []
 
 
@@ -147,7 +147,7 @@ def test_adding_and_removing_an_inner_root_keeps_the_record(site):
     use_roots(site, listed=["."])
     site.scan()
     assert site.news() == ["coverage-reduced", "baseline inner"]
-    assert watched(site) == ["inner", "inner/kept.txt", "inner/new.txt"]
+    assert watched(site) == ["inner/kept.txt", "inner/new.txt"]
 
 
 def test_each_root_is_hashed_again_at_its_own_pace(site):
@@ -207,7 +207,6 @@ def test_moved_from_carries_the_record_so_that_only_true_differences_are_events(
     assert watched(site) == [
         "conf/two.conf",
         "new/created.txt",
-        "new/sub",
         "new/sub/edited.txt",
         "new/sub/same.txt",
     ]
