@@ -45,8 +45,8 @@ class ScanSchedule:
         self._resolving: list[Walk] = []
         self._new_folder_walks: dict[str, Walk] = {}
         self._requested_roots: set[str] = set()
-        self._next_pass_at: dict[float, float] = {}
-        """By the pause between their passes. The roots that share one are scanned together, to pair moves."""
+        self._next_pass_at: dict[str, float] = {}
+        """When the next pass is due, by root."""
         self._earliest_rescan_at = 0.0
         self._is_losing_events = False
         """Whether `events-lost` has been reported, and the scans that make up for it have not ended."""
@@ -72,18 +72,16 @@ class ScanSchedule:
     @property
     def next_due(self) -> float:
         """When the next pass is to start."""
-        return (
-            0.0
-            if self._requested_roots - self._passes.keys()
-            else min(self._next_pass_at.values(), default=math.inf)
-        )
+        if self._requested_roots - self._passes.keys():
+            return 0.0
+        return min(self._next_pass_at.values(), default=math.inf)
 
     # Requests.
 
     def restart(self) -> None:
         """Follow a new config: scan every root again, and record none of the passes under way."""
         self._file_watches.reset_limit()
-        self._requested_roots = set(self._volumes.roots)
+        self._requested_roots, self._next_pass_at = set(self._volumes.roots), {}
         for walks in (self._passes, self._new_folder_walks):
             for root in walks.keys() - self._volumes.roots:
                 del walks[root]
@@ -97,7 +95,8 @@ class ScanSchedule:
     def scan_soon(self) -> None:
         """Bring the next pass of every root forward to the end of the minimum pause between passes."""
         due = max(self._earliest_rescan_at, self._clock.now)
-        self._next_pass_at = {pause: min(at, due) for pause, at in self._next_pass_at.items()}
+        for root in self._volumes.roots:
+            self._schedule_pass(root, due)
 
     def scan_folder(self, folder: str) -> None:
         """Watch and list a folder, and all below it."""
@@ -160,11 +159,13 @@ class ScanSchedule:
         if self.first_passes and self._settings.once:
             self._requested_roots.clear()
             self._next_pass_at.clear()
-        for pause, due in list(self._next_pass_at.items()):
-            if due <= self._clock.now:
-                del self._next_pass_at[pause]
-                roots = [root for root in self._volumes.roots if self._pause_of(root) == pause]
-                self._requested_roots.update(root for root in roots if root not in self._passes)
+        if due := [root for root, at in self._next_pass_at.items() if at <= self._clock.now]:
+            # Roots with the same pause are scanned together, so that a move between them is paired.
+            pauses = set(map(self._pause_of, due))
+            for root in (root for root in self._volumes.roots if self._pause_of(root) in pauses):
+                self._next_pass_at.pop(root, None)
+                if root not in self._passes:
+                    self._requested_roots.add(root)
         for root in self._requested_roots - self._passes.keys():
             self._start_pass(root)
 
@@ -176,8 +177,8 @@ class ScanSchedule:
             self._resolving.append(walk)
         lengths = [it.last_active_at - it.started_at for it in passes if it.is_valid and not it.is_streaming]
         min_pause = PAUSE_PER_PASS_LENGTH * max(lengths, default=0)
-        for pause in {self._pause_of(walk.root) for walk in passes}:
-            self._schedule_pass(pause, now + max(pause, min_pause))
+        for walk in passes:
+            self._schedule_pass(walk.root, now + max(self._pause_of(walk.root), min_pause))
         poll_seconds = min(settings.poll_seconds for settings in self._settings.in_use)
         self._earliest_rescan_at = max(self._earliest_rescan_at, now + max(poll_seconds, min_pause))
         self._is_losing_events &= bool(self._requested_roots or self._passes)
@@ -227,11 +228,10 @@ class ScanSchedule:
             )
 
     def _poll_soon(self, root: str) -> None:
-        pause = self._settings.of_top_folder(root).poll_seconds
-        self._schedule_pass(pause, self._clock.now + pause)
+        self._schedule_pass(root, self._clock.now + self._settings.of_top_folder(root).poll_seconds)
 
-    def _schedule_pass(self, pause: float, due: float) -> None:
-        self._next_pass_at[pause] = min(self._next_pass_at.get(pause, math.inf), due)
+    def _schedule_pass(self, root: str, due: float) -> None:
+        self._next_pass_at[root] = min(self._next_pass_at.get(root, math.inf), due)
 
     def _pause_of(self, root: str) -> float:
         """The pause between a root's passes: the long one if it can rely on events."""

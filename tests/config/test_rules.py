@@ -105,7 +105,7 @@ def test_config_warns_of_a_rule_that_cannot_work(site, conditions, words):
 
 
 def test_config_warns_of_an_ignore_pattern_that_ignores_nothing(site):
-    site.configure(watch={"ignore": ["*.tmp", f"{site.root}/cache/"]})
+    site.configure(watch={"ignore": ["*.tmp", f"{site.outside}/cache/"]})
     (warning,) = lint_rules(load_with(site))
     assert warning.startswith("watch.ignore") and "cache/ does not start with the name of a root" in warning
 

@@ -78,7 +78,7 @@ def test_the_service_user_can_work_after_init(host):
     assert owner_and_mode(host.root) == before
 
     shutil.chown(host.log / "compsuite", group=4242)
-    assert host.cli("init", "--system").stdout == first.splitlines(keepends=True)[-1]
+    assert host.cli("init", "--system").stdout.splitlines()[1:] == first.splitlines()[-1:]
     assert "Recorded 1 Normal, 0 Warning, 0 Error" in host.as_the_service("scan").stdout
     assert {owner_and_mode(path)[:2] for path in (host.log / "compsuite").rglob("*")} == {(uid, 4242)}
 
@@ -106,8 +106,8 @@ def test_a_refusal_changes_nothing(host):
     assert host.log.stat().st_uid == 0 and not any(host.root.iterdir())
 
 
-def test_a_file_is_refused_as_a_root(tmp_path):
+def test_a_root_below_a_file_is_refused(tmp_path):
     (file := tmp_path / "call.wav").touch()
-    with pytest.raises(UsageError, match="not a folder"):
-        install(str(tmp_path / "etc/compsuite.toml"), [str(file)], None)
+    with pytest.raises(UsageError, match="can never exist"):
+        install(str(tmp_path / "etc/compsuite.toml"), [f"{file}/calls"], None)
     assert list(tmp_path.iterdir()) == [file]

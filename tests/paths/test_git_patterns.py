@@ -15,6 +15,7 @@ from compsuite.cli import app
 from compsuite.config.model import Config
 from compsuite.errors import UsageError
 from compsuite.paths.patterns import Patterns, compile_pattern, named_roots
+from compsuite.paths.roots import Roots
 from compsuite.query.selection import PathFilter
 from compsuite.verify.scope import WatchScope
 
@@ -58,7 +59,7 @@ def by_the_verifier(lines, paths):
 
 
 def by_a_query(lines, paths):
-    globs = PathFilter(lines, iter([[ROOT]]))
+    globs = PathFilter(lines, iter([Roots([ROOT])]))
     return {path for path in paths if globs.match({"event": "created", "path": f"{ROOT}/{path}"})}
 
 
@@ -150,8 +151,8 @@ def test_many_wildcards_do_not_hang(matched, line, start):
 
 
 def test_the_check_of_a_pattern_does_not_hang():
-    assert "can never match" in pattern_mistake("*_" * 30 + "x/a", ["/srv/" + "_" * 200])
-    assert pattern_mistake("{," * 20_000, [ROOT]) is None
+    assert "can never match" in pattern_mistake("*_" * 30 + "x/a", Roots(["/srv/" + "_" * 200]))
+    assert pattern_mistake("{," * 20_000, Roots([ROOT])) is None
 
 
 def test_ignore_rules_windows_and_queries_take_classes_and_many_stars(site):

@@ -37,7 +37,7 @@ def refusal(site):
         ([HOOK | {"url": "https://host/TOKEN\r\nx:y"}], "url: must be a URL"),
         ([HOOK | {"timeout_seconds": 0}], "timeout_seconds: must be greater than 0"),
         ([HOOK | {"secret_file": "whsec_TOKENTOKENTOKENTOKEN"}], "put the secret itself in that file"),
-        ([HOOK | {"secret_file": "../outputs/secret"}], "is inside a root or the log folder"),
+        ([HOOK | {"secret_file": "../logs/secret"}], "is inside the log folder"),
         ([HOOK | {"secret_file": "missing"}], 'cannot read the secret of sink "pager": No such file'),
         ([CHAT | {"url_file": "slack://TOKEN"}], "put the secret itself in that file"),
         ([{"name": "a", "type": "command", "argv": "page TOKEN"}], "argv: must be a list"),
