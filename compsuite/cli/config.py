@@ -5,7 +5,7 @@ from compsuite.cli.printing import standard_output, warn
 
 
 def config(config: ConfigOption = None, json: JsonOption = False) -> None:
-    """Check the config, and print it with all defaults filled in.
+    """Check the config, and print it with its included files and all defaults filled in.
 
     Warns of a rule that can never match, of a sink whose secret or program cannot be used, and of a key, a
     secret or a config that is open to other users.
@@ -15,14 +15,17 @@ def config(config: ConfigOption = None, json: JsonOption = False) -> None:
     import tomli_w
 
     from compsuite.classifier.lint import lint_rules
+    from compsuite.config.includes import find_included
     from compsuite.config.loading import locate
     from compsuite.install.warnings import setup_warnings
     from compsuite.records.text import dumps
     from compsuite.sinks.loading import sink_warnings
 
     checked = config_from(config)
-    effective = checked.effective()
-    problems = *lint_rules(checked), *sink_warnings(checked), *setup_warnings(effective, locate(config))
+    effective, file = checked.effective(), locate(config)
+    setup = setup_warnings(effective, file, checked.include)
+    problems = *lint_rules(checked), *sink_warnings(checked), *setup
     warn(*(f"warning: {problem}" for problem in problems))
+    included = "".join(f"# Included: {path}\n" for path in find_included(checked.include, file).files)
     with standard_output() as write:
-        write(dumps(effective) + b"\n" if json else tomli_w.dumps(effective).encode())
+        write(dumps(effective) + b"\n" if json else (included + tomli_w.dumps(effective)).encode())

@@ -23,7 +23,8 @@ def status(config: ConfigOption = None, logs: LogsOption = None, json: JsonOptio
 
     def warnings_for(recorded: dict[str, Any]) -> list[str]:
         if logs is None:
-            return setup_warnings(config_from(config).effective(), locate(config))
+            loaded = config_from(config)
+            return setup_warnings(loaded.effective(), locate(config), loaded.include)
         # The paths that a copy of a log folder names may be those of another machine.
         is_original = os.path.realpath(recorded["logs"]["dir"]) == os.path.realpath(logs)
         return setup_warnings(recorded, None) if is_original else []

@@ -66,7 +66,7 @@ def _values(key: str, old: Data, new: Data) -> Iterator[tuple[str, Any, Any]]:
     """The name, the old value and the new value of each setting that a key of `DECISIONS` stands for."""
     section, _, field = key.partition(".")
     if not field:
-        yield key, old.get(section, []), new[section]
+        yield key, old.get(section, []), new.get(section, [])
     elif isinstance(new[section], list):
         before = by_name(old.get(section, []))
         for name, table in by_name(new[section]).items():

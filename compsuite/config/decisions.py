@@ -46,6 +46,7 @@ DECISIONS: dict[str, Decision] = {
     "drain.worker": never("a drain only follows up, and a person still signs off"),
     "drain.max_findings": never("the findings that a drain leaves stay open"),
     "drain.max_seconds": never("the findings that a drain leaves stay open"),
+    "include": never("the settings in the files are compared, wherever they stand"),
     "rules": losses.weakened_rules,
     "rules.owner": never("it is a label, and nothing is sent to it"),
     "rules.name": with_its_table,

@@ -1,28 +1,35 @@
-"""Finding the config file, and turning its bytes into a `Config`."""
+"""Finding the config file, and turning it and the files that it includes into a `Config`."""
 
 import os
 import pwd
 import re
 import tomllib
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Callable, Iterator
 
 from pydantic import ValidationError
 
 from compsuite.config.hidden import hidden_digests
+from compsuite.config.includes import Document, MergedDocument, find_included, refusal
 from compsuite.config.model import Config
 from compsuite.config.placement import placement_problems
-from compsuite.config.problems import describe_errors
+from compsuite.config.problems import describe_merged_errors
 from compsuite.config.sinks import FILE_KEYS
 from compsuite.errors import UsageError
-from compsuite.records.text import as_text, dumps
+from compsuite.paths.tree import is_within
+from compsuite.records.text import as_text, dumps, escape_controls
 
 LOCAL_CONFIG = "config/compsuite.toml"
 SYSTEM_CONFIG = "/etc/compsuite/compsuite.toml"
 MAX_CONFIG_BYTES = 1 << 20
+MAX_INCLUDED_BYTES = 4 << 20
 MAX_ROOTS = 256
 # The effective config and the hashes of its hidden settings share a ledger line, which may be 1 MiB long.
 MAX_EFFECTIVE_BYTES = 1_040_000
+
+
+class _UnnamedConfig(str):
+    """The path of a config that was found in the working folder. Its included files are checked as it was."""
 
 
 def locate(given: str | None, to_create: bool = False) -> str:
@@ -34,7 +41,12 @@ def locate(given: str | None, to_create: bool = False) -> str:
     if not path:
         path = next(filter(os.path.lexists, (LOCAL_CONFIG, SYSTEM_CONFIG)), LOCAL_CONFIG)
         if path == LOCAL_CONFIG and (os.path.lexists(path) or not to_create):
-            _check_owners(path)
+            _check_owners([*paths_to_trust(path), os.curdir])
+            return _UnnamedConfig(_with_real_folder(path))
+    return _with_real_folder(path)
+
+
+def _with_real_folder(path: str) -> str:
     folder, name = os.path.split(path)
     return os.path.join(os.path.realpath(folder), name)
 
@@ -46,44 +58,86 @@ def owner_name(uid: int) -> str:
         return f"the user {uid}"
 
 
-def _check_owners(local: str) -> None:
+def paths_to_trust(file: str) -> list[str]:
+    """The paths whose owners decide what is in a file: itself and its folder, as written and resolved."""
+    folder, real = os.path.dirname(file), os.path.realpath(file)
+    return [file, real, os.path.dirname(real), folder, os.path.realpath(folder)]
+
+
+def _check_owners(paths: list[str]) -> None:
     """Refuse a config in the working folder if a user other than root and the caller could have put it there.
 
     A config names programs to run and folders to write, so to work in a folder must not mean to trust it.
     """
-    folder, real = os.path.dirname(local), os.path.realpath(local)
-    for path in (local, real, os.path.dirname(real), folder, os.path.realpath(folder), os.curdir):
+    for path in paths:
         if os.path.lexists(path) and (owner := os.lstat(path).st_uid) not in (0, os.geteuid()):
             raise UsageError(
-                f"{os.path.abspath(path)} belongs to {owner_name(owner)}, so {local} is not used unless it is"
-                f" named. If you trust it, give -c {local}, or set COMPSUITE_CONFIG."
+                f"{os.path.abspath(path)} belongs to {owner_name(owner)}, so {LOCAL_CONFIG} is not used"
+                f" unless it is named. If you trust it, give -c {LOCAL_CONFIG}, or set COMPSUITE_CONFIG."
             )
 
 
-def parse(data: bytes, file: str) -> Config:
-    """Parse and validate the bytes of the config at the absolute path `file`, or raise UsageError."""
+def parse(data: bytes, file: str, read_included: Callable[[str], bytes] | None = None) -> Config:
+    """Parse and validate the bytes of the config at the absolute path `file`, or raise UsageError.
+
+    `read_included` returns the bytes of a file that the config includes. Without it, none is looked for.
+    """
+    merged = MergedDocument(file, _parse_toml(data, file))
+    if read_included and "include" in merged.document:
+        _add_included(merged, read_included)
+    config = _validate(merged)
+    if problem := next(_problems(config, file), None):
+        raise refusal(", ".join(merged.files_behind(problem)), problem)
+    for path in list(merged.by_file)[1:]:
+        if is_within(os.path.realpath(path), os.path.realpath(config.logs.dir)):
+            raise refusal(path, f"it is inside the log folder {config.logs.dir}; keep it beside the config")
+    return config
+
+
+def _parse_toml(data: bytes, file: str) -> Document:
     if len(data) > MAX_CONFIG_BYTES:
-        raise _refusal(file, ["it is larger than the limit of 1 MiB"])
+        raise refusal(file, "it is larger than the limit of 1 MiB")
     if as_text(file) != file:
-        raise _refusal(file, ["its path is not valid UTF-8; move it to a folder whose name is"])
+        raise refusal(file, "its path is not valid UTF-8; rename it, or move it to a folder whose name is")
     try:
-        document = tomllib.loads(data.decode("utf-8-sig"))
+        return tomllib.loads(data.decode("utf-8-sig"))
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
-        raise _refusal(file, [f"line {line} is not UTF-8; save the file with the UTF-8 encoding"]) from None
+        raise refusal(file, f"line {line} is not UTF-8; save the file with the UTF-8 encoding") from None
     except (ValueError, RecursionError) as error:
-        raise _refusal(file, [f"it is not valid TOML: {error}{_non_ascii_hint(data, str(error))}"]) from None
+        raise refusal(file, f"it is not valid TOML: {error}{_non_ascii_hint(data, str(error))}") from None
+
+
+def _add_included(merged: MergedDocument, read: Callable[[str], bytes]) -> None:
+    file, size = merged.file, 0
+    patterns = _validate(MergedDocument(file, {"include": merged.document["include"]})).include
+    included = find_included(patterns, file)
+    if isinstance(file, _UnnamedConfig):
+        _check_owners([*included.folders, *(it for path in included.files for it in paths_to_trust(path))])
+    for path in included.files:
+        if escape_controls(path) != path:
+            raise refusal(path, "its name has a control character; rename it")
+        data = read(path)
+        merged.add(path, _parse_toml(data, path))
+        if (size := size + len(data)) > MAX_INCLUDED_BYTES:
+            raise refusal(file, "include: together the files are larger than the limit of 4 MiB")
+
+
+def _validate(merged: MergedDocument) -> Config:
+    context = {"folder": os.path.dirname(merged.file)}
     try:
-        config = Config.model_validate(document, context={"folder": os.path.dirname(file)})
+        return Config.model_validate(merged.document, context=context)
     except ValidationError as error:
-        raise _refusal(file, describe_errors(error, document)) from None
+        raise UsageError("\n".join(describe_merged_errors(error, merged, context))) from None
+
+
+def _problems(config: Config, file: str) -> Iterator[str]:
+    """The reasons to refuse a config whose values are valid one by one."""
     if len(config.watch.roots) > MAX_ROOTS:
-        raise _refusal(file, [f"watch.roots: at most {MAX_ROOTS} are allowed; list their parent folders"])
+        yield f"watch.roots: at most {MAX_ROOTS} are allowed; list their parent folders"
     if _recorded_size(config) > MAX_EFFECTIVE_BYTES:
-        raise _refusal(file, ["with its defaults filled in it is too large for a ledger line of 1 MiB"])
-    if problem := next(placement_problems(config, file), None):
-        raise _refusal(file, [problem])
-    return config
+        yield "with its defaults filled in it is too large for a ledger line of 1 MiB"
+    yield from placement_problems(config, file)
 
 
 def _recorded_size(config: Config) -> int:
@@ -103,7 +157,3 @@ def _non_ascii_hint(data: bytes, problem: str) -> str:
         return ""
     found = data.decode("utf-8-sig").split("\n")[int(place[1]) - 1][int(place[2]) - 1 :][:1]
     return "" if found.isascii() else f"; the character there is {unicodedata.name(found, ascii(found))}"
-
-
-def _refusal(file: str, problems: Iterable[str]) -> UsageError:
-    return UsageError("\n".join(f"{file}: {problem}" for problem in problems))

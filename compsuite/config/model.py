@@ -5,8 +5,9 @@ import os
 import re
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, field_validator
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator
 
+from compsuite.config.includes import check_pattern
 from compsuite.config.rules import Rule, with_built_in
 from compsuite.config.sinks import HIDDEN, AnySink, checked_tables
 from compsuite.config.values import AbsolutePath, Amount, Command, Count, Interval, Pattern, Section, folded
@@ -120,6 +121,8 @@ class Drain(Section):
 class Config(Section):
     """A validated config, with every default filled in and every path absolute."""
 
+    include: list[Annotated[str, AfterValidator(check_pattern)]] = Field(default=[], exclude=True)
+    """The patterns as typed. The effective config has the files' settings in their place."""
     watch: Watch = Field(default_factory=dict, validate_default=True)
     logs: Logs = Field(default_factory=dict, validate_default=True)
     seal: Seal = Field(default_factory=dict, validate_default=True)

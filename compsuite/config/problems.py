@@ -1,11 +1,13 @@
 """Rewording pydantic's validation errors for an operator: the key, what is allowed, and what was found."""
 
 import difflib
+from collections.abc import Iterator
 from typing import Any
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
+from compsuite.config.includes import Document, MergedDocument, is_array_of_tables
 from compsuite.config.model import Config
 from compsuite.config.rules import BUILT_IN, Rule, with_built_in
 from compsuite.config.sinks import SINK_TYPES
@@ -31,17 +33,49 @@ _REQUIREMENTS = {
 }
 
 
-def describe_errors(error: ValidationError, document: dict[str, Any]) -> list[str]:
-    """Return one line for each error. `document` is the parsed TOML, for the names of rules and sinks."""
-    details = error.errors(include_url=False)
-    lines = [_describe_error(detail, document) for detail in details[:MAX_ERRORS_SHOWN]]
-    if len(details) > MAX_ERRORS_SHOWN:
-        lines.append(f"and {len(details) - MAX_ERRORS_SHOWN} more")
+def describe_merged_errors(error: ValidationError, merged: MergedDocument, context: Any) -> list[str]:
+    """Return one line for each error, which starts with the file that the error is in.
+
+    `context` is the one with which the merged document was validated.
+    """
+    errors = list(_errors_by_file(error, merged, context))
+    lines = [f"{file}: {_describe_error(it, document)}" for file, it, document in errors[:MAX_ERRORS_SHOWN]]
+    if len(errors) > MAX_ERRORS_SHOWN:
+        lines.append(f"{errors[MAX_ERRORS_SHOWN][0]}: and {len(errors) - MAX_ERRORS_SHOWN} more")
     return lines
+
+
+def _errors_by_file(
+    error: ValidationError, merged: MergedDocument, context: Any
+) -> Iterator[tuple[str, ErrorDetails, Document]]:
+    """Yield each error with its file, and with the document to which its position refers."""
+    by_key: dict[str, list[ErrorDetails]] = {}
+    for detail in error.errors(include_url=False):
+        by_key.setdefault(str(detail["loc"][0]) if detail["loc"] else "", []).append(detail)
+    for key, details in by_key.items():
+        own = []
+        if is_array_of_tables(merged.document.get(key)):
+            # Each file's tables are validated apart, so that "rule number 2" counts within that file.
+            parts = {file: {key: merged.by_file[file][key]} for file in merged.files_with(key)}
+            own = [(file, it, part) for file, part in parts.items() for it in _errors_in(part, key, context)]
+        yield from own or (
+            (", ".join(merged.files_with(key, *it["loc"][1:2]) or [merged.file]), it, merged.document)
+            for it in details
+        )
+
+
+def _errors_in(document: Document, key: str, context: Any) -> list[ErrorDetails]:
+    try:
+        Config.model_validate(document, context=context)
+    except ValidationError as error:
+        return [detail for detail in error.errors(include_url=False) if detail["loc"][:1] == (key,)]
+    return []
 
 
 def _describe_error(detail: ErrorDetails, document: dict[str, Any]) -> str:
     place = detail["loc"]
+    if detail["type"] == "extra_forbidden" and place[-1] == "include":
+        return f"include: must come before the file's first section; here it is a key of {place[0]}"
     if place[0] == "sinks" and len(place) > 3:
         return _describe_sink_error(detail, document["sinks"][place[1]]["name"])
     keys = [part for part in place if isinstance(part, str)]

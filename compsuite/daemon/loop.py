@@ -195,9 +195,9 @@ class Daemon:
 
         The next start cannot: there it finds no earlier config to compare with, and no earlier sinks.
         """
-        if _ctime(self._config_file) == self._config_ctime:
-            return
         writer = self.writer
+        if _ctime(self._config_file) == self._config_ctime and not writer.config.include:
+            return
         reads: list[Record] = []
         logs = writer.config.logs.dir
         with contextlib.suppress(UsageError):

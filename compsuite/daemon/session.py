@@ -62,7 +62,7 @@ def open_writer(file: str, command: str, console: Console) -> Iterator[tuple[Wri
     with contextlib.closing(console):
         reads: list[Record] = []
         config = read_config(file, reads)
-        for warning in setup_warnings(config.effective(), file):
+        for warning in setup_warnings(config.effective(), file, config.include):
             console.warn(warning)
         transports, sink_files = load_sinks(config, reads)
         if command == "run":

@@ -3,12 +3,15 @@
 They are shown by `compsuite config`, by `compsuite status` and when a run starts.
 """
 
+import contextlib
 import os
 import stat
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from compsuite.config.loading import owner_name
+from compsuite.config.includes import Included, find_included
+from compsuite.config.loading import owner_name, paths_to_trust
+from compsuite.errors import UsageError
 from compsuite.watcher.mounts import remote_type
 
 
@@ -19,6 +22,7 @@ class Setup(NamedTuple):
     """The effective config, loaded from its file or taken from the ledger."""
     file: str | None
     """The config's path, if it is known."""
+    included: Included
 
     @property
     def secrets(self) -> list[str]:
@@ -33,12 +37,22 @@ class Setup(NamedTuple):
         seal = self.config["seal"]
         public_key = os.path.splitext(seal["key"])[0] + ".pub"
         ca_files = (sink.get("ca_file") for sink in self.config.get("sinks", ()))
-        return [*filter(None, [self.file, *ca_files]), public_key, *seal["previous_keys"]]
+        return [
+            *filter(None, [self.file, *self.included.files, *ca_files]),
+            public_key,
+            *seal["previous_keys"],
+        ]
 
 
-def setup_warnings(config: dict[str, Any], file: str | None) -> list[str]:
-    """Return all warnings. Each names a path, what is wrong with it, and what to do."""
-    setup = Setup(config, file)
+def setup_warnings(config: dict[str, Any], file: str | None, include: Sequence[str] = ()) -> list[str]:
+    """Return all warnings. Each names a path, what is wrong with it, and what to do.
+
+    `include` has the patterns of that key, which the effective config leaves out.
+    """
+    included = Included([], [])
+    with contextlib.suppress(UsageError):  # Loading the config reports that.
+        included = find_included(list(include), file) if file else included
+    setup = Setup(config, file, included)
     return list(dict.fromkeys(warning for check in _CHECKS for warning in check(setup)))
 
 
@@ -67,9 +81,33 @@ def _world_writable(setup: Setup) -> Iterator[str]:
     for path, status in _existing(setup.trusted_files):
         if status.st_mode & stat.S_IWOTH:
             yield f"{_with_mode(path, status)}, so anyone can change it. Run `chmod o-w` on it."
-    for path, status in _existing([os.path.dirname(path) for path in setup.secrets + setup.trusted_files]):
+    folders = map(os.path.dirname, setup.secrets + setup.trusted_files)
+    for path, status in _existing([folder for folder in folders if folder not in setup.included.folders]):
         if status.st_mode & stat.S_IWOTH and not status.st_mode & stat.S_ISVTX:
             yield f"{_with_mode(path, status)}, so anyone can replace its files. Run `chmod o-w` on it."
+
+
+def _include_folders(setup: Setup) -> Iterator[str]:
+    """Warn of a folder to which anyone can add a file. The sticky bit does not prevent that."""
+    for path, status in _existing(setup.included.folders):
+        if status.st_mode & stat.S_IWOTH:
+            yield f"{_with_mode(path, status)}, so anyone can add to the config. Run `chmod o-w` on it."
+    for path in setup.included.folders:
+        if not os.path.exists(path):
+            yield f"{path} is not there, so include finds nothing in it. Create it, or correct the pattern."
+
+
+def _included_owned_by_others(setup: Setup) -> Iterator[str]:
+    """Warn of included files, and their folders, that belong neither to root nor to the config's owner."""
+    files, folders = setup.included
+    paths = [*folders, *(it for file in files for it in paths_to_trust(file))]
+    for _, config in _existing([setup.file] if setup.file else []):
+        for path, status in _existing(paths):
+            if status.st_uid not in (0, config.st_uid):
+                yield (
+                    f"{path} belongs to {owner_name(status.st_uid)}, who can change the config through it."
+                    f" Give it to {owner_name(config.st_uid)}."
+                )
 
 
 def _remote_log_folder(setup: Setup) -> Iterator[str]:
@@ -84,6 +122,8 @@ _CHECKS: tuple[Callable[[Setup], Iterator[str]], ...] = (
     _secrets_open_to_others,
     _secrets_owned_by_others,
     _world_writable,
+    _include_folders,
+    _included_owned_by_others,
     _remote_log_folder,
 )
 
