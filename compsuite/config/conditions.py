@@ -34,7 +34,7 @@ from compsuite.records.fields import Event
 from compsuite.records.text import as_text
 from compsuite.records.times import duration
 
-CHANGES = ("content", "mode", "owner", "xattrs", "mtime", "access", "written")
+CHANGES = ("content", "mode", "owner", "xattrs", "flags", "mtime", "access", "written")
 FEED_KEYS = ("paths", "except_paths", "extensions", "except_extensions")
 """The keys that say which files a rule with `silent_seconds` waits for. Those files are its *feed*."""
 

@@ -36,10 +36,18 @@ FACTS = {
     "world-writable": Fact("anyone may write to it", _ANY_KIND, _ANY_TYPE - {"symlink"}),
     "setuid": Fact("it is setuid or setgid", _ANY_KIND, {"file"}),
     "backdated": Fact("its content changed and its mtime did not advance", {"modified"}, {"file"}),
+    "was-complete": Fact("it was already recorded as complete", {"modified", "moved"}, {"file"}),
+    "flag-removed": Fact(
+        "its immutable or append-only flag was removed", {"modified", "deleted"}, {"file", "dir"}
+    ),
+    "capability": Fact("it has a file capability", _ANY_KIND, {"file"}),
+    "new-capability": Fact("it has a new or changed file capability", {"created", "modified"}, {"file"}),
 }
 
-MODIFICATION_FACTS = {name for name, fact in FACTS.items() if fact.kinds == {"modified"}}
-"""The facts that only a `modified` event can have."""
+MODIFICATION_FACTS = {
+    name for name, fact in FACTS.items() if "modified" in fact.kinds and "created" not in fact.kinds
+}
+"""The facts that a `modified` event can have, and a `created` event cannot."""
 
 
 class FactCondition(ListCondition):

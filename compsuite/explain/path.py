@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from compsuite.classifier.explanation import Explainer
 from compsuite.classifier.windows import WindowMatcher
 from compsuite.config.base_condition import Facts, Subject
-from compsuite.config.facts import MODIFICATION_FACTS
+from compsuite.config.facts import FACTS, MODIFICATION_FACTS
 from compsuite.config.model import Config
 from compsuite.config.placement import real_root
 from compsuite.errors import UsageError
@@ -22,7 +22,8 @@ from compsuite.records.text import put_name
 from compsuite.records.times import SECOND_NS
 from compsuite.state.load import public_keys, recorded_state
 from compsuite.state.state import State
-from compsuite.watcher.facts import entry_facts
+from compsuite.watcher.facts import creation_facts, deletion_facts, entry_facts
+from compsuite.watcher.worker.attributes import read_flags, read_xattrs
 from compsuite.watcher.worker.sniffing import Sniffer
 
 # Only this much of the file is read. A program's headers lie well within it, and it is quick to read.
@@ -60,6 +61,8 @@ def explain_path(config: Config, typed: str, assumptions: Assumptions) -> dict[s
     facts = tuple(dict.fromkeys((*facts, *(entry_facts(known) if known else ()), *assumptions.facts)))
     age = max(0, int(now) - first_seen) if assumptions.age is None else assumptions.age
     subjects = {kind: _as_kind(Subject(event, path, facts, age), kind) for kind in FILE_EVENTS}
+    for kind, more in _facts_by_kind(event, known, recorded).items():
+        subjects[kind] = subjects[kind]._replace(facts=tuple(dict.fromkeys(subjects[kind].facts + more)))
     is_dir = event["type"] == "dir"
     answer: dict[str, Any] = {}
     put_name(answer, "path", path)
@@ -77,12 +80,25 @@ def explain_path(config: Config, typed: str, assumptions: Assumptions) -> dict[s
     return answer | by_event[assumptions.kind] | {"rules": explainer.rules(asked), "by_event": by_event}
 
 
+def _facts_by_kind(event: Event, known: Entry | None, recorded: Entry | None) -> dict[str, Facts]:
+    """The facts that only some kinds of event would have. A file that is not recorded counts as complete."""
+    complete = ("was-complete",) if event["type"] == "file" and not (recorded and recorded.is_growing) else ()
+    return {
+        "created": creation_facts(known) if known else (),
+        "deleted": deletion_facts(last) if (last := recorded or known) else (),
+        "modified": complete,
+        "moved": complete,
+    }
+
+
 def _as_kind(subject: Subject, kind: str) -> Subject:
     """The subject as an event of this kind, without what such an event cannot have."""
     event = subject.event | {"event": kind}
     if kind == "modified":
         return subject._replace(event=event)
-    facts = tuple(fact for fact in subject.facts if fact not in MODIFICATION_FACTS)
+    facts = tuple(
+        fact for fact in subject.facts if fact not in MODIFICATION_FACTS or kind in FACTS[fact].kinds
+    )
     return Subject(event | {"changed": []}, subject.path, facts, 0 if kind == "created" else subject.age)
 
 
@@ -118,7 +134,13 @@ def _probe(path: str, config: Config) -> tuple[Entry | None, Facts]:
     if not stat.S_ISREG(entry.mode):
         return entry, ()
     sniffer = Sniffer()
-    if read_file(path, sniffer.feed, limit=SNIFFED_BYTES).error:
+
+    def inspect(fd: int, _: os.stat_result) -> bool:
+        nonlocal entry
+        entry = entry._replace(flags=read_flags(fd), capability=read_xattrs(fd)[1])
+        return True
+
+    if read_file(path, sniffer.feed, limit=SNIFFED_BYTES, inspect=inspect).error:
         return entry, ("unreadable",)
     too_large = entry.size > config.watch.max_hash_gib * 2**30
     return entry._replace(content=sniffer.content), ("unhashed",) if too_large else ()

@@ -64,7 +64,7 @@ def _validated(event: object) -> Event:
 
 def _is_valid_extra(key: str, value: object) -> bool:
     """Check a field that `_TYPES` cannot describe. An unknown one need only be printable as JSON."""
-    if key == "changed":
+    if key in ("changed", "flags", "previous_flags"):
         return isinstance(value, list) and all(isinstance(item, str) for item in value)
     if key.endswith("_b64"):
         return isinstance(value, str) and b"\0" not in base64.b64decode(value, validate=True)

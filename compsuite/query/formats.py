@@ -36,6 +36,8 @@ def as_text_line(event: Event) -> bytes:
     parts += [f"{key}={quote(text)}" for key, text in pick(event, (*_NAMES[1:], "error")).items()]
     if event.get("changed"):
         parts.append(f"changed={','.join(event['changed'])}")
+    if "flags" in event:
+        parts.append(f"flags={','.join(event['flags']) or 'none'}")
     if sha256 := event.get("sha256"):
         parts.append(f"sha256={sha256[:SHORT_HASH_DIGITS]}")
     parts += [flag for flag in _FLAGS if event.get(flag)]

@@ -138,7 +138,7 @@ def _ocsf_activity(event: Event) -> tuple[int, str]:
         return _OCSF_ACTIVITIES.get(kind, (_OCSF_OTHER, event["rule"] if kind == "system" else kind))
     if "content" in changed:
         return 3, "Update"
-    return (7, "Set Security") if changed & {"mode", "owner", "access"} else (6, "Set Attributes")
+    return (7, "Set Security") if changed & {"mode", "owner", "access", "flags"} else (6, "Set Attributes")
 
 
 def _ocsf_file(event: Event, path: str) -> dict[str, Any]:

@@ -27,9 +27,17 @@ SAVE_SECONDS = 3600
 
 # The values of `Entry.content`.
 PLAIN, EXECUTABLE, SCRIPT = range(3)
-_IS_NEW = 0x80  # The bit for `Entry.is_new`, which is packed into one byte with `content`.
 CONTENT_FACTS = {EXECUTABLE: "executable-content", SCRIPT: "script"}
 """The name of each kind of content in a rule's `when` list and in the ledger."""
+
+# The bits of `Entry.flags`, and their names in an event.
+IMMUTABLE, APPEND_ONLY = 1, 2
+FLAG_NAMES = {IMMUTABLE: "immutable", APPEND_ONLY: "append-only"}
+
+# The last byte of the fixed fields packs `content`, `flags`, `is_growing` and `is_new`.
+BITS_OFFSET = _FIXED_FIELDS.size - 1
+_FLAGS_SHIFT = 2
+_CONTENT_BITS, FLAG_BITS, FLAGS_ARE_KNOWN, IS_GROWING, _IS_NEW = 0x03, 0x0C, 0x10, 0x20, 0x80
 
 TYPE_NAMES = {
     stat.S_IFREG: "file",
@@ -64,6 +72,13 @@ class Entry(NamedTuple):
     """What the file's first bytes show it to be: PLAIN, EXECUTABLE or SCRIPT."""
     is_new: bool = False
     """Whether its last event came within SAVE_SECONDS of its creation, so that it may be a temporary file."""
+    flags: int | None = None
+    """IMMUTABLE and APPEND_ONLY. None if they are not known: only a readable file or folder shows them, and
+    version 0.1.0 did not record them."""
+    capability: bytes | None = None
+    """The value of a file's `security.capability` attribute."""
+    is_growing: bool = False
+    """Whether the file was still being written, and has not been seen complete since."""
 
     @property
     def type(self) -> str:
@@ -84,19 +99,38 @@ def type_of(mode: int) -> str:
 
 def pack(*fields: Any) -> bytes:
     """Pack all the fields of an entry, given in order. This saves the cost of making an `Entry` first."""
-    sha256, xattrs, link_target, content, is_new = fields[9:]
-    fixed = _FIXED_FIELDS.pack(
-        *fields[:9], sha256 is not None, sha256 or b"", xattrs, content | _IS_NEW * is_new
-    )
-    return fixed if link_target is None else fixed + os.fsencode(link_target)
+    sha256, xattrs, link_target, content, is_new, flags, capability, is_growing = fields[9:]
+    bits = content | _IS_NEW * is_new | IS_GROWING * is_growing
+    if flags is not None:
+        bits |= FLAGS_ARE_KNOWN | flags << _FLAGS_SHIFT
+    fixed = _FIXED_FIELDS.pack(*fields[:9], sha256 is not None, sha256 or b"", xattrs, bits)
+    # Only a link has a target, and only a file has a capability, so they share the place after the rest.
+    if link_target is not None:
+        return fixed + os.fsencode(link_target)
+    return fixed if capability is None else fixed + capability
 
 
 def unpack(packed: bytes) -> Entry:
     """Turn the bytes that `pack` made back into an entry."""
-    *head, has_hash, sha256, xattrs, content_byte = _FIXED_FIELDS.unpack_from(packed)
-    link_target = os.fsdecode(packed[_FIXED_FIELDS.size :]) or None
-    content, is_new = content_byte & ~_IS_NEW, content_byte >= _IS_NEW
-    return Entry._make((*head, sha256 if has_hash else None, xattrs, link_target, content, is_new))
+    *head, has_hash, sha256, xattrs, bits = _FIXED_FIELDS.unpack_from(packed)
+    rest, is_link = packed[_FIXED_FIELDS.size :] or None, stat.S_ISLNK(head[0])
+    return Entry._make(
+        (
+            *head,
+            sha256 if has_hash else None,
+            xattrs,
+            os.fsdecode(rest) if rest and is_link else None,
+            bits & _CONTENT_BITS,
+            bits >= _IS_NEW,
+            (bits & FLAG_BITS) >> _FLAGS_SHIFT if bits & FLAGS_ARE_KNOWN else None,
+            None if is_link else rest,
+            bool(bits & IS_GROWING),
+        )
+    )
+
+
+def flag_names(flags: int | None) -> list[str]:
+    return [name for bit, name in FLAG_NAMES.items() if (flags or 0) & bit]
 
 
 def mode_of(packed: bytes) -> int:
@@ -136,7 +170,21 @@ def entry_fields(
     unreadable: bool = False,
     xattrs: bytes = NO_XATTRS,
     link_target: str | None = None,
+    flags: int | None = None,
 ) -> tuple[Any, ...]:
     """Return the fields of an entry without a hash, as a plain tuple that a worker process can send."""
     owner = status.st_uid, status.st_gid
-    return *stat_fields(status), *owner, 0, unreadable, None, xattrs, link_target, PLAIN, False
+    return (
+        *stat_fields(status),
+        *owner,
+        0,
+        unreadable,
+        None,
+        xattrs,
+        link_target,
+        PLAIN,
+        False,
+        flags,
+        None,
+        False,
+    )

@@ -9,12 +9,15 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from compsuite.records.entry import (
+    APPEND_ONLY,
     CONTENT_FACTS,
+    IMMUTABLE,
     NO_XATTRS,
     PLAIN,
     TYPE_NAMES,
     UNTRUSTED_CTIME,
     Entry,
+    flag_names,
     pack,
     type_of,
 )
@@ -72,7 +75,7 @@ class Equivalent(NamedTuple):
 
 def file_event(kind: str, path: str, source: str, entry: Entry) -> Event:
     """Make a file event from an entry. The classifier fills in its severity, rule and reason later."""
-    mode, size, mtime_ns, _, _, uid, gid, _, _, sha256, _, link_target, _, _ = entry
+    mode, size, mtime_ns, _, _, uid, gid, _, _, sha256, _, link_target, _, _, flags, _, _ = entry
     type_name, permissions = _format_mode(mode)
     event: Event = {
         "severity": "",
@@ -93,6 +96,8 @@ def file_event(kind: str, path: str, source: str, entry: Entry) -> Event:
         put_name(event, "path", path)
     if link_target is not None:
         put_name(event, "link_target", link_target)
+    if flags:
+        event["flags"] = flag_names(flags)
     return event
 
 
@@ -147,6 +152,12 @@ def state_of(entry: Entry) -> EventState:
         state["character"] = True
     if entry.is_new:
         state["new"] = True
+    if entry.flags is not None:
+        state["flags"] = entry.flags
+    if entry.capability:
+        state["capability"] = entry.capability.hex()
+    if entry.is_growing:
+        state["growing"] = True
     return state
 
 
@@ -171,6 +182,16 @@ def packed_entry_of(event: Event | Record) -> bytes:
         get_name(event, "link_target") if "link_target" in event else None,
         _CONTENT_BY_FACT[state["content"]] if "content" in state else PLAIN,
         "new" in state or event.get("event") == "created",
+        *_attributes_in(state),
+    )
+
+
+def _attributes_in(state: EventState) -> tuple[int | None, bytes | None, bool]:
+    """Return an entry's `flags`, `capability` and `is_growing` from a `state` object."""
+    return (
+        state["flags"] & (IMMUTABLE | APPEND_ONLY) if "flags" in state else None,
+        bytes.fromhex(state["capability"]) if "capability" in state else None,
+        "growing" in state,
     )
 
 
@@ -181,9 +202,13 @@ def _parse_mode(type_name: str, permissions: str, is_character: bool) -> int:
 
 
 def with_new_stat(entry: Entry, state: EventState) -> Entry:
-    """Return the entry with the inode and times of a `state` object, for a change that raised no event."""
+    """Return the entry with what a `state` object says of a change that raised no event."""
+    flags, capability, is_growing = _attributes_in(state)
     return entry._replace(
         inode=int(state["inode"]),
         mtime_ns=int(state["mtime_ns"]),
         ctime_ns=int(state.get("ctime_ns", UNTRUSTED_CTIME)),
+        flags=flags,
+        capability=capability,
+        is_growing=is_growing,
     )

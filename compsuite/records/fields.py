@@ -19,6 +19,9 @@ class EventState(TypedDict, total=False):
     new: bool
     content: str
     xattrs: str
+    flags: int
+    capability: str
+    growing: bool
     unreadable: bool
     character: bool
     # Of a system event.
@@ -70,6 +73,8 @@ class Event(TypedDict, total=False):
     previous_uid: int
     previous_gid: int
     previous_size: int
+    flags: list[str]
+    previous_flags: list[str]
     previous_path: str
     replaced_sha256: str | None
     via: str

@@ -136,7 +136,7 @@ def is_fully_testable(event: Event, violation: Violation, criteria: list[Criteri
         return bool(first["test"] != "gone")
     # A criterion without attributes asks for no earlier state, so what else has changed does not matter.
     return "mode" not in first or not (
-        "xattrs" in changed or ("content" in changed and "sha256" not in first)
+        "xattrs" in changed or "flags" in changed or ("content" in changed and "sha256" not in first)
     )
 
 

@@ -2,16 +2,18 @@
 
 import itertools
 import struct
+from collections.abc import Iterable
 
 from compsuite.paths.patterns import Patterns
 from compsuite.paths.tree import PathTree
-from compsuite.records.entry import Entry, is_folder, unpack
+from compsuite.records.entry import BITS_OFFSET, FLAG_BITS, IS_GROWING, Entry, is_folder, unpack
 from compsuite.records.events import packed_entry_of, with_new_stat
 from compsuite.records.fields import Event, Record
 from compsuite.records.text import get_name
 from compsuite.records.times import SECOND_NS
 
 MAX_REMEMBERED_DELETIONS = 200_000
+MAX_FLAGGED_PATHS = 4096
 _DELETION = struct.Struct("<Qq")
 
 
@@ -55,6 +57,24 @@ class Index(PathTree[bytes]):
         self.roots: dict[str, bytes] = {}
         """The packed entries of the roots themselves, which are not in the tree."""
         self.deletions = Deletions()
+        self.growing: PathTree[bool] = PathTree()
+        """The files whose entry says that they are still being written."""
+        self._flagged: set[str] = set()
+
+    def put(self, path: str, value: bytes) -> None:
+        super().put(path, value)
+        if value[BITS_OFFSET] & (FLAG_BITS | IS_GROWING) or self._flagged or self.growing.folders:
+            self._note_bits(path, value[BITS_OFFSET])
+
+    def put_all(self, folder: str, values: Iterable[tuple[str, bytes]]) -> None:
+        super().put_all(folder, values := list(values))
+        for name, packed in values:
+            if packed[BITS_OFFSET] & (FLAG_BITS | IS_GROWING):
+                self._note_bits(f"{folder}/{name}", packed[BITS_OFFSET])
+
+    def flagged_paths(self) -> list[str]:
+        """The roots that are immutable or append-only, and up to MAX_FLAGGED_PATHS other such paths."""
+        return [*(root for root, it in self.roots.items() if it[BITS_OFFSET] & FLAG_BITS), *self._flagged]
 
     def entry(self, path: str) -> Entry | None:
         packed = self.get(path)
@@ -79,8 +99,8 @@ class Index(PathTree[bytes]):
             self.unreadable.discard(path)
 
     def apply_restat(self, record: Record) -> None:
-        """Apply a record that has a `state` but no event: a root's own entry, or a file's new inode and
-        times."""
+        """Apply a record that has a `state` but no event: a root's own entry, or what a probe has learned
+        of a file that has not changed."""
         path = get_name(record, "target")
         if record["detail"] == "root":
             self.roots[path] = packed_entry_of(record)
@@ -100,4 +120,15 @@ class Index(PathTree[bytes]):
     def forget(self, path: str) -> bytes | None:
         """Remove a path, and return the packed entry that it had."""
         self.unreadable.discard(path)
+        self._note_bits(path, 0)
         return self.pop(path)
+
+    def _note_bits(self, path: str, bits: int) -> None:
+        if bits & IS_GROWING:
+            self.growing.put(path, True)
+        else:
+            self.growing.pop(path)
+        if not bits & FLAG_BITS:
+            self._flagged.discard(path)
+        elif len(self._flagged) < MAX_FLAGGED_PATHS:
+            self._flagged.add(path)

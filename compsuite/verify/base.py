@@ -7,6 +7,7 @@ WRITE record with the file's hash.
 import base64
 import contextlib
 import os
+import stat
 import struct
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -17,7 +18,7 @@ from compsuite.verify.records import NO_HASH, dig, exact_name, parse
 
 MAX_BASE_LINE_BYTES = 64 << 20
 _INDEX_ENTRY = struct.Struct("<I49x?32s9x")
-"""The mode, whether there is a hash, and the hash. A link's text follows."""
+"""The mode, whether there is a hash, and the hash. A link's text or a file's capability follows."""
 
 
 @dataclass
@@ -69,5 +70,5 @@ def index_entries(line: bytes) -> Iterator[tuple[str, int, str]]:
         folder, names = exact_name(fields, "folder"), exact_name(fields, "names").split("/")
         for name, packed in zip(names, map(base64.b64decode, fields["entries"]), strict=True):
             mode, has_hash, content = _INDEX_ENTRY.unpack_from(packed)
-            link_text = os.fsdecode(packed[_INDEX_ENTRY.size :])
+            link_text = os.fsdecode(packed[_INDEX_ENTRY.size :]) if stat.S_ISLNK(mode) else ""
             yield f"{folder}/{name}", mode, content.hex() if has_hash else link_text

@@ -38,6 +38,7 @@ Scans find the changes of which no hint came:
     walk.py            compares the listings of one scan with the index
     scan_intake.py     makes pending paths of the differences, and pairs the two ends of a move
     rereads.py         reads files again that show no change
+    flag_checks.py     probes the paths that are immutable or append-only, since `chattr` may give no hint
 
 A volume is a root or a mount below one. If one goes away, its files have not been deleted:
 

@@ -20,6 +20,7 @@ def changes(old: Entry, new: Entry) -> list[str]:
         "mode": old.mode != new.mode,
         "owner": (old.uid, old.gid) != (new.uid, new.gid),
         "xattrs": both_read and old.xattrs != new.xattrs,
+        "flags": old.flags != new.flags and None not in (old.flags, new.flags),
         "mtime": new.type != "dir" and old.mtime_ns != new.mtime_ns,
         # The same bytes gain or lose their hash when `max_hash_gib` changes.
         "access": old.unreadable != new.unreadable

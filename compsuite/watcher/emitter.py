@@ -4,7 +4,7 @@ import itertools
 
 from compsuite.paths.patterns import Patterns
 from compsuite.paths.tree import parent_of
-from compsuite.records.entry import SAVE_SECONDS, Entry, unpack
+from compsuite.records.entry import SAVE_SECONDS, Entry, flag_names, unpack
 from compsuite.records.events import Equivalent, file_event, state_of, transient_event
 from compsuite.records.fields import Event, pick
 from compsuite.records.record import new_record
@@ -12,12 +12,18 @@ from compsuite.records.text import put_name
 from compsuite.records.times import SECOND_NS
 from compsuite.watcher.compare import changes, changes_with_writes, is_rotation
 from compsuite.watcher.context import WatcherContext
-from compsuite.watcher.facts import change_facts, entry_facts
+from compsuite.watcher.facts import (
+    creation_facts,
+    deletion_facts,
+    entry_facts,
+    history_facts,
+    modification_facts,
+)
 from compsuite.watcher.pending_path import PendingPath
 from compsuite.watcher.probe import ChangeGroup, Probe
 from compsuite.watcher.volumes import Volumes
 
-_ROOT_CHANGES = ("mode", "owner", "xattrs")
+_ROOT_CHANGES = ("mode", "owner", "xattrs", "flags")
 _ROOT_FIELDS = ("type", "sha256", "size", "mode", "uid", "gid")
 
 
@@ -75,16 +81,15 @@ class EventEmitter:
                 self._emit("created", probe, probe.old, probe.old)
 
     def emit_root(self, probe: Probe) -> None:
-        """Record a root's own attributes. It has no audit line until its mode, owner or ACL changes."""
+        """Record a root's own attributes. It has no audit line until one of them changes."""
         assert probe.new is not None
-        if (packed := self._index.roots.get(probe.path)) is None:
+        old = None if (packed := self._index.roots.get(probe.path)) is None else unpack(packed)
+        if old and (changed := [change for change in changes(old, probe.new) if change in _ROOT_CHANGES]):
+            self._emit("modified", probe, _inherit(old, probe.new), old, changed=changed)
+        elif old is None or (old.flags is None and probe.new.flags is not None):
             event, entry = file_event("", probe.path, "", probe.new), self._with_age("baseline", probe.new)
             record = new_record("SCAN", probe.path, "root") | pick(event, _ROOT_FIELDS)
             self._output.record(record | {"state": state_of(entry)})
-            return
-        old = unpack(packed)
-        if changed := [change for change in changes(old, probe.new) if change in _ROOT_CHANGES]:
-            self._emit("modified", probe, _inherit(old, probe.new), old, changed=changed)
 
     def emit_read(self, probe: Probe) -> None:
         """Add the probe's READ or SCAN record to the ledger, if it has one that was not added yet."""
@@ -138,7 +143,9 @@ class EventEmitter:
             # have been a `created` at the target, so the rules for that event apply too.
             event = file_event("created", target.path, target.pending.source, new)
             age = self._clock.wall_seconds - new.since
-            equivalent = Equivalent(event, target.facts + entry_facts(new), age, source.path)
+            equivalent = Equivalent(
+                event, target.facts + entry_facts(new) + creation_facts(new), age, source.path
+            )
         # A change is an event of its own, so that a rename cannot hide it from the rules on `modified`.
         moved = old if changed else new
         self._emit("moved", target, moved, old, previous_path=source.path, equivalent=equivalent)
@@ -162,7 +169,7 @@ class EventEmitter:
             self.emit_created(probe)
         elif changed := changes_with_writes(probe, old, new := self._successor(self._aged(old), new)):
             self._emit("modified", probe, new, old, changed=changed)
-        elif new.inode != old.inode or (new.type != "dir" and new.ctime_ns != old.ctime_ns):
+        elif _needs_restat(old, new):
             probe.note_restat(state_of(new))
         elif not new.unreadable:
             probe.note_same_content()
@@ -174,7 +181,9 @@ class EventEmitter:
             if saved_as is not None:
                 put_name(event, "saved_as", saved_as)
             age = self._clock.wall_seconds - probe.old.since
-            self._output.file_event(event, probe.path, entry_facts(probe.old), age)
+            self._output.file_event(
+                event, probe.path, entry_facts(probe.old) + deletion_facts(probe.old), age
+            )
 
     def _emit(
         self,
@@ -253,8 +262,9 @@ def _describe(
         event["changed"] = changed
         if entry.type == "file":
             event["previous_sha256"] = old.sha256.hex() if old.sha256 else None
-            if "content" in changed:
-                facts += change_facts(old, entry, probe.details)
+        facts += modification_facts(old, entry, changed, probe.details)
+        if "flags" in changed:
+            event["flags"], event["previous_flags"] = flag_names(entry.flags), flag_names(old.flags)
         if (mode := file_event(kind, "", "", old)["mode"]) and mode != event["mode"]:
             event["previous_mode"] = mode
         if old.uid != entry.uid:
@@ -263,6 +273,10 @@ def _describe(
             event["previous_gid"] = old.gid
         if old.size != entry.size and entry.type != "dir":
             event["previous_size"] = old.size
+    elif old is not None and kind == "moved":
+        facts += history_facts(old)
+    elif entry.capability and kind == "created":
+        facts += creation_facts(entry)
     for fact in ("growing", "unhashed") if facts else ():
         if fact in facts:
             event[fact] = True
@@ -272,7 +286,23 @@ def _describe(
     return event, facts
 
 
+def _needs_restat(old: Entry, new: Entry) -> bool:
+    """Whether the index must learn of a difference that is no event."""
+    is_same = (old.inode, old.flags, old.is_growing) == (new.inode, new.flags, new.is_growing)
+    return not is_same or (new.type != "dir" and new.ctime_ns != old.ctime_ns)
+
+
 def _inherit(old: Entry, new: Entry) -> Entry:
     """The new entry, with what only the old one knows: the age, and the content of a file now unreadable."""
-    new = new._replace(since=old.since, is_new=old.is_new)
-    return new._replace(sha256=old.sha256, xattrs=old.xattrs, content=old.content) if new.unreadable else new
+    new = new._replace(
+        since=old.since, is_new=old.is_new, flags=old.flags if new.flags is None else new.flags
+    )
+    if new.unreadable:
+        new = new._replace(
+            sha256=old.sha256, xattrs=old.xattrs, content=old.content, capability=old.capability
+        )
+    # Complete content stays complete, or holding a file open would hide the next change from `was-complete`.
+    # An entry without flags is from version 0.1.0, which did not record whether it was.
+    if new.is_growing and not old.is_growing and old.flags is not None and "content" not in changes(old, new):
+        return new._replace(is_growing=False)
+    return new

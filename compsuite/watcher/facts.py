@@ -3,7 +3,7 @@
 import stat
 from typing import NamedTuple
 
-from compsuite.records.entry import CONTENT_FACTS, UNTRUSTED_CTIME, Entry
+from compsuite.records.entry import APPEND_ONLY, CONTENT_FACTS, IMMUTABLE, UNTRUSTED_CTIME, Entry
 
 _NOTABLE_BITS = stat.S_IWOTH | stat.S_ISUID | stat.S_ISGID
 
@@ -20,17 +20,57 @@ class ReadDetails(NamedTuple):
 def entry_facts(entry: Entry) -> tuple[str, ...]:
     """The facts of a single entry. They need no read, so they also hold for a moved or deleted file."""
     mode = entry.mode
-    if not (entry.content or mode & _NOTABLE_BITS):
+    if not (entry.content or entry.capability or mode & _NOTABLE_BITS):
         return ()
     facts = [CONTENT_FACTS[entry.content]] if entry.content else []
     if mode & stat.S_IWOTH and not stat.S_ISLNK(mode):
         facts.append("world-writable")
     if mode & (stat.S_ISUID | stat.S_ISGID) and stat.S_ISREG(mode):
         facts.append("setuid")
+    if entry.capability:
+        facts.append("capability")
     return tuple(facts)
 
 
-def change_facts(old: Entry, new: Entry, details: ReadDetails) -> tuple[str, ...]:
+def creation_facts(entry: Entry) -> tuple[str, ...]:
+    """The facts of a `created` event, beyond those of its entry."""
+    return ("new-capability",) if entry.capability else ()
+
+
+def deletion_facts(entry: Entry) -> tuple[str, ...]:
+    """The facts of a `deleted` event, beyond those of its entry. A flag forbids a deletion."""
+    return ("flag-removed",) if entry.flags else ()
+
+
+def modification_facts(old: Entry, new: Entry, changed: list[str], details: ReadDetails) -> tuple[str, ...]:
+    """The facts of a `modified` event, beyond those of its new entry."""
+    facts = _content_facts(old, new, details) if new.type == "file" and "content" in changed else ()
+    if _was_flag_removed(old, new, changed, "rewritten" in facts):
+        facts += ("flag-removed",)
+    # An entry from version 0.1.0 has no capability, but its hash of the attributes covers one.
+    if new.capability and new.capability != old.capability and new.xattrs != old.xattrs:
+        facts += ("new-capability",)
+    return facts + history_facts(old)
+
+
+def history_facts(old: Entry) -> tuple[str, ...]:
+    """The facts of a `modified` or `moved` event that follow from the entry before it alone."""
+    return ("was-complete",) if old.type == "file" and not old.is_growing else ()
+
+
+def _was_flag_removed(old: Entry, new: Entry, changed: list[str], is_rewritten: bool) -> bool:
+    """Whether a flag is gone, or has been gone for a moment: a change was made that it forbids."""
+    if not old.flags or new.flags is None:
+        return False
+    if old.flags & ~new.flags or (old.flags & APPEND_ONLY and is_rewritten):
+        return True
+    # The entry of a file that was being written may have been out of date as soon as it was made.
+    return bool(
+        old.flags & IMMUTABLE and not old.is_growing and set(changed) - {"flags", "access", "written"}
+    )
+
+
+def _content_facts(old: Entry, new: Entry, details: ReadDetails) -> tuple[str, ...]:
     """The facts of a change to a regular file's content: `rewritten` and `backdated`."""
     facts: tuple[str, ...] = ()
     if _is_rewritten(old, new, details):

@@ -54,10 +54,10 @@ class PendingQueue(PathTree[PendingPath]):
         """Make sure that the path will be probed. One that is pending already keeps its timer."""
         return self.get(path) or self.add(path, source, 0)
 
-    def add_reread(self, path: str, source: str, wait_group: WaitGroup) -> None:
-        """Have a file read even if its stat is unchanged, unless it is pending already."""
+    def add_reread(self, path: str, source: str, wait_group: WaitGroup, flags: int = FORCE_READ) -> None:
+        """Have a file read, or with INSPECT opened, even if its stat is unchanged. Not if it is pending."""
         if self.get(path) is None:
-            self.add(path, source, 0, wait_group).add_probe_flags(FORCE_READ)
+            self.add(path, source, 0, wait_group).add_probe_flags(flags)
 
     def note_hint(self, path: str) -> PendingPath:
         """Add the path if it is not pending, and start its quiet time again."""

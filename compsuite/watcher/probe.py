@@ -80,6 +80,8 @@ class Probe:
         self.recorded_sizes = tuple({it.size for it in (origin, self.old) if it})
         # A file that replaces another must be read, to see whether it starts with the other's bytes.
         entry = self.old or origin
+        if entry and (entry.is_growing or entry.flags is None):
+            self.flags |= protocol.NOTE_OPEN
         if entry and entry.unreadable:
             self.flags |= protocol.LAST_TRY
         elif entry and entry.ctime_ns != UNTRUSTED_CTIME:
@@ -110,6 +112,7 @@ class Probe:
         if read is not None:
             is_partial = (
                 (status == protocol.OPEN and not value)
+                or status in (protocol.UNCHANGED, protocol.INSPECTED)
                 or "unhashed" in facts
                 or self.flags & protocol.HEAD_ONLY
             )
@@ -123,6 +126,11 @@ class Probe:
         elif status == protocol.UNCHANGED:
             self.new = self.known_entries[value]
             self.facts = () if self.new.sha256 else ("unhashed",)
+        elif status == protocol.INSPECTED:
+            signature, flags, capability, is_growing = value
+            self.new = self.known_entries[signature]._replace(
+                flags=flags, capability=capability, is_growing=is_growing
+            )
         elif status == protocol.OPEN:
             self.facts = facts
         elif status == protocol.UNSETTLED and not self.pending.is_stale:
@@ -138,6 +146,8 @@ class Probe:
         self.record = read_record(self.path, "content", None, 0, why)
 
     def note_growing(self) -> None:
+        assert self.new is not None
+        self.new = self.new._replace(is_growing=True)
         self.facts = tuple(dict.fromkeys((*self.facts, "growing")))
 
     def note_unlistable(self, why: str) -> None:
@@ -153,7 +163,7 @@ class Probe:
         self.new = Entry._make(self.value)
 
     def note_restat(self, state: Any) -> None:
-        """Let its record bring the index up to date, where only the inode or the ctime has changed."""
+        """Let its record bring the index up to date, with a change that is no event, such as a new ctime."""
         self.record = self.record or new_record("SCAN", self.path, "restat")
         self.record["state"] = state
 

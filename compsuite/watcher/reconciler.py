@@ -106,6 +106,8 @@ class Reconciler:
         packed = self._index.names(pending.folder).get(pending.name)
         if pending.source == "event":
             flags |= protocol.EXPECT_GONE if pending.is_gone else protocol.NAME_FROM_HINT
+        elif packed is None:
+            flags |= protocol.NOTE_OPEN
         probe = Probe(pending, None if packed is None else unpack(packed), pending.probe_flags | flags)
         if packed or pending.origin:
             probe.expect_entries(self._index.entry(pending.origin or ""))

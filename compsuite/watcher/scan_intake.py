@@ -9,7 +9,10 @@ from compsuite.watcher.pending_path import PendingPath
 from compsuite.watcher.pending_queue import PendingQueue
 from compsuite.watcher.volumes import Volumes
 from compsuite.watcher.walk import NOT_THERE, ListingErrors, Walk, inode_of
-from compsuite.watcher.worker.protocol import ASSUME_OPEN_IF_FRESH, CHECK_OPEN, EXPECT_GONE
+from compsuite.watcher.worker.protocol import ASSUME_OPEN_IF_FRESH, CHECK_OPEN, EXPECT_GONE, INSPECT
+
+# A file that stays open without a write is inspected after pauses that double, up to this.
+MAX_INSPECTION_PAUSE_SECONDS = 3600.0
 
 # Parts of a signature.
 _SIZE_AND_MTIME = slice(4, 20)
@@ -34,6 +37,8 @@ class ScanIntake:
         self._listing_errors = listing_errors
         self._unconfirmed: dict[str, set[PendingPath]] = {}
         """By polled root: what its last pass found."""
+        self._inspections: dict[str, tuple[bytes | None, float, float]] = {}
+        """By file that is being written: its entry, when it may be inspected again, and the pause before."""
 
     def queue_differences(self, walks: list[Walk], is_complete: bool) -> None:
         """Take the differences from some walks. Give those that end together, to pair moves between roots."""
@@ -52,9 +57,27 @@ class ScanIntake:
             self._pair(pending, signature)
 
     def queue_unchanged(self, walk: Walk) -> None:
-        """Have the unchanged files read that a walk has collected for `scan --full`."""
+        """Have the unchanged files that a walk has collected read, for `scan --full`, or else inspected."""
         for path in walk.take_unchanged():
             self.queue_reread(path, walk)
+        for path in filter(self._is_inspection_due, walk.take_to_inspect()):
+            self._queue.add_reread(path, walk.source, walk.wait_group, INSPECT)
+
+    def _is_inspection_due(self, path: str) -> bool:
+        """Whether to inspect the file now. Each inspection is a record, so an idle log gets few."""
+        growing, now = self._index.growing, self._clock.now
+        if not growing.get(path):
+            return True
+        packed, due, pause = self._inspections.get(path, (None, 0.0, 0.0))
+        if packed != self._index.get(path):
+            due = pause = 0.0
+        if due > now:
+            return False
+        if len(self._inspections) > 2 * len(growing):
+            self._inspections = {it: timer for it, timer in self._inspections.items() if growing.get(it)}
+        pause = min(max(2 * pause, self._settings.poll_seconds), MAX_INSPECTION_PAUSE_SECONDS)
+        self._inspections[path] = self._index.get(path), now + pause, pause
+        return True
 
     def queue_reread(self, path: str, walk: Walk) -> None:
         self._queue.add_reread(path, walk.source, walk.wait_group)

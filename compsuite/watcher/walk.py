@@ -1,12 +1,22 @@
 """One walk over a tree of folders: it compares their listings with the index, and keeps what differs."""
 
+import stat
 from collections import deque
+from collections.abc import Iterator
 from itertools import compress, repeat
 from operator import not_
 from typing import Any
 
 from compsuite.paths.tree import parent_of
-from compsuite.records.entry import INODE_BYTES, SIGNATURE_BYTES, Entry, unpack
+from compsuite.records.entry import (
+    BITS_OFFSET,
+    FLAGS_ARE_KNOWN,
+    INODE_BYTES,
+    SIGNATURE_BYTES,
+    Entry,
+    mode_of,
+    unpack,
+)
 from compsuite.state.index import Index
 from compsuite.watcher.pending_path import WaitGroup
 from compsuite.watcher.pending_queue import MAX_PENDING_PATHS
@@ -80,6 +90,7 @@ class Walk:
         self.hard_links: list[str] = []
         """The paths that have more than one hard link."""
         self._unchanged: list[str] = []
+        self._to_inspect: list[str] = []
         self._root_differs = False
 
     @property
@@ -178,6 +189,8 @@ class Walk:
                 self.differences.append((path, signature))
         if self.rehashes_all:
             self._unchanged += (f"{folder}/{name}" for name in signatures.keys() - differing)
+        elif unsure := set(self._names_to_inspect(folder, signatures)):
+            self._to_inspect += (f"{folder}/{name}" for name in unsure.difference(differing))
         for name in subfolders:
             if not ignore.match(path := f"{folder}/{name}", True):
                 self.add(path)
@@ -185,6 +198,20 @@ class Walk:
                 self.differences.append((path, NOT_THERE))
         if hard_links and self.has_events:
             self.hard_links += (f"{folder}/{name}" for name in hard_links)
+
+    def _names_to_inspect(self, folder: str, signatures: dict[str, bytes]) -> Iterator[str]:
+        """The files whose stat does not tell all that their entry lacks.
+
+        One that was being written may have been closed since. One from version 0.1.0 has no flags yet, and
+        without them the removal of one would go unseen.
+        """
+        yield from filter(signatures.__contains__, self._index.growing.names(folder))
+        if self.source == "startup" and (recorded := self._index.names(folder)):
+            for name in signatures.keys() & recorded.keys():
+                if not recorded[name][BITS_OFFSET] & FLAGS_ARE_KNOWN and stat.S_ISREG(
+                    mode_of(recorded[name])
+                ):
+                    yield name
 
     def end_folder(self, folder: str, unseen: set[str], subfolders: set[str]) -> None:
         """Note that a folder was listed to its end, so the recorded names that were `unseen` are gone."""
@@ -233,22 +260,27 @@ class Walk:
         unchanged, self._unchanged = self._unchanged, []
         return unchanged
 
+    def take_to_inspect(self) -> list[str]:
+        """The unchanged files since the last call that are to be opened, but not read."""
+        to_inspect, self._to_inspect = self._to_inspect, []
+        return to_inspect
+
     def take_hard_links(self) -> list[str]:
         hard_links, self.hard_links = self.hard_links, []
         return hard_links
 
     def take_root_difference(self) -> bool:
-        """Whether the root's own mode, owner or ACL was found to differ since the last call."""
+        """Whether the root's own mode, owner, flags or ACL was found to differ since the last call."""
         differs, self._root_differs = self._root_differs, False
         return differs
 
 
-def _folder_attributes(entry: Entry, with_xattrs: bool) -> tuple[Any, ...]:
-    return entry.mode, entry.inode, entry.uid, entry.gid, with_xattrs and entry.xattrs
+def _folder_attributes(entry: Entry, is_readable: bool) -> tuple[Any, ...]:
+    return entry.mode, entry.inode, entry.uid, entry.gid, is_readable and (entry.xattrs, entry.flags)
 
 
 def _root_attributes(entry: Entry) -> tuple[Any, ...]:
-    return entry.mode, entry.uid, entry.gid, entry.xattrs
+    return entry.mode, entry.uid, entry.gid, entry.xattrs, entry.flags
 
 
 def inode_of(signature: bytes) -> bytes | None:

@@ -9,6 +9,7 @@ from compsuite.state.state import State
 from compsuite.watcher.backend import Backend
 from compsuite.watcher.context import StepClock, WatcherContext, WatcherOutput, WatchSettings
 from compsuite.watcher.file_watches import FileWatches
+from compsuite.watcher.flag_checks import FlagChecks
 from compsuite.watcher.hints import HintHandler
 from compsuite.watcher.listings import ListingDispatcher
 from compsuite.watcher.pending_queue import PendingQueue
@@ -71,6 +72,7 @@ class Watcher:
         self._scanner = Scanner(context, volumes, schedule, self._listings, intake, file_watches)
         self._hints = HintHandler(state.index, queue, volumes, schedule)
         self._volume_check = VolumeCheck(pool, volumes, schedule.scan_folder)
+        self._flag_checks = FlagChecks(context, queue, volumes, backend)
         self._retries = UnreadableRetries(context, queue, schedule)
         self._rehash = RollingRehash(context, queue)
         self.configure(watch)
@@ -234,6 +236,8 @@ class Watcher:
             if not volumes.is_reachable(place.volume):
                 self._schedule.scan_folder(place.volume)
         self._retries.tick()
+        if not self.is_listing:
+            self._flag_checks.tick()
         if self.first_pass_is_over:
             self._rehash.start_if_due()
 

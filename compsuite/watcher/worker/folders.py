@@ -1,12 +1,10 @@
 """Opens the folders of a volume without following a link, even one that is swapped in meanwhile."""
 
 import errno
-import hashlib
 import os
 from collections.abc import Iterable
 
 from compsuite.provenance.reading import open_without_atime
-from compsuite.records.entry import NO_XATTRS
 
 MAX_PATH_BYTES = 4096
 GONE_ERRORS = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
@@ -72,15 +70,3 @@ def _descend(start: int, names: Iterable[str]) -> int:
 def is_empty(fd: int) -> bool:
     with os.scandir(fd) as entries:
         return next(entries, None) is None
-
-
-def xattrs_digest(fd: int) -> bytes:
-    """A short hash of the extended attributes, among which Linux keeps ACLs."""
-    try:
-        names = os.listxattr(fd) if hasattr(os, "listxattr") else []
-        if not names:
-            return NO_XATTRS
-        pairs = [(os.fsencode(name), os.getxattr(fd, name)) for name in sorted(names)]
-    except OSError:
-        return NO_XATTRS
-    return hashlib.sha256(repr(pairs).encode()).digest()[: len(NO_XATTRS)]

@@ -7,8 +7,9 @@ from typing import Any
 
 from compsuite.errors import describe
 from compsuite.records.entry import entry_fields, signature_of
+from compsuite.watcher.worker.attributes import folder_fields
 from compsuite.watcher.worker.channel import Channel
-from compsuite.watcher.worker.folders import FolderOpener, open_subfolder, xattrs_digest
+from compsuite.watcher.worker.folders import FolderOpener, open_subfolder
 from compsuite.watcher.worker.protocol import DONE, NO_SIGNATURE, PART
 
 NAMES_PER_MESSAGE = 2048
@@ -61,7 +62,7 @@ class _Lister:
             try:
                 # Watched first and listed second: whatever the listing misses makes an event.
                 watched = self._channel.add_watch(fd, self._mask) if self._mask else None
-                self._pieces[-1][1] = entry_fields(os.fstat(fd), xattrs=xattrs_digest(fd)), watched
+                self._pieces[-1][1] = folder_fields(fd), watched
                 self._read_names(path, fd)
             finally:
                 os.close(fd)

@@ -15,14 +15,9 @@ from compsuite.provenance import read_file
 from compsuite.records.entry import NO_XATTRS, UNTRUSTED_CTIME, entry_fields, signature_of, stat_fields
 from compsuite.records.times import SECOND_NS
 from compsuite.watcher.worker import protocol
+from compsuite.watcher.worker.attributes import folder_fields, read_flags, read_xattrs
 from compsuite.watcher.worker.channel import Channel
-from compsuite.watcher.worker.folders import (
-    GONE_ERRORS,
-    FolderOpener,
-    is_empty,
-    open_subfolder,
-    xattrs_digest,
-)
+from compsuite.watcher.worker.folders import GONE_ERRORS, FolderOpener, is_empty, open_subfolder
 from compsuite.watcher.worker.names import NameChecker, resolve_link
 from compsuite.watcher.worker.protocol import ProbeResult
 from compsuite.watcher.worker.sniffing import HEAD_BYTES, Sniffer
@@ -91,8 +86,10 @@ class _Prober:
         self._flags = 0
         self._fd = -1
         self._opened = os.stat_result((0,) * 10)
-        self._xattrs = NO_XATTRS
-        self._being_written = self._is_guess = False
+        self._xattrs: tuple[bytes, bytes | None] = NO_XATTRS, None
+        self._file_flags: int | None = None
+        self._has_settled = False
+        self._being_written = self._is_guess = self._is_unfinished = False
         self._limit: int | None = None
         self._sniffer = Sniffer()
 
@@ -101,7 +98,7 @@ class _Prober:
     ) -> ProbeResult:
         """Stat a path, and read it if it is a file that has changed and has settled."""
         folder, _, name = path.rpartition("/")
-        self._flags = flags
+        self._flags, self._has_settled = flags, expected is not None
         if path == self._folders.volume:
             return _folder_result(self._folders.top)
         try:
@@ -140,6 +137,8 @@ class _Prober:
             return self._probe_other(parent, path, found)
         signature = signature_of(found)
         if signature in known and not flags & protocol.FORCE_READ:
+            if flags & protocol.INSPECT:
+                return self._inspect_only(parent, name, signature)
             return protocol.UNCHANGED, signature, None, (), None
         if expected is not None and signature != expected and not flags & protocol.OVERDUE:
             return protocol.UNSETTLED, signature, None, (), None
@@ -186,6 +185,15 @@ class _Prober:
         ):
             return protocol.RETRY, number, read, (), None
         return None
+
+    def _inspect_only(self, parent: int, name: str, signature: bytes) -> ProbeResult:
+        """Open an unchanged file for what its stat does not show. A failure is left for a later read."""
+        self._limit = 0
+        reading = read_file(name, limit=0, dir_fd=parent, inspect=self._inspect)
+        if reading.after is None or signature_of(reading.after) != signature:
+            return protocol.UNCHANGED, signature, reading[:3], (), None
+        found = signature, self._file_flags, self._xattrs[1], self._being_written or self._is_unfinished
+        return protocol.INSPECTED, found, reading[:3], (), None
 
     def _read(
         self, parent: int, path: str, found: os.stat_result, was_changing: bool, sizes: tuple[int, ...]
@@ -242,10 +250,13 @@ class _Prober:
             0,
             False,
             sha256,
-            self._xattrs,
+            self._xattrs[0],
             None,
             self._sniffer.content,
             False,
+            self._file_flags,
+            self._xattrs[1],
+            self._is_unfinished or "growing" in facts,
         )
         if self._being_written and not overdue:
             self._watch_opens(parent, path, found)
@@ -257,9 +268,10 @@ class _Prober:
         has_other_names = opened.st_nlink > 1 or self._flags & protocol.MOUNTED
         if has_other_names and (opened.st_dev, opened.st_ino) in self._secret_inodes:
             raise OSError(errno.EPERM, "It is the key or a sink's secret, under another name")
-        self._fd, self._opened, self._xattrs = fd, opened, xattrs_digest(fd)
-        self._being_written = self._is_guess = False
-        if self._flags & protocol.CHECK_OPEN:
+        self._fd, self._opened, self._xattrs = fd, opened, read_xattrs(fd)
+        self._file_flags = read_flags(fd)
+        self._being_written = self._is_guess = self._is_unfinished = False
+        if self._flags & (protocol.CHECK_OPEN | protocol.NOTE_OPEN):
             self._check_open(fd, opened)
         is_bounded = self._limit is not None or opened.st_size <= self._max_hash
         return is_bounded and (
@@ -286,14 +298,20 @@ class _Prober:
         flags, answer = self._flags, None if self._settings.is_remote else _is_open_for_writing(fd)
         just_created = opened.st_size == 0 and opened.st_nlink == 1
         if answer is not None:
-            self._being_written = answer
+            self._is_unfinished = answer
+            self._being_written = answer and bool(flags & protocol.CHECK_OPEN)
         elif flags & protocol.ASSUME_OPEN or (flags & protocol.ASSUME_OPEN_IF_EMPTY and just_created):
             self._being_written = True
         elif flags & protocol.ASSUME_OPEN_IF_FRESH:
-            # A program that sets the mtime, as tar and rsync do, has finished. So has one that renames.
-            age = (time.time_ns() - opened.st_mtime_ns) / SECOND_NS
-            was_last_written = opened.st_mtime_ns == opened.st_ctime_ns
-            self._being_written = self._is_guess = was_last_written and age < self._settings.fresh_seconds
+            self._being_written = self._is_guess = self._is_fresh(opened)
+        elif flags & protocol.NOTE_OPEN and not flags & (protocol.FORCE_READ | protocol.OVERDUE):
+            # No close was hinted. Unless two passes have agreed on it, only its age can tell.
+            self._is_unfinished = not self._has_settled and self._is_fresh(opened)
+
+    def _is_fresh(self, opened: os.stat_result) -> bool:
+        # A program that sets the mtime, as tar and rsync do, has finished. So has one that renames.
+        age = (time.time_ns() - opened.st_mtime_ns) / SECOND_NS
+        return opened.st_mtime_ns == opened.st_ctime_ns and age < self._settings.fresh_seconds
 
     def _on_chunk(self, chunk: bytes) -> None:
         """Take each chunk that is read. Raise OSError to end a read that is cancelled or of no more use."""
@@ -338,7 +356,7 @@ class _Prober:
 
 
 def _folder_result(fd: int) -> ProbeResult:
-    return protocol.PRESENT, entry_fields(os.fstat(fd), xattrs=xattrs_digest(fd)), None, (), None
+    return protocol.PRESENT, folder_fields(fd), None, (), None
 
 
 def _is_open_for_writing(fd: int) -> bool | None:

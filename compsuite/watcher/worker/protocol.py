@@ -45,6 +45,8 @@ LAST_TRY = 128  # Report a failure even if it may be temporary.
 NAME_FROM_HINT = 256  # Only a hint gave its name, which a folder that ignores case may spell otherwise.
 EXPECT_GONE = 512  # It was seen to leave its name. If it seems to be there, only a listing proves it.
 MOUNTED = 1024  # Another file is mounted on it.
+NOTE_OPEN = 2048  # If it is open for writing, do not wait, but say so in its entry.
+INSPECT = 4096  # Open it even if its signature is known, and read nothing.
 
 # Statuses of a probe, and the value that goes with each.
 PRESENT = 0  # An entry's fields, or None if even stat failed.
@@ -56,6 +58,7 @@ TOO_LARGE = 5  # Its size, which is more than this job may read.
 UNREACHABLE = 6  # A folder above it cannot be read, or its volume is lost.
 CANCELLED = 7  # The job was cancelled or lost.
 RETRY = 8  # It failed in a way that may be temporary. The errno.
+INSPECTED = 9  # The known signature that it has, and its entry's `flags`, `capability` and `is_growing`.
 
 # From inotify(7). Only a file that is guessed to be open is watched for these.
 IN_CLOSE_NOWRITE, IN_OPEN = 0x10, 0x20
