@@ -94,6 +94,10 @@ def _changes(event: Event) -> Iterator[tuple[str, str]]:
         ):
             told.add("owner" if name == "group" else name)
             yield name, words.format(old, event.get(field))
+    if "previous_flags" in event:
+        told.add("flags")
+        before, after = (" and ".join(it) or "none" for it in (event["previous_flags"], event["flags"]))
+        yield "flags", f" from {before} to {after}"
     if "content" in changed:
         told.add("mtime")  # It goes without saying.
     yield from ((_CHANGES.get(change, change), "") for change in changed if change not in told)

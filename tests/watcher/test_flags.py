@@ -64,6 +64,7 @@ def test_flags_of_a_file_a_folder_and_a_root_live_and_across_a_restart(site, bac
     )
     assert flag_changes(site) == {(str(path), *step) for path in paths for step in steps}
     assert [event["changed"] for event in site.events(event="modified")] == [["flags"]] * 6
+    assert "flags changed from immutable and append-only to none" in site.escalations()[0]
     assert "flags=none" in command("log").stdout
     command("verify", "--files")
 
