@@ -62,7 +62,7 @@ class Index(PathTree[bytes]):
         self._flagged: set[str] = set()
 
     def put(self, path: str, value: bytes) -> None:
-        super().put(path, value)
+        PathTree.put(self, path, value)  # This runs for every file, and `super()` is slower.
         if value[BITS_OFFSET] & (FLAG_BITS | IS_GROWING) or self._flagged or self.growing.folders:
             self._note_bits(path, value[BITS_OFFSET])
 

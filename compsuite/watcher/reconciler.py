@@ -107,7 +107,7 @@ class Reconciler:
         if pending.source == "event":
             flags |= protocol.EXPECT_GONE if pending.is_gone else protocol.NAME_FROM_HINT
         elif packed is None:
-            flags |= protocol.NOTE_OPEN
+            flags |= protocol.NOTE_OPEN_IF_RECENT
         probe = Probe(pending, None if packed is None else unpack(packed), pending.probe_flags | flags)
         if packed or pending.origin:
             probe.expect_entries(self._index.entry(pending.origin or ""))

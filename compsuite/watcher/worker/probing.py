@@ -25,6 +25,7 @@ from compsuite.watcher.worker.sniffing import HEAD_BYTES, Sniffer
 # A write in the same tick as the last one leaves the stat as it was. Whole seconds mean a coarse clock.
 FINE_TICK_NS = 30_000_000
 COARSE_TICK_NS = 3_000_000_000
+RECENT_SECONDS = 3600
 # Failures that are usual when a file is removed or replaced during the probe, here or by another host.
 _REPLACED_ERRORS = (*GONE_ERRORS, errno.EINVAL, errno.ENXIO, errno.ESTALE)
 _SHORTAGE_ERRORS = (errno.EINTR, errno.ENOMEM, errno.EMFILE, errno.ENFILE)
@@ -82,6 +83,7 @@ class _Prober:
         self._names = NameChecker(channel, folders)
         self._settings = settings
         self._max_read, self._max_hash = settings.max_read_bytes, settings.max_hash_bytes
+        self._recent_since = time.time() - RECENT_SECONDS
         # Of the path being probed.
         self._flags = 0
         self._fd = -1
@@ -271,6 +273,8 @@ class _Prober:
         self._fd, self._opened, self._xattrs = fd, opened, read_xattrs(fd)
         self._file_flags = read_flags(fd)
         self._being_written = self._is_guess = self._is_unfinished = False
+        if self._flags & protocol.NOTE_OPEN_IF_RECENT and opened.st_mtime > self._recent_since:
+            self._flags |= protocol.NOTE_OPEN
         if self._flags & (protocol.CHECK_OPEN | protocol.NOTE_OPEN):
             self._check_open(fd, opened)
         is_bounded = self._limit is not None or opened.st_size <= self._max_hash

@@ -47,6 +47,7 @@ EXPECT_GONE = 512  # It was seen to leave its name. If it seems to be there, onl
 MOUNTED = 1024  # Another file is mounted on it.
 NOTE_OPEN = 2048  # If it is open for writing, do not wait, but say so in its entry.
 INSPECT = 4096  # Open it even if its signature is known, and read nothing.
+NOTE_OPEN_IF_RECENT = 8192  # NOTE_OPEN, unless its last write is long ago. That spares most of a first scan.
 
 # Statuses of a probe, and the value that goes with each.
 PRESENT = 0  # An entry's fields, or None if even stat failed.
