@@ -80,7 +80,7 @@ def _values(key: str, old: Data, new: Data) -> Iterator[tuple[str, Any, Any]]:
     """The name, the old value and the new value of each setting that a key of `DECISIONS` stands for."""
     section, _, field = key.partition(".")
     if not field:
-        yield key, old.get(section, []), new[section]
+        yield key, old.get(section, []), new.get(section, [])
     elif section == "roots":
         return
     elif isinstance(new[section], list):

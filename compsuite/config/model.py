@@ -7,8 +7,9 @@ from collections import Counter
 from functools import cached_property
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, PrivateAttr, ValidationInfo, field_validator
+from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr, ValidationInfo, field_validator
 
+from compsuite.config.includes import check_pattern
 from compsuite.config.rules import Rule, with_built_in
 from compsuite.config.sinks import HIDDEN, AnySink, checked_tables
 from compsuite.config.values import AbsolutePath, Amount, Command, Count, Interval, Pattern, Section, folded
@@ -149,6 +150,8 @@ class Drain(Section):
 class Config(Section):
     """A validated config, with every default filled in and every path absolute."""
 
+    include: list[Annotated[str, AfterValidator(check_pattern)]] = Field(default=[], exclude=True)
+    """The patterns as typed. The effective config has the files' settings in their place."""
     watch: Watch = Field(default_factory=dict, validate_default=True)
     roots: list[RootTable] = []
     logs: Logs = Field(default_factory=dict, validate_default=True)
