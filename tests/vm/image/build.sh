@@ -7,7 +7,7 @@ tree=$output/tree
 
 packages=(
     linux-image-amd64 systemd-sysv udev dbus procps e2fsprogs python3-venv
-    nfs-kernel-server exfatprogs
+    nfs-kernel-server exfatprogs auditd sudo
 )
 
 # The mirror, and the proxy if there is one, are those of the host's apt.
@@ -37,7 +37,7 @@ useradd --create-home writer
 useradd --create-home reader
 systemctl enable test-agent
 # A test starts what it needs of these. At every boot they would only cost time.
-systemctl disable nfs-server nfs-client.target nfs-blkmap rpcbind.service rpcbind.socket e2scrub_reap
+systemctl disable nfs-server nfs-client.target nfs-blkmap rpcbind.service rpcbind.socket e2scrub_reap auditd
 systemctl mask apt-daily.timer apt-daily-upgrade.timer dpkg-db-backup.timer e2scrub_all.timer fstrim.timer
 END
 
