@@ -48,7 +48,8 @@ class Recovery:
             # A torn commit is the mark of a crash. Any other bytes after the last SEAL are damage.
             (unfinished if tail in torn else damage.causes).append(self._inspector.queue_set_aside(tail))
         is_checkpoint_explained = self._missing_ledger(damage) or self._missing_end(damage, tails)
-        damage.has_lost_commits = is_checkpoint_explained or self._logs_are_ahead()
+        if is_checkpoint_explained or self._logs_are_ahead():
+            damage.lost = [self._state.activity.last_ts, ts]
         self._inspector.report(damage)
         if unfinished:
             self._report(
@@ -84,9 +85,10 @@ class Recovery:
         return is_missing
 
     def _missing_end(self, damage: LedgerDamage, tails: list[Tail]) -> bool:
-        """Add to `damage` if the ledger ends before the checkpoint. Return whether damage explains that.
+        """Add to `damage` if the ledger ends before the position that the checkpoint gives.
 
-        The chain cannot show that its own end was cut off, but the checkpoint can.
+        The chain cannot show that its own end was cut off, but the checkpoint can. Returns True if the ledger
+        is too short and `damage` has a cause, so that the checkpoint is not reported as damaged too.
         """
         head, claim = self._head, self._loaded.checkpoint_claim
         if not (claim and claim.commit > head.commit and (claim.day, claim.offset) > (head.day, head.offset)):

@@ -29,7 +29,7 @@ class EventState(TypedDict, total=False):
     breaks: list[str]
     days: dict[str, int]
     day_ahead: str
-    lost: bool
+    lost: list[str]
 
 
 class Actor(TypedDict):
@@ -177,6 +177,7 @@ class WriteFields(TypedDict, total=False):
     revision: int
     original: str
     moved: bool
+    private: bool
     ids: list[str]
     message_id: str
     answer: str
@@ -232,6 +233,7 @@ class ReviewFields(TypedDict, total=False):
     # On a repair.
     rewritten: int
     quarantined: int
+    unproven_errors: int
     damage: list[dict[str, str]]
     # At the end of an audit.
     number: int

@@ -12,9 +12,10 @@ from compsuite.provenance import write_file
 from compsuite.provenance.folder import LogFolder
 from compsuite.provenance.reader import read_commits
 from compsuite.records import layout
+from compsuite.records.fields import pick
 from compsuite.records.record import new_record
 from compsuite.retention.checks import Staged, check_log, commits_through
-from compsuite.state.logs import Append, is_whole_file, lines_of, restored_lengths
+from compsuite.state.logs import Append, is_whole_file, line_append_of, restored_lengths
 from compsuite.state.snapshot import load_snapshot, snapshot_lines
 from compsuite.state.state import State
 
@@ -37,13 +38,13 @@ def stage_prune(logs: str, trusted: list[str], day: str, base: list[str], excuse
     for commit in commits_through(reader, day):
         state.replay(commit)
         for record in commit.records:
-            if append := lines_of(record):
+            if append := line_append_of(record):
                 appends.setdefault(append.log, []).append(append)
             elif restored_lengths([record]):
                 if (log := record["target"]) == layout.ESCALATIONS:
                     appends[log] = [Append(log, 0, record["bytes"], record["sha256"])]
             elif is_whole_file(record):
-                files[record["target"]] = {key: record[key] for key in ("target", "bytes", "sha256")}
+                files[record["target"]] = pick(record, ("target", "bytes", "sha256", "private"))
 
     # `escalations.log` is never pruned, so the base file records the hash of its part up to the cut.
     length, digest = state.logs.lengths.get(layout.ESCALATIONS, 0), hashlib.sha256()
@@ -52,7 +53,8 @@ def stage_prune(logs: str, trusted: list[str], day: str, base: list[str], excuse
         if not check_log(folder, log, log_appends, staged.records, *hashing):
             staged.altered.append(log)
     escalations = {"target": layout.ESCALATIONS, "bytes": length, "sha256": digest.hexdigest()}
-    # The hash is of the bytes as found. Without the mark, an edit would be gone with its report.
+    # The hash is of the bytes as found, edited or not. So mark an edit as `altered`: the prune may remove the
+    # `log-altered` event, and nothing else would show it.
     if layout.ESCALATIONS in staged.altered or (earlier and earlier.get("altered")):
         escalations["altered"] = True
     # An audit log cannot be checked without its day of the ledger.

@@ -15,7 +15,7 @@ from typing import BinaryIO, NamedTuple
 
 from compsuite.verify import layout
 from compsuite.verify.commits import MAX_COMMIT_BYTES, ParsedCommit
-from compsuite.verify.damage import DamageKey, DamageKind, lasting
+from compsuite.verify.damage import DamageKey, DamageKind, acknowledgeable
 from compsuite.verify.events import LineDifference, audit_differences, escalation_differences
 from compsuite.verify.folder import (
     CHUNK_BYTES,
@@ -128,7 +128,7 @@ class AppendCheck:
         else:
             log.mismatched, log.may_have_gap = True, not in_period
             failure = Failure(Criterion.BYTES, name, 1, f"at first {expected} ({location})", str(found))
-            self._report.add(failure, lasting(DamageKind.MISSING, name, name, expected.sha256))
+            self._report.add(failure, acknowledgeable(DamageKind.MISSING, name, name, expected.sha256))
 
     def resync(self) -> None:
         """Accept any offset for each log's next append: damage before the period may have cost records."""
@@ -137,7 +137,11 @@ class AppendCheck:
             log.end_unknown = log.may_have_gap = True
 
     def complete_earlier_commits(self, day: str) -> None:
-        """Require the pending appends, and the end of an earlier day's log, as a commit of `day` follows."""
+        """Finish checking the earlier commits' appends, now that a commit of `day` follows them.
+
+        Pending appends must be complete by now. If `day` is a new day, the last day's audit log must also end
+        where its WRITE records do.
+        """
         self._compare_pending(allow_pending=False)
         if day != self._day:
             name, self._day = layout.audit_name(self._day), day
@@ -188,7 +192,11 @@ class AppendCheck:
                 self._report.fail(due[name].criterion, commit.file, events[0][0], expected, "none")
 
     def note_lengths(self) -> None:
-        """Note how long each log is now. The ledger as read afterwards must cover that much, live or not."""
+        """Note each log's present length, before the ledger's newest commits are read.
+
+        A writer commits before it appends, so that reading must have WRITE records for all of these bytes,
+        even if the writer is still running.
+        """
         for name in self._logs:
             if status := self._folder.stat(name):
                 self._lengths[name] = status.st_size
@@ -254,7 +262,8 @@ class AppendCheck:
             return
         self.may_have_lost_power |= len(data) < size or (found != recorded and 0 in data)
         log.mismatched = found != recorded
-        # A repair leaves out the lines of a damaged commit. They fail as its damage, and excuse no byte.
+        # A repair leaves out the lines of a damaged commit, so their absence is no damage that it can undo.
+        # Whatever stands in their place then fails as a gap before the next append.
         is_log_damage = log.mismatched and append.is_authentic
         if is_log_damage or not log.mismatched:
             self._check_no_gap(name, log, log.position(offset))
@@ -262,6 +271,8 @@ class AppendCheck:
         if log.mismatched or differences:
             first = self._line_at(name, log, log.position(offset))
             key = DamageKey(DamageKind.LOG, name) if is_log_damage else append.commit_damage()
+            if log.mismatched and not is_log_damage:
+                key = acknowledgeable(DamageKind.LEDGER, name, key.id, name)
             if log.mismatched:
                 line = first + (differences[0][0] if differences else 0)
                 expected = f"{recorded} at offset {offset} ({append.location})"

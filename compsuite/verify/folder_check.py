@@ -69,7 +69,8 @@ class FolderCheck:
         """The failure, if the file of this name is changed, missing or without a record."""
         write = self._whole_files.latest.get(name)
         day = layout.day_of(name)
-        # The summary of the day before the period is written within it, and so counts.
+        # Skip files that are dated outside the period, unless they were written within it, as the summary of
+        # the day before the period is.
         if day and not self._period.has_day(day) and not (write and write.in_period and name[-3:] == ".md"):
             return None
         if name.endswith(".gz") and layout.is_daily_log(name) and self._is_checked_log(name[:-3]):
@@ -119,6 +120,9 @@ class FolderCheck:
             return None
         if name == layout.SECRETS and self._folder.is_out_of_reach(name):
             self._report.note(f"{name} is absent or closed to you, and was not checked; it holds no evidence")
+            return None
+        if write.is_private and self._folder.stat(name) and self._folder.is_out_of_reach(name):
+            self._report.unproven.append(f"{name} is closed to you, and was not checked.")
             return None
         if allow_pending and self._whole_files.awaits_rename(name, write):
             self._list_pending(f"{name}: the rename of {write.location}")

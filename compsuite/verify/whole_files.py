@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from compsuite.verify import layout
 from compsuite.verify.commits import ParsedCommit
-from compsuite.verify.damage import DamageKey, DamageKind, lasting
+from compsuite.verify.damage import DamageKey, DamageKind, acknowledgeable
 from compsuite.verify.folder import Digest, MissingFile, UntrustedFolder, UnusableFile
 from compsuite.verify.records import Record, restores_log
 from compsuite.verify.report import Criterion, Failure, Report
@@ -24,6 +24,8 @@ class WholeWrite(NamedTuple):
     in_period: bool
     previous: Digest | None = None
     """What the file holds until the staged one replaces it."""
+    is_private: bool = False
+    """Whether only the daemon's user and root may read it."""
 
 
 class WholeFileCheck:
@@ -71,7 +73,9 @@ class WholeFileCheck:
             if write.get("offset") is None and not restores_log(write) and layout.stays_inside(name):
                 previous = self.latest[name].expected if name in self.latest else None
                 expected = Digest(write["sha256"], write["bytes"])
-                self.latest[name] = WholeWrite(expected, f"{commit.file}:{line}", in_period, previous)
+                self.latest[name] = WholeWrite(
+                    expected, f"{commit.file}:{line}", in_period, previous, write.get("private") is True
+                )
                 self.in_last_commit.add(name)
                 if day := layout.day_of(name):
                     self.ledger_days.setdefault(day, set()).add(commit.day)
@@ -92,10 +96,9 @@ class WholeFileCheck:
         """The key of the damage to a recorded file.
 
         A changed file is never acknowledged as it is, or the change would pass. It goes to the quarantine.
-        A compressed day of the ledger stays, since its lines are checked by their chain and signatures.
         """
-        if layout.LEDGER.fullmatch(name) or not self._folder.stat(name):
-            return lasting(DamageKind.MISSING, name, name)
+        if not self._folder.stat(name):
+            return acknowledgeable(DamageKind.MISSING, name, name)
         return DamageKey(DamageKind.CHANGED, name)
 
     def awaits_rename(self, name: str, write: WholeWrite) -> bool:
