@@ -63,7 +63,10 @@ class ServiceContext:
 
     async def write_checkpoint(self) -> None:
         """Write a checkpoint now, and wait until it is committed."""
-        await self.wait_for_commit()
+        self._writer.release_held_events()
+        while not self.is_committed:
+            await self.wait_for_commit()
+            self._writer.release_held_events()
         self._writer.checkpoints.write()
         await self.wait_for_commit()
 

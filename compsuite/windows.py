@@ -69,7 +69,8 @@ class WindowService(Service):
             watcher.poll_now()
             steps = watcher.steps
             deadline = clock() + min(MAX_CATCH_UP_SECONDS, watch.max_wait_seconds + 2 * watch.poll_seconds)
-            await wait_until(lambda: watcher.steps > steps + 1 and (watcher.is_idle or clock() > deadline))
+            await wait_until(lambda: watcher.steps > steps + 1 and (watcher.is_settled or clock() > deadline))
+            watcher.release_held_events()
 
     def _find(self, typed: str) -> ChangeWindow:
         """Return the open window whose id starts with what was typed."""

@@ -9,7 +9,17 @@ from pydantic import BeforeValidator, Field, field_validator
 
 from compsuite.config.rules import Rule, with_built_in
 from compsuite.config.sinks import HIDDEN, AnySink, checked_tables
-from compsuite.config.values import AbsolutePath, Amount, Command, Count, Interval, Pattern, Section, folded
+from compsuite.config.values import (
+    AbsolutePath,
+    Amount,
+    Command,
+    Count,
+    Interval,
+    PathOrEmpty,
+    Pattern,
+    Section,
+    folded,
+)
 
 
 class Watch(Section):
@@ -96,6 +106,12 @@ def _parse_address(listen: str) -> tuple[str, int]:
     return str(ipaddress.ip_address(host)), int(match[3])
 
 
+class AttributionSettings(Section):
+    """The `[attribution]` section: auditd's log, which says who made each change. Empty turns it off."""
+
+    audit_log: PathOrEmpty = ""
+
+
 class FindingsSettings(Section):
     """The `[findings]` section: who owns a finding whose rule names no owner."""
 
@@ -125,6 +141,7 @@ class Config(Section):
     seal: Seal = Field(default_factory=dict, validate_default=True)
     reflection: Reflection = Field(default_factory=dict, validate_default=True)
     metrics: Metrics = Field(default_factory=dict, validate_default=True)
+    attribution: AttributionSettings = Field(default_factory=dict, validate_default=True)
     findings: FindingsSettings = Field(default_factory=dict, validate_default=True)
     audit: Audit = Field(default_factory=dict, validate_default=True)
     drain: Drain = Field(default_factory=dict, validate_default=True)

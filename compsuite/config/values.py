@@ -67,6 +67,10 @@ def _absolute(path: str, info: ValidationInfo) -> str:
     return "/" + os.path.abspath(os.path.join(folder, os.path.expanduser(path))).lstrip("/")
 
 
+def _path_or_empty(path: str, info: ValidationInfo) -> str:
+    return path and _absolute(_path(path), info)
+
+
 def _command(argv: list[str], info: ValidationInfo) -> list[str]:
     """Validate a program and its arguments.
 
@@ -135,6 +139,7 @@ AnySeverity = Annotated[Severity, BeforeValidator(_severity)]
 Extension = Annotated[str, AfterValidator(_extension)]
 Pattern = Annotated[str, AfterValidator(_pattern)]
 AbsolutePath = Annotated[str, AfterValidator(_path), AfterValidator(_absolute)]
+PathOrEmpty = Annotated[str, AfterValidator(_path_or_empty)]
 Command = Annotated[list[str], AfterValidator(_command)]
 Count = Annotated[int, Field(ge=0, le=1_000_000_000)]
 Amount = Annotated[float, Field(ge=0, le=1_000_000_000)]

@@ -57,6 +57,7 @@ class Daemon:
                 config.watch, writer.state, writer.recorder, self._clock, self._once, self._full, pool
             )
             stack.callback(self.watcher.close)
+            writer.release_held_events = self.watcher.release_held_events
             self.session = Session(writer, transports, self.watcher)
             stack.callback(self.session.close)
             self._metrics = MetricsServer(writer, self.watcher)
@@ -108,6 +109,8 @@ class Daemon:
         writer, watcher = self.writer, self.watcher
         watcher.step(max(0, min(timeout, self._heartbeat_due - self._clock())))
         writer.time_monitor.step()
+        if self._signals.reload:
+            watcher.release_held_events()
         if self._signals.reload and not self._once and self._flush():
             self._signals.reload = False
             self._reload_and_notify()

@@ -2,6 +2,7 @@
 
 import os
 import socket
+from collections.abc import Callable
 
 from compsuite.classifier.classifier import Classifier
 from compsuite.config.model import Config
@@ -54,6 +55,8 @@ class Writer:
         self.display = display
         self.clock = clock
         self.command = command
+        self.release_held_events: Callable[[], None] = lambda: None
+        """Records the events that are in the index but wait for their actors. A checkpoint needs that first."""
         self._post_commit = post_commit = PostCommitWrites(folder)
         self.ledger = Ledger(folder, keys, state.position)
         self.journal = journal = Journal(folder, self.ledger, state, post_commit)
@@ -129,8 +132,10 @@ class Writer:
 
     def checkpoint_if_due(self, idle: bool, ready: bool) -> None:
         if self.journal.is_empty and self.checkpoints.is_due(idle, ready):
-            self.checkpoints.write()
-            self.flush()
+            self.release_held_events()
+            if self.flush():
+                self.checkpoints.write()
+                self.flush()
 
     def stop(self) -> None:
         """End the run: a last reflection, a checkpoint if it is worth it, and the RUN `stop`."""

@@ -44,6 +44,7 @@ SYSTEM_EVENTS = {
     "config-changed": Severity.WARNING,
     "clock-stepped": Severity.WARNING,
     "sink-failing": Severity.WARNING,
+    "attribution-lost": Severity.WARNING,
     "repaired": Severity.WARNING,
     "window-opened": Severity.WARNING,
     "root-restored": Severity.NORMAL,

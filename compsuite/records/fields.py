@@ -80,6 +80,7 @@ class Event(TypedDict, total=False):
     unhashed: bool
     error: str
     actors: list[Actor]
+    actors_incomplete: bool
     window: str
     lowered_from: str
     # Of a system event.
@@ -142,6 +143,8 @@ class ScanFields(TypedDict, total=False):
     gid: int
     state: EventState
     through: Any
+    unattributed: list[str]
+    starts: int
 
 
 class ReadFields(TypedDict, total=False):

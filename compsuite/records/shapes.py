@@ -138,6 +138,7 @@ _BY_DETAIL: dict[tuple[str, str], dict[str, Any]] = {
         "inode": (_DIGITS, None),
         "mount_depth?": _is_count,
     },
+    ("SCAN", "attribution"): {"unattributed": [str], "starts": _is_count},
     ("SCAN", "rehash"): {"through": _is_time},
     ("CLASSIFY", "log-altered"): {"event": {"state": {"log": _NAME, "length?": _is_count}}},
     ("CLASSIFY", "ledger-damaged"): {

@@ -73,6 +73,8 @@ _COVERAGE = _object(
     lost="lost",
     at_watch_limit="at_watch_limit",
     rehashed_through="rehashed_through",
+    unattributed="unattributed",
+    audit_log_start="audit_log_start",
 )
 _LOGS = _object(
     LogFiles,

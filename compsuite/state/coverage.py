@@ -65,6 +65,10 @@ class Coverage:
     """The paths that had a `watch-limit` event, and so are scanned instead of watched."""
     rehashed_through: str | None = None
     """The time up to which the rolling rehash of unchanged files is done."""
+    unattributed: list[str] = field(default_factory=list)
+    """auditd's log if it cannot be read, and the volumes whose changes it does not have."""
+    audit_log_start: int | None = None
+    """The time of the first line in auditd's present file, in Unix milliseconds. 0 if it is empty."""
 
     def is_lost(self, volume: str) -> bool:
         return bool(self.lost) and as_text(volume) in self.lost
@@ -92,6 +96,8 @@ class Coverage:
                 self.volumes[target]["mount_depth"] = record["mount_depth"]
         elif record["detail"] == "rehash":
             self.rehashed_through = record["through"]
+        elif record["detail"] == "attribution":
+            self.unattributed, self.audit_log_start = record["unattributed"], record["starts"]
         elif record["detail"] == "pass":
             if record.get("baseline"):
                 _set_membership(self.baselined, target, True)

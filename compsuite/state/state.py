@@ -65,6 +65,8 @@ class State:
         """How much work a start would have to replay after the checkpoint, in ledger bytes."""
         self.index_is_unsaved = False
         """Whether the index has changed since the checkpoint."""
+        self.index_is_ahead = False
+        """Whether the record that is being staged is in the index already. See `attribution/holding.py`."""
         self.rejections: dict[str, str] = {}
         """The records that could not be applied and have no `record-rejected` event yet, by `COMMIT:INDEX`. A
         checkpoint does not store them, since the writer reports them before it writes one."""
@@ -100,12 +102,14 @@ class State:
                         self.index.forget(path)
                     self.index_is_unsaved = True
             else:
-                self.index.apply_event(event)
+                if not self.index_is_ahead:
+                    self.index.apply_event(event)
                 self.index_is_unsaved = True
                 if "counted" in record:
                     self.rule_counters.apply_counted(record["counted"])
         elif "state" in record:
-            self.index.apply_restat(record)
+            if not self.index_is_ahead:
+                self.index.apply_restat(record)
             self.index_is_unsaved = True
         elif verb == "SCAN":
             self.coverage.apply_scan(record)
@@ -189,6 +193,8 @@ class State:
         if self.config is not None and self.config["watch"] != config["watch"]:
             self.coverage.apply_config(self.config["watch"], config["watch"], self.index)
             self.index_is_unsaved = True
+        if self.config is not None and self.config.get("attribution") != config.get("attribution"):
+            self.coverage.unattributed, self.coverage.audit_log_start = [], None
         self.config = config
 
     def wrongly_indexed_paths(self) -> list[str]:

@@ -3,30 +3,10 @@
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol
 
 from compsuite.config.model import Watch
-from compsuite.records.events import Equivalent
-from compsuite.records.fields import Event, Record
+from compsuite.records.output import WatcherOutput
 from compsuite.state.state import State
-
-
-class WatcherOutput(Protocol):
-    """Where the watcher's events and records go. Each call has changed the state by the time it returns."""
-
-    def file_event(
-        self, event: Event, path: str, facts: tuple[str, ...], age: int, equivalent: Equivalent | None = None
-    ) -> None:
-        """Classify and record a file event. `age` is the file's age in seconds."""
-
-    def is_error(self, event: Event, path: str, facts: tuple[str, ...]) -> bool:
-        """Whether an Error rule matches the event. Nothing is recorded or counted."""
-
-    def system_event(self, rule: str, path: str, reason: str, source: str) -> None:
-        """Record an event about the watching itself, such as `root-lost`."""
-
-    def record(self, record: Record) -> None:
-        """Add a record that is not an event to the ledger."""
 
 
 class WatchSettings:

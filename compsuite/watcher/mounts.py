@@ -35,6 +35,7 @@ class Mount(NamedTuple):
     id: str
     depth: int = 1
     """How many mounts are stacked at its point. A folder that is bound onto itself does not count."""
+    device: int = 0
 
     @property
     def is_remote(self) -> bool:
@@ -144,7 +145,8 @@ def _parse_linux(text: bytes) -> list[Mount]:
     for row in rows:
         if ((row[0], row[4]) not in children or row[4] == "/") and is_visible(row):
             kind, source = row[row.index("-", 6) + 1 :][:2]
-            mounts.append(Mount(row[4], kind, source, row[3], row[0], depth(row)))
+            device = os.makedev(*map(int, row[2].split(":")))
+            mounts.append(Mount(row[4], kind, source, row[3], row[0], depth(row), device))
     return mounts
 
 

@@ -8,14 +8,15 @@ import time
 from functools import lru_cache
 from typing import NamedTuple
 
+from compsuite.attribution.changes import AuditedVolume
 from compsuite.config.model import Watch
 from compsuite.config.placement import real_root, sink_secrets
 from compsuite.paths.patterns import Patterns
 from compsuite.paths.tree import is_within, nearest, parent_of
 from compsuite.records.entry import is_folder
+from compsuite.records.output import WatcherOutput
 from compsuite.state.coverage import VolumeIdentity, volume_record
 from compsuite.state.state import State
-from compsuite.watcher.context import WatcherOutput
 from compsuite.watcher.identity import MOUNTED_OVER, identity_of
 from compsuite.watcher.mounts import Mount, MountTable
 from compsuite.watcher.pool import Lane
@@ -128,6 +129,17 @@ class Volumes:
         place = self.place_of(folder)
         folder_id = place and self._confirmed_ids.get(place.volume)
         return folder_id[0] if folder_id else None
+
+    def audited_volume(self, folder: str) -> AuditedVolume | None:
+        """The folder's volume as auditd's log knows it."""
+        place = self.place_of(folder)
+        if place is None or (identity := self._state.coverage.identity(place.volume)) is None:
+            return None
+        mount = self._mounts[place.root].get(place.volume)
+        if mount and mount.type == "btrfs":
+            # `stat` gives each subvolume a device number of its own, and auditd logs that of the whole.
+            return AuditedVolume(place.volume, mount.device, is_remote=False, shares_inodes=True)
+        return AuditedVolume(place.volume, identity.device, bool(mount and mount.is_remote), False)
 
     # What the workers' jobs need.
 

@@ -3,11 +3,14 @@
 import errno
 from collections.abc import Callable
 
+from compsuite.attribution.changes import AuditedVolume
+from compsuite.attribution.holding import AttributingOutput
 from compsuite.config.model import Watch
 from compsuite.errors import CannotWork
+from compsuite.records.output import WatcherOutput
 from compsuite.state.state import State
 from compsuite.watcher.backend import Backend
-from compsuite.watcher.context import StepClock, WatcherContext, WatcherOutput, WatchSettings
+from compsuite.watcher.context import StepClock, WatcherContext, WatchSettings
 from compsuite.watcher.file_watches import FileWatches
 from compsuite.watcher.hints import HintHandler
 from compsuite.watcher.listings import ListingDispatcher
@@ -53,6 +56,7 @@ class Watcher:
         self._read_clock = clock
         self._next_tick = 0.0
         self._settings, self._clock = WatchSettings(watch, once, full), StepClock(clock)
+        output = self._attribution = AttributingOutput(output, state, self, clock)
         context = WatcherContext(state, output, self._settings, self._clock)
 
         # Each part is built from the ones above it.
@@ -78,6 +82,9 @@ class Watcher:
     def configure(self, watch: Watch) -> None:
         """Apply a config's `[watch]` section, at the start or at a reload. Every root is then scanned."""
         self._settings.load(watch)
+        self._attribution.configure(
+            self._state.config["attribution"]["audit_log"] if self._state.config else ""
+        )
         self._volumes.configure(watch)
         self._schedule.restart()
         self._backend.reset()
@@ -89,11 +96,16 @@ class Watcher:
     @property
     def first_pass_is_over(self) -> bool:
         """Whether every root has been scanned once, and all that was found has been recorded."""
-        return self._schedule.first_pass_is_over
+        return self._schedule.first_pass_is_over and not self._attribution.holds_first_pass
 
     @property
     def is_idle(self) -> bool:
         """Whether all that is known to have changed has been recorded."""
+        return self.is_settled and not self._attribution.held_count
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether all that is known to have changed has been recorded, or only waits for its actors."""
         is_busy = len(self._queue) or self.is_listing or self._rehash.is_under_way
         return self.first_pass_is_over and not is_busy
 
@@ -110,7 +122,7 @@ class Watcher:
     @property
     def waiting(self) -> int:
         """How many paths may have changed and have not been recorded yet."""
-        return len(self._queue)
+        return len(self._queue) + self._attribution.held_count
 
     def longest_wait(self) -> float:
         """For how many seconds the oldest pending path has waited."""
@@ -135,6 +147,25 @@ class Watcher:
         """Record for each root how many passes have found nothing since the last heartbeat."""
         self._scanner.record_heartbeat()
 
+    def release_held_events(self) -> None:
+        """Record now the events that wait for their actors. Until then the index is ahead of the ledger."""
+        self._attribution.release_all()
+
+    # What attribution asks.
+
+    def audited_volume(self, path: str) -> AuditedVolume | None:
+        return self._volumes.audited_volume(path)
+
+    def pending_seconds(self, path: str) -> float | None:
+        pending = self._queue.get(path)
+        return None if pending is None else self._read_clock() - pending.waiting_since
+
+    def was_hinted(self, path: str) -> bool:
+        return (pending := self._queue.get(path)) is not None and pending.source == "event"
+
+    def is_starting(self) -> bool:
+        return self._volumes.event_source == "startup"
+
     # Running.
 
     def step(self, timeout: float, paused: bool = False) -> None:
@@ -142,6 +173,8 @@ class Watcher:
 
         While `paused`, hints are still taken but nothing new is begun, so the output stays bounded.
         """
+        paused = paused or self._attribution.is_catching_up
+        timeout = min(timeout, self._attribution.max_sleep)
         if not paused:
             due = min(self._queue.next_due, self._schedule.next_due, self._next_tick)
             timeout = 0 if self._rehash.has_work else max(0, min(timeout, due - self._read_clock()))
@@ -156,6 +189,7 @@ class Watcher:
         _deliver(messages)
         if not paused:
             self._start_new_work()
+        self._attribution.step()
 
     def stop(self) -> None:
         """Record what the workers have read so far, and all that a later start could not find."""
@@ -176,6 +210,7 @@ class Watcher:
         self.volume_monitor.stop()
         _deliver(self._pool.close())
         self._reconciler.record_at_stop()
+        self._attribution.stop()
         source.report_undelivered()
 
     def close(self) -> None:
@@ -215,7 +250,7 @@ class Watcher:
         self._volume_check.dispatch()
         self._scanner.record_passes()
         self._scanner.dispatch()
-        if self.first_pass_is_over and self._volumes.event_source == "startup":
+        if self._schedule.first_pass_is_over and self._volumes.event_source == "startup":
             self._volumes.end_startup()
             self._rehash.start_if_due()
 

@@ -1,0 +1,324 @@
+"""Decides which calls made a change.
+
+A call is *named* if it must have taken part in the change. It is *in doubt* if it may have, as a process that
+opened the file long ago may. Only named calls give actors, and a call in doubt keeps rules from excusing the
+event. So does any part of the change that no named call accounts for.
+
+A change is sought between the version that was recorded before it and the new version's ctime. Each path's
+`PathMark` keeps a call from being counted for two changes.
+"""
+
+import math
+from collections import OrderedDict
+
+from compsuite.attribution.calls import ARRIVALS, DEPARTURES, Effect, Touch
+from compsuite.attribution.changes import FileChange, last_name
+from compsuite.attribution.history import CallHistory
+from compsuite.attribution.names import NOTICE_DELAY_MS, SKEW_MS, NameTracer, names_agree
+from compsuite.records.text import get_name
+
+# A process that opens a file within this time before a write is taken to have made it.
+FRESH_OPEN_MS = 1000
+# Calls this close together belong to one change. It is the default of `settle_seconds`.
+TOGETHER_MS = 100
+MAX_MARKS = 50_000
+
+_WRITES = Effect.OPEN, Effect.TRUNCATE
+_CAUSES = {
+    "content": _WRITES,
+    "written": _WRITES,
+    "mtime": (*_WRITES, Effect.UTIME),
+    # `cp -p` and `install` set a mode by writing an ACL, and `chmod` rewrites one.
+    "mode": (Effect.CHMOD, Effect.XATTR),
+    "xattrs": (Effect.CHMOD, Effect.XATTR),
+    "owner": (Effect.CHOWN,),
+    "access": (Effect.CHMOD, Effect.CHOWN, Effect.XATTR),
+}
+"""For each item of `changed`, the calls that can cause it. The log cannot account for any other item."""
+
+
+class PathMark:
+    """What is remembered of a path from its earlier events."""
+
+    through_ms = 0
+    """The calls up to this time are accounted for."""
+    unchanged_ms = 0
+    """When the file was last found unchanged after a writer had closed it."""
+    writer: Touch | None = None
+    """The open of the process that was still writing."""
+    arrival: "tuple[str | None, list[Touch]] | None" = None
+    """For a folder that was renamed to this path: its recorded path before, if any, and the renames."""
+
+
+class Evidence:
+    """What the log says about one change."""
+
+    __slots__ = ("after_ms", "begins_ms", "doubted", "is_explained", "named")
+
+    def __init__(self, after_ms: int, begins_ms: int) -> None:
+        self.after_ms = after_ms
+        """Calls up to this time belong to earlier changes."""
+        self.begins_ms = begins_ms
+        """When the change may have begun. A gap in the log after that may hide an actor."""
+        self.named: list[Touch] = []
+        self.doubted: list[Touch] = []
+        self.is_explained = False
+        """Whether the named calls account for the whole change."""
+
+
+_NO_MARK = PathMark()
+
+
+class ChangeMatcher:
+    """Finds the evidence for changes. They must be concluded in the order in which they were recorded."""
+
+    def __init__(self, history: CallHistory, started_ms: int, last_run_ms: int) -> None:
+        self.tracer = NameTracer(history)
+        self._started_ms = started_ms
+        self._marks: OrderedDict[str, PathMark] = OrderedDict()
+        self._unmarked_ms = last_run_ms
+        """A path without a mark has had no event since this time."""
+
+    def evidence(self, change: FileChange, slack_ms: int = SKEW_MS) -> Evidence:
+        """Look a change up. Calls count that are stamped up to `slack_ms` after it."""
+        event, until_ms = change.event, change.latest_ms + slack_ms
+        kind = event["event"]
+        mark = self._marks.get(get_name(event, "previous_path") if kind == "moved" else change.path, _NO_MARK)
+        after_ms = self._after_ms(change, mark)
+        found = Evidence(after_ms, max(after_ms, min(change.since_ms, change.latest_ms) - TOGETHER_MS))
+        if "transient" in event:
+            self._find_transient(change, found, until_ms)
+        elif kind == "deleted":
+            self._find_deletion(change, found, until_ms)
+        elif kind == "moved":
+            self._find_move(change, found, until_ms)
+        else:
+            self._find_writing(change, found, mark, slack_ms)
+        if change.volume.shares_inodes:
+            _doubt_other_names(change, found)
+        return found
+
+    def authors(self, change: FileChange, found: Evidence, is_save: bool) -> Evidence:
+        """The evidence for a move, with the calls that made the file which was moved."""
+        authors = Evidence(found.after_ms, found.begins_ms)
+        authors.is_explained, authors.named = found.is_explained, found.named.copy()
+        if found.named and (first := found.named[-1]).source and change.new and first.file == change.new.file:
+            sure, authors.doubted = self.tracer.before_arrival(
+                first, 0 if is_save else found.begins_ms, set()
+            )
+            authors.named += sure
+        return authors
+
+    def conclude(self, change: FileChange, found: Evidence) -> None:
+        """Note that the change is recorded with this evidence, so that its calls count for no other."""
+        event, kind, latest_ms = change.event, change.event["event"], 0
+        for touch in found.named:
+            touch.is_used |= touch.effect in ARRIVALS
+            latest_ms = max(latest_ms, touch.ms)
+        mark = self._mark(change.path)
+        writer, mark.writer, mark.arrival = mark.writer, None, None
+        if kind == "moved":
+            before = self._marks.get(previous := get_name(event, "previous_path"), _NO_MARK)
+            mark.through_ms, mark.writer, mark.arrival = (
+                before.through_ms,
+                before.writer,
+                (previous, found.named),
+            )
+        elif kind == "deleted":
+            is_transient = "transient" in event
+            mark.through_ms = (latest_ms or change.found_ms) - 1 if is_transient else found.after_ms
+        elif change.new is not None:
+            mark.through_ms = max(found.after_ms, latest_ms, change.latest_ms)
+            if "growing" in event:
+                writers = {it.process: it for it in found.named if it.effect in (*_WRITES, Effect.CREATE)}
+                mark.writer = writers.popitem()[1] if len(writers) == 1 else None
+            elif kind == "modified" and not {"content", "written", "mtime"}.intersection(event["changed"]):
+                mark.writer = writer
+            if kind == "created" and not any(touch.effect is Effect.CREATE for touch in found.named):
+                mark.arrival = None, [touch for touch in found.named if touch.effect is Effect.RENAME_TO]
+
+    def note_recorded(self, path: str, ms: int) -> None:
+        """A file was recorded without a look at the log, and while it was still changing."""
+        self._mark(path).through_ms = ms
+
+    def note_unchanged(self, path: str, ms: int) -> None:
+        """A file was examined after a notice from the kernel, and is as recorded."""
+        self._mark(path).unchanged_ms = ms
+
+    def _mark(self, path: str) -> PathMark:
+        if mark := self._marks.get(path):
+            self._marks.move_to_end(path)
+            return mark
+        if len(self._marks) >= MAX_MARKS:
+            self._unmarked_ms = max(self._unmarked_ms, self._marks.popitem(last=False)[1].through_ms)
+        self._marks[path] = mark = PathMark()
+        return mark
+
+    def _after_ms(self, change: FileChange, mark: PathMark) -> int:
+        """The time up to which calls belong to what was recorded before."""
+        if (old := change.old) is None:
+            return mark.through_ms
+        if change.event["type"] != "dir":
+            return max(mark.through_ms, old.ctime_ms + SKEW_MS if old.ctime_ms else self._unmarked_ms - 1)
+        # A folder's ctime moves with each name in it, and a call that changed nothing leaves no record.
+        noticed_ms = change.since_ms - NOTICE_DELAY_MS if change.event["event"] == "modified" else 0
+        is_deleted = change.event["event"] == "deleted"
+        return max(
+            mark.through_ms, old.ctime_ms - SKEW_MS * is_deleted, min(noticed_ms, change.latest_ms - SKEW_MS)
+        )
+
+    def _find_transient(self, change: FileChange, found: Evidence, until_ms: int) -> None:
+        """A name came and went, perhaps several times. Each arrival that has a departure counts."""
+        after_ms = max(found.after_ms, change.since_ms - NOTICE_DELAY_MS)
+        arrival, seen = None, set[Touch]()
+        for touch in self.tracer.at_name(change, after_ms, until_ms, keep_used=True):
+            if touch.effect in ARRIVALS:
+                arrival = touch
+            elif arrival is not None and touch.file == arrival.file:
+                found.is_explained = True
+                if change.event["event"] == "created":
+                    self._add_arrival(change, found, arrival, until_ms, touch.order, seen)
+                else:
+                    found.named.append(touch)
+                arrival = None
+
+    def _find_deletion(self, change: FileChange, found: Evidence, until_ms: int) -> None:
+        """The last call that took a file from the name made the deletion, or else a rename of its folder."""
+        touches = self.tracer.at_name(change, found.after_ms, until_ms)
+        departures = [touch for touch in touches if touch.effect in DEPARTURES]
+        if change.old and any(touch.file == change.old.file for touch in departures):
+            *found.doubted, last = departures
+            unlink = self.tracer.final_unlink(last, until_ms) if last.effect is Effect.RENAME_FROM else None
+            found.named, found.begins_ms = [last, unlink] if unlink else [last], departures[0].ms
+        elif not touches and (rename := self.tracer.moved_away(change.folder, found.after_ms, until_ms)):
+            found.named = [rename]
+        found.is_explained = bool(found.named)
+
+    def _find_move(self, change: FileChange, found: Evidence, until_ms: int) -> None:
+        """The renames that lead from the old name to the new one, or those of the file's folder."""
+        folder, _, _ = (previous := get_name(change.event, "previous_path")).rpartition("/")
+        renames = self.tracer.renames(change, found.after_ms, until_ms)
+        if renames and (source := renames[-1].source) and names_agree(source.name, last_name(previous)):
+            found.named, found.begins_ms = renames, renames[-1].ms
+        elif not renames and last_name(previous) == change.name:
+            found.named = self._renames_of_folder(change, folder)
+        found.is_explained = bool(found.named)
+
+    def _renames_of_folder(self, change: FileChange, previous: str | None) -> list[Touch]:
+        """The renames that brought the change's folder from `previous`, or with None from outside the roots."""
+        arrival = self._marks.get(change.folder.path, _NO_MARK).arrival if change.folder else None
+        return arrival[1] if arrival and arrival[0] == previous else []
+
+    def _find_writing(self, change: FileChange, found: Evidence, mark: PathMark, slack_ms: int) -> None:
+        """A file was created or modified: by calls on it, and by putting other files at its name."""
+        assert change.new is not None
+        old, until_ms = change.old, change.latest_ms + slack_ms
+        touches = self.tracer.at_name(change, found.after_ms, until_ms)
+        if old is None:
+            touches = self._since_name_was_free(change, found, touches)
+        arrivals = [touch for touch in touches if touch.effect in ARRIVALS]
+        changed = change.event.get("changed", [])
+        if arrivals and arrivals[-1].file == change.new.file:
+            ends = {it.order: later.order for it, later in zip(touches, touches[1:], strict=False)}
+            if old is not None:
+                before = self.tracer.while_named(old.file, 0, found.after_ms, until_ms, touches[0].order)
+                found.named += (
+                    it for it in before if it.effect is not Effect.OPEN or it.ms > mark.unchanged_ms
+                )
+            found.named += (touch for touch in touches if touch.effect in DEPARTURES)
+            seen = set(arrivals)
+            for touch in arrivals:
+                end = math.inf if touch is arrivals[-1] else ends[touch.order]
+                self._add_arrival(change, found, touch, until_ms, end, seen)
+            found.is_explained = all(item in _CAUSES for item in changed)
+            if old is None:
+                found.begins_ms = arrivals[0].ms
+            self._sift_opens(change, found, mark, slack_ms)
+        elif old is None:
+            renames = [] if touches else self._renames_of_folder(change, None)
+            # A file that has changed since the rename may have been made since, too.
+            if renames and (
+                change.event["type"] == "dir" or change.latest_ms <= renames[-1].ms + NOTICE_DELAY_MS
+            ):
+                found.named, found.is_explained = renames, True
+        elif old.file == change.new.file and not arrivals:
+            causes = [effect for item in changed for effect in _CAUSES.get(item, ())]
+            for touch in self.tracer.while_named(old.file, 0, found.after_ms, until_ms, math.inf):
+                if touch.effect in causes or touch.effect is Effect.UNKNOWN:
+                    found.named.append(touch)
+            self._sift_opens(change, found, mark, slack_ms)
+            effects = [Effect.OPEN if it is mark.writer else it.effect for it in found.named]
+            found.is_explained = all(any(it in effects for it in _CAUSES.get(item, ())) for item in changed)
+
+    def _since_name_was_free(self, change: FileChange, found: Evidence, touches: list[Touch]) -> list[Touch]:
+        """The calls from the last arrival at a free name on. Earlier arrivals of that time are in doubt."""
+        earliest_ms = min(change.since_ms, change.latest_ms) - NOTICE_DELAY_MS
+        touches = [touch for touch in touches if touch.ms > earliest_ms]
+        for at in reversed(range(len(touches))):
+            replaces = at and touches[at - 1].audit_id == touches[at].audit_id
+            if touches[at].effect in ARRIVALS and not replaces:
+                found.doubted += (
+                    it for it in touches[:at] if it.effect in ARRIVALS and it.ms > found.begins_ms
+                )
+                return touches[at:]
+        return touches
+
+    def _add_arrival(
+        self, change: FileChange, found: Evidence, arrival: Touch, until_ms: int, end: float, seen: set[Touch]
+    ) -> None:
+        """Add the call that put a file at the name, and all that was done to that file before and after."""
+        found.named += arrival, *self.tracer.while_named(arrival.file, arrival.order, 0, until_ms, end)
+        if arrival.source is not None:
+            # The temporary file of a save may be old, and even have events of its own.
+            after_ms = 0 if "via" in change.event else min(change.since_ms, arrival.ms) - NOTICE_DELAY_MS
+            sure, unsure = self.tracer.before_arrival(arrival, after_ms, seen)
+            seen.update(sure)
+            # A new link changes nothing in the file, so its makers have not made this change.
+            (found.doubted if arrival.effect is Effect.LINK else found.named).extend(sure)
+            found.doubted += unsure
+
+    def _sift_opens(self, change: FileChange, found: Evidence, mark: PathMark, slack_ms: int) -> None:
+        """Put in doubt the opens that may have written nothing, and the calls that are not understood."""
+        assert change.new is not None
+        unsure = Effect.OPEN, Effect.UNKNOWN
+        opens = [touch for touch in found.named if touch.effect in unsure]
+        if not (opens or mark.writer):
+            return
+        found.named = [touch for touch in found.named if touch.effect not in unsure]
+        is_written = change.old is None or bool({"content", "written"}.intersection(change.event["changed"]))
+        mtime_ms = change.new.mtime_ms
+        last_write_ms = (
+            mtime_ms if found.after_ms - SKEW_MS < mtime_ms <= change.latest_ms else change.latest_ms
+        )
+        first_write_ms = min(change.since_ms, last_write_ms) if change.is_live else last_write_ms
+        possible = [
+            touch
+            for touch in opens
+            if touch.effect is Effect.OPEN
+            and mark.unchanged_ms - SKEW_MS < touch.ms <= last_write_ms + slack_ms
+        ]
+        # The first write was made by whoever opened the file last before it.
+        writes = [touch for touch in found.named if touch.effect in (Effect.TRUNCATE, Effect.CREATE)]
+        earlier = [touch.ms for touch in possible + writes if touch.ms <= first_write_ms + slack_ms]
+        first_ms = max(earlier, default=first_write_ms)
+        if first_ms < first_write_ms - FRESH_OPEN_MS:
+            first_ms = first_write_ms
+        writers = [touch for touch in possible if touch.ms >= first_ms - TOGETHER_MS]
+        if mark.writer and is_written:
+            opens.append(mark.writer)
+            possible.append(mark.writer)
+        if not (writers or writes) and is_written and len({touch.process for touch in possible}) == 1:
+            # Had this one process closed the file meanwhile, the kernel would have given notice.
+            if possible[-1] is mark.writer or (change.is_live and possible[-1].ms > self._started_ms):
+                writers = possible[-1:]
+        found.named += writers
+        found.doubted += set(opens).difference(writers)
+
+
+def _doubt_other_names(change: FileChange, found: Evidence) -> None:
+    """Where an inode number is not unique, put in doubt the calls that give it another name."""
+    names = {None, change.name, *(touch.name for touch in found.named if touch.folders)}
+    if others := [touch for touch in found.named if touch.name not in names]:
+        found.named = [touch for touch in found.named if touch.name in names]
+        found.doubted += others
+        found.is_explained = False
