@@ -4,10 +4,13 @@ Each condition finds its own contradictions. This module adds the checks that ne
 the roots, `watch.ignore` and the other rules.
 """
 
+import pwd
 import re
 from collections.abc import Iterator, Sequence
 
 from compsuite.classifier.compiled_rule import by_precedence
+from compsuite.config.actors import ProgramCondition, UserCondition
+from compsuite.config.placement import real_root
 from compsuite.config.base_condition import FILE_TYPES, PossibleEvents, RuleData
 from compsuite.config.conditions import LINT_ORDER, conditions_of
 from compsuite.config.losses import rule_covers
@@ -42,6 +45,7 @@ def lint_rules(config: Config) -> Iterator[str]:
         for line in (*data.get("paths", ()), *data.get("except_paths", ())):
             if mistake := pattern_mistake(line, roots):
                 yield f'rule "{rule.name}": {mistake}'
+        yield from (f'rule "{rule.name}": {mistake}' for mistake in _actor_mistakes(data, config))
         if rule.judges_files and rule.name not in BUILT_IN and (winner := _shadowed_by(data, ranked)):
             yield (
                 f'rule "{rule.name}" can never win: "{winner}" matches all that it does, and goes first.'
@@ -57,6 +61,27 @@ def pattern_mistake(line: str, roots: Sequence[str]) -> str | None:
         if re.search(regex, line):
             return f"the pattern {line} {mistake}"
     return None
+
+
+def _actor_mistakes(rule: RuleData, config: Config) -> Iterator[str]:
+    """What keeps the conditions on who made a change from doing what they seem to."""
+    keys = [key for key in (*ProgramCondition.keys, *UserCondition.keys) if rule.get(key)]
+    for key in keys if not config.attribution.audit_log else ():
+        outcome = "excuses nobody" if key.startswith("except_") else "never holds"
+        yield f"{key} {outcome} while attribution is off; set attribution.audit_log"
+    for line in positive_patterns(rule.get("except_programs", ())):
+        if "/" not in line.rstrip("/") or line.startswith("*"):
+            yield f"except_programs: {line} excuses a program of that name in any folder; give its whole path"
+    for key in ProgramCondition.keys:
+        for line in rule.get(key, ()):
+            if line.startswith("/") and (real := real_root(line)) != line.rstrip("/"):
+                yield f"{key}: {line} passes through a link, and auditd logs real paths; give {real}"
+    for key in UserCondition.keys:
+        for name in [item for item in rule.get(key, ()) if isinstance(item, str)]:
+            try:
+                pwd.getpwnam(name)
+            except KeyError:
+                yield f"{key}: this machine has no user {name}"
 
 
 def _names_no_root(line: str, roots: Sequence[str]) -> str:

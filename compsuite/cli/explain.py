@@ -41,6 +41,14 @@ def explain(
         str | None, typer.Option("--size", metavar="SIZE", help='Suppose a size: "10 MB".')
     ] = None,
     age: Annotated[str | None, typer.Option("--age", metavar="AGE", help="Suppose an age: 91d.")] = None,
+    user: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="Suppose who did it: a login name or a uid; repeatable."),
+    ] = None,
+    program: Annotated[
+        list[str] | None,
+        typer.Option(metavar="PATH", help="Suppose the program that did it: /usr/bin/dpkg; repeatable."),
+    ] = None,
     json: JsonOption = False,
 ) -> None:
     """Show which rules match a path, which wins, and why. Writes nothing.
@@ -50,14 +58,15 @@ def explain(
     from compsuite.config.conditions import CHANGES
     from compsuite.config.facts import FACTS, MODIFICATION_FACTS
     from compsuite.config.values import age_in_seconds, size_in_bytes
-    from compsuite.explain.path import Assumptions, explain_path
+    from compsuite.explain.path import Assumptions, assumed_actors, explain_path
     from compsuite.records.events import FILE_EVENTS
 
     changes, facts = _parse_choices("--changed", changed, CHANGES), _parse_choices("--fact", fact, FACTS)
     implied = "modified" if changes or MODIFICATION_FACTS & set(facts) else "created"
     (kind,) = _parse_choices("--event", [event or implied], FILE_EVENTS)
     amounts = _parse_amount("--size", size, size_in_bytes), _parse_amount("--age", age, age_in_seconds)
-    answer = explain_path(config_from(config), path, Assumptions(kind, changes, facts, *amounts))
+    assumptions = Assumptions(kind, changes, facts, *amounts, assumed_actors(user or [], program or []))
+    answer = explain_path(config_from(config), path, assumptions)
     show(*[answer] if json else _explanation_lines(answer))
 
 

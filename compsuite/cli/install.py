@@ -10,10 +10,11 @@ from compsuite.cli.printing import show, standard_output, warn
 
 
 class Manager(StrEnum):
-    """The service managers that `compsuite service` can write a file for."""
+    """The service managers that `compsuite service` can write a file for, and auditd."""
 
     SYSTEMD = "systemd"
     LAUNCHD = "launchd"
+    AUDIT_RULES = "audit-rules"
 
 
 def init(
@@ -43,10 +44,10 @@ def init(
 
 
 def service(
-    manager: Annotated[Manager, typer.Argument(case_sensitive=False, help="The service manager.")],
+    manager: Annotated[Manager, typer.Argument(case_sensitive=False, help="What to print.")],
     config: ConfigOption = None,
 ) -> None:
-    """Print the systemd unit or the launchd job for this install and config.
+    """Print the systemd unit, the launchd job or the audit rules.
 
     Example: compsuite service systemd > /etc/systemd/system/compsuite.service
     """
@@ -54,6 +55,9 @@ def service(
     from compsuite.install.account import USER, is_owned_by_service
     from compsuite.install.units import launchd_job, own_program, systemd_unit
 
+    if manager is Manager.AUDIT_RULES:
+        _print_audit_rules(config)
+        return
     file, logs = locate(config), config_from(config).logs.dir
     is_systemd = manager is Manager.SYSTEMD
     text = systemd_unit(own_program(), file, logs) if is_systemd else launchd_job(own_program(), file)
@@ -62,3 +66,14 @@ def service(
     if is_systemd and not is_owned_by_service(logs):
         problem = f"the unit cannot start until the user {USER} owns {logs}, the log folder of {file}"
         warn(f"warning: {problem}. See `compsuite init --system`.")
+
+
+def _print_audit_rules(given: str | None) -> None:
+    from compsuite.install.audit_rules import audit_rule_warnings, audit_rules
+
+    config = config_from(given)
+    text = audit_rules(config)
+    with standard_output() as write:
+        write(text.encode())
+    for problem in audit_rule_warnings(config):
+        warn(f"warning: {problem}.")

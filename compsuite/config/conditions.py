@@ -5,7 +5,7 @@ below. The config model, the classifier and its cache, `explain`, lint and the c
 follow from that. Tests fail until docs/rules.md has the new keys and tests/config/test_conditions.py has an
 example of each.
 
-`FactCondition` is in `facts.py`, beside the list of facts.
+`FactCondition` is in `facts.py`, beside the list of facts. Those on who made a change are in `actors.py`.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -14,6 +14,7 @@ from typing import Annotated, Any, ClassVar
 
 from pydantic import Field
 
+from compsuite.config.actors import ProgramCondition, UserCondition
 from compsuite.config.base_condition import (
     FILE_TYPES,
     Condition,
@@ -27,7 +28,7 @@ from compsuite.config.base_condition import (
 )
 from compsuite.config.facts import FactCondition
 from compsuite.config.values import Age, Extension, Interval, Pattern, Size, Uid, keyword, keywords
-from compsuite.paths.patterns import Patterns, positive_patterns
+from compsuite.paths.patterns import Patterns, includes_patterns
 from compsuite.paths.tree import nearest, parent_of
 from compsuite.records.events import FILE_EVENTS
 from compsuite.records.fields import Event
@@ -109,13 +110,7 @@ class PathCondition(ListCondition):
     def reason(self, subject: Subject) -> Iterable[str]:
         return () if self.negated else (f"the path matches {', '.join(self.value):.200}",)
 
-    @staticmethod
-    def includes(more: list[str], fewer: list[str]) -> bool:
-        if positive_patterns(more) == more:
-            return set(positive_patterns(fewer)) <= set(more)
-        # With a `!` pattern the order counts, and only patterns added at the end surely take nothing away.
-        added = more[len(fewer) :]
-        return not fewer or more == fewer + positive_patterns(added)
+    includes = staticmethod(includes_patterns)
 
 
 class ExtensionCondition(ListCondition):
@@ -338,6 +333,8 @@ CONDITIONS: ConditionTypes = (
     SizeCondition,
     ChangeCondition,
     OwnerCondition,
+    ProgramCondition,
+    UserCondition,
     AgeCondition,
     FactCondition,
     RateCondition,

@@ -1,6 +1,7 @@
 """`compsuite explain`: gather what the disk and the ledger know of a path, and apply the rules to it."""
 
 import os
+import pwd
 import stat
 import time
 from typing import Any, NamedTuple
@@ -17,8 +18,9 @@ from compsuite.paths.tree import is_within, nearest, parent_of
 from compsuite.provenance import read_file
 from compsuite.records.entry import Entry, entry_fields
 from compsuite.records.events import FILE_EVENTS
-from compsuite.records.fields import Event
-from compsuite.records.text import put_name
+from compsuite.records.fields import Actor, Event
+from compsuite.config.actors import user_or_uid
+from compsuite.records.text import as_text, put_name
 from compsuite.records.times import SECOND_NS
 from compsuite.state.load import public_keys, recorded_state
 from compsuite.state.state import State
@@ -27,6 +29,7 @@ from compsuite.watcher.worker.sniffing import Sniffer
 
 # Only this much of the file is read. A program's headers lie well within it, and it is quick to read.
 SNIFFED_BYTES = 16 << 20
+UNKNOWN_UID = -1
 
 
 class Assumptions(NamedTuple):
@@ -37,6 +40,35 @@ class Assumptions(NamedTuple):
     facts: tuple[str, ...]
     size: int | None
     age: int | None
+    actors: list[Actor]
+
+
+def assumed_actors(users: list[str], programs: list[str]) -> list[Actor]:
+    """Pair each `--user` with a `--program`. The last of either list stands for the rest of the other."""
+    actors: list[Actor] = []
+    for at in range(max(len(users), len(programs))):
+        uid, name = _assumed_user(users[min(at, len(users) - 1)]) if users else (UNKNOWN_UID, "some user")
+        exe = programs[min(at, len(programs) - 1)] if programs else "some program"
+        if programs and not exe.startswith("/"):
+            raise UsageError(f"--program must be an absolute path, such as /usr/bin/dpkg; found {exe!r}")
+        # The kernel reports a program by its real path.
+        exe = as_text(os.path.realpath(exe)) if programs else exe
+        login: Any = {"uid": uid, "user": name, "login_uid": uid, "login": name}
+        actors.append(login | {"pid": 0, "ppid": 0, "exe": exe, "audit_id": ""})
+    return actors
+
+
+def _assumed_user(typed: str) -> tuple[int, str | None]:
+    """The uid and the name of a user, as far as this machine knows them."""
+    try:
+        user = user_or_uid(typed)
+    except ValueError as error:
+        raise UsageError(f"--user {error}; found {typed!r}") from None
+    try:
+        found = pwd.getpwuid(user) if isinstance(user, int) else pwd.getpwnam(user)
+    except KeyError:
+        return (user, None) if isinstance(user, int) else (UNKNOWN_UID, user)
+    return found.pw_uid, as_text(found.pw_name)
 
 
 def explain_path(config: Config, typed: str, assumptions: Assumptions) -> dict[str, Any]:
@@ -57,6 +89,8 @@ def explain_path(config: Config, typed: str, assumptions: Assumptions) -> dict[s
         "uid": known.uid if known else None,
         "changed": list(assumptions.changed or ("content", "mtime")),
     }
+    if assumptions.actors:
+        event["actors"] = assumptions.actors
     facts = tuple(dict.fromkeys((*facts, *(entry_facts(known) if known else ()), *assumptions.facts)))
     age = max(0, int(now) - first_seen) if assumptions.age is None else assumptions.age
     subjects = {kind: _as_kind(Subject(event, path, facts, age), kind) for kind in FILE_EVENTS}
@@ -80,6 +114,8 @@ def explain_path(config: Config, typed: str, assumptions: Assumptions) -> dict[s
 def _as_kind(subject: Subject, kind: str) -> Subject:
     """The subject as an event of this kind, without what such an event cannot have."""
     event = subject.event | {"event": kind}
+    if kind == "baseline":
+        event.pop("actors", None)
     if kind == "modified":
         return subject._replace(event=event)
     facts = tuple(fact for fact in subject.facts if fact not in MODIFICATION_FACTS)

@@ -50,6 +50,15 @@ def positive_patterns(lines: Iterable[str]) -> list[str]:
     return [line for line in lines if not line.startswith("!")]
 
 
+def includes_patterns(more: list[str], fewer: list[str]) -> bool:
+    """Whether the patterns `more` surely match all that the patterns `fewer` do."""
+    if positive_patterns(more) == more:
+        return set(positive_patterns(fewer)) <= set(more)
+    # With a `!` pattern the order counts, and only patterns added at the end surely take nothing away.
+    added = more[len(fewer) :]
+    return not fewer or more == fewer + positive_patterns(added)
+
+
 def literal_parts(line: str) -> list[str]:
     """The literal texts that occur in every absolute path that the pattern matches."""
     return [part.strip() for part in re.split(r"(?s)\\.|\[.*|[*?]|//+", _trimmed(line).rstrip("/"))]

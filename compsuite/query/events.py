@@ -12,6 +12,7 @@ import orjson
 from compsuite.provenance.folder import LogFolder
 from compsuite.query.audit_lines import AuditLines
 from compsuite.query.lines import Notices
+from compsuite.records.actors import is_actor
 from compsuite.records.fields import Event
 from compsuite.records.severity import Severity
 
@@ -66,6 +67,8 @@ def _is_valid_extra(key: str, value: object) -> bool:
     """Check a field that `_TYPES` cannot describe. An unknown one need only be printable as JSON."""
     if key == "changed":
         return isinstance(value, list) and all(isinstance(item, str) for item in value)
+    if key == "actors":
+        return isinstance(value, list) and all(map(is_actor, value))
     if key.endswith("_b64"):
         return isinstance(value, str) and b"\0" not in base64.b64decode(value, validate=True)
     return key not in _TYPES and bool(orjson.dumps([[[value]]]))

@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Mapping
 
+from compsuite.records.actors import describe_actor, describe_actors
 from compsuite.records.fields import Event, pick
 from compsuite.records.lines import event_line
 from compsuite.records.text import dumps, escape_controls, get_name, quote
@@ -17,6 +18,7 @@ CSV_COLUMNS = (
     *("uid", "gid", "mtime", "changed", "previous_sha256", "previous_path", "via", "link_target"),
     *(*_FLAGS, "error", "gap_start", "window"),
     *(f"{name}_b64" for name in _NAMES),
+    *("actors", "actors_incomplete"),
 )
 CSV_HEADER = ",".join(CSV_COLUMNS).encode() + b"\n"
 # A spreadsheet runs a cell that starts like this, in the full-width forms too.
@@ -34,6 +36,8 @@ def as_text_line(event: Event) -> bytes:
     """The event as an escalation line, followed by the details that tell one change from another."""
     parts = [event_line({"action_id": event["id"], "event": event}, event["ts"]).removesuffix("\n")]
     parts += [f"{key}={quote(text)}" for key, text in pick(event, (*_NAMES[1:], "error")).items()]
+    if actors := describe_actors(event):
+        parts.append(f"actors={quote(actors)}")
     if event.get("changed"):
         parts.append(f"changed={','.join(event['changed'])}")
     if sha256 := event.get("sha256"):
@@ -45,6 +49,8 @@ def as_text_line(event: Event) -> bytes:
 def as_csv(event: Event) -> bytes:
     """The event as a CSV row. Where a name had to be escaped, its `_b64` column has the exact bytes."""
     cells = {key: _cell(value) for key, value in event.items() if value is not None}
+    if "actors" in event:
+        cells["actors"] = _cell("; ".join(dict.fromkeys(map(describe_actor, event["actors"]))))
     for key in _NAMES:
         if key in event and cells[key] != event.get(key):
             cells[f"{key}_b64"] = _cell(base64.b64encode(os.fsencode(get_name(event, key))).decode())

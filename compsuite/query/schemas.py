@@ -4,7 +4,8 @@ import datetime
 import os
 from typing import Any
 
-from compsuite.records.fields import Event
+from compsuite.records.actors import login_of
+from compsuite.records.fields import Actor, Event
 from compsuite.records.severity import Severity
 from compsuite.records.text import quote
 from compsuite.version import __version__
@@ -39,7 +40,11 @@ _EPOCH = datetime.datetime.fromtimestamp(0, datetime.UTC)
 
 def ecs_document(event: Event, host: str) -> dict[str, Any]:
     """The event as an ECS document, with the `event.action` values that Auditbeat uses."""
-    hashes = [event.get("sha256"), event.get("previous_sha256")]
+    actors = event.get("actors", [])
+    related = {
+        "hash": [event.get("sha256"), event.get("previous_sha256")],
+        "user": [name for actor in actors for name in (actor["login"], actor["user"])],
+    }
     document = {
         "@timestamp": event["ts"],
         "ecs": {"version": ECS_VERSION},
@@ -58,7 +63,9 @@ def ecs_document(event: Event, host: str) -> dict[str, Any]:
         "log": {"level": _ECS_LEVELS[event["severity"]]},
         "rule": {"name": event["rule"]},
         "file": _ecs_file(event),
-        "related": {"hash": list(dict.fromkeys(filter(None, hashes)))} if any(hashes) else None,
+        "user": _ecs_user(actors[0]) if actors else None,
+        "process": _ecs_process(actors[0]) if actors else None,
+        "related": {key: list(dict.fromkeys(filter(None, it))) for key, it in related.items() if any(it)} or None,
         "error": {"message": event["error"]} if "error" in event else None,
         "host": {"name": host.lower(), "hostname": host},
         "agent": {"type": "compsuite", "version": __version__},
@@ -75,6 +82,18 @@ def _ecs_actions(event: Event) -> list[str]:
     if kind != "modified":
         return [_ECS_ACTIONS.get(kind, kind)]
     return ["updated"] * ("content" in changed) + ["attributes_modified"] * (changed != {"content"})
+
+
+def _ecs_user(actor: Actor) -> dict[str, Any]:
+    """The login user, and as `effective` the user whose rights the process had, if that is another."""
+    uid, name = login_of(actor)
+    effective = _without_nulls({"id": str(actor["uid"]), "name": actor["user"]})
+    return _without_nulls({"id": str(uid), "name": name, "effective": None if uid == actor["uid"] else effective})
+
+
+def _ecs_process(actor: Actor) -> dict[str, Any]:
+    name = os.path.basename(actor["exe"])
+    return {"pid": actor["pid"], "executable": actor["exe"], "name": name, "parent": {"pid": actor["ppid"]}}
 
 
 def _ecs_file(event: Event) -> dict[str, Any]:
@@ -115,8 +134,7 @@ def ocsf_document(event: Event, host: str) -> dict[str, Any]:
         "message": _message(event),
         "file": _ocsf_file(event, event["previous_path" if is_move else "path"]),
         "file_result": _ocsf_file(event, event["path"]) if is_move else None,
-        # The class requires an actor. The file's owner is known, but not who changed it.
-        "actor": {"user": {"name": "unknown", "type_id": 0, "type": "Unknown"}},
+        "actor": _ocsf_actor(event),
         "device": {"hostname": host, "type_id": 0, "type": "Unknown"},
         "metadata": {
             "version": OCSF_VERSION,
@@ -139,6 +157,25 @@ def _ocsf_activity(event: Event) -> tuple[int, str]:
     if "content" in changed:
         return 3, "Update"
     return (7, "Set Security") if changed & {"mode", "owner", "access"} else (6, "Set Attributes")
+
+
+def _ocsf_actor(event: Event) -> dict[str, Any]:
+    """The event's first actor: its login user, and its process. The class requires one, known or not."""
+    if not event.get("actors"):
+        return {"user": {"name": "unknown", "type_id": 0, "type": "Unknown"}}
+    actor = event["actors"][0]
+    (uid, name), program = login_of(actor), os.path.basename(actor["exe"])
+    type_id, type_name = _OCSF_FILE_TYPES["file"]
+    return {
+        "user": _without_nulls({"uid": str(uid), "name": name}),
+        "process": {
+            "pid": actor["pid"],
+            "name": program,
+            "file": {"path": actor["exe"], "name": program, "type_id": type_id, "type": type_name},
+            "user": _without_nulls({"uid": str(actor["uid"]), "name": actor["user"]}),
+            "parent_process": {"pid": actor["ppid"]},
+        },
+    }
 
 
 def _ocsf_file(event: Event, path: str) -> dict[str, Any]:

@@ -1,8 +1,34 @@
 """The actors of an event in words: who made a change, and with which program."""
 
+from operator import itemgetter
+from typing import Any
+
 from compsuite.records.fields import Actor, Event
 
 MAX_ACTORS_NAMED = 3
+_get_fields: Any = itemgetter("uid", "pid", "ppid", "exe", "audit_id", "user", "login", "login_uid")
+
+
+def is_actor(value: object) -> bool:
+    """Whether a value that was read from a log has the fields and the types of an actor."""
+    try:
+        uid, pid, ppid, exe, audit_id, user, login, login_uid = _get_fields(value)
+    except (LookupError, TypeError):
+        return False
+    return (
+        type(uid) is type(pid) is type(ppid) is int
+        and type(exe) is type(audit_id) is str
+        and (user is None or type(user) is str)
+        and (login is None or type(login) is str)
+        and (login_uid is None or type(login_uid) is int)
+    )
+
+
+def login_of(actor: Actor) -> tuple[int, str | None]:
+    """The uid and the name of the login user, or of the process's own user if it has no login."""
+    if actor["login_uid"] is None:
+        return actor["uid"], actor["user"]
+    return actor["login_uid"], actor["login"]
 
 
 def person_of(actor: Actor) -> str:
@@ -22,6 +48,7 @@ def describe_actors(event: Event) -> str:
     """Describe an event's actors, each once. The text is empty if nobody is known."""
     names = list(dict.fromkeys(map(describe_actor, event.get("actors", ()))))
     more = [f"{len(names) - MAX_ACTORS_NAMED} more"] if len(names) > MAX_ACTORS_NAMED else []
+    more += ["perhaps others"] if names and "actors_incomplete" in event else []
     return " and ".join(names[:MAX_ACTORS_NAMED] + more)
 
 

@@ -22,6 +22,10 @@ EXAMPLES = {
     "max_size": [3, 1],
     "changed": [["mode", "content"], ["mode"]],
     "except_owners": [[0], [0, 1]],
+    "programs": [["/usr/*/sed", "/usr/bin/dpkg"], ["/usr/bin/dpkg"]],
+    "except_programs": [["/usr/bin/dpkg"], ["/usr/bin/dpkg", "/usr/*/sed"]],
+    "users": [["root", 7], ["root"]],
+    "except_users": [["root"], ["root", 7]],
     "min_age": [1, 3],
     "max_age": [3, 1],
     "when": [["script", "setuid"], ["script"]],
@@ -29,9 +33,12 @@ EXAMPLES = {
     "more_than": [0, 5],
     "silent_seconds": [5, 60],
 }
+DPKG = {"uid": 0, "user": "root", "login_uid": None, "login": None, "exe": "/usr/bin/dpkg"}
+SED = DPKG | {"login_uid": 7, "exe": "/usr/bin/sed"}
+ACTORS = {0: {"actors": [DPKG]}, 1: {"actors": [SED]}, 2: {"actors": [DPKG, SED], "actors_incomplete": True}}
 SUBJECTS = [
     Subject(
-        {"event": kind, "type": type_, "size": size, "uid": size, "changed": changed}, path, facts, size or 0
+        {"event": kind, "type": type_, "size": size, "uid": size, "changed": changed} | ACTORS.get(size, {}), path, facts, size or 0
     )
     for kind, type_, size, path, (changed, facts) in itertools.product(
         FILE_EVENTS,

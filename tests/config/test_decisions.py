@@ -60,6 +60,7 @@ def test_every_key_has_a_decision_and_every_decision_a_key():
         ("seal.heartbeat_seconds", 600, 601),
         ("seal.publish", ["logger"], []),
         ("metrics.listen", "127.0.0.1:9464", ""),
+        ("attribution.audit_log", "/var/log/audit/audit.log", ""),
         ("audit.max_groups", 3, 0),
         ("audit.max_queries", 30, 0),
         ("sinks.timeout_seconds", 10, 0.001),
