@@ -8,6 +8,7 @@
     changes.py     what is known of a change when the watcher reports it
     names.py       which files have had a name
     matching.py    which calls made a change. Read this one first
+    evidence.py    its result, and which of those calls are in doubt
     losses.py      raises `attribution-lost`
     attributor.py  ties those together for one log
     holding.py     stands between the watcher and its output, and holds an event until its calls are logged

@@ -6,14 +6,15 @@ from collections.abc import Callable
 from compsuite.attribution.audit_log import AuditLog
 from compsuite.attribution.calls import NAME_CHANGES
 from compsuite.attribution.changes import ChangeReader, FileChange, WatchedPaths
+from compsuite.attribution.evidence import TOGETHER_MS, Evidence
 from compsuite.attribution.history import CallHistory
 from compsuite.attribution.losses import LossMonitor
-from compsuite.attribution.matching import TOGETHER_MS, ChangeMatcher, Evidence
+from compsuite.attribution.matching import ChangeMatcher
 from compsuite.attribution.names import NOTICE_DELAY_MS, SKEW_MS
 from compsuite.attribution.parser import AuditParser
 from compsuite.attribution.processes import ActorMaker
 from compsuite.records.entry import SAVE_SECONDS
-from compsuite.records.events import Equivalent
+from compsuite.records.events import Equivalent, add_fields
 from compsuite.records.fields import Event, Record
 from compsuite.state.state import State
 
@@ -134,12 +135,10 @@ class Attributor:
         actors, is_complete = self._actors.actors(found.named, found.doubted)
         if not actors:
             return
-        event["actors"] = actors
+        fields: Event = {"actors": actors}
         if not (is_complete and found.is_explained) or self._may_lack_calls(change, found.begins_ms):
-            event["actors_incomplete"] = True
-        if "state" in event:
-            # The ledger's format has `state` as the last field.
-            event["state"] = event.pop("state")
+            fields["actors_incomplete"] = True
+        add_fields(event, fields)
 
     def _may_lack_calls(self, change: FileChange, after_ms: int) -> bool:
         until_ms = change.latest_ms + SKEW_MS

@@ -63,7 +63,7 @@ class CallHistory:
         return self._by_file.get(file, _NONE) if file else _NONE
 
     def of_name(self, folder: FileId, name: bytes) -> Sequence[Touch]:
-        """The arrivals at a name and the departures from it, in the folders that have had this inode number."""
+        """The arrivals at a name and the departures from it, in any folder with this inode number."""
         return self._by_name.get((folder, name), _NONE)
 
     def has_gap(self, after_ms: int, until_ms: int) -> bool:

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from compsuite.attribution.attributor import Attributor
 from compsuite.attribution.changes import MS_NS, FileChange, WatchedPaths
-from compsuite.attribution.matching import Evidence
+from compsuite.attribution.evidence import Evidence
 from compsuite.records.events import Equivalent
 from compsuite.records.fields import Event, Record
 from compsuite.records.output import WatcherOutput
@@ -96,9 +96,9 @@ class AttributingOutput:
         attributor.step(now, bool(held))
         while held:
             change, found = held[0].change, None
-            if change is not None and now < held[0].due and not attributor.losses.is_log_lost:
-                if (found := attributor.final_evidence(change, now_ms)) is None:
-                    break
+            may_wait = now < held[0].due and not attributor.losses.is_log_lost
+            if change and may_wait and (found := attributor.final_evidence(change, now_ms)) is None:
+                break
             self._release_first(attributor, now, found)
         if not attributor.is_catching_up:
             attributor.losses.step(now)
@@ -155,10 +155,10 @@ class AttributingOutput:
         assert attributor is not None
         if record["verb"] != "READ":
             attributor.changes.forget_folders()
-        elif detail == "rehash" or "state" in record:
-            # The rolling rehash also reads files, which says nothing about their writers.
-            if self._paths.was_hinted(path := get_name(record, "target")):
-                attributor.matcher.note_unchanged(path, time.time_ns() // MS_NS)
+        elif (detail == "rehash" or "state" in record) and self._paths.was_hinted(
+            path := get_name(record, "target")
+        ):
+            attributor.matcher.note_unchanged(path, time.time_ns() // MS_NS)
         if self._held and (detail == "pass" or ("state" in record and detail != "root")):
             # Committed before a held event, it would hide that change from the scan after a crash.
             self._state.stage(record)

@@ -15,7 +15,7 @@ from compsuite.records.record import new_record
 from compsuite.records.text import as_text
 from compsuite.state.coverage import Coverage
 
-# A rotation leaves the log missing for a moment, and a busy auditd writes late. So a loss must last this long.
+# A rotation leaves the log missing for a moment, and a busy auditd writes late. A loss must last this long.
 CONFIRM_SECONDS = 1.5
 
 
@@ -79,8 +79,8 @@ class LossMonitor:
             self._suspicions.clear()
             self._report(
                 log.path,
-                f"auditd's log cannot be read: {log.problem}. Changes are recorded without their actors. Check"
-                " that auditd is running, and the path in attribution.audit_log",
+                f"auditd's log cannot be read: {log.problem}. Changes are recorded without their actors."
+                " Check that auditd is running, and the path in attribution.audit_log",
             )
         for volume, suspicion in list(self._suspicions.items()):
             if now >= suspicion.due and log.problem is None and not log.is_behind:

@@ -10,17 +10,21 @@ A change is sought between the version that was recorded before it and the new v
 
 import math
 from collections import OrderedDict
+from itertools import pairwise
 
 from compsuite.attribution.calls import ARRIVALS, DEPARTURES, Effect, Touch
 from compsuite.attribution.changes import FileChange, last_name
+from compsuite.attribution.evidence import (
+    TOGETHER_MS,
+    Evidence,
+    PathMark,
+    doubt_idle_opens,
+    doubt_other_names,
+)
 from compsuite.attribution.history import CallHistory
 from compsuite.attribution.names import NOTICE_DELAY_MS, SKEW_MS, NameTracer, names_agree
 from compsuite.records.text import get_name
 
-# A process that opens a file within this time before a write is taken to have made it.
-FRESH_OPEN_MS = 1000
-# Calls this close together belong to one change. It is the default of `settle_seconds`.
-TOGETHER_MS = 100
 MAX_MARKS = 50_000
 
 _WRITES = Effect.OPEN, Effect.TRUNCATE
@@ -35,35 +39,6 @@ _CAUSES = {
     "access": (Effect.CHMOD, Effect.CHOWN, Effect.XATTR),
 }
 """For each item of `changed`, the calls that can cause it. The log cannot account for any other item."""
-
-
-class PathMark:
-    """What is remembered of a path from its earlier events."""
-
-    through_ms = 0
-    """The calls up to this time are accounted for."""
-    unchanged_ms = 0
-    """When the file was last found unchanged after a writer had closed it."""
-    writer: Touch | None = None
-    """The open of the process that was still writing."""
-    arrival: "tuple[str | None, list[Touch]] | None" = None
-    """For a folder that was renamed to this path: its recorded path before, if any, and the renames."""
-
-
-class Evidence:
-    """What the log says about one change."""
-
-    __slots__ = ("after_ms", "begins_ms", "doubted", "is_explained", "named")
-
-    def __init__(self, after_ms: int, begins_ms: int) -> None:
-        self.after_ms = after_ms
-        """Calls up to this time belong to earlier changes."""
-        self.begins_ms = begins_ms
-        """When the change may have begun. A gap in the log after that may hide an actor."""
-        self.named: list[Touch] = []
-        self.doubted: list[Touch] = []
-        self.is_explained = False
-        """Whether the named calls account for the whole change."""
 
 
 _NO_MARK = PathMark()
@@ -95,7 +70,7 @@ class ChangeMatcher:
         else:
             self._find_writing(change, found, mark, slack_ms)
         if change.volume.shares_inodes:
-            _doubt_other_names(change, found)
+            doubt_other_names(change, found)
         return found
 
     def authors(self, change: FileChange, found: Evidence, is_save: bool) -> Evidence:
@@ -205,7 +180,7 @@ class ChangeMatcher:
         found.is_explained = bool(found.named)
 
     def _renames_of_folder(self, change: FileChange, previous: str | None) -> list[Touch]:
-        """The renames that brought the change's folder from `previous`, or with None from outside the roots."""
+        """The renames that brought the change's folder from `previous`. None stands for outside the roots."""
         arrival = self._marks.get(change.folder.path, _NO_MARK).arrival if change.folder else None
         return arrival[1] if arrival and arrival[0] == previous else []
 
@@ -219,7 +194,7 @@ class ChangeMatcher:
         arrivals = [touch for touch in touches if touch.effect in ARRIVALS]
         changed = change.event.get("changed", [])
         if arrivals and arrivals[-1].file == change.new.file:
-            ends = {it.order: later.order for it, later in zip(touches, touches[1:], strict=False)}
+            ends = {it.order: later.order for it, later in pairwise(touches)}
             if old is not None:
                 before = self.tracer.while_named(old.file, 0, found.after_ms, until_ms, touches[0].order)
                 found.named += (
@@ -233,7 +208,7 @@ class ChangeMatcher:
             found.is_explained = all(item in _CAUSES for item in changed)
             if old is None:
                 found.begins_ms = arrivals[0].ms
-            self._sift_opens(change, found, mark, slack_ms)
+            doubt_idle_opens(change, found, mark, slack_ms, self._started_ms)
         elif old is None:
             renames = [] if touches else self._renames_of_folder(change, None)
             # A file that has changed since the rename may have been made since, too.
@@ -246,7 +221,7 @@ class ChangeMatcher:
             for touch in self.tracer.while_named(old.file, 0, found.after_ms, until_ms, math.inf):
                 if touch.effect in causes or touch.effect is Effect.UNKNOWN:
                     found.named.append(touch)
-            self._sift_opens(change, found, mark, slack_ms)
+            doubt_idle_opens(change, found, mark, slack_ms, self._started_ms)
             effects = [Effect.OPEN if it is mark.writer else it.effect for it in found.named]
             found.is_explained = all(any(it in effects for it in _CAUSES.get(item, ())) for item in changed)
 
@@ -276,49 +251,3 @@ class ChangeMatcher:
             # A new link changes nothing in the file, so its makers have not made this change.
             (found.doubted if arrival.effect is Effect.LINK else found.named).extend(sure)
             found.doubted += unsure
-
-    def _sift_opens(self, change: FileChange, found: Evidence, mark: PathMark, slack_ms: int) -> None:
-        """Put in doubt the opens that may have written nothing, and the calls that are not understood."""
-        assert change.new is not None
-        unsure = Effect.OPEN, Effect.UNKNOWN
-        opens = [touch for touch in found.named if touch.effect in unsure]
-        if not (opens or mark.writer):
-            return
-        found.named = [touch for touch in found.named if touch.effect not in unsure]
-        is_written = change.old is None or bool({"content", "written"}.intersection(change.event["changed"]))
-        mtime_ms = change.new.mtime_ms
-        last_write_ms = (
-            mtime_ms if found.after_ms - SKEW_MS < mtime_ms <= change.latest_ms else change.latest_ms
-        )
-        first_write_ms = min(change.since_ms, last_write_ms) if change.is_live else last_write_ms
-        possible = [
-            touch
-            for touch in opens
-            if touch.effect is Effect.OPEN
-            and mark.unchanged_ms - SKEW_MS < touch.ms <= last_write_ms + slack_ms
-        ]
-        # The first write was made by whoever opened the file last before it.
-        writes = [touch for touch in found.named if touch.effect in (Effect.TRUNCATE, Effect.CREATE)]
-        earlier = [touch.ms for touch in possible + writes if touch.ms <= first_write_ms + slack_ms]
-        first_ms = max(earlier, default=first_write_ms)
-        if first_ms < first_write_ms - FRESH_OPEN_MS:
-            first_ms = first_write_ms
-        writers = [touch for touch in possible if touch.ms >= first_ms - TOGETHER_MS]
-        if mark.writer and is_written:
-            opens.append(mark.writer)
-            possible.append(mark.writer)
-        if not (writers or writes) and is_written and len({touch.process for touch in possible}) == 1:
-            # Had this one process closed the file meanwhile, the kernel would have given notice.
-            if possible[-1] is mark.writer or (change.is_live and possible[-1].ms > self._started_ms):
-                writers = possible[-1:]
-        found.named += writers
-        found.doubted += set(opens).difference(writers)
-
-
-def _doubt_other_names(change: FileChange, found: Evidence) -> None:
-    """Where an inode number is not unique, put in doubt the calls that give it another name."""
-    names = {None, change.name, *(touch.name for touch in found.named if touch.folders)}
-    if others := [touch for touch in found.named if touch.name not in names]:
-        found.named = [touch for touch in found.named if touch.name in names]
-        found.doubted += others
-        found.is_explained = False

@@ -11,7 +11,7 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from compsuite.attribution.calls import ARRIVALS, DEPARTURES, NAME_CHANGES, Effect, FileId, Touch
-from compsuite.attribution.changes import FileChange, WatchedFolder
+from compsuite.attribution.changes import MAX_CACHED_FOLDERS, FileChange, WatchedFolder
 from compsuite.attribution.history import CallHistory
 
 # A call is stamped when it begins, so before the ctime that it causes. This allows for the clocks' ticks.
@@ -33,6 +33,10 @@ class _FolderLife(NamedTuple):
 
 def names_agree(one: bytes | None, other: bytes | None) -> bool:
     return one == other or one is None or other is None
+
+
+def _may_be_in(touch: Touch, lives: list[_FolderLife]) -> bool:
+    return not (touch.folders and lives) or any(life.file in touch.folders for life in lives)
 
 
 class NameTracer:
@@ -66,9 +70,9 @@ class NameTracer:
         for file in known:
             for touch in self._history.of_file(file):
                 is_inexact = touch.name is None or (touch.name == name and not (touch.folders and lives))
-                if is_inexact and touch.effect in NAME_CHANGES and after_ms < touch.ms <= until_ms:
-                    if not (touch.folders and lives) or any(it.file in touch.folders for it in lives):
-                        found.add(touch)
+                is_candidate = is_inexact and touch.effect in NAME_CHANGES and after_ms < touch.ms <= until_ms
+                if is_candidate and _may_be_in(touch, lives):
+                    found.add(touch)
         touches, holder, left_in = [], old, b""
         for touch in sorted(found, key=by_order):
             if touch.effect in DEPARTURES:
@@ -135,10 +139,9 @@ class NameTracer:
                 continue
             if touch.effect is Effect.CREATE or touch.is_used:
                 break
-            if touch.source is not None and names_agree(touch.name, name):
-                if renames or not touch.folders or any(it.file in touch.folders for it in lives):
-                    renames.append(touch)
-                    name = touch.source.name
+            if touch.source and names_agree(touch.name, name) and (renames or _may_be_in(touch, lives)):
+                renames.append(touch)
+                name = touch.source.name
         return renames
 
     def final_unlink(self, departure: Touch, until_ms: int) -> Touch | None:
@@ -178,7 +181,7 @@ class NameTracer:
 
     def _lives_of(self, folder: WatchedFolder, since_ms: int) -> list[_FolderLife]:
         """The folders that have had this one's path: the one that is recorded, and any that came later."""
-        if self._lives_count != self._history.count or len(self._lives) > 4096:
+        if self._lives_count != self._history.count or len(self._lives) > MAX_CACHED_FOLDERS:
             self._lives, self._lives_count = {}, self._history.count
         unknown: list[WatchedFolder] = []
         above: WatchedFolder | None = folder

@@ -20,7 +20,8 @@ MAX_PATHS_OF_A_CALL = 32
 MAX_NAME_BYTES = 1024
 
 _HEAD = re.compile(
-    rb"(?:node=(\S{1,255}) )?type=(SYSCALL|PATH|PROCTITLE|EOE|CONFIG_CHANGE|DAEMON_(?:START|END|ABORT|RESUME))"
+    rb"(?:node=(\S{1,255}) )?"
+    rb"type=(SYSCALL|PATH|PROCTITLE|EOE|CONFIG_CHANGE|DAEMON_(?:START|END|ABORT|RESUME))"
     rb" msg=audit\(((\d{1,12})\.(\d{3}):\d{1,20})\): ?"
 )
 _SYSCALL = re.compile(
@@ -205,9 +206,9 @@ def _device_number(text: bytes) -> int:
 
 
 class _NodeFilter:
-    """Tells this host's lines from those that other hosts have sent to its log. Their inodes mean nothing here.
+    """Tells this host's lines from those that other hosts have sent to its log, whose inodes are not ours.
 
-    auditd's `name_format` allows any name. So as long as the log has only one, that is taken to be this host's.
+    auditd's `name_format` allows any name. So while the log has only one, that is taken to be this host's.
     """
 
     def __init__(self) -> None:

@@ -101,7 +101,7 @@ class ProgramCondition(ActorCondition):
         return actor["exe"]
 
     def is_listed(self, part: str) -> bool:
-        # The kernel adds this to a program that was replaced while it ran, as dpkg is when it upgrades itself.
+        # The kernel adds this to a program that was replaced while it ran, as dpkg is by its own upgrade.
         return part.startswith("/") and self._patterns.match(part.removesuffix(" (deleted)"), False)
 
 

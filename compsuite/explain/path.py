@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from compsuite.classifier.explanation import Explainer
 from compsuite.classifier.windows import WindowMatcher
+from compsuite.config.actors import user_or_uid
 from compsuite.config.base_condition import Facts, Subject
 from compsuite.config.facts import MODIFICATION_FACTS
 from compsuite.config.model import Config
@@ -19,7 +20,6 @@ from compsuite.provenance import read_file
 from compsuite.records.entry import Entry, entry_fields
 from compsuite.records.events import FILE_EVENTS
 from compsuite.records.fields import Actor, Event
-from compsuite.config.actors import user_or_uid
 from compsuite.records.text import as_text, put_name
 from compsuite.records.times import SECOND_NS
 from compsuite.state.load import public_keys, recorded_state

@@ -32,17 +32,17 @@ def audit_rules(config: Config) -> str:
 def audit_rule_warnings(config: Config) -> Iterator[str]:
     """What would keep the rules from doing their job."""
     if not config.attribution.audit_log:
-        yield 'attribution is off. Add [attribution] with audit_log = "/var/log/audit/audit.log" to the config'
+        yield 'attribution is off. Set audit_log = "/var/log/audit/audit.log" under [attribution]'
     for root in config.watch.roots:
         if not os.path.exists(root):
-            yield f"the root {root} does not exist. Create it first: auditctl stops at a rule for a missing folder"
+            yield f"the root {root} does not exist. Create it first, or auditctl may stop at its rule"
 
 
 def _escaped(path: str) -> str:
     """The path as auditctl reads it from a file, where it splits a line at spaces and knows no quotes."""
     if (shown := escape_controls(as_text(path))) != path or "\\" in path:
         raise UsageError(
-            f"{shown}: an audit rule cannot name a path with a backslash, a control character or bytes that are"
-            " not UTF-8. Use a folder with a plainer name."
+            f"{shown}: an audit rule cannot name a path with a backslash, a control character or bytes that"
+            " are not UTF-8. Use a folder with a plainer name."
         )
     return path.replace(" ", "\\ ")

@@ -56,7 +56,7 @@ class Writer:
         self.clock = clock
         self.command = command
         self.release_held_events: Callable[[], None] = lambda: None
-        """Records the events that are in the index but wait for their actors. A checkpoint needs that first."""
+        """Records the events that are in the index but wait for their actors. A checkpoint needs that."""
         self._post_commit = post_commit = PostCommitWrites(folder)
         self.ledger = Ledger(folder, keys, state.position)
         self.journal = journal = Journal(folder, self.ledger, state, post_commit)

@@ -65,7 +65,8 @@ def ecs_document(event: Event, host: str) -> dict[str, Any]:
         "file": _ecs_file(event),
         "user": _ecs_user(actors[0]) if actors else None,
         "process": _ecs_process(actors[0]) if actors else None,
-        "related": {key: list(dict.fromkeys(filter(None, it))) for key, it in related.items() if any(it)} or None,
+        "related": {key: list(dict.fromkeys(filter(None, it))) for key, it in related.items() if any(it)}
+        or None,
         "error": {"message": event["error"]} if "error" in event else None,
         "host": {"name": host.lower(), "hostname": host},
         "agent": {"type": "compsuite", "version": __version__},
@@ -88,7 +89,9 @@ def _ecs_user(actor: Actor) -> dict[str, Any]:
     """The login user, and as `effective` the user whose rights the process had, if that is another."""
     uid, name = login_of(actor)
     effective = _without_nulls({"id": str(actor["uid"]), "name": actor["user"]})
-    return _without_nulls({"id": str(uid), "name": name, "effective": None if uid == actor["uid"] else effective})
+    return _without_nulls(
+        {"id": str(uid), "name": name, "effective": None if uid == actor["uid"] else effective}
+    )
 
 
 def _ecs_process(actor: Actor) -> dict[str, Any]:

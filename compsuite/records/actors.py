@@ -4,13 +4,21 @@ from operator import itemgetter
 from typing import Any
 
 from compsuite.records.fields import Actor, Event
+from compsuite.records.text import abridge
 
 MAX_ACTORS_NAMED = 3
+MAX_ACTOR_CHARACTERS = 300
+MAX_COUNTED_ACTORS = 20
+OTHER_ACTORS = "others"
 _get_fields: Any = itemgetter("uid", "pid", "ppid", "exe", "audit_id", "user", "login", "login_uid")
 
 
-def is_actor(value: object) -> bool:
-    """Whether a value that was read from a log has the fields and the types of an actor."""
+def are_actors(value: object) -> bool:
+    """Whether a value that was read from a log is a list of actors, each with its fields and their types."""
+    return type(value) is list and all(map(_is_actor, value))
+
+
+def _is_actor(value: object) -> bool:
     try:
         uid, pid, ppid, exe, audit_id, user, login, login_uid = _get_fields(value)
     except (LookupError, TypeError):
@@ -33,9 +41,8 @@ def login_of(actor: Actor) -> tuple[int, str | None]:
 
 def person_of(actor: Actor) -> str:
     """Name the login user, or the process's own user if it has no login. An unknown name gives the uid."""
-    if actor["login_uid"] is None:
-        return _user_of(actor)
-    return actor["login"] or f"uid {actor['login_uid']}"
+    uid, name = login_of(actor)
+    return name or f"uid {uid}"
 
 
 def describe_actor(actor: Actor) -> str:
@@ -50,6 +57,17 @@ def describe_actors(event: Event) -> str:
     more = [f"{len(names) - MAX_ACTORS_NAMED} more"] if len(names) > MAX_ACTORS_NAMED else []
     more += ["perhaps others"] if names and "actors_incomplete" in event else []
     return " and ".join(names[:MAX_ACTORS_NAMED] + more)
+
+
+def count_actors(counts: dict[str, int], event: Event) -> None:
+    """Count the event once for each of its actors. Beyond MAX_COUNTED_ACTORS, they count as OTHER_ACTORS."""
+    counted = set()
+    for actor in event.get("actors", ()):
+        name = abridge(describe_actor(actor), MAX_ACTOR_CHARACTERS)
+        name = name if name in counts or len(counts) < MAX_COUNTED_ACTORS else OTHER_ACTORS
+        if name not in counted:
+            counted.add(name)
+            counts[name] = counts.get(name, 0) + 1
 
 
 def _user_of(actor: Actor) -> str:

@@ -56,6 +56,7 @@ class Event(TypedDict, total=False):
     event: str
     path: str
     source: str
+    finding: str
     # Of a file event. The metadata is None if the file is `transient`.
     type: str
     sha256: str | None
@@ -81,6 +82,7 @@ class Event(TypedDict, total=False):
     error: str
     actors: list[Actor]
     actors_incomplete: bool
+    matched: list[str]
     window: str
     lowered_from: str
     # Of a system event.
@@ -162,6 +164,7 @@ class ClassifyFields(TypedDict, total=False):
 
     counted: list[dict[str, Any]]
     feeds: list[str]
+    violation: str
     event: Event
 
 

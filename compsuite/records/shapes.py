@@ -12,6 +12,7 @@ from types import UnionType
 from typing import Any, cast
 
 from compsuite.records import layout
+from compsuite.records.actors import are_actors
 from compsuite.records.fields import Record
 from compsuite.records.times import seconds_of
 
@@ -122,9 +123,10 @@ _BY_VERB: dict[str, dict[str, Any]] = {
     "READ": {"target": str},
     "CLASSIFY": {
         "target": str,
-        "event": _EVENT | {"window?": str, "sink?": str},
+        "event": _EVENT | {"window?": str, "sink?": str, "actors?": are_actors},
         "counted?": [_COUNTED],
         "feeds?": [str],
+        "violation?": str,
     },
     "WRITE": {"target": _NAME},
     "RETAIN": {"detail": re.compile("compress|prune"), "day": _is_day},
@@ -249,6 +251,8 @@ def _is_common_and_valid(record: Record) -> bool:
         and kind != "system"
         and (verb, rule) not in _BY_DETAIL
         and ("window" not in event or type(event["window"]) is str)
+        and ("actors" not in event or are_actors(event["actors"]))
+        and ("violation" not in record or type(record["violation"]) is str)
         and ("feeds" not in record or _matches(record["feeds"], [str]))
         and ("counted" not in record or _matches(record["counted"], [_COUNTED]))
     )

@@ -38,7 +38,10 @@ SED = DPKG | {"login_uid": 7, "exe": "/usr/bin/sed"}
 ACTORS = {0: {"actors": [DPKG]}, 1: {"actors": [SED]}, 2: {"actors": [DPKG, SED], "actors_incomplete": True}}
 SUBJECTS = [
     Subject(
-        {"event": kind, "type": type_, "size": size, "uid": size, "changed": changed} | ACTORS.get(size, {}), path, facts, size or 0
+        {"event": kind, "type": type_, "size": size, "uid": size, "changed": changed} | ACTORS.get(size, {}),
+        path,
+        facts,
+        size or 0,
     )
     for kind, type_, size, path, (changed, facts) in itertools.product(
         FILE_EVENTS,
