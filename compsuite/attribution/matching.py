@@ -90,6 +90,8 @@ class ChangeMatcher:
         for touch in found.named:
             touch.is_used |= touch.effect in ARRIVALS
             latest_ms = max(latest_ms, touch.ms)
+            if kind == "moved" and touch.source is not None:
+                touch.source.is_used = True
         mark = self._mark(change.path)
         writer, mark.writer, mark.arrival = mark.writer, None, None
         if kind == "moved":
@@ -135,12 +137,9 @@ class ChangeMatcher:
             return mark.through_ms
         if change.event["type"] != "dir":
             return max(mark.through_ms, old.ctime_ms + SKEW_MS if old.ctime_ms else self._unmarked_ms - 1)
-        # A folder's ctime moves with each name in it, and a call that changed nothing leaves no record.
-        noticed_ms = change.since_ms - NOTICE_DELAY_MS if change.event["event"] == "modified" else 0
-        is_deleted = change.event["event"] == "deleted"
-        return max(
-            mark.through_ms, old.ctime_ms - SKEW_MS * is_deleted, min(noticed_ms, change.latest_ms - SKEW_MS)
-        )
+        # A call that changes nothing in a folder leaves no record, so an old one may not be accounted for.
+        noticed_ms = min(change.since_ms, change.latest_ms) - NOTICE_DELAY_MS
+        return max(mark.through_ms, old.ctime_ms, noticed_ms if change.event["event"] == "modified" else 0)
 
     def _find_transient(self, change: FileChange, found: Evidence, until_ms: int) -> None:
         """A name came and went, perhaps several times. Each arrival that has a departure counts."""

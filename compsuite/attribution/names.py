@@ -76,7 +76,7 @@ class NameTracer:
         touches, holder, left_in = [], old, b""
         for touch in sorted(found, key=by_order):
             if touch.effect in DEPARTURES:
-                if touch.has_exact_name or (touch.file == holder and touch.file in known):
+                if touch.has_exact_name or (touch.file == holder and not touch.is_used):
                     holder, left_in = None, touch.audit_id if touch.effect is Effect.RENAME_FROM else b""
                     touches.append(touch)
             elif touch.has_exact_name or (

@@ -1,0 +1,207 @@
+"""Who is named for a change, and who must not be."""
+
+import os
+import random
+
+import pytest
+
+from tests.support.auditd import ALICE, BOB, DPKG, who_did
+from tests.support.rules import append
+
+
+@pytest.fixture(params=["live", "polled", "stopped"])
+def record(request, site, auditd):
+    """Give a function that starts CompSuite on the files so far, and one that records the changes since."""
+    site.configure(watch={"backend": "poll" if request.param == "polled" else "watchdog"})
+    daemons = []
+
+    def settle():
+        daemons[0].settle() if daemons else site.scan()
+        return sorted(who_did(site))
+
+    def begin():
+        site.scan() if request.param == "stopped" else daemons.append(site.start())
+
+    return begin, settle
+
+
+def test_each_kind_of_change(site, auditd, record):
+    begin, settle = record
+    names = ["append", "save", "mode", "old", "gone", "tree/sub/leaf", "folder/inner", "leaves/inner"]
+    append_, save, mode, old, gone, *_ = (site.write(name) for name in names)
+    (site.outside / "comes").mkdir()
+    (site.outside / "comes/inner").write_text("x")
+    begin()
+    auditd.write(ALICE, append_)
+    auditd.save(BOB, save)
+    auditd.chmod(ALICE, mode, 0o600)
+    auditd.rename(BOB, old, site.root / "new name")
+    auditd.rename(ALICE, site.root / "folder", site.root / "moved")
+    auditd.rename(BOB, site.root / "leaves", site.outside / "left")
+    auditd.rename(ALICE, site.outside / "comes", site.root / "came")
+    auditd.remove(ALICE, gone)
+    auditd.remove(BOB, site.root / "tree")
+    # This gets the inode number of something that was just removed.
+    auditd.write(ALICE, site.root / "made")
+    assert settle() == [
+        "created came/inner: alice",
+        "created came: alice",
+        "created made: alice",
+        "deleted gone: alice",
+        "deleted leaves/inner: bob",
+        "deleted leaves: bob",
+        "deleted tree/sub/leaf: bob",
+        "deleted tree/sub: bob",
+        "deleted tree: bob",
+        "modified append: alice",
+        "modified mode: alice",
+        "modified save: bob",
+        "moved moved/inner: alice",
+        "moved moved: alice",
+        "moved new name: bob",
+    ]
+
+
+def test_all_who_had_a_part_are_named_and_a_part_without_a_call_is_marked(site, auditd, record):
+    begin, settle = record
+    both, carried, half, nameless, moved, opened = map(
+        site.write, ["both", "carried", "half", "nameless", "a", "opened"]
+    )
+    begin()
+    auditd.write(ALICE, both)
+    auditd.chmod(BOB, both, 0o600)
+    auditd.write(BOB, carried)
+    auditd.save(DPKG, carried)
+    auditd.write(ALICE, half)
+    half.chmod(0o600)
+    auditd.write(ALICE, nameless)
+    auditd.write(BOB._replace(exe=""), nameless)
+    auditd.write(ALICE, moved)
+    auditd.rename(BOB, moved, site.root / "b")
+    auditd.open(BOB, opened).close()
+    auditd.chmod(ALICE, opened, 0o600)
+    assert settle() == [
+        "modified b: alice",
+        "modified both: alice, bob",
+        "modified carried: bob, dpkg",
+        "modified half: alice?",
+        "modified nameless: alice?",
+        "modified opened: alice",
+        "moved b: bob",
+    ]
+
+
+def test_a_call_counts_for_one_change_only(site, auditd, record):
+    begin, settle = record
+    kept, gone = site.write("kept"), site.write("gone")
+    begin()
+    auditd.write(ALICE, kept, mode="w")
+    auditd.remove(ALICE, gone)
+    auditd.write(ALICE, again := site.root / "again")
+    first = settle()
+    append(kept, "no call")
+    again.unlink()
+    site.write("gone")
+    assert sorted(set(settle()) - set(first)) == ["created gone: ", "deleted again: ", "modified kept: "]
+
+
+def test_lines_that_come_too_late_are_not_taken_for_the_next_change(site, auditd):
+    path, daemon = site.write("a"), site.start()
+    auditd.is_late = True
+    auditd.write(BOB, path, mode="w")
+    auditd.write(BOB, site.root / "t")
+    auditd.remove(BOB, site.root / "t")
+    daemon.settle()
+    auditd.flush()
+    append(path, "no call")
+    site.write("t").unlink()
+    daemon.settle()
+    assert sorted(who_did(site)) == sorted(["created t: ", "deleted t: ", "modified a: "] * 2)
+
+
+def test_an_open_that_wrote_nothing_is_not_named(site, auditd):
+    one, two = site.write("one"), site.write("two")
+    daemon = site.start()
+    for path in (one, two):
+        auditd.open(BOB, path).close()
+    daemon.idle()
+    auditd.write(ALICE, one)
+    append(two, "no call")
+    daemon.settle()
+    assert sorted(who_did(site)) == ["modified one: alice?", "modified two: "]
+
+
+def test_a_writer_that_holds_the_file_open_is_named_for_each_of_its_writes(site, auditd):
+    site.configure(watch={"max_wait_seconds": 0.2})
+    path, daemon = site.write("a.log"), site.start()
+    with auditd.open(ALICE, path) as file:
+        for _ in range(3):  # Together these take longer than an open stays fresh.
+            daemon.catch_up()
+        for _ in range(2):
+            print("line", file=file, flush=True)
+            daemon.settle()
+        auditd.write(BOB, path)
+        daemon.settle()
+    assert who_did(site, path=path) == ["modified a.log: alice"] * 2 + ["modified a.log: bob?"]
+
+
+def test_a_save_names_whoever_changed_its_temporary_file_however_slow_it_is(site, auditd):
+    path, daemon = site.write("a"), site.start()
+    auditd.write(DPKG, temporary := site.root / "a.dpkg-new")
+    daemon.settle()
+    auditd.write(BOB, temporary, mode="w")
+    daemon.settle()
+    auditd.rename(DPKG, temporary, path)
+    daemon.settle()
+    assert who_did(site)[2:] == ["deleted a.dpkg-new: dpkg", "modified a: dpkg, bob"]
+
+
+def test_transient_files_in_folders_that_share_an_inode_number(site, auditd):
+    daemon = site.start()
+    for who in (ALICE, BOB):
+        auditd.mkdir(who, folder := site.root / who.login)
+        daemon.until(lambda: not daemon.daemon.watcher.is_listing and daemon.daemon.watcher.waiting)
+        auditd.write(who, folder / "same")
+        auditd.remove(who, folder)
+        daemon.step()
+    daemon.settle()
+    assert len(changes := who_did(site)) >= 4
+    assert all(change.split()[1].startswith(change.split()[-1]) for change in changes), changes
+
+
+def test_another_hosts_lines_are_passed_over(site, auditd):
+    daemon = site.start()
+    for node in (os.uname().nodename, "elsewhere"):
+        auditd.node = node
+        auditd.write(ALICE, site.root / str(node == "elsewhere"))
+    daemon.settle()
+    assert who_did(site) == ["created False: alice", "created True: "]
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("ATTRIBUTION_SEEDS", "2"))))
+def test_random_changes_by_two_users_in_one_folder_are_never_mixed_up(site, auditd, backend, seed):
+    """Each user has names of their own, and the inode numbers pass back and forth between them."""
+    chance, daemon = random.Random(seed), site.start()
+    for number in range(600):
+        who = chance.choice([ALICE, BOB])._replace(pid=number)
+        path, other = (site.root / f"{who.login}{it}" for it in chance.sample(range(12), 2))
+        path = path / "inner" if path.is_dir() and chance.random() < 0.7 else path
+        if not path.exists():
+            actions = ["write", "write", "save"] + ["mkdir"] * (path.name != "inner")
+        else:
+            actions = ["remove", "rename", "chmod"] + ["write", "save"] * path.is_file()
+        action = chance.choice(actions)
+        if action == "chmod":
+            auditd.chmod(who, path, path.stat().st_mode & 0o777 ^ 0o010)
+        elif action in ("write", "save"):
+            getattr(auditd, action)(who, path, f"{number}\n")
+        elif action != "rename":
+            getattr(auditd, action)(who, path)
+        elif not other.exists() or (path.is_file() and other.is_file()):
+            auditd.rename(who, path, other)
+        if chance.random() < 0.15:
+            daemon.step()
+    daemon.settle()
+    changes = [change.removesuffix("?").split(" ", 2)[1:] for change in who_did(site)]
+    assert [it for it in changes if any(not it[0].startswith(name) for name in it[1].split(", "))] == []
+    assert len([it for it in changes if it[1]]) >= 0.9 * len(changes) > 15, who_did(site)
