@@ -6,21 +6,24 @@ the roots, `watch.ignore` and the other rules.
 
 import itertools
 import os
+import pwd
 import re
 from collections.abc import Iterator
 
 from compsuite.classifier.compiled_rule import by_precedence
+from compsuite.config.actors import AncestorCondition, ProgramCondition, UserCondition
 from compsuite.config.base_condition import FILE_TYPES, PossibleEvents, RuleData
 from compsuite.config.conditions import LINT_ORDER, conditions_of
 from compsuite.config.losses import rule_covers
 from compsuite.config.model import Config
-from compsuite.config.resolving import in_time
+from compsuite.config.resolving import in_time, real_root
 from compsuite.config.rules import BUILT_IN
 from compsuite.paths.patterns import Patterns, is_absolute, named_roots, positive_patterns
 from compsuite.paths.roots import Roots
 from compsuite.paths.wildcards import has_wildcard
 from compsuite.records.events import FILE_EVENTS
 
+_ACTOR_CONDITIONS = ProgramCondition, AncestorCondition, UserCondition
 # These are valid in a gitignore pattern, but do not mean there what they do in a shell or on Windows.
 _PATTERN_MISTAKES = {
     r"^(?>.*?(?<!\\)\{)[^,]*,.*\}": "has braces, which stand for themselves; give a pattern for each choice",
@@ -39,6 +42,10 @@ def lint_rules(config: Config) -> Iterator[str]:
     for table in config.as_written().roots:
         for mistake in filter(None, (pattern_mistake(line, roots) for line in table.ignore or ())):
             yield f"the ignore of the root {table.path}: {mistake}"
+    excusing = [rule["name"] for rule in ranked if any(rule.get(it.keys[1]) for it in _ACTOR_CONDITIONS)]
+    if excusing and not config.attribution.audit_log:
+        more = f" and {len(excusing) - 1} more" if excusing[1:] else ""
+        yield f'rule "{excusing[0]}"{more}: excuses nobody while attribution is off; set attribution.audit_log'
     for rule in config.rules:
         if not rule.enabled or rule.is_system_rule:
             continue
@@ -50,6 +57,7 @@ def lint_rules(config: Config) -> Iterator[str]:
         for line in (*data.get("paths", ()), *data.get("except_paths", ())):
             if mistake := pattern_mistake(line, roots):
                 yield f'rule "{rule.name}": {mistake}'
+        yield from (f'rule "{rule.name}": {mistake}' for mistake in _actor_mistakes(data, config))
         if rule.judges_files and rule.name not in BUILT_IN and (winner := _shadowed_by(data, ranked)):
             yield (
                 f'rule "{rule.name}" can never win: "{winner}" matches all that it does, and goes first.'
@@ -87,6 +95,28 @@ def _links_on_the_way(line: str, roots: Roots) -> Iterator[str]:
 def _names_no_root(line: str, roots: Roots) -> str:
     names = ", ".join(f"{root.name}/" for root in roots.all)
     return f"{line} does not start with the name of a root ({names:.200}), with its path or with **/"
+
+
+def _actor_mistakes(rule: RuleData, config: Config) -> Iterator[str]:
+    """What keeps the conditions on who made a change from doing what they seem to."""
+    program_keys = *ProgramCondition.keys, *AncestorCondition.keys
+    keys = [key for key in (*program_keys, *UserCondition.keys) if rule.get(key)]
+    for key in keys if not config.attribution.audit_log else ():
+        if not key.startswith("except_"):
+            yield f"{key} never holds while attribution is off; set attribution.audit_log"
+    for key in program_keys:
+        for line in positive_patterns(rule.get(key, ())) if key.startswith("except_") else ():
+            if "/" not in line.rstrip("/") or line.startswith("*"):
+                yield f"{key}: {line} excuses a program of that name in any folder; give its whole path"
+        for line in rule.get(key, ()):
+            if line.startswith("/") and (real := real_root(line)) != line.rstrip("/"):
+                yield f"{key}: {line} passes through a link, and auditd logs real paths; give {real}"
+    for key in UserCondition.keys:
+        for name in [item for item in rule.get(key, ()) if isinstance(item, str)]:
+            try:
+                pwd.getpwnam(name)
+            except KeyError:
+                yield f"{key}: this machine has no user {name}"
 
 
 def _shadowed_by(rule: RuleData, ranked: list[RuleData]) -> str | None:

@@ -80,6 +80,12 @@ def if_changed(change: SettingChange) -> Iterator[str]:
         yield f"{change.name} has changed from {old:.200} to {new:.200}"
 
 
+def if_set(change: SettingChange) -> Iterator[str]:
+    """For a key that delays or leaves out something unless it is empty."""
+    if change.new:
+        yield f"{change.name} is now {change.new:.200}"
+
+
 def if_content_changed(change: SettingChange) -> Iterator[str]:
     """For the path of a file. It may move, and there may be one where none was."""
     if change.old and not change.new:

@@ -12,7 +12,17 @@ from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr, Valida
 from compsuite.config.includes import check_pattern
 from compsuite.config.rules import Rule, with_built_in
 from compsuite.config.sinks import HIDDEN, AnySink, checked_tables
-from compsuite.config.values import AbsolutePath, Amount, Command, Count, Interval, Pattern, Section, folded
+from compsuite.config.values import (
+    AbsolutePath,
+    Amount,
+    Command,
+    Count,
+    Interval,
+    PathOrEmpty,
+    Pattern,
+    Section,
+    folded,
+)
 from compsuite.paths.roots import Roots
 
 BackendName = Annotated[Literal["auto", "watchdog", "poll"], BeforeValidator(folded)]
@@ -30,6 +40,7 @@ class Watch(Section):
     rescan_seconds: Interval = 300.0
     rehash_days: Amount = 30.0
     max_hash_gib: Amount = 100.0
+    package_lock: PathOrEmpty = ""
 
 
 class RootTable(Section):
@@ -126,6 +137,12 @@ def _parse_address(listen: str) -> tuple[str, int]:
     return str(ipaddress.ip_address(host)), int(match[3])
 
 
+class AttributionSettings(Section):
+    """The `[attribution]` section: auditd's log, which says who made each change. Empty turns it off."""
+
+    audit_log: PathOrEmpty = ""
+
+
 class FindingsSettings(Section):
     """The `[findings]` section: who owns a finding whose rule names no owner."""
 
@@ -158,6 +175,7 @@ class Config(Section):
     seal: Seal = Field(default_factory=dict, validate_default=True)
     reflection: Reflection = Field(default_factory=dict, validate_default=True)
     metrics: Metrics = Field(default_factory=dict, validate_default=True)
+    attribution: AttributionSettings = Field(default_factory=dict, validate_default=True)
     findings: FindingsSettings = Field(default_factory=dict, validate_default=True)
     audit: Audit = Field(default_factory=dict, validate_default=True)
     drain: Drain = Field(default_factory=dict, validate_default=True)

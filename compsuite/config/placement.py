@@ -78,7 +78,8 @@ def placement_problems(config: Config, file: str) -> Iterator[str]:
     if not roots:
         yield "watch.roots: must not be empty"
     for root in roots.all:
-        yield from (f"the root {root.path} {problem}" for problem in _root_problems(root, config))
+        key = "roots" if root.path in (table.path for table in config.as_written().roots) else "watch.roots"
+        yield from (f"{key}: {root.path} {problem}" for problem in _root_problems(root, config))
     tops = {top: real_root(top) for top in roots.top_folders}
     yield from _nesting_problems(config, tops)
     for top in (top for top, real in tops.items() if is_within(real, logs)):

@@ -1,20 +1,18 @@
 """The work of `compsuite init`: creating the config, the key pair and the roots, where they are missing."""
 
 import os
-import re
-from importlib.resources import files
 from typing import NamedTuple
 
 from compsuite.config.loading import parse
 from compsuite.config.model import Config, Seal
 from compsuite.config.placement import match_limit_problems
 from compsuite.errors import CannotWork, UsageError
-from compsuite.install import account
+from compsuite.install import account, profiles
 from compsuite.provenance import keys
 from compsuite.provenance.folder import LogFolder
 from compsuite.provenance.inputs import read_config
 from compsuite.provenance.writing import sync, sync_path, write_fully
-from compsuite.records.text import as_text, quote
+from compsuite.records.text import as_text
 
 
 class InstallResult(NamedTuple):
@@ -34,12 +32,15 @@ class _Plan(NamedTuple):
     """The roots that are missing."""
 
 
-def install(file: str, roots: list[str], logs: str | None) -> InstallResult:
-    """Create what is missing for the config at `file`. `roots` and `logs` go into a new config."""
-    return _execute(_plan(file, roots, logs))
+def install(file: str, roots: list[str], logs: str | None, server: str | None = None) -> InstallResult:
+    """Create what is missing for the config at `file`. `roots` and `logs` go into a new config.
+
+    `server` asks for the server profile, and is where that server's `/` is.
+    """
+    return _execute(_plan(file, roots, logs, server))
 
 
-def install_system(file: str, roots: list[str], logs: str | None) -> InstallResult:
+def install_system(file: str, roots: list[str], logs: str | None, server: str | None = None) -> InstallResult:
     """Do `init --system`: install, create the service's account, and give it the key and the log folder.
 
     The config belongs to root, and the service's group may read it.
@@ -47,9 +48,9 @@ def install_system(file: str, roots: list[str], logs: str | None) -> InstallResu
     if os.geteuid() != 0:
         raise CannotWork("`init --system` sets owners, which only root may do. Run it with sudo.")
     is_new = not os.path.lexists(file)
-    if is_new and not roots:
+    if is_new and not roots and server is None:
         raise UsageError("`init --system` needs the folders to watch. Give each with --root DIR.")
-    config, new_files, missing = _plan(file, roots, logs or (account.SYSTEM_LOGS if is_new else None))
+    config, new_files, missing = _plan(file, roots, logs or (account.SYSTEM_LOGS if is_new else None), server)
     if "dir" not in config.logs.model_fields_set:
         raise UsageError(f'{file} names no log folder. Add dir = "{account.SYSTEM_LOGS}" under [logs].')
     if missing := missing or [
@@ -76,21 +77,34 @@ def install_system(file: str, roots: list[str], logs: str | None) -> InstallResu
     return InstallResult(created, installed.fingerprint)
 
 
-def _plan(file: str, roots: list[str], logs: str | None) -> _Plan:
+def _plan(file: str, roots: list[str], logs: str | None, server: str | None) -> _Plan:
     """Check the arguments against any existing config, and work out what is missing."""
     roots, logs = [_absolute(root) for root in roots], logs and _absolute(logs)
-    text = None if os.path.lexists(file) else _config_text(roots, logs)
-    config = read_config(file, []) if text is None else parse(text, file)
-    if (roots and roots != config.watch.roots) or (logs and logs != config.logs.dir):
+    text = (
+        profiles.data_config(roots, logs)
+        if server is None
+        else profiles.server_config(_absolute(server), roots, logs)
+    )
+    if os.path.lexists(file):
+        return _plan_for_existing(file, roots, logs, None if server is None else text)
+    config = parse(text, file)
+    if problem := next(match_limit_problems(config.root_set), None):
+        raise UsageError(problem)
+    return _Plan(config, _missing_keys(config.seal) | {file: (text, 0o644)}, _missing_roots(config))
+
+
+def _plan_for_existing(file: str, roots: list[str], logs: str | None, profile: bytes | None) -> _Plan:
+    """Refuse arguments that the config contradicts, since `init` overwrites nothing."""
+    config = read_config(file, [])
+    if profile is not None and not set(parse(profile, file).watch.roots) <= set(config.watch.roots):
+        raise UsageError(
+            f"{file} exists, and lacks the roots of the server profile. Move it away, or give -c another file."
+        )
+    if (roots and profile is None and roots != config.watch.roots) or (logs and logs != config.logs.dir):
         raise UsageError(
             f"{file} exists and names other folders. Edit watch.roots and logs.dir in it instead."
         )
-    missing = _missing_keys(config.seal)
-    if text is not None:
-        missing[file] = text, 0o644
-    if problem := next(match_limit_problems(config.root_set), None) if text is not None else None:
-        raise UsageError(problem)
-    return _Plan(config, missing, _missing_roots(config))
+    return _Plan(config, _missing_keys(config.seal), _missing_roots(config))
 
 
 def _execute(plan: _Plan) -> InstallResult:
@@ -109,16 +123,6 @@ def _absolute(path: str) -> str:
             f"{path}: a config cannot name this path, as it is not UTF-8. Give a link to it instead."
         )
     return path
-
-
-def _config_text(roots: list[str], logs: str | None) -> bytes:
-    """Return the default config, with these roots and this log folder filled in."""
-    text = files("compsuite.config").joinpath("default.toml").read_text(encoding="utf-8")
-    if roots:
-        text = re.sub(r"(?m)^roots = .*", lambda _: f"roots = [{', '.join(map(quote, roots))}]", text)
-    if logs:
-        text = re.sub(r"(?m)^dir = .*", lambda _: f"dir = {quote(logs)}", text)
-    return text.encode()
 
 
 def _missing_keys(seal: Seal) -> dict[str, tuple[bytes, int]]:

@@ -5,7 +5,7 @@ At run time both are plain dicts. These types let mypy check every field's name 
 """
 
 from collections.abc import Iterable, Mapping
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 
 class EventState(TypedDict, total=False):
@@ -46,6 +46,8 @@ class Actor(TypedDict):
     ppid: int
     exe: str
     audit_id: str
+    ancestors: NotRequired[list[str]]
+    """The programs that started it, from its parent upwards, each once."""
 
 
 class Event(TypedDict, total=False):
@@ -86,6 +88,7 @@ class Event(TypedDict, total=False):
     unhashed: bool
     error: str
     actors: list[Actor]
+    actors_incomplete: bool
     matched: list[str]
     window: str
     lowered_from: str
@@ -149,6 +152,8 @@ class ScanFields(TypedDict, total=False):
     gid: int
     state: EventState
     through: Any
+    unattributed: list[str]
+    starts: int
 
 
 class ReadFields(TypedDict, total=False):

@@ -12,6 +12,7 @@ from types import UnionType
 from typing import Any, cast
 
 from compsuite.records import layout
+from compsuite.records.actors import are_actors
 from compsuite.records.fields import Record
 from compsuite.records.times import seconds_of
 
@@ -104,7 +105,6 @@ _EVENT = {
     "event": str,
     "path": str,
 }
-_ACTOR = {"uid": int, "user": (str, None), "login_uid": (int, None), "login": (str, None), "exe": str}
 _COUNTED = {"rule": str, "root": str, "at": _NUMBER, "since": _NUMBER}
 _FINDING_ACTION = dict.fromkeys(
     ("finding", "rule", "root", "previous_status", "status", "reason", "who", "user"), str
@@ -124,7 +124,7 @@ _BY_VERB: dict[str, dict[str, Any]] = {
     "READ": {"target": str},
     "CLASSIFY": {
         "target": str,
-        "event": _EVENT | {"window?": str, "sink?": str, "actors?": [_ACTOR]},
+        "event": _EVENT | {"window?": str, "sink?": str, "actors?": are_actors},
         "counted?": [_COUNTED],
         "feeds?": [str],
         "violation?": str,
@@ -141,6 +141,7 @@ _BY_DETAIL: dict[tuple[str, str], dict[str, Any]] = {
         "inode": (_DIGITS, None),
         "mount_depth?": _is_count,
     },
+    ("SCAN", "attribution"): {"unattributed": [str], "starts": _is_count},
     ("SCAN", "rehash"): {"through": _is_time},
     ("CLASSIFY", "log-altered"): {"event": {"state": {"log": _NAME, "length?": _is_count}}},
     ("CLASSIFY", "ledger-damaged"): {
@@ -251,7 +252,7 @@ def _is_common_and_valid(record: Record) -> bool:
         and kind != "system"
         and (verb, rule) not in _BY_DETAIL
         and ("window" not in event or type(event["window"]) is str)
-        and ("actors" not in event or _matches(event["actors"], [_ACTOR]))
+        and ("actors" not in event or are_actors(event["actors"]))
         and ("violation" not in record or type(record["violation"]) is str)
         and ("feeds" not in record or _matches(record["feeds"], [str]))
         and ("counted" not in record or _matches(record["counted"], [_COUNTED]))

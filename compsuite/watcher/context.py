@@ -3,30 +3,11 @@
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 from compsuite.config.model import Config
-from compsuite.records.events import Equivalent
-from compsuite.records.fields import Event, Record
+from compsuite.records.output import WatcherOutput
 from compsuite.state.state import State
-
-
-class WatcherOutput(Protocol):
-    """Where the watcher's events and records go. Each call has changed the state by the time it returns."""
-
-    def file_event(
-        self, event: Event, path: str, facts: tuple[str, ...], age: int, equivalent: Equivalent | None = None
-    ) -> None:
-        """Classify and record a file event. `age` is the file's age in seconds."""
-
-    def is_error(self, event: Event, path: str, facts: tuple[str, ...]) -> bool:
-        """Whether an Error rule matches the event. Nothing is recorded or counted."""
-
-    def system_event(self, rule: str, path: str, reason: str, source: str) -> None:
-        """Record an event about the watching itself, such as `root-lost`."""
-
-    def record(self, record: Record) -> None:
-        """Add a record that is not an event to the ledger."""
 
 
 class RootSettings(NamedTuple):
@@ -61,6 +42,8 @@ class WatchSettings:
     def load(self, config: Config) -> None:
         """Take the values of a config's `[watch]` section and of its `[[roots]]`."""
         watch, self._roots = vars(config.watch), config.root_set
+        self.package_lock = "" if self.once or config.attribution.audit_log else config.watch.package_lock
+        """Empty if no file waits for an upgrade. With attribution none need, since its actor excuses it."""
         self._default = RootSettings.of(watch)
         self._by_root = {root: RootSettings.of({**watch, **root.table}) for root in self._roots.all}
         self.in_use = set(self._by_root.values())

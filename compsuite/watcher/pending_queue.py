@@ -9,6 +9,7 @@ from typing import Any
 from compsuite.paths.tree import PathTree
 from compsuite.watcher.context import WatcherContext
 from compsuite.watcher.pending_path import Inode, PathState, PendingPath, WaitGroup
+from compsuite.watcher.upgrades import RECHECK_SECONDS, UpgradeWait
 from compsuite.watcher.worker.protocol import FORCE_READ
 
 MAX_PENDING_PATHS = 400_000
@@ -25,6 +26,7 @@ class PendingQueue(PathTree[PendingPath]):
         super().__init__()
         self._settings = context.settings
         self._clock = context.clock
+        self._upgrade = UpgradeWait(context)
         self._timers: list[tuple[float, int, PendingPath]] = []
         """A heap. The counter keeps the paths that are due together in the order of their arrival."""
         self._counter = itertools.count()
@@ -130,6 +132,8 @@ class PendingQueue(PathTree[PendingPath]):
             retry_at = max(it.retry_at for it in members) if pending.links else pending.retry_at
             if retry_at > now:
                 self._arm(pending, retry_at)
+            elif self._settings.package_lock and self._waits_for_upgrade(members):
+                self._arm(pending, now + RECHECK_SECONDS)
             elif slowest.is_claimed or (
                 is_scanning and pending.moved_out and not pending.links and now < deadline
             ):
@@ -212,6 +216,11 @@ class PendingQueue(PathTree[PendingPath]):
         pending = by_name.get(path.rpartition("/")[2]) or next(reversed(by_name.values()))
         self._forget_departure(pending)
         return pending
+
+    def _waits_for_upgrade(self, members: list[PendingPath]) -> bool:
+        """Whether each of these paths is held back, leaving aside temporary names that are gone again."""
+        present = [it for it in members if not (it.is_gone and it.create_count)]
+        return bool(present) and all(map(self._upgrade.holds_back, present))
 
     def _forget_departure(self, pending: PendingPath) -> None:
         if pending.departure_key:

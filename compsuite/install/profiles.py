@@ -1,0 +1,84 @@
+"""The text of the config that `init` writes, for each profile."""
+
+import os
+import re
+import string
+from collections.abc import Iterator
+from importlib.resources import files
+
+from compsuite.errors import UsageError
+from compsuite.paths.tree import is_within
+from compsuite.records.text import as_text, quote
+
+_FOLDERS = [
+    "/etc",
+    "/boot",
+    "/bin",
+    "/sbin",
+    "/lib",
+    "/lib64",
+    "/usr/bin",
+    "/usr/sbin",
+    "/usr/lib",
+    "/usr/lib64",
+    "/usr/libexec",
+    "/usr/local/bin",
+    "/usr/local/sbin",
+    "/usr/local/lib",
+    "/usr/local/lib64",
+    "/usr/local/libexec",
+]
+_AWAITED = ["/root/.ssh", "/home/*/.ssh", "/var/spool/cron"]
+_PACKAGE_LOCKS = ["/var/lib/dpkg/lock-frontend", "/var/lib/rpm/.rpm.lock"]
+_EXCUSED = 'except_started_by = ["/usr/bin/dpkg", "/usr/bin/rpm"]'
+_BY_HAND = f'events = ["created", "modified", "moved", "deleted"]\nexcept_when = ["transient"]\n{_EXCUSED}'
+
+
+def data_config(roots: list[str], logs: str | None) -> bytes:
+    """The default config, with these roots and this log folder filled in."""
+    text = _template("default.toml")
+    if roots:
+        text = re.sub(r"(?m)^roots = .*", lambda _: f"roots = [{', '.join(map(quote, roots))}]", text)
+    if logs:
+        text = re.sub(r"(?m)^dir = .*", lambda _: f"dir = {quote(logs)}", text)
+    return text.encode()
+
+
+def server_config(prefix: str, more_roots: list[str], logs: str | None) -> bytes:
+    """The config for the Linux server whose `/` is at `prefix`. It lists only what that server can have."""
+    prefix = prefix.rstrip("/")
+    if not os.path.isdir(f"{prefix}/etc"):
+        raise UsageError(f"{prefix}/etc is not a folder. Give --prefix the place where the server's / is.")
+    # Where /bin is a link to /usr/bin, only the latter is listed.
+    folders = [it for it in (prefix + it for it in _FOLDERS) if os.path.isdir(it) and not os.path.islink(it)]
+    awaited = [prefix + it for it in _AWAITED if prefix or os.path.isdir("/" + it.split("/")[1])]
+    awaited += (it for it in _other_ssh_folders(prefix) if not any(is_within(it, top) for top in folders))
+    locks = [prefix + it for it in _PACKAGE_LOCKS]
+    text = string.Template(_template("server.toml")).substitute(
+        prefix=quote(prefix)[1:-1],
+        folders="".join(f"    {quote(path)},\n" for path in dict.fromkeys(folders + more_roots)),
+        awaited="".join(f"[[roots]]\npath = {quote(path)}\n\n" for path in dict.fromkeys(awaited))[:-1],
+        package_lock=quote(next((it for it in locks if os.path.isdir(os.path.dirname(it))), locks[0])),
+        logs=quote(logs or "../logs"),
+        excused=_EXCUSED,
+        by_hand=_BY_HAND,
+    )
+    return text.encode()
+
+
+def _other_ssh_folders(prefix: str) -> Iterator[str]:
+    """The `.ssh` of each user who can log in, and whose home is neither `/root` nor directly in `/home`."""
+    try:
+        with open(f"{prefix}/etc/passwd", encoding="utf-8", errors="surrogateescape") as passwd:
+            users = [fields for line in passwd if len(fields := line.rstrip("\n").split(":")) == 7]
+    except FileNotFoundError:
+        return
+    for *_, home, shell in users:
+        home = os.path.normpath(home)
+        is_plain = home.startswith("/") and as_text(home) == home and os.path.isdir(prefix + home)
+        if is_plain and shell.endswith("sh") and not re.fullmatch(r"/+|/root|/home/[^/]+", home):
+            yield f"{prefix}{home}/.ssh"
+
+
+def _template(name: str) -> str:
+    return files("compsuite.config").joinpath(name).read_text(encoding="utf-8")
