@@ -1,7 +1,7 @@
 """Which programs started a process. A package's scripts are told from other processes in this way.
 
-The log has no process tree. But each process that starts another logs that call with its own pid, its parent's
-and its program, so the tree can be followed upwards from any call.
+The log has no process tree. But each process that starts another logs that call with its own pid, its
+parent's and its program, so the tree can be followed upwards from any call.
 """
 
 import re
@@ -18,7 +18,8 @@ MAX_GENERATIONS = 32
 MAX_PROGRAM_BYTES = 256
 
 _FIELDS = re.compile(
-    rb" ppid=(\d{1,10}) pid=(\d{1,10}) auid=(\S{1,10}) [^\x1d]*? ses=(\S{1,10}) (?:[^\x1d]*? )?exe=([^\x1d ]+)"
+    rb" ppid=(\d{1,10}) pid=(\d{1,10}) auid=(\S{1,10}) [^\x1d]*? ses=(\S{1,10})"
+    rb" (?:[^\x1d]*? )?exe=([^\x1d ]+)"
 )
 
 

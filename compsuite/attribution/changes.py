@@ -139,7 +139,9 @@ class ChangeReader:
     def _last_looked_ms(self, source: str, noticed_ms: int) -> int:
         """When a path that a scan found changed was last known to be as recorded."""
         assert self._state.config is not None
-        watch = self._state.config["watch"]
+        tables = self._state.config["watch"], *self._state.config.get("roots", ())
+        keys = "max_wait_seconds", "rescan_seconds", "poll_seconds"
+        watch = {key: max(table.get(key, 0) for table in tables) for key in keys}
         stopped_ms = self.last_run_ms - int(1000 * watch["max_wait_seconds"]) - STOP_MARGIN_MS
         interval_ms = int(1000 * max(watch["rescan_seconds"], watch["poll_seconds"]))
         return stopped_ms if source == "startup" else max(self.started_ms, noticed_ms - interval_ms)

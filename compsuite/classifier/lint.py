@@ -45,7 +45,7 @@ def lint_rules(config: Config) -> Iterator[str]:
     excusing = [rule["name"] for rule in ranked if any(rule.get(it.keys[1]) for it in _ACTOR_CONDITIONS)]
     if excusing and not config.attribution.audit_log:
         more = f" and {len(excusing) - 1} more" if excusing[1:] else ""
-        yield f'rule "{excusing[0]}"{more}: excuses nobody while attribution is off; set attribution.audit_log'
+        yield f'rule "{excusing[0]}"{more}: nobody is excused until attribution.audit_log is set'
     for rule in config.rules:
         if not rule.enabled or rule.is_system_rule:
             continue

@@ -18,7 +18,7 @@ class Manager(StrEnum):
     AUDIT_RULES = "audit-rules"
 
 
-class Profile(enum.StrEnum):
+class Profile(StrEnum):
     """What a new config is made for."""
 
     DATA = "data"

@@ -1,4 +1,4 @@
-"""The conditions on who made a change: `programs`, `started_by` and `users`, and those that excuse an event."""
+"""The conditions on who made a change: `programs`, `started_by` and `users`, and their `except_` keys."""
 
 import contextlib
 import pwd

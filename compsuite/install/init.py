@@ -98,7 +98,7 @@ def _plan_for_existing(file: str, roots: list[str], logs: str | None, profile: b
     config = read_config(file, [])
     if profile is not None and not set(parse(profile, file).watch.roots) <= set(config.watch.roots):
         raise UsageError(
-            f"{file} exists, and lacks the roots of the server profile. Move it away, or give -c another file."
+            f"{file} exists, and lacks the roots of the server profile. Move it away, or give -c a new file."
         )
     if (roots and profile is None and roots != config.watch.roots) or (logs and logs != config.logs.dir):
         raise UsageError(

@@ -11,22 +11,8 @@ from compsuite.paths.tree import is_within
 from compsuite.records.text import as_text, quote
 
 _FOLDERS = [
-    "/etc",
-    "/boot",
-    "/bin",
-    "/sbin",
-    "/lib",
-    "/lib64",
-    "/usr/bin",
-    "/usr/sbin",
-    "/usr/lib",
-    "/usr/lib64",
-    "/usr/libexec",
-    "/usr/local/bin",
-    "/usr/local/sbin",
-    "/usr/local/lib",
-    "/usr/local/lib64",
-    "/usr/local/libexec",
+    *("/etc", "/boot", "/usr/libexec", "/usr/local/libexec"),
+    *(f"{above}/{name}" for above in ("", "/usr", "/usr/local") for name in ("bin", "sbin", "lib", "lib64")),
 ]
 _AWAITED = ["/root/.ssh", "/home/*/.ssh", "/var/spool/cron"]
 _PACKAGE_LOCKS = ["/var/lib/dpkg/lock-frontend", "/var/lib/rpm/.rpm.lock"]

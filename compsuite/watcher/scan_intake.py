@@ -75,7 +75,7 @@ class ScanIntake:
             return False
         if len(self._inspections) > 2 * len(growing):
             self._inspections = {it: timer for it, timer in self._inspections.items() if growing.get(it)}
-        pause = min(max(2 * pause, settings.poll_seconds), MAX_INSPECTION_PAUSE_SECONDS)
+        pause = min(max(2 * pause, self._settings.of(path).poll_seconds), MAX_INSPECTION_PAUSE_SECONDS)
         self._inspections[path] = self._index.get(path), now + pause, pause
         return True
 
