@@ -210,6 +210,7 @@ class Daemon:
                 f"logs.dir will be {logs} at the next start, so this ledger ends unless it is moved there"
             )
             writer.recorder.system_event("coverage-reduced", self._config_file, reason, "scan")
+            self.session.sinks.is_last_run = True
 
     def _status(self) -> str:
         """The line that `systemctl status` shows."""

@@ -47,6 +47,10 @@ class FormerSender:
         """Whether an attempt, other than a retry, is still to come."""
         return self._owed is not None and not self._backoff.failures
 
+    def allow_at_once(self) -> None:
+        """Let the next attempt begin without any pause."""
+        self._backoff.reset()
+
     def step(self, wait_for_batch: bool) -> None:
         """Record the attempt that has ended, or begin the next one if it is due."""
         if self.attempt is not None:

@@ -16,7 +16,7 @@ from compsuite.sinks.former import FormerSender
 from compsuite.sinks.sender import SinkSender
 from compsuite.sinks.skipping import skip_delivery
 from compsuite.sinks.transport import Answer, Transport
-from compsuite.tasks import wait_until
+from compsuite.tasks import next_step, wait_until
 
 SCAN_SECONDS = 60
 """How long `compsuite scan` goes on delivering after it has scanned the roots. A command that
@@ -25,6 +25,8 @@ TEST_SECONDS = 120
 """How long `test-alert` waits for the sinks' answers."""
 STOP_SECONDS = 1
 """How long a clean stop goes on delivering."""
+LAST_STOP_SECONDS = 30
+"""The same when no later run will use this log folder."""
 ANNOUNCE_SECONDS = 2
 """How long a run that cannot write its logs waits, before it exits, for the sinks to be told so."""
 CANCEL_SECONDS = 0.5
@@ -39,6 +41,8 @@ class SinkService(Service):
     def __init__(self, context: ServiceContext, transports: dict[str, Transport]) -> None:
         super().__init__(context)
         self.senders: dict[str, SinkSender] = {}
+        self.is_last_run = False
+        """Whether the next run will use another log folder, and so will not send what this one leaves."""
         self._former: dict[str, FormerSender] = {}
         self._scan_end = math.inf
         """When a `scan` stops delivering. It is set once the scan's pass has ended."""
@@ -108,6 +112,8 @@ class SinkService(Service):
             sender.allow_at_once()
 
     async def stop(self) -> None:
+        if self.is_last_run:
+            await self._deliver_backlogs()
         self._work_while(lambda: self._has_work(self.context.clock(), self._all_senders), STOP_SECONDS)
         self._cancel()
         for sender in self._all_senders:
@@ -120,6 +126,18 @@ class SinkService(Service):
             lambda: any(each.announcement and not each.backoff.failures for each in senders), ANNOUNCE_SECONDS
         )
         self._cancel()
+
+    async def _deliver_backlogs(self) -> None:
+        """Send without pauses, until each sink has taken all that it is owed or has failed once more."""
+        end = self.context.clock() + LAST_STOP_SECONDS
+        for sender in self.senders.values():
+            sender.sink = sender.sink.model_copy(update={"min_interval_seconds": 0})
+        for each in self._all_senders:
+            each.allow_at_once()
+        while self.context.clock() < end and self._has_work(end, self._all_senders):
+            self._step_senders(wait_for_batch=False)
+            time.sleep(POLL_SECONDS)
+            await next_step()
 
     def _has_work(self, until: float, senders: list[SinkSender | FormerSender]) -> bool:
         return any(sender.is_working or sender.is_due_by(until) for sender in senders)

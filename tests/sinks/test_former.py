@@ -280,3 +280,20 @@ def test_a_daemon_that_stops_says_that_the_next_one_will_use_another_log_folder(
     site.configure(logs={"dir": "../elsewhere"}, sinks=[])
     daemon.stop()
     assert received(hook) == ["coverage-reduced"] and "elsewhere" in reason(site)
+
+
+def test_that_last_stop_waits_for_a_slow_sink_a_paced_one_and_a_former_one(site, hook):
+    slow, paced = script(site.outside / "slow"), hook.sink(name="paced", url=f"{hook.url}/paced")
+    slow["argv"][2] = 'm=$(cat); case "$m" in *elsewhere*) sleep 1.5;; esac; echo "$m" >> "$0"'
+    paced["min_interval_seconds"] = 3600
+    site.configure(sinks=[hook.sink(), slow, paced])
+    daemon, hook.answer, hook.answer_headers = site.start(), 503, {"Retry-After": "3600"}
+    site.configure(sinks=[slow, paced])
+    daemon.reload()
+    daemon.until(lambda: len(site.ledger(detail="message")) == 3)
+    hook.answer = 200
+    site.configure(logs={"dir": "../elsewhere"})
+    daemon.stop()
+    assert "elsewhere" in (site.outside / "slow").read_text()
+    assert [len(received(hook, path)) for path in ("/hook", "/hook/paced")] == [1, 2]
+    check_replay(site, daemon.daemon.writer.state)
