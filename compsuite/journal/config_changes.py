@@ -2,7 +2,7 @@
 
 import itertools
 import os
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from functools import partial
 from typing import Any
 
@@ -16,6 +16,7 @@ from compsuite.provenance.keys import Keys
 from compsuite.provenance.reader import TRUST_FIRST_LINE, Check, read_commits
 from compsuite.records.fields import Record
 from compsuite.records.record import MALFORMED, Position
+from compsuite.records.text import pluralize
 from compsuite.records.times import timestamp
 from compsuite.state.sinks import FORMER_MARK, MAX_FORMER_SINKS
 from compsuite.state.state import State
@@ -55,9 +56,11 @@ class ConfigChanges:
         event = config_event(
             self._state.config, run["config"], hidden, partial(remote_roots, config.watch.roots)
         )
-        if event and (untold := list(self._add_former_sinks(event.sinks, before, after, run))):
-            reason = f"{event.reason}. This cannot be sent to the earlier address of {', '.join(untold)}"
-            event = event._replace(reason=reason)
+        if event:
+            sentences = [event.reason, *self._dropped_backlogs(sinks)]
+            if untold := list(self._add_former_sinks(event.sinks, before, after, run)):
+                sentences.append(f"This cannot be sent to the earlier address of {', '.join(untold)}")
+            event = event._replace(reason=". ".join(sentences))
         self._secrets_file.replace(after)
         return event
 
@@ -123,6 +126,12 @@ class ConfigChanges:
         if earlier:
             return earlier[-1]["sha256"] in (digest, self._keys.keyed_hash(bytes.fromhex(digest)))
         return timestamp(os.stat(path).st_ctime_ns) < min(self._state.logs.ledger_lengths, default="")
+
+    def _dropped_backlogs(self, kept: Container[str]) -> Iterator[str]:
+        """Say how many Errors each removed sink will never get. Its former sink inherits the `reductions`."""
+        for name, queue in self._state.sinks.queues.items():
+            if name not in kept and (dropped := queue.backlog - len(queue.reductions)):
+                yield f"That drops {pluralize(dropped, 'undelivered Error')} for {name}: see escalations.log"
 
     def _add_former_sinks(
         self, names: tuple[str, ...], before: Secrets | None, after: Secrets, run: Record

@@ -112,6 +112,17 @@ def is_signed_with(secret, request):
         return False
 
 
+def test_the_reason_counts_the_errors_that_a_renamed_sink_will_never_get(site, hook):
+    hook.answer = 503
+    site.write("a.sh"), site.write("b.sh")
+    site.scan()
+    site.configure(logs={"keep_days": 9})
+    site.scan()
+    site.configure(sinks=[hook.sink(name="other")])
+    site.scan()
+    assert reason(site).startswith("the sink pager is removed. That drops 2 undelivered Errors for pager")
+
+
 def test_a_command_that_starts_with_the_new_config_waits_for_a_slow_sink(site):
     slow = script(site.outside / "old")
     slow["argv"][2] = f"sleep 1.5; {slow['argv'][2]}"
