@@ -144,7 +144,8 @@ class ErrorGroups:
         group.count, group.last = group.count + 1, commit.ts
         count_actors(group.actors, event)
         if len(group.errors) == group.count - 1 < self._max_per_group:
-            error = _listed_error(commit, at, sinks)
+            former = _former_sinks(commit) if rule == "coverage-reduced" else []
+            error = _listed_error(commit, at, [*sinks, *former])
             group.errors.append(error)
             self._listed[error.id] = error
             self._make_room()
@@ -180,6 +181,12 @@ class ErrorGroups:
             self._trim(oldest, 0)
             self._dropped_errors[oldest.outcome] += oldest.count
             self._dropped += 1
+
+
+def _former_sinks(commit: Commit) -> list[str]:
+    """The former sinks that the commit's config makes, unless a sink in force has the same destination."""
+    made = (record.get("former_sinks", {}) for record in commit.notable.values() if record["verb"] == "RUN")
+    return [name for sinks in made for name, successor in sinks.items() if successor is None]
 
 
 def _listed_error(commit: Commit, at: int, sinks: list[str]) -> ListedError:

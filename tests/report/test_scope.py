@@ -197,3 +197,16 @@ def test_no_rule_can_raise_errors_under_the_name_of_the_test(site, condition):
     site.configure(rules=[{"name": "test-alert"} | condition])
     with pytest.raises(UsageError, match="takes only a severity"):
         site.scan()
+
+
+def test_a_former_sink_that_was_not_told_is_shown_as_such(site):
+    deaf, renamed = PAGER | {"argv": ["false"]}, PAGER | {"name": "old", "argv": ["true"]}
+    site.configure(sinks=[deaf, PAGER | {"name": "chat"}, renamed])
+    site.scan()
+    site.configure(sinks=[PAGER | {"argv": ["cat"]}, renamed | {"name": "new"}])
+    site.scan()
+    assert (
+        "delivered to pager · delivered to new · no delivery to pager as it was before on record"
+        " · delivered to chat as it was before "
+    ) in (errors := report(site.home)["errors"])
+    assert "to old" not in errors
