@@ -33,7 +33,7 @@ class Host:
     def __init__(self, site):
         self.site, self.daemon, self.journal = site, None, ""
         self.command = COMMAND
-        self.folder = site.home
+        self.folder, self.variables = site.home, {}
 
     def start(self):
         self.daemon = self.site.spawn(command=self.command)
@@ -64,9 +64,12 @@ class Host:
         if words[0] == "cd":
             self.folder = line.split()[1]
             return ""
+        if assigned := re.fullmatch(r"(\w+)=(.*)", line):
+            self.variables[assigned[1]] = self._run(f"printf %s {assigned[2]}")
+            return ""
         # `--system` would create an account on this machine. The rest of `init` is the same.
         functions = f'compsuite() {{ {shlex.join(COMMAND)} "$@"; }}; journalctl() {{ printf %s "$JOURNAL"; }}'
-        env = os.environ | {"COMPSUITE_CONFIG": str(site.config), "JOURNAL": self.journal}
+        env = os.environ | self.variables | {"COMPSUITE_CONFIG": str(site.config), "JOURNAL": self.journal}
         script = f"{functions}; {line.replace('init --system', 'init')}"
         done = subprocess.run(
             ["bash", "-c", script], cwd=self.folder, env=env, capture_output=True, text=True
@@ -130,6 +133,8 @@ def test_a_lost_or_stolen_key(site, host, is_lost):
         (site.config.parent / "seal.key").unlink()
     assert host.follow("The key is lost or stolen").count("Signed by") == 2
     assert len(site.events(rule="key-changed")) == 1
+    if is_lost:
+        assert host.follow("The key is lost or stolen").count("Signed by") == 3
 
 
 def test_a_full_disk(site, host):
