@@ -32,7 +32,12 @@ Decision = Callable[[SettingChange], Iterable[str]]
 
 def never(why: str) -> Decision:
     """The decision for a key that cannot reduce coverage. `why` is for the reader of the table."""
-    return lambda _: ()
+    return no_loss
+
+
+def no_loss(_: SettingChange) -> Iterable[str]:
+    """What `never` returns. The report tells by it which settings an auditor need not see."""
+    return ()
 
 
 def with_its_table(_: SettingChange) -> Iterable[str]:
@@ -131,12 +136,16 @@ def newly_ignored(change: SettingChange) -> Iterator[str]:
 
 
 def weakened_rules(change: SettingChange) -> Iterator[str]:
-    """The Error rules for which the new config has no Error rule that matches at least as much."""
-    new_rules = _error_rules(change.new)
-    for rule in _error_rules(change.old):
+    return (f"the Error rule {name} is {how}" for name, how in lost_rules(change.old, change.new))
+
+
+def lost_rules(old: list[RuleData], new: list[RuleData]) -> Iterator[tuple[str, str]]:
+    """The name and the fate of each old Error rule for which no new one matches at least as much."""
+    new_rules = _error_rules(new)
+    for rule in _error_rules(old):
         if not any(_replaces(other, rule) for other in new_rules):
             kept = any(other["name"] == rule["name"] for other in new_rules)
-            yield f"the Error rule {rule['name']} is {'narrowed' if kept else 'removed, off or lowered'}"
+            yield rule["name"], "narrowed" if kept else "removed, off or lowered"
 
 
 def rule_covers(wide: RuleData, narrow: RuleData) -> bool:

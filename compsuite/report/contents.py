@@ -22,7 +22,7 @@ from compsuite.report.errors import ErrorGroup, ErrorGroups
 from compsuite.report.gaps import GapCollector, is_timestamp, period_of
 from compsuite.report.rehash import RehashTally
 from compsuite.report.scope import ScopeHistory
-from compsuite.report.tallies import BusiestPaths, PeriodWindows
+from compsuite.report.tallies import BusiestPaths, PeriodWindows, UnreadPaths
 from compsuite.report.timeline import Timeline
 from compsuite.state.snapshot import load_without_index
 from compsuite.state.state import State
@@ -46,6 +46,7 @@ class ReportContents:
         self.groups = ErrorGroups(state.findings)
         self.windows = PeriodWindows(state.windows, self.timeline.start)
         self.busiest = BusiestPaths()
+        self.unread = UnreadPaths(state.index.unreadable)
         self.scope = ScopeHistory(state.config)
         self.rehash = RehashTally(state)
         self.unsealed_base_hash = (read_file(folder / base_name).sha256 or b"?").hex() if base else ""
@@ -106,6 +107,7 @@ class ReportContents:
         if in_period := self._is_in_period(commit):
             self.windows.begin()
             self.scope.begin()
+            self.unread.begin()
         severities: Counter[str] = Counter()
         for at in range(len(commit.records)):
             try:
@@ -129,6 +131,8 @@ class ReportContents:
             self.rehash.add_system_event(record["event"])
             if in_period:
                 self.scope.add_system_event(record["event"], commit.ts)
+        elif verb == "CLASSIFY":
+            self.unread.add_file_event(record["event"], in_period)
         if verb == "CLASSIFY" and in_period and is_alert_test(record["event"]):
             self.alert_tests += 1
             self.groups.add_alert_test(commit, at, self._sinks)
@@ -163,6 +167,7 @@ class ReportContents:
         self._sinks = [sink["name"] for sink in record["config"].get("sinks", ())]
         self.scope.add_config(record, ts, in_period)
         self.rehash.add_config(record["config"])
+        self.unread.add_config(record["config"])
         if record["detail"] == "start":
             self.rehash.add_run_start()
 

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from compsuite.config.losses import rule_covers
+from compsuite.config.decisions import DECISIONS
+from compsuite.config.losses import lost_rules, no_loss, rule_covers
 from compsuite.config.rules import BUILT_IN, RuleSettings
 from compsuite.records.fields import Event, Record
 from compsuite.records.record import MALFORMED
@@ -15,16 +16,11 @@ MAX_CHANGES = 500
 MAX_DIFFERENCES = 50
 MAX_LIMITS = 1000
 
-# The other settings that decide what is seen, kept or told.
-_SETTINGS = (
-    ("watch", "backend"),
-    ("watch", "poll_seconds"),
-    ("watch", "rescan_seconds"),
-    ("watch", "rehash_days"),
-    ("watch", "max_hash_gib"),
-    ("logs", "keep_days"),
-    ("seal", "publish"),
-)
+# The settings that can reduce coverage, apart from those that have a list of their own on the page.
+_SETTINGS = {key for key, decide in DECISIONS.items() if decide is not no_loss} - {
+    "watch.roots",
+    "watch.ignore",
+}
 
 
 class Scope:
@@ -41,11 +37,14 @@ class Scope:
         }
         self.weakened = {name: how for name in BUILT_IN if (how := _how_weakened(name, rules.get(name)))}
         """The built-in Error rules that do less than they would by default."""
+        self.own_rules = [rule for name, rule in rules.items() if name not in BUILT_IN]
         self.sinks = {sink["name"]: _keys_in_words(sink, "name") for sink in config.get("sinks", ())}
         self.settings = {
-            f"{section}.{key}": _in_words(config[section][key])
-            for section, key in _SETTINGS
-            if key in config[section]
+            f"{section}.{key}": _in_words(value)
+            for section, table in config.items()
+            if isinstance(table, dict)
+            for key, value in table.items()
+            if f"{section}.{key}" in _SETTINGS
         }
         self.rehash_days = rehash_days_of(config)
 
@@ -53,6 +52,9 @@ class Scope:
         """What an auditor would otherwise take to be covered: each a kind, and a name or a pattern."""
         yield from (("ignored", line) for line in self.exclusions if not line.startswith("!"))
         yield from (("weakened", f"{name} ({how})") for name, how in self.weakened.items())
+        for rule in self.own_rules:
+            if rule["severity"] == "Error" and not rule["enabled"]:
+                yield "own-weakened", rule["name"]
         if not self.sinks:
             yield "no-sink", ""
         if not self.rehash_days:
@@ -136,6 +138,8 @@ class ScopeHistory:
             self._unreported = self._add(ScopeChange(ts, record["detail"], kept, len(found) - len(kept)))
             for root in {*old.roots} ^ {*new.roots}:
                 self._note_limit("part-time", root)
+            for name, _ in lost_rules(old.own_rules, new.own_rules):
+                self._note_limit("own-weakened", name)
 
     def add_system_event(self, event: Event, ts: str) -> None:
         """Attach an event of the period to the change that it reports, or list it by itself."""
@@ -159,8 +163,8 @@ class ScopeHistory:
             self._note_limit(kind, name)
 
     def _note_limit(self, kind: str, name: str) -> None:
-        # Only paths and patterns are without number, and they must not crowd out the rest.
-        if len(self._limits) < MAX_LIMITS or kind not in ("ignored", "part-time"):
+        # Only what users name is without number, and it must not crowd out the rest.
+        if len(self._limits) < MAX_LIMITS or kind not in ("ignored", "part-time", "own-weakened"):
             self._limits[kind, name] = None
 
 
@@ -206,5 +210,5 @@ def _in_words(value: Any) -> str:
     if isinstance(value, list):
         return ", ".join(map(_in_words, value)) or "none"
     if isinstance(value, str):
-        return value
+        return value or "none"
     return json.dumps(value).removesuffix(".0")

@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+import subprocess
 
 import pytest
 
@@ -10,6 +11,7 @@ from compsuite.errors import UsageError
 from compsuite.report import scope
 from tests.findings.helpers import frozen_on_day, list_findings, run, run_with_daemon
 from tests.report.pages import HOSTILE, approval, report, started
+from tests.support.daemons import UNPRIVILEGED_COMMAND
 from tests.verify.forger import classify, error, record
 
 PAGER = {"name": "pager", "type": "command", "argv": ["sh", "-c", "cat", "secret-token"]}
@@ -45,6 +47,59 @@ def test_exclusions_and_weakened_rules_are_in_the_headline(site):
     assert "Exclusions *.wav !keep.wav" in page["scope"]
     assert f"final paths = {HOSTILE}" in page["scope"]
     assert "script" not in dict(page.tags)
+
+
+def test_files_that_were_not_hashed_are_in_the_headline_for_as_long_as_that_lasts(site):
+    site.configure(sinks=[PAGER], watch={"max_hash_gib": 1e-8})
+    for name in ("stays", "moves", "shrinks", "goes", "ignored"):
+        site.write(f"{name}.txt", name * 20)
+    with frozen_on_day(1):
+        site.scan()
+    (site.root / "moves.txt").rename(site.root / "moved.txt")
+    (site.root / "goes.txt").unlink()
+    site.write("shrinks.txt")
+    site.configure(watch={"ignore": ["ignored.txt"]})
+    for day in (2, 3):
+        with frozen_on_day(day):
+            site.scan(full=True)
+    page = report(site.home, "--since", "2030-01-03")
+    assert sorted(re.findall(rf"{site.root}/(\w+)", page["limits"])) == ["moved", "stays"]
+    assert re.search("hashed again 1 time .* may leave out the 2 paths", page["scope"])
+    assert "goes.txt" in report(site.home)["limits"]
+
+
+def test_a_window_hides_neither_itself_nor_an_unreadable_folder_from_the_headline(site):
+    site.configure(sinks=[PAGER])
+    site.scan()
+    run("window", "open", "--minutes", "60", "--paths", "*", "--reason", "a deployment")
+    (site.root / "closed").mkdir(0)
+    subprocess.run([*UNPRIVILEGED_COMMAND, "scan"], cwd=site.home, capture_output=True, check=True)
+    limits = report(site.home)["limits"]
+    assert f"too large to hash: {site.root}/closed Lowered to a Warning by a window: 1 Error" in limits
+
+
+def test_own_error_rules_that_are_off_or_weakened_are_in_the_headline(site):
+    def rules(**changes):
+        names = ("off", "lowered", "narrowed", "widened")
+        return [{"name": it, "severity": "Error", "paths": [it]} | changes.get(it, {}) for it in names]
+
+    site.configure(sinks=[PAGER], rules=rules(off={"enabled": False}))
+    site.scan()
+    site.configure(
+        rules=rules(
+            lowered={"severity": "Warning"}, narrowed={"min_size": 1}, widened={"paths": ["widened", "x"]}
+        )
+    )
+    site.scan()
+    assert "Other Error rules off or weakened: off, lowered, narrowed This" in report(site.home)["limits"]
+
+
+def test_the_scope_has_each_setting_that_can_reduce_coverage(site):
+    site.configure(watch={"max_wait_seconds": 86400}, seal={"heartbeat_seconds": 9999})
+    site.scan()
+    shown = report(site.home)["scope"]
+    assert "watch.max_wait_seconds 86400" in shown and "seal.heartbeat_seconds 9999" in shown
+    assert "reflection" not in shown
 
 
 def test_a_period_shows_its_own_changes_even_those_that_were_undone(site):
