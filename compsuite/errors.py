@@ -9,6 +9,12 @@ class CompSuiteError(Exception):
     exit_code = 3
 
 
+class NotFound(CompSuiteError):
+    """What was asked for is not on record, or is not kept. The answer is no."""
+
+    exit_code = 1
+
+
 class UsageError(CompSuiteError):
     """Bad usage or a bad config. Nothing was written."""
 

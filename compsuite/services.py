@@ -47,6 +47,11 @@ class ServiceContext:
         """The SEAL line of this run's last commit."""
         return self._writer.journal.last_seal
 
+    @property
+    def secret_hashes(self) -> frozenset[str]:
+        """The plain hashes of CompSuite's own key and secrets. Never record them."""
+        return self._writer.secret_hashes
+
     async def wait_for_commit(self) -> None:
         """Wait until the loop has committed all records."""
         await wait_until(lambda: self.is_committed)
@@ -112,6 +117,9 @@ class Service:
 
     def step_in_outage(self) -> None:
         """Called in place of `step` while the log folder takes no writes."""
+
+    def before_commit(self, records: list[Record]) -> None:
+        """Called with the records that are about to be committed. Those that it adds follow them directly."""
 
     def on_commit(self, commit: Commit) -> None:
         """Called after each commit."""

@@ -25,12 +25,15 @@ _PATTERN_MISTAKES = {
 
 
 def lint_rules(config: Config) -> Iterator[str]:
-    """The warnings about the config's rules and its ignore patterns."""
+    """The warnings about the config's rules and its other patterns."""
     roots = config.watch.roots
     ranked = [rule.as_data() for rule in by_precedence(config.rules) if rule.judges_files]
-    for line in config.watch.ignore:
-        if mistake := pattern_mistake(line, roots):
-            yield f"watch.ignore: {mistake}"
+    for key, lines in (
+        ("watch.ignore", config.watch.ignore),
+        ("content.paths", config.content.paths),
+        ("content.except_paths", config.content.except_paths),
+    ):
+        yield from (f"{key}: {mistake}" for line in lines if (mistake := pattern_mistake(line, roots)))
     for rule in config.rules:
         if not rule.enabled or rule.is_system_rule:
             continue

@@ -14,6 +14,7 @@ import typer
 
 from compsuite.cli import (
     config,
+    content,
     explain,
     findings,
     install,
@@ -45,6 +46,9 @@ app.command()(sinks.skip_delivery)
 app.command()(query.log)
 app.command()(query.history)
 app.command()(query.manifest)
+app.command()(content.diff)
+app.command()(content.show)
+app.command()(content.forget)
 app.command()(status.status)
 app.command()(install.service)
 app.command()(roots.accept_root)

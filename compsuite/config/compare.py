@@ -37,21 +37,26 @@ def config_event(
     new: Data,
     hidden: Mapping[str, str] | None = None,
     remote_roots: Callable[[], list[str]] = list,
+    has_versions: bool = False,
 ) -> ConfigEvent | None:
     """The event for a change from `old` to `new`, or None if nothing has changed.
 
     `hidden` has the hidden settings that differ, by name. It and `remote_roots` are as in `SettingChange`.
+    `has_versions` is whether `content/` holds any.
     """
     hidden = hidden or {}
     if old is None or (old == new and not hidden):
         return None
     try:
+        keeps_content = has_versions or bool(old.get("content", {}).get("paths"))
         losses = [
             _Loss(name, text)
             for key, decide in DECISIONS.items()
             for name, before, after in _values(key, old, new)
             if before != after or name in hidden
-            for text in decide(SettingChange(name, before, after, hidden.get(name), remote_roots))
+            for text in decide(
+                SettingChange(name, before, after, hidden.get(name), remote_roots, keeps_content)
+            )
         ]
         if losses:
             return ConfigEvent("coverage-reduced", _reason(losses), _weakened_sinks(old, new, losses))

@@ -25,6 +25,8 @@ class SettingChange(NamedTuple):
     """What has become of the part that is not shown, as in `has changed`. None if nothing has."""
     remote_roots: Callable[[], list[str]]
     """Gives the roots of the new config that have a mount which other hosts may write to."""
+    keeps_content: bool
+    """Whether the old config selected files in `[content]`, or versions are left from an earlier one."""
 
 
 Decision = Callable[[SettingChange], Iterable[str]]
@@ -113,21 +115,45 @@ def removed_sinks(change: SettingChange) -> Iterator[str]:
     return (f"the sink {sink['name']} is removed" for sink in change.old if sink["name"] not in kept)
 
 
+def if_content_is_kept(decide: Decision) -> Decision:
+    """For a limit in `[content]`. One that is set while nothing is kept yet loses nothing."""
+    return lambda change: decide(change) if change.keeps_content else ()
+
+
 def newly_ignored(change: SettingChange) -> Iterator[str]:
-    """What a list of patterns hides now and did not hide before.
+    """For `watch.ignore`."""
+    return _newly_hidden(change.old, change.new, "{} is now ignored")
+
+
+def newly_excepted(change: SettingChange) -> Iterator[str]:
+    """For `content.except_paths`."""
+    return _newly_hidden(change.old, change.new, f"{change.name} now leaves out {{}}")
+
+
+def no_longer_kept(change: SettingChange) -> Iterator[str]:
+    """For `content.paths`. With each pattern negated, it is a list of what is left out."""
+    old, new = ([it[1:] if it[0] == "!" else f"!{it}" for it in lines] for lines in (change.old, change.new))
+    if not positive_patterns(change.old):
+        return iter(())
+    return _newly_hidden(old, new, f"{change.name} no longer selects {{}}", names_order=False)
+
+
+def _newly_hidden(old: list[str], new: list[str], sentence: str, names_order: bool = True) -> Iterator[str]:
+    """What a list of patterns hides now and did not hide before. `sentence` has a `{}` for the pattern.
 
     The last pattern that matches decides, so a `!` exception is also undone by a pattern that moves after it.
     """
-    old_at, new_at = ({line: at for at, line in enumerate(lines)} for lines in (change.old, change.new))
+    old_at, new_at = ({line: at for at, line in enumerate(lines)} for lines in (old, new))
     hiding = positive_patterns(new_at)
-    yield from (f"{line} is now ignored" for line in hiding if line not in old_at)
+    yield from (sentence.format(line) for line in hiding if line not in old_at)
     for kept in (line for line in old_at if line[0] == "!"):
         if kept not in new_at:
-            yield f"{kept[1:]} is now ignored"
+            yield sentence.format(kept[1:])
         elif any(
             line in old_at and old_at[line] < old_at[kept] and new_at[line] > new_at[kept] for line in hiding
         ):
-            yield f"{kept} no longer comes after the patterns that it made an exception to"
+            moved = f"{kept} no longer comes after the patterns that it made an exception to"
+            yield moved if names_order else sentence.format(f"all of {kept[1:]}")
 
 
 def weakened_rules(change: SettingChange) -> Iterator[str]:

@@ -9,7 +9,20 @@ from pydantic import BeforeValidator, Field, field_validator
 
 from compsuite.config.rules import Rule, with_built_in
 from compsuite.config.sinks import HIDDEN, AnySink, checked_tables
-from compsuite.config.values import AbsolutePath, Amount, Command, Count, Interval, Pattern, Section, folded
+from compsuite.config.values import (
+    AbsolutePath,
+    Amount,
+    Command,
+    Count,
+    Interval,
+    Pattern,
+    Section,
+    Size,
+    folded,
+)
+
+# A version is held in memory while it is written, shown or compared.
+MAX_VERSION_BYTES = 256 << 20
 
 
 class Watch(Section):
@@ -32,6 +45,23 @@ class Logs(Section):
     dir: AbsolutePath = Field("../logs", validate_default=True)
     compress_after_days: Count = 30
     keep_days: Count = 0
+
+
+class Content(Section):
+    """The `[content]` section: the files whose versions are kept, and the limits on those."""
+
+    paths: list[Pattern] = []
+    except_paths: list[Pattern] = []
+    max_size: Size = 10**6
+    max_total: Size = 10**9
+    keep_days: Amount = 90.0
+
+    @field_validator("max_size")
+    @classmethod
+    def _check_max_size(cls, size: int) -> int:
+        if size > MAX_VERSION_BYTES:
+            raise ValueError(f"must be at most {MAX_VERSION_BYTES >> 20} MiB")
+        return size
 
 
 class Seal(Section):
@@ -122,6 +152,7 @@ class Config(Section):
 
     watch: Watch = Field(default_factory=dict, validate_default=True)
     logs: Logs = Field(default_factory=dict, validate_default=True)
+    content: Content = Field(default_factory=dict, validate_default=True)
     seal: Seal = Field(default_factory=dict, validate_default=True)
     reflection: Reflection = Field(default_factory=dict, validate_default=True)
     metrics: Metrics = Field(default_factory=dict, validate_default=True)

@@ -111,6 +111,14 @@ class AcceptRoot(Request):
     reason: str
 
 
+class Forget(Request):
+    """`forget`. The path is spelled as in an event."""
+
+    path: Annotated[str, Field(max_length=4 * MAX_PATH_CHARACTERS)]
+    path_b64: Annotated[str, Field(max_length=4 * MAX_PATH_CHARACTERS)] = ""
+    reason: str
+
+
 class Repair(Request):
     """`repair`. `anchors` are the absolute paths of files with SEAL lines."""
 
@@ -136,6 +144,7 @@ REQUESTS: dict[str, type[Request]] = {
     "skip-delivery": SkipDelivery,
     "accept-root": AcceptRoot,
     "repair": Repair,
+    "forget": Forget,
 }
 
 

@@ -143,7 +143,7 @@ class Daemon:
 
     def _follow_first_scan(self) -> None:
         """Show the first scan's progress, and at its end record and announce that the run is ready."""
-        if self.watcher.first_pass_is_over:
+        if self.watcher.first_pass_is_over and not self.watcher.has_requested_reads:
             self._console.end_progress()
             self.writer.journal.add(new_record("RUN", None, "ready"))
             self.is_ready = True

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from compsuite.anchors import AnchorService
 from compsuite.config.model import Config
+from compsuite.content.service import ContentService
 from compsuite.control.address import is_listening
 from compsuite.control.server import ControlServer
 from compsuite.daemon.console import Console
@@ -102,6 +103,7 @@ class Session:
             self.anchors,
             self.sinks,
             RetentionService(context),
+            ContentService(context, watcher),
             WindowService(context, watcher),
             SilenceService(context),
             AcceptRootService(context, watcher),
@@ -114,6 +116,7 @@ class Session:
         self.control = ControlServer(writer, self.handlers)
         self._writer = writer
         for service in self.services:
+            writer.journal.preparers.append(service.before_commit)
             writer.journal.listeners.append(service.on_commit)
             writer.recorder.uncommitted_error_listeners.append(service.on_uncommitted_error)
 

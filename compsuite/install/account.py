@@ -10,7 +10,7 @@ import sys
 from typing import NamedTuple
 
 from compsuite.errors import CannotWork, UsageError
-from compsuite.provenance.folder import FOLDER_MODE, LogFolder
+from compsuite.provenance.folder import CONTENT_FOLDER_MODE, FOLDER_MODE, LogFolder
 from compsuite.records import layout
 
 USER = "compsuite"
@@ -82,14 +82,16 @@ def give_logs_to_service(path: str, account: Account) -> None:
         return
     os.makedirs(path, FOLDER_MODE, exist_ok=True)
     # The top folder changes owner last, so that an interrupted run does not look complete.
-    for _, _, names, fd in os.fwalk(os.path.realpath(path), topdown=False):
+    top = os.path.realpath(path)
+    for folder, _, names, fd in os.fwalk(top, topdown=False):
         for name in names:
             status = os.stat(name, dir_fd=fd, follow_symlinks=False)
             # A file with a second hard link may be someone else's.
             if status.st_nlink == 1:
                 os.chown(name, *account, dir_fd=fd, follow_symlinks=False)
         os.fchown(fd, *account)
-        os.fchmod(fd, FOLDER_MODE | stat.S_ISGID)
+        is_content = folder == os.path.join(top, layout.CONTENT_FOLDER)
+        os.fchmod(fd, CONTENT_FOLDER_MODE if is_content else FOLDER_MODE | stat.S_ISGID)
 
 
 def _has_group() -> bool:

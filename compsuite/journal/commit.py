@@ -10,7 +10,7 @@ from compsuite.provenance.ledger import Ledger, body_of
 from compsuite.records import layout
 from compsuite.records.fields import Record
 from compsuite.records.lines import appended_bytes
-from compsuite.records.record import Commit, new_record
+from compsuite.records.record import Commit, is_about_content, new_record
 from compsuite.records.severity import Severity
 from compsuite.records.shapes import is_well_formed, reject_malformed
 from compsuite.state.logs import restored_lengths
@@ -18,7 +18,7 @@ from compsuite.state.state import State
 
 # With the chain's fields and the SEAL, this stays well below the format's limit of 16 MiB.
 COMMIT_BYTES = 4 << 20
-# A record with any other verb must share a commit with the record before it.
+# A record with any other verb must share a commit with the record before it, unless it is about content.
 _MAY_BEGIN_A_COMMIT = ("CLASSIFY", "READ", "SCAN")
 
 
@@ -39,6 +39,8 @@ class Journal:
     ) -> None:
         self.listeners: list[Callable[[Commit], None]] = []
         """They are called after each commit."""
+        self.preparers: list[Callable[[list[Record]], None]] = []
+        """They are given the new records before each commit, and may add records that belong with them."""
         self.last_seal = b""
         self.unterminated_logs: set[str] = set()
         """The logs in which someone else has left a last line without its newline."""
@@ -51,6 +53,8 @@ class Journal:
         """The records that the very next commit must hold."""
         self._backlog: list[Record] = []
         """The other records, of which a commit takes as many as fit."""
+        self._prepared = 0
+        """How many records of the backlog the `preparers` have seen."""
 
     @property
     def is_empty(self) -> bool:
@@ -98,6 +102,7 @@ class Journal:
             self._post_commit.sync()
 
         # 2. Take the records, and add a WRITE with the hash of the lines that they will give each log.
+        self._prepare()
         bodies, taken = self._encode_next()
         records = [*self._urgent, *self._backlog[:taken]]
         appends = self._log_appends(records, ts, layout.audit_name(day))
@@ -109,6 +114,7 @@ class Journal:
         self.last_seal = self._ledger.append(bodies, ts, synced)
         self._urgent.clear()
         del self._backlog[:taken]
+        self._prepared -= taken
         self.unterminated_logs.clear()
         end = self._ledger.head
         size = max(0, end.offset - (before.offset if day == before.day else 0))
@@ -129,12 +135,18 @@ class Journal:
         if record["verb"] in ("READ", "CLASSIFY") or is_well_formed(record):
             self._state.stage(record)
 
+    def _prepare(self) -> None:
+        new = self._backlog[self._prepared :]
+        for prepare in self.preparers:
+            prepare(new)
+        self._prepared = len(self._backlog)
+
     def _encode_next(self) -> tuple[list[bytes], int]:
         """Return the next commit's records as bytes, and how many of them come from the backlog."""
         bodies = [body_of(record) for record in self._urgent]
         size = 0
         for record in self._backlog:
-            if size > COMMIT_BYTES and record["verb"] in _MAY_BEGIN_A_COMMIT:
+            if size > COMMIT_BYTES and (record["verb"] in _MAY_BEGIN_A_COMMIT or is_about_content(record)):
                 break
             bodies.append(body := body_of(record))
             size += len(body)

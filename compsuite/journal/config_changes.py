@@ -53,7 +53,11 @@ class ConfigChanges:
         run["config"], run["hidden"] = config.effective(), self._keyed(after.digests)
         hidden = self._hidden_changes(before, after, run["config"], reads)
         event = config_event(
-            self._state.config, run["config"], hidden, partial(remote_roots, config.watch.roots)
+            self._state.config,
+            run["config"],
+            hidden,
+            partial(remote_roots, config.watch.roots),
+            bool(self._state.content.sizes),
         )
         if event and (untold := list(self._add_former_sinks(event.sinks, before, after, run))):
             reason = f"{event.reason}. This cannot be sent to the earlier address of {', '.join(untold)}"

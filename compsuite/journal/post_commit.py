@@ -14,7 +14,7 @@ from compsuite.provenance.folder import LogFolder
 from compsuite.provenance.writing import discard, publish, sync_path
 from compsuite.records import layout
 from compsuite.records.fields import Record
-from compsuite.records.record import Commit
+from compsuite.records.record import Commit, retains_days
 from compsuite.state.logs import is_whole_file, restored_lengths
 
 # These bound how much a start has to compare and write again after a crash.
@@ -67,7 +67,7 @@ class PostCommitWrites:
             if record["verb"] == "WRITE" and is_whole_file(record) and record["target"] not in restored:
                 self.enqueue(partial(self.publish, record["target"]))
         for record in commit.notable.values():
-            if record["verb"] == "RETAIN":
+            if retains_days(record):
                 self.enqueue(partial(self.remove_replaced_files, record))
         self._unsynced_commits += 1
 

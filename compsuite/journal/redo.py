@@ -12,7 +12,7 @@ from compsuite.provenance.writing import discard
 from compsuite.records import layout
 from compsuite.records.fields import Record
 from compsuite.records.lines import appended_bytes
-from compsuite.records.record import MALFORMED, read_record
+from compsuite.records.record import MALFORMED, read_record, retains_days
 from compsuite.records.shapes import original_records
 from compsuite.state.load import LoadedState
 from compsuite.state.logs import append_of, is_whole_file
@@ -79,7 +79,7 @@ class Redo:
         elif is_whole_file(record):
             self._files[record["target"]] = record["sha256"]
             self._log_ends.pop(record["target"], None)
-        elif record["verb"] == "RETAIN":
+        elif retains_days(record):
             self._retains.append(record)
         elif record["verb"] == "CLASSIFY" and record["detail"] == "log-altered":
             self._log_ends.pop(record["event"]["state"]["log"], None)

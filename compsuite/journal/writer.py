@@ -24,7 +24,7 @@ from compsuite.provenance.keys import Keys
 from compsuite.provenance.ledger import Ledger
 from compsuite.records.fields import Record
 from compsuite.records.record import FORMAT, new_record
-from compsuite.records.text import as_text
+from compsuite.records.text import as_text, get_name
 from compsuite.records.times import now
 from compsuite.state.load import LoadedState
 from compsuite.state.state import REJECTED, State
@@ -54,6 +54,7 @@ class Writer:
         self.display = display
         self.clock = clock
         self.command = command
+        self._key_file_hashes: list[str] = []
         self._post_commit = post_commit = PostCommitWrites(folder)
         self.ledger = Ledger(folder, keys, state.position)
         self.journal = journal = Journal(folder, self.ledger, state, post_commit)
@@ -73,6 +74,13 @@ class Writer:
         """Whether no record waits for a commit, and the last commit's writes are done."""
         return self.journal.is_empty and not self.outage.is_active
 
+    @property
+    def secret_hashes(self) -> frozenset[str]:
+        """The SHA-256 of the key's file, of each sink's secret, and of the secrets file."""
+        digests = self.secrets_file.content.digests if self.secrets_file.content else {}
+        sinks = [it for name, it in digests.items() if name.endswith((".secret_file", ".url_file"))]
+        return frozenset(filter(None, (*self._key_file_hashes, *sinks, self.state.secrets.sha256)))
+
     def start(self, loaded: LoadedState, reads: list[Record], files: dict[str, SinkFiles]) -> None:
         """Add the run's first records: its RUN `start`, the `reads` made so far, and what recovery finds."""
         start = new_record("RUN", None, "start") | {
@@ -82,6 +90,9 @@ class Writer:
             "pid": os.getpid(),
             "command": self.command,
         }
+        self._key_file_hashes = [
+            it["sha256"] for it in reads if get_name(it, "target") == self.config.seal.key
+        ]
         self.secrets_file.load(reads)
         event = self._config_changes.apply(self.config, files, start, reads)
         for record in (start, *self.with_keyed_hashes(reads)):

@@ -55,6 +55,18 @@ def literal_parts(line: str) -> list[str]:
     return [part.strip() for part in re.split(r"(?s)\\.|\[.*|[*?]|//+", _trimmed(line).rstrip("/"))]
 
 
+def exact_name(line: str) -> str | None:
+    """The file name that the pattern's last part spells out, or None if that part has a wildcard."""
+    last = _components(line)[-1]
+    if (
+        line.startswith("!")
+        or _trimmed(line).endswith("/")
+        or re.search(r"[*?[]", re.sub(r"(?s)\\.", "", last))
+    ):
+        return None
+    return re.sub(r"(?s)\\(.)", r"\1", last)
+
+
 def named_roots(line: str, roots: Iterable[str]) -> list[str]:
     """The roots under which the pattern can match.
 

@@ -21,6 +21,7 @@ from compsuite.records.fields import Record
 from compsuite.records.record import MAX_LINE_BYTES, read_record
 
 FOLDER_MODE = 0o750
+CONTENT_FOLDER_MODE = 0o700
 
 
 class LogFolder:

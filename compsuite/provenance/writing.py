@@ -36,13 +36,21 @@ class WriteResult(NamedTuple):
 
 
 def write_file(
-    path: str, chunks: Iterable[bytes], *, offset: int | None = None, mode: int = FILE_MODE
+    path: str,
+    chunks: Iterable[bytes],
+    *,
+    offset: int | None = None,
+    mode: int = FILE_MODE,
+    dir_fd: int | None = None,
 ) -> WriteResult:
     """Write the chunks, and return their hash.
 
     With an `offset` they are written in place and not synced. Without one they are staged as a whole file,
-    for `publish`, which has this `mode`.
+    for `publish`, which has this `mode`. With a `dir_fd` they go to a new file of that folder, which only its
+    owner can read, and are not synced.
     """
+    if dir_fd is not None:
+        return _write_new(path, chunks, dir_fd)
     if offset is not None:
         with opened(path) as fd:
             return _write_all(fd, chunks, offset)
@@ -58,6 +66,19 @@ def write_file(
         raise
     sync_path(os.path.dirname(path))
     return written
+
+
+def _write_new(name: str, chunks: Iterable[bytes], dir_fd: int) -> WriteResult:
+    fd = os.open(name, _FLAGS | os.O_CREAT | os.O_EXCL, SECRET_MODE, dir_fd=dir_fd)
+    try:
+        if os.geteuid() == 0 and (folder := os.fstat(dir_fd)).st_uid != 0:
+            os.fchown(fd, folder.st_uid, folder.st_gid)
+        return _write_all(fd, chunks, 0)
+    except OSError:
+        os.unlink(name, dir_fd=dir_fd)
+        raise
+    finally:
+        os.close(fd)
 
 
 def publish(path: str) -> None:

@@ -45,6 +45,7 @@ SYSTEM_EVENTS = {
     "clock-stepped": Severity.WARNING,
     "sink-failing": Severity.WARNING,
     "repaired": Severity.WARNING,
+    "content-not-kept": Severity.WARNING,
     "window-opened": Severity.WARNING,
     "root-restored": Severity.NORMAL,
 }

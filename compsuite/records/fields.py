@@ -234,6 +234,10 @@ class ReviewFields(TypedDict, total=False):
     rewritten: int
     quarantined: int
     damage: list[dict[str, str]]
+    # On forgotten content.
+    versions: list[str]
+    current: list[str]
+    shared: list[str]
     # At the end of an audit.
     number: int
     through: Any
@@ -242,11 +246,18 @@ class ReviewFields(TypedDict, total=False):
 
 
 class RetainFields(TypedDict, total=False):
-    """RETAIN: a day was compressed, or days were pruned."""
+    """RETAIN: a day was compressed, days were pruned, or the kept content has changed."""
 
     day: str
     last_commit: int
     last_hash: str
+    # On kept content.
+    versions: list[str]
+    sizes: list[int]
+    at: int
+    cause: str
+    added: list[str]
+    removed: list[str]
 
 
 class SealFields(TypedDict, total=False):

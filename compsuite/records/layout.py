@@ -7,6 +7,8 @@ REFLECTIONS_FOLDER = "reflections"
 FINDINGS_FOLDER = "findings"
 QUARANTINE_FOLDER = "quarantine"
 """Unlike the `SUBFOLDERS`, it is created only when a repair needs it."""
+CONTENT_FOLDER = "content"
+"""It is created only when `[content]` selects a file."""
 SUBFOLDERS = (LEDGER_FOLDER, REFLECTIONS_FOLDER, FINDINGS_FOLDER)
 ESCALATIONS = "escalations.log"
 CHECKPOINT = ".state.json"
@@ -21,6 +23,7 @@ LEDGER_FILE = re.compile(rf"provenance-({_DAY})\.ndjson(?:\.gz)?")
 BASE_FILE = re.compile(rf"base-({_DAY})\.json")
 AUDIT_FILE = re.compile(rf"audit-({_DAY})\.log(?:\.gz)?")
 LOCK_FILE = re.compile(r"\.lock-[0-9a-f]{16}")
+STAGED_VERSION = re.compile(r"([0-9a-f]{64})\.[0-9]+-[0-9]+\.staged")
 _DATED_FILE = re.compile(
     r"(?:provenance/provenance|audit|reflections/daily|reflections/(?:reflection|audit)-\d+)"
     r"-(\d{4})-?(\d\d)-?(\d\d)(?:\.ndjson|\.log|\.md|T\d{6}Z\.md)(?:\.gz)?"
@@ -66,6 +69,16 @@ def finding_name(id: str) -> str:
 
 def summary_name(day: str) -> str:
     return f"{REFLECTIONS_FOLDER}/daily-{day}.md"
+
+
+def staged_version_name(sha256: str, pid: int, number: int) -> str:
+    """Return the name in `content/` of a version that is not synced yet. Two workers may stage it."""
+    return f"{sha256}.{pid}-{number}{STAGED_SUFFIX}"
+
+
+def may_hold_content(name: str) -> bool:
+    """Whether a file is in `content/`, or is named like a version, as in a copy of that folder."""
+    return name.startswith(f"{CONTENT_FOLDER}/") or bool(re.search(r"(?:^|/)[0-9a-f]{64}[^/]*$", name))
 
 
 def day_files(day: str) -> tuple[str, str]:

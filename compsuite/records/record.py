@@ -67,6 +67,19 @@ def _is_routine(record: Record) -> bool:
     return record["event"]["event"] != "system" and "window" not in record["event"]
 
 
+def retains_days(record: Record) -> bool:
+    """Whether this is the RETAIN record of a compression or a prune. The others are about kept content."""
+    return record["verb"] == "RETAIN" and record["detail"] in ("compress", "prune")
+
+
+def is_about_content(record: Record) -> bool:
+    """Whether this is one of the records that say what `content/` holds."""
+    verb = record["verb"]
+    return (verb == "RETAIN" and not retains_days(record)) or (
+        verb == "REVIEW" and record["detail"] == "forget"
+    )
+
+
 _IDS_PER_BATCH = 512
 _ID_TEMPLATE = b"xxxxxxxx-xxxx-xxxx-xxxx-xxxxxxxxxxxx "
 _VERSION_BITS = bytes(byte & 0x0F | 0x40 for byte in range(256))

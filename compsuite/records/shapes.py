@@ -71,9 +71,21 @@ def _is_citation(value: Any) -> bool:
     return _matches(value, [str]) and len(value) == 2
 
 
+def _is_hashes(value: Any) -> bool:
+    """Whether the value is a list of hashes. They are tested all at once, since a burst has thousands."""
+    if type(value) is not list or not set(map(type, value)) <= {str}:
+        return False
+    return set(map(len, value)) <= {64} and bool(re.fullmatch("[0-9a-f]*", "".join(value)))
+
+
+def _is_version_sizes(value: Any) -> bool:
+    return type(value) is list and all(type(size) is int and 0 <= size < 2**32 for size in value)
+
+
 _NUMBER = int | float
 _NAME = re.compile(r"[^\0]+")
 _LOG = re.compile(rf"{re.escape(layout.ESCALATIONS)}|{layout.AUDIT_FILE.pattern}")
+_WORD = re.compile(r"\w{1,64}")
 _DIGITS = re.compile(r"-?[0-9]{1,20}")
 _SEVERITIES = "Normal", "Warning", "Error"
 _COMMON_FIELDS: dict[str, Any] = {
@@ -127,7 +139,7 @@ _BY_VERB: dict[str, dict[str, Any]] = {
         "feeds?": [str],
     },
     "WRITE": {"target": _NAME},
-    "RETAIN": {"detail": re.compile("compress|prune"), "day": _is_day},
+    "RETAIN": {"detail": re.compile("compress|prune|keep|retire|evict|reported")},
 }
 _BY_DETAIL: dict[tuple[str, str], dict[str, Any]] = {
     ("RUN", "start"): {"command": str},
@@ -172,7 +184,13 @@ _BY_DETAIL: dict[tuple[str, str], dict[str, Any]] = {
         "verified_ts?": _is_time,
         "deferred?": [_DEFERRED],
     },
-    ("RETAIN", "prune"): {"target": _NAME},
+    ("REVIEW", "forget"): {"target": str, **dict.fromkeys(("versions", "current", "shared"), _is_hashes)},
+    ("RETAIN", "compress"): {"day": _is_day},
+    ("RETAIN", "prune"): {"target": _NAME, "day": _is_day},
+    ("RETAIN", "keep"): {"versions": _is_hashes, "sizes": _is_version_sizes},
+    ("RETAIN", "retire"): {"versions": _is_hashes, "at": _is_count},
+    ("RETAIN", "evict"): {"versions": _is_hashes, "cause": str},
+    ("RETAIN", "reported"): {"added": [_WORD], "removed": [_WORD]},
 }
 
 _get_common_fields = itemgetter(*_COMMON_FIELDS)

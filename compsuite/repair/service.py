@@ -21,7 +21,7 @@ from compsuite.provenance.writing import discard, sync_path
 from compsuite.records import layout
 from compsuite.records.fields import Record
 from compsuite.records.lines import appended_bytes
-from compsuite.records.record import Commit, new_record, read_record
+from compsuite.records.record import Commit, new_record, read_record, retains_days
 from compsuite.records.shapes import original_records
 from compsuite.records.text import as_text
 from compsuite.records.times import now
@@ -83,7 +83,7 @@ class RepairService(Service):
                 current.new_lines.setdefault(append.log, bytearray()).extend(lines)
             # The daemon's own finds come with a length. The Errors that a repair raises have none.
             state = record.get("event", {}).get("state", {})
-            current.is_outdated |= record["verb"] == "RETAIN" or "length" in state or bool(state.get("days"))
+            current.is_outdated |= retains_days(record) or "length" in state or bool(state.get("days"))
         current.is_outdated |= sum(map(len, current.new_lines.values())) > MAX_NEW_LINES_BYTES
 
     async def _repair(self, caller: Caller, request: Repair) -> Reply:

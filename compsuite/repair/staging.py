@@ -91,7 +91,7 @@ def _stage_copy(folder: LogFolder, name: str, prefix: str, staged: StagedRepair)
         target = b" -> " + os.fsencode(os.readlink(path)) if stat.S_ISLNK(mode) else b""
         chunks = [b"%b %b%b\n" % (stat.filemode(mode).encode(), os.fsencode(name), target)]
     # A file that the readers' group could not read may hold a secret, and so its copy is closed to them too.
-    is_private = stat.S_ISREG(mode) and not mode & stat.S_IRGRP
+    is_private = stat.S_ISREG(mode) and (not mode & stat.S_IRGRP or layout.may_hold_content(name))
     try:
         written = write_file(folder / copy, chunks, mode=SECRET_MODE if is_private else FILE_MODE)
     except OSError as error:

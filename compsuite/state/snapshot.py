@@ -1,7 +1,7 @@
 """Snapshots: the state as a file. The checkpoint is one, and so is the base file that a prune leaves.
 
 A snapshot is one JSON object, laid out in lines so that it can be written and read as a stream: the header,
-the state as `codec.py` encodes it, and then the index of files.
+the state as `codec.py` encodes it, the kept versions, and then the index of files.
 """
 
 import binascii
@@ -35,7 +35,12 @@ def snapshot_lines(state: State, header_fields: dict[str, Any] | None = None) ->
     yield b'"state":%b,\n' % dumps(encode_state(state))
     roots = {root: _base64(packed) for root, packed in state.index.roots.items()}
     yield b'"roots":%b,\n' % dumps(roots)
-    yield b'"deletions":%b,\n"index":[' % dumps(_base64(state.index.deletions.pack()))
+    yield b'"deletions":%b,\n' % dumps(_base64(state.index.deletions.pack()))
+    if state.content:
+        for number, (kind, part) in enumerate(state.content.stored_parts()):
+            yield (b",\n" if number else b'"content":[\n') + dumps({"kind": kind, "part": _base64(part)})
+        yield b"\n],\n"
+    yield b'"index":['
     separator = b"\n"
     for folder, entries in state.index.folders.items():
         names, values = iter(entries), iter(entries.values())
@@ -135,5 +140,8 @@ class _SnapshotParser:
         elif line.startswith(b'"deletions":'):
             packed = binascii.a2b_base64(orjson.loads(line.removeprefix(b'"deletions":')))
             state.index.deletions = Deletions(packed)
+        elif line.startswith(b'{"kind":'):
+            part = orjson.loads(line)
+            state.content.load_part(part["kind"], binascii.a2b_base64(part["part"]))
         elif line == b"]}":
             self.complete = True

@@ -6,9 +6,10 @@ from typing import Any
 from compsuite.paths.patterns import Patterns
 from compsuite.records import layout
 from compsuite.records.fields import Record
-from compsuite.records.record import MALFORMED, Commit, Position
+from compsuite.records.record import MALFORMED, Commit, Position, is_about_content
 from compsuite.records.shapes import RejectedRecord, original_records
 from compsuite.state.activity import Activity
+from compsuite.state.content import KeptVersions
 from compsuite.state.coverage import Coverage
 from compsuite.state.findings import Findings
 from compsuite.state.index import Index
@@ -55,6 +56,7 @@ class State:
         self.rule_counters = RuleCounters()
         self.windows = Windows()
         self.findings = Findings()
+        self.content = KeptVersions()
         self.replay_bytes = 0
         """How much work a start would have to replay after the checkpoint, in ledger bytes."""
         self.index_is_unsaved = False
@@ -101,6 +103,10 @@ class State:
         elif "state" in record:
             self.index.apply_restat(record)
             self.index_is_unsaved = True
+        elif verb == "READ":
+            return
+        elif is_about_content(record):
+            self.content.apply(record)
         elif verb == "SCAN":
             self.coverage.apply_scan(record)
         elif verb == "REVIEW" and "window" in record:

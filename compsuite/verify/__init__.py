@@ -12,6 +12,7 @@ Start at `run.verify`. A verification has four steps, and each adds what it find
      events        that exactly the Errors were escalated, and that log lines match their events
      appends       the logs that grow by appending: the audit logs and escalations.log
      whole_files   the files that are written whole, such as reflections and the checkpoint
+     content       which versions of watched files are kept, and at the end their files
      cadence       that reflections came when due
      coverage      the times in which nothing was watching
      anchors       that the SEAL lines which were copied elsewhere are still in the ledger

@@ -11,6 +11,7 @@ from compsuite.verify.appends import AppendCheck
 from compsuite.verify.base import BaseFile
 from compsuite.verify.cadence import CadenceCheck
 from compsuite.verify.commits import ParsedCommit
+from compsuite.verify.content import ContentCheck
 from compsuite.verify.coverage import CoverageCheck
 from compsuite.verify.damage import DamageKey, DamageKind, lasting
 from compsuite.verify.events import check_escalate_records
@@ -50,7 +51,7 @@ class CommitChecks:
         self._cadence = CadenceCheck(report)
         self.sequence, self.coverage = SequenceCheck(report), CoverageCheck(report)
         self.appends, self.whole_files = AppendCheck(folder, report), WholeFileCheck(folder, report, base.day)
-        self.repairs = RepairCheck(report)
+        self.repairs, self.content = RepairCheck(report), ContentCheck(folder, report)
         self.first_commit: ParsedCommit | None = None
         self.first_commit_damage: Callable[[], DamageKey] | None = None
         self.last_commit: ParsedCommit | None = None
@@ -126,6 +127,8 @@ class CommitChecks:
             self.appends.check(commit, errors, damage)
         if commit.is_authentic:
             self.repairs.check(commit)
+            if self._reads_files:
+                self.content.apply(commit, in_period=in_period)
         if use_records:
             self.whole_files.apply(commit, in_period=in_period)
             if not self._reads_files:  # Only the prunes are needed.
@@ -209,6 +212,7 @@ class CommitChecks:
         """Tell the checks of files what was written before the first commit at hand."""
         if self._period.export:
             self.appends.start_at_offset(layout.ESCALATIONS, self._period.export.escalations_offset)
+        self.content.start(base, in_period=not self._period.since)
         location = f"{base.name}:1"
         for name, expected in base.files.items():
             if name == layout.ESCALATIONS:

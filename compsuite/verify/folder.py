@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from typing import BinaryIO, NamedTuple, Self, cast
 
 from compsuite.verify import layout
-from compsuite.verify.report import CannotCheck
+from compsuite.verify.report import AccessDenied, CannotCheck
 
 CHUNK_BYTES = 1 << 20
 MAX_LINE_BYTES = 1 << 20
@@ -162,19 +162,22 @@ class UntrustedFolder:
             return digest(stream, limit)
 
     def walk(self, folder: str = "") -> Iterator[str]:
-        """The names in a folder and below it. A subfolder is named only if it is too deep to enter."""
+        """The names in a folder and below it. A subfolder is named only if it is too deep to enter.
+
+        `content/` is entered only when it is asked for, since it is closed to most users.
+        """
         parents = folder.split("/") if folder else []
         try:
             with self._open_subfolder(parents or ["."]) as fd, os.scandir(fd) as entries:
                 for entry in entries:
                     name = f"{folder}/{entry.name}" if folder else entry.name
                     if len(parents) < MAX_FOLDER_DEPTH and entry.is_dir(follow_symlinks=False):
-                        yield from self.walk(name)
+                        yield from () if name == layout.CONTENT else self.walk(name)
                     else:
                         yield name
         except OSError as error:
-            # A log folder that is a volume of its own has a lost+found that only root can list.
-            if error.errno not in _NOT_THERE and folder != "lost+found":
+            # A folder that is a volume of its own has a lost+found that only root can list.
+            if error.errno not in _NOT_THERE and folder.removeprefix(f"{layout.CONTENT}/") != "lost+found":
                 raise self._cannot_read(folder, error) from None
 
     def ledger_days(self) -> list[str]:
@@ -198,7 +201,7 @@ class UntrustedFolder:
                 os.close(fd)
 
     def _cannot_read(self, name: str, error: OSError) -> CannotCheck:
-        return CannotCheck(
+        return (AccessDenied if isinstance(error, PermissionError) else CannotCheck)(
             f"cannot read {os.path.join(self.path, name)}: {error.strerror}."
             " Run as a user who may read the whole log folder, or work on a copy."
         )

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 from compsuite.verify import layout
 from compsuite.verify.appends import AppendCheck
+from compsuite.verify.content import ContentCheck
 from compsuite.verify.damage import DamageKey, DamageKind
 from compsuite.verify.folder import (
     READ_ERRORS,
@@ -41,7 +42,9 @@ class FolderCheck:
         ledger: LedgerStream,
         appends: AppendCheck,
         whole_files: WholeFileCheck,
+        content: ContentCheck,
     ) -> None:
+        self._content = content
         self._folder, self._report, self._period = folder, report, period
         self._ledger, self._appends, self._whole_files = ledger, appends, whole_files
 
@@ -49,6 +52,7 @@ class FolderCheck:
         """Each name that is recorded or on disk, except the reflections that were compared already."""
         recorded = set(self._whole_files.latest)
         yield from sorted(recorded)
+        yield from self._content.names()
         reflections_on_disk: Counter[str] = Counter()
         for name in self._folder.walk():
             if name in recorded:
@@ -67,6 +71,8 @@ class FolderCheck:
 
     def check(self, name: str, *, allow_pending: bool) -> Failure | None:
         """The failure, if the file of this name is changed, missing or without a record."""
+        if name.startswith(f"{layout.CONTENT}/"):
+            return self._content.check(name, allow_pending=allow_pending)
         write = self._whole_files.latest.get(name)
         day = layout.day_of(name)
         # Skip files that are dated outside the period, unless they were written within it, as the summary of
@@ -84,6 +90,8 @@ class FolderCheck:
 
     def damage_key(self, name: str) -> DamageKey:
         """The key of the damage behind a failure that `check` has returned."""
+        if name.startswith(f"{layout.CONTENT}/"):
+            return self._content.damage_key(name)
         if layout.AUDIT_LOG.fullmatch(name) and self._is_checked_log(log := name.removesuffix(".gz")):
             return DamageKey(DamageKind.LOG, log)
         if name in self._whole_files.latest:

@@ -7,6 +7,7 @@ CHECKPOINT = ".state.json"
 SECRETS = ".secrets.json"
 EXPORT = "export.json"
 QUARANTINE = "quarantine"
+CONTENT = "content"
 STAGED = ".staged"
 """The suffix of a whole file that is written, but not yet renamed into place."""
 
@@ -18,6 +19,7 @@ BASE = re.compile(rf"provenance/base-{_DAY}\.json")
 REFLECTION = re.compile(
     r"reflections/reflection-(?P<number>[0-9]{6,18})-([0-9]{4})([0-9]{2})([0-9]{2})T[0-9]{6}Z\.md"
 )
+STAGED_VERSION = re.compile(r"content/[0-9a-f]{64}\.[0-9]+-[0-9]+\.staged")
 LOCK = re.compile(r"(provenance/)?\.lock-[0-9a-f]{16}")
 AUDIT_REPORT = re.compile(REFLECTION.pattern.replace("/reflection-", "/audit-"))
 

@@ -20,6 +20,10 @@ class CannotCheck(Exception):
     """There is no verdict, good or bad. The message gives the cause and the next step."""
 
 
+class AccessDenied(CannotCheck):
+    """This user may not read a file or a folder."""
+
+
 class BadRequest(Exception):
     """A key, an anchor file or a combination of options cannot be used."""
 

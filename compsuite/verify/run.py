@@ -139,6 +139,7 @@ class _Verification:
             last_prune = checks.whole_files.prunes[-1] if checks.whole_files.prunes else None
             self._anchors.finish(self._keys.trusted, last_prune, self._period, checks.last_commit_number)
         checks.coverage.finish()
+        checks.content.finish()
         if self._watched_files:
             self._watched_files.compare(has_all_events=not report.export)
         checks.repairs.finish(accept_acknowledged=accept_acknowledged)
@@ -185,7 +186,13 @@ class _Verification:
         """
         checks = self._checks
         folder_check = FolderCheck(
-            self._folder, self._report, self._period, self._ledger, checks.appends, checks.whole_files
+            self._folder,
+            self._report,
+            self._period,
+            self._ledger,
+            checks.appends,
+            checks.whole_files,
+            checks.content,
         )
         muted, self._report.muted = self._report.muted, False
         failures: list[Failure] = []

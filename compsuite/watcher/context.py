@@ -9,6 +9,7 @@ from compsuite.config.model import Watch
 from compsuite.records.events import Equivalent
 from compsuite.records.fields import Event, Record
 from compsuite.state.state import State
+from compsuite.watcher.worker.versions import KeepRequest, StagedVersion
 
 
 class WatcherOutput(Protocol):
@@ -27,6 +28,16 @@ class WatcherOutput(Protocol):
 
     def record(self, record: Record) -> None:
         """Add a record that is not an event to the ledger."""
+
+
+class VersionReceiver(Protocol):
+    """Says of which files the workers are to stage the content, and takes what they have staged."""
+
+    def request_for(self, paths: list[str]) -> KeepRequest | None:
+        """The request for a job with these paths, or None if none of them is kept."""
+
+    def receive(self, versions: list[StagedVersion]) -> None:
+        """Take a job's versions. This comes before the events that the job leads to."""
 
 
 class WatchSettings:

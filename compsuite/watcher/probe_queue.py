@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from compsuite.watcher.backend import Backend
-from compsuite.watcher.context import WatcherContext
+from compsuite.watcher.context import VersionReceiver, WatcherContext
 from compsuite.watcher.file_watches import FileWatches
 from compsuite.watcher.pool import CORES, Lane, Pool
 from compsuite.watcher.probe import Probe
@@ -14,6 +14,7 @@ from compsuite.watcher.volume_monitor import VolumeMonitor
 from compsuite.watcher.volumes import Place, Volumes
 from compsuite.watcher.worker import protocol
 from compsuite.watcher.worker.probing import ProbeSettings
+from compsuite.watcher.worker.versions import StagedVersion
 
 PATHS_PER_JOB = 512
 # The largest file of each size class. Each has its own workers, so no file waits behind a much larger one.
@@ -54,6 +55,10 @@ class ProbeQueue:
         self._queues: dict[tuple[Place, int], tuple[deque[Probe], deque[Probe]]] = {}
         """By `_QueueKey`, the longest unserved first: the probes that a hint asked for, and the rest."""
         self._backlogs: Counter[str] = Counter()
+        self._version_receiver: VersionReceiver | None = None
+
+    def send_versions_to(self, receiver: VersionReceiver | None) -> None:
+        self._version_receiver = receiver
 
     def add(self, probe: Probe, place: Place, size_class: int = 0, first: bool = False) -> None:
         """Queue a probe, with `first` ahead of the others of its kind."""
@@ -105,6 +110,8 @@ class ProbeQueue:
             (it.path, tuple(it.known_entries), it.pending.expected_signature, it.flags, it.recorded_sizes)
             for it in job.probes
         ]
+        receiver = self._version_receiver
+        keep = receiver.request_for([it.path for it in job.probes]) if receiver else None
         settings = ProbeSettings(
             max_read_bytes=SIZE_CLASS_BYTES[job.key.size_class],
             max_hash_bytes=self._settings.max_hash_bytes,
@@ -114,6 +121,7 @@ class ProbeQueue:
             roots=[*volumes.roots, *volumes.real_roots],
             remote_mounts=volumes.remote_mounts(),
             secrets=volumes.secrets(),
+            keep=tuple(keep) if keep else None,
         )
         return protocol.PROBE, volumes.target(*place), (items, tuple(settings))
 
@@ -134,9 +142,12 @@ class ProbeQueue:
         results: list[protocol.ProbeResult],
         watches: dict[str, tuple[int | None, int]],
         case_insensitive: set[str],
+        versions: list[StagedVersion],
     ) -> None:
         """Take what a worker has sent. The probes that it had no time for go back to the front."""
         (place, size_class), on_done = job.key, job.on_done
+        if versions and self._version_receiver:
+            self._version_receiver.receive(versions)
         for probe in reversed(job.probes[len(results) :]):
             self.add(probe, place, size_class, first=True)
         file_watches = self._file_watches

@@ -1,8 +1,9 @@
-"""Reads again what shows no change: unreadable paths with a back-off, and every file in rotation."""
+"""Reads again what shows no change: unreadable paths, every file in rotation, and files on request."""
 
 import itertools
 import time
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Iterable, Iterator
 
 from compsuite.records.entry import INODE_BYTES, is_folder
 from compsuite.records.record import new_record
@@ -11,6 +12,7 @@ from compsuite.watcher.context import WatcherContext
 from compsuite.watcher.pending_path import WaitGroup
 from compsuite.watcher.pending_queue import PendingQueue
 from compsuite.watcher.scan_schedule import ScanSchedule
+from compsuite.watcher.worker.protocol import FORCE_READ
 
 # With the default of 30 days, a slice of the files is due every hour.
 SLICES_PER_PERIOD = 720
@@ -46,6 +48,38 @@ class UnreadableRetries:
                     self._queue.ensure(path, "scan")
             timers[path] = due, pause
         self._timers = timers
+
+
+class RequestedReads:
+    """Reads recorded files whose content is wanted, a limited number at a time."""
+
+    def __init__(self, context: WatcherContext, queue: PendingQueue, schedule: ScanSchedule) -> None:
+        self._index = context.state.index
+        self._queue = queue
+        self._schedule = schedule
+        self._wait_group = WaitGroup()
+        self._paths: deque[str] = deque()
+
+    @property
+    def is_under_way(self) -> bool:
+        return bool(self._paths or self._wait_group.count)
+
+    def add(self, paths: Iterable[str]) -> None:
+        self._paths.extend(paths)
+
+    def step(self) -> None:
+        """Queue some more of the files. It waits for the scans, or a moved file would seem deleted."""
+        if not self._paths or self._schedule.is_listing or not self._schedule.first_pass_is_over:
+            return
+        for _ in range(min(len(self._paths), MAX_PENDING_REHASHES - self._wait_group.count)):
+            pending = self._queue.get(path := self._paths.popleft())
+            if pending is None:
+                if self._index.get(path):
+                    self._queue.add_reread(path, "scan", self._wait_group)
+            elif pending.is_claimed:
+                self._paths.append(path)
+            else:
+                pending.add_probe_flags(FORCE_READ)
 
 
 class RollingRehash:

@@ -1,13 +1,13 @@
 """Builds the watcher's parts, and steps them for the daemon's loop. The package's docstring has the map."""
 
 import errno
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from compsuite.config.model import Watch
 from compsuite.errors import CannotWork
 from compsuite.state.state import State
 from compsuite.watcher.backend import Backend
-from compsuite.watcher.context import StepClock, WatcherContext, WatcherOutput, WatchSettings
+from compsuite.watcher.context import StepClock, VersionReceiver, WatcherContext, WatcherOutput, WatchSettings
 from compsuite.watcher.file_watches import FileWatches
 from compsuite.watcher.hints import HintHandler
 from compsuite.watcher.listings import ListingDispatcher
@@ -16,7 +16,7 @@ from compsuite.watcher.pool import Message, Pool
 from compsuite.watcher.probe_queue import ProbeQueue
 from compsuite.watcher.reconciler import Reconciler
 from compsuite.watcher.requeue import RequeuePolicy
-from compsuite.watcher.rereads import RollingRehash, UnreadableRetries
+from compsuite.watcher.rereads import RequestedReads, RollingRehash, UnreadableRetries
 from compsuite.watcher.scan_intake import ScanIntake
 from compsuite.watcher.scan_schedule import ScanSchedule
 from compsuite.watcher.scanner import Scanner
@@ -63,7 +63,7 @@ class Watcher:
         file_watches = FileWatches(queue, backend)
         schedule = self._schedule = ScanSchedule(context, volumes, backend, file_watches, listing_errors)
         monitor = self.volume_monitor = VolumeMonitor(state, volumes, schedule.volume_changed)
-        probes = ProbeQueue(context, pool, volumes, monitor, backend, file_watches, schedule)
+        probes = self._probes = ProbeQueue(context, pool, volumes, monitor, backend, file_watches, schedule)
         requeue = RequeuePolicy(context, queue, backend)
         self._reconciler = Reconciler(context, queue, probes, volumes, schedule, requeue, listing_errors)
         self._listings = ListingDispatcher(context, pool, volumes, monitor, backend, schedule, queue, probes)
@@ -73,6 +73,7 @@ class Watcher:
         self._volume_check = VolumeCheck(pool, volumes, schedule.scan_folder)
         self._retries = UnreadableRetries(context, queue, schedule)
         self._rehash = RollingRehash(context, queue)
+        self._requested_reads = RequestedReads(context, queue, schedule)
         self.configure(watch)
 
     def configure(self, watch: Watch) -> None:
@@ -94,13 +95,18 @@ class Watcher:
     @property
     def is_idle(self) -> bool:
         """Whether all that is known to have changed has been recorded."""
-        is_busy = len(self._queue) or self.is_listing or self._rehash.is_under_way
+        is_busy = len(self._queue) or self.is_listing or self._rehash.is_under_way or self.has_requested_reads
         return self.first_pass_is_over and not is_busy
 
     @property
     def is_rehashing(self) -> bool:
         """Whether files that are due for the rolling rehash have yet to be read."""
         return self._rehash.is_under_way
+
+    @property
+    def has_requested_reads(self) -> bool:
+        """Whether files that were given to `request_reads` have yet to be read."""
+        return self._requested_reads.is_under_way
 
     @property
     def is_listing(self) -> bool:
@@ -130,6 +136,14 @@ class Watcher:
         for root in self._volumes.roots:
             if not self._backend.has_events(root):
                 self._schedule.request_pass(root)
+
+    def request_reads(self, paths: Iterable[str]) -> None:
+        """Have these recorded files read, although they show no change."""
+        self._requested_reads.add(paths)
+
+    def send_versions_to(self, receiver: VersionReceiver | None) -> None:
+        """Have the workers stage the content of the files that `receiver` asks for. With None, of no file."""
+        self._probes.send_versions_to(receiver)
 
     def record_heartbeat(self) -> None:
         """Record for each root how many passes have found nothing since the last heartbeat."""
@@ -214,6 +228,7 @@ class Watcher:
         self._reconciler.record_woken()
         self._volume_check.dispatch()
         self._scanner.record_passes()
+        self._requested_reads.step()
         self._scanner.dispatch()
         if self.first_pass_is_over and self._volumes.event_source == "startup":
             self._volumes.end_startup()

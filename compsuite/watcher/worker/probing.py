@@ -26,6 +26,7 @@ from compsuite.watcher.worker.folders import (
 from compsuite.watcher.worker.names import NameChecker, resolve_link
 from compsuite.watcher.worker.protocol import ProbeResult
 from compsuite.watcher.worker.sniffing import HEAD_BYTES, Sniffer
+from compsuite.watcher.worker.versions import KeepRequest, VersionStager
 
 # A write in the same tick as the last one leaves the stat as it was. Whole seconds mean a coarse clock.
 FINE_TICK_NS = 30_000_000
@@ -58,6 +59,8 @@ class ProbeSettings(NamedTuple):
     """The mounts that may not answer."""
     secrets: list[str]
     """The files that must not be read under any name."""
+    keep: tuple[Any, ...] | None
+    """The fields of a `KeepRequest`, if the content of any of the files is to be kept."""
 
 
 def probe_paths(channel: Channel, folders: FolderOpener, items: list[Any], settings: tuple[Any, ...]) -> None:
@@ -65,7 +68,7 @@ def probe_paths(channel: Channel, folders: FolderOpener, items: list[Any], setti
 
     An item is `(path, known signatures, expected signature, flags, recorded sizes)`. The answer has a result
     for each; by path, the watch and the link count of each file that has a watch of its own or needs one;
-    and the paths whose folders ignore letter case.
+    the paths whose folders ignore letter case; and the versions that were staged.
     """
     prober = _Prober(channel, folders, ProbeSettings(*settings))
     results: list[ProbeResult] = []
@@ -73,7 +76,8 @@ def probe_paths(channel: Channel, folders: FolderOpener, items: list[Any], setti
         results.append(prober.probe(*item))
         if channel.time_is_up():
             break
-    channel.send(protocol.DONE, (results, prober.watches, prober.case_insensitive))
+    versions = prober.stager.finish() if prober.stager else []
+    channel.send(protocol.DONE, (results, prober.watches, prober.case_insensitive, versions))
 
 
 class _Prober:
@@ -82,6 +86,7 @@ class _Prober:
     def __init__(self, channel: Channel, folders: FolderOpener, settings: ProbeSettings) -> None:
         self.watches: dict[str, tuple[int | None, int]] = {}
         self.case_insensitive: set[str] = set()
+        self.stager = VersionStager(channel, KeepRequest(*settings.keep)) if settings.keep else None
         self._channel = channel
         self._folders = folders
         self._names = NameChecker(channel, folders)
@@ -95,6 +100,8 @@ class _Prober:
         self._being_written = self._is_guess = False
         self._limit: int | None = None
         self._sniffer = Sniffer()
+        self._chunks: list[bytes] | None = None
+        """What has been read of it, if its content is to be kept."""
 
     def probe(
         self, path: str, known: tuple[bytes, ...], expected: bytes | None, flags: int, sizes: tuple[int, ...]
@@ -193,6 +200,8 @@ class _Prober:
         """Read and hash a regular file. It `was_changing` if it differs from when it was last seen."""
         started, name = time.time_ns(), path.rpartition("/")[2]
         self._sniffer.reset()
+        if stager := self.stager:
+            self._chunks = [] if self._limit is None and path in stager.request.paths else None
         reading = read_file(
             name,
             self._on_chunk,
@@ -226,6 +235,8 @@ class _Prober:
             sha256, facts = None, (*facts, "unhashed")
         else:
             sha256, size = reading.sha256, reading.size if changed else size
+            if stager and sha256 and self._chunks is not None:
+                stager.stage(path, sha256, self._chunks)
         if sizes:
             read += (reading.prefix_hashes, mtime_ns == ctime_ns)
         tick = FINE_TICK_NS if ctime_ns % 1_000_000_000 else COARSE_TICK_NS
@@ -259,6 +270,8 @@ class _Prober:
             raise OSError(errno.EPERM, "It is the key or a sink's secret, under another name")
         self._fd, self._opened, self._xattrs = fd, opened, xattrs_digest(fd)
         self._being_written = self._is_guess = False
+        if self.stager and opened.st_size > self.stager.request.max_bytes:
+            self._chunks = None
         if self._flags & protocol.CHECK_OPEN:
             self._check_open(fd, opened)
         is_bounded = self._limit is not None or opened.st_size <= self._max_hash
@@ -298,6 +311,8 @@ class _Prober:
     def _on_chunk(self, chunk: bytes) -> None:
         """Take each chunk that is read. Raise OSError to end a read that is cancelled or of no more use."""
         self._sniffer.feed(chunk)
+        if self._chunks is not None:
+            self._chunks.append(chunk)
         if self._channel.cancelled:
             raise OSError(errno.ECANCELED, "Stopped before its end")
         if self._channel.ping():
