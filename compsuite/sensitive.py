@@ -19,30 +19,30 @@ _SENSITIVE_NAME = re.compile(
     re.ASCII | re.IGNORECASE | re.DOTALL,
 )
 
-# A line of shadow or gshadow, or else of opasswd, that has a password's hash.
-_LINE_WITH_HASH = rb"(?m)^[\w.$-]{1,64}:(?:!{0,2}\$\w{1,12}\$[^:\s]{1,500}:|\d{1,10}:\d{1,4}:\$\w{1,12}\$)"
-# Each pattern is tried only if the file holds the text beside it, which is much faster to search for.
+# Each pattern is tried only if the file holds the text beside it. A long text is very fast to search for.
 _ANYWHERE = tuple(
     (text, re.compile(pattern))
     for text, pattern in (
         # PEM, OpenSSH, OpenPGP and ssh.com. It may be a string inside JSON or YAML.
         (b"PRIVATE KEY", rb"BEGIN [A-Z0-9 ]{0,40}PRIVATE KEY"),
-        (b"-KEY-", rb"AGE-SECRET-KEY-1"),
-        (b"-Key-", rb"PuTTY-User-Key-File-"),
-        (b"-key-", rb"Private-key-format: v|client-key-data\"?: *\"?LS0t"),  # DNSSEC; a kubeconfig.
-        (b"Static key", rb"BEGIN OpenVPN Static key"),
+        (b"AGE-SECRET-KEY-1", rb"AGE-SECRET-KEY-1\w{58}"),
+        (b"OpenVPN Static key V1", rb"BEGIN OpenVPN Static key"),
+        (b"client-key-data", rb"client-key-data\"?: *\"?LS0t"),  # A kubeconfig.
         (b"PrivateKey", rb"PrivateKey *= *[A-Za-z0-9+/]{43}="),  # WireGuard.
-        (b":$", _LINE_WITH_HASH),
-        (b"!$", _LINE_WITH_HASH),  # The account is locked.
     )
 )
 _AT_THE_START = re.compile(
     # DER: a sequence of a version and a number, a sequence or bytes, as in PKCS #1, #8, #12 and SEC 1.
     rb"\x30(?:[\x20-\x7f]|\x81.|\x82..)\x02\x01[\x00\x01\x03][\x02\x04\x30]"
-    rb"|openssh-key-v1\x00"
+    rb"|openssh-key-v1\x00|PuTTY-User-Key-File-|Private-key-format: v"  # The last is DNSSEC's.
     rb"|\([0-9]{2}:(?:protected-)?private-key"  # GnuPG.
     rb"|[\w.$-]{1,64}:[^:\s]{0,500}(?::[0-9]{0,10}){7}\n",  # The nine fields of shadow, whatever the hash.
     re.DOTALL,
+)
+_STARTS_WITH_ACCOUNT = re.compile(rb"[\w.$-]{1,64}:[^:\s]{0,500}:")
+# A line of shadow or gshadow, or else of opasswd, that has a password's hash.
+_LINE_WITH_HASH = re.compile(
+    rb"(?m)^[\w.$-]{1,64}:(?:!{0,2}\$\w{1,12}\$[^:\s]{1,500}:|\d{1,10}:\d{1,4}:\$\w{1,12}\$)"
 )
 
 
@@ -56,4 +56,6 @@ def has_sensitive_content(data: bytes) -> bool:
     for text, pattern in _ANYWHERE:
         if text in data and pattern.search(data):
             return True
-    return _AT_THE_START.match(data) is not None
+    return bool(
+        _AT_THE_START.match(data) or (_STARTS_WITH_ACCOUNT.match(data) and _LINE_WITH_HASH.search(data))
+    )

@@ -140,6 +140,8 @@ def _forget_lines(path: str, reply: dict[str, Any]) -> Iterator[str]:
     if reply["shared"]:
         yield f"Still on disk: {versions(reply['shared'])} of other files too. To erase all, also forget:"
         yield from (f"  {name}" for name in reply["shared_with"])
+    if reply["is_still_selected"]:
+        yield "Its next change will be kept again. To prevent that, add it to content.except_paths."
     yield from (f"A repair has put a copy in {name}. That stays." for name in reply["quarantined"])
 
 

@@ -113,7 +113,7 @@ def _unique_matches(old: list[bytes], new: list[bytes]) -> list[tuple[int, int]]
     """The longest series of lines that occur once on each side, in the same order, as index pairs."""
     in_old, in_new = Counter(old), Counter(new)
     new_index = {line: at for at, line in enumerate(new) if in_new[line] == in_old[line] == 1}
-    # For each length, the lowest index in `new` at which a series of that length ends, and that line in `old`.
+    # For each length: the lowest index in `new` at which such a series ends, and that line's index in `old`.
     ends: list[int] = []
     last_lines: list[int] = []
     previous: dict[int, int] = {}

@@ -71,7 +71,7 @@ class Keeper:
         if not wanted:
             return None
         self._store.prepare(create=True)
-        context, named = self._context, set(filter(self.selection.names_exactly, wanted))
+        context, named = self._context, self.selection.named_exactly(wanted)
         return KeepRequest(
             self._store.path, context.config.content.max_size, wanted, named, context.secret_hashes
         )

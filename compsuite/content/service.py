@@ -102,6 +102,7 @@ class ContentService(Service):
         self._keeper.tidy()
         with contextlib.suppress(OSError):
             self._store.sweep((), [])
+        self._store.sync_names()
 
     def _sweep(self) -> None:
         """Take up what a crash has left staged, and record which versions are gone."""
@@ -157,7 +158,7 @@ class ContentService(Service):
             )
         self._keeper.drop_offers_of(path, gone := {it for it in erased if it not in self._kept.sizes})
         self._store.discard_all_staged(gone)
-        return self._reply(erased, shared)
+        return self._reply(erased, shared) | {"is_still_selected": path in self._keeper.current}
 
     async def _versions_of(self, path: str) -> tuple[list[str], dict[str, str]]:
         """The kept versions of a path, and for each that is also another path's, that path."""

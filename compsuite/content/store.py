@@ -137,6 +137,11 @@ class ContentStore:
             self._end_sync(self._sync or self._start_sync())
         self._rename(list(self._synced))
 
+    def sync_names(self) -> None:
+        """Sync the renames and removals so far, so that no power loss brings a staged file back."""
+        with contextlib.suppress(OSError, SyncFailed), self._opened() as fd:
+            sync(fd, self.path)
+
     def take_failures(self) -> dict[str, str]:
         """The versions that could not be synced or renamed since the last call, each with the cause."""
         failures, self._failures = self._failures, {}

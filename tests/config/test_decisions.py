@@ -127,3 +127,29 @@ def test_a_long_list_of_losses_hides_none():
     reason = config_event(effective({"sinks": [HOOK]}), new).reason
     assert reason.startswith("the sink a.b is removed; ") and reason.endswith(" more in watch.ignore, rules")
     assert len(reason) < 2100
+
+
+@pytest.mark.parametrize(
+    ("strong", "weak", "words"),
+    [
+        ({"paths": ["a", "b"]}, {"paths": ["a"]}, "content.paths no longer selects b"),
+        ({}, {"paths": ["a", "!b"]}, "content.paths no longer selects b"),
+        ({"paths": ["!b", "a"]}, {"paths": ["a", "!b"]}, "content.paths no longer selects all of a"),
+        ({}, {"except_paths": ["b"]}, "content.except_paths now leaves out b"),
+        ({}, {"max_size": "1 kB"}, "content.max_size is lowered"),
+        ({}, {"max_total": "1 MB"}, "content.max_total is lowered"),
+        ({}, {"keep_days": 7}, "content.keep_days is lowered"),
+        ({"keep_days": 0}, {}, "content.keep_days was unlimited"),
+    ],
+)
+def test_keeping_less_content_reduces_coverage(strong, weak, words):
+    strong, weak = (effective({"content": {"paths": ["a"]} | each}) for each in (strong, weak))
+    event = config_event(strong, weak)
+    assert event.rule == "coverage-reduced" and words in event.reason
+    assert config_event(weak, strong).rule == "config-changed"
+
+
+def test_a_limit_on_content_loses_nothing_while_nothing_is_kept():
+    new = effective({"content": {"paths": ["*", "!a"], "except_paths": ["b"], "keep_days": 1}})
+    assert config_event(effective({}), new).rule == "config-changed"
+    assert config_event(effective({}), new, has_versions=True).rule == "coverage-reduced"

@@ -27,7 +27,7 @@ def ledger_bytes(site):
 
 
 def test_kills_at_random_moments_under_load(site):
-    site.configure(reflection={"min_seconds": 0.1})
+    site.configure(reflection={"min_seconds": 0.1}, content={"paths": ["**"]})
     chance, kills = random.Random(1), 200 if SOAK else 4
     with churn(site.root, seed=1):
         for _ in range(kills):
@@ -69,7 +69,7 @@ def test_a_full_disk_is_announced_at_once_and_recorded_afterwards(site, mounts):
 def test_power_losses(site, mounts):
     """What the image holds while the daemon is frozen is what a power loss would leave."""
     image, chance, losses = site.outside / "image", random.Random(2), 30 if SOAK else 2
-    site.configure(reflection={"min_seconds": 0.1})
+    site.configure(reflection={"min_seconds": 0.1}, content={"paths": ["**"]})
     with image.open("wb") as file:
         file.truncate(256 << 20)
     use_logs_on(site, mounts, 'mkfs.ext4 -q "$2"; mount -o loop "$2" "$1"')

@@ -47,6 +47,7 @@ class VersionStager:
         self.request = request
         self._results: list[StagedVersion] = []
         self._channel = channel
+        self._pid = os.getpid()
         self._fd: int | None = None
         self._block_bytes = 1
         self._free_blocks = self._free_inodes = 0
@@ -81,7 +82,7 @@ class VersionStager:
             raise OSError(errno.ENOSPC, _NO_ROOM)
         self._free_blocks -= blocks
         self._free_inodes -= 1
-        name = layout.staged_version_name(version, os.getpid(), next(_numbers))
+        name = layout.staged_version_name(version, self._pid, next(_numbers))
         write_file(name, self._with_pings(chunks) if len(chunks) > 1 else chunks, dir_fd=self._fd)
         return name
 
