@@ -115,6 +115,7 @@ _EVENT = {
     "event": str,
     "path": str,
 }
+_ACTOR = {"uid": int, "user": (str, None), "login_uid": (int, None), "login": (str, None), "exe": str}
 _COUNTED = {"rule": str, "root": str, "at": _NUMBER, "since": _NUMBER}
 _FINDING_ACTION = dict.fromkeys(
     ("finding", "rule", "root", "previous_status", "status", "reason", "who", "user"), str
@@ -134,9 +135,10 @@ _BY_VERB: dict[str, dict[str, Any]] = {
     "READ": {"target": str},
     "CLASSIFY": {
         "target": str,
-        "event": _EVENT | {"window?": str, "sink?": str},
+        "event": _EVENT | {"window?": str, "sink?": str, "actors?": [_ACTOR]},
         "counted?": [_COUNTED],
         "feeds?": [str],
+        "violation?": str,
     },
     "WRITE": {"target": _NAME},
     "RETAIN": {"detail": re.compile("compress|prune|keep|retire|evict|reported")},
@@ -152,7 +154,9 @@ _BY_DETAIL: dict[tuple[str, str], dict[str, Any]] = {
     },
     ("SCAN", "rehash"): {"through": _is_time},
     ("CLASSIFY", "log-altered"): {"event": {"state": {"log": _NAME, "length?": _is_count}}},
-    ("CLASSIFY", "ledger-damaged"): {"event": {"state?": {"breaks?": [str], "days?": _is_lengths_by_day}}},
+    ("CLASSIFY", "ledger-damaged"): {
+        "event": {"state?": {"breaks?": [str], "lost?": [str], "days?": _is_lengths_by_day}}
+    },
     ("CLASSIFY", "log-unwritable"): {"event": {"gap_start": _is_time}},
     ("CLASSIFY", "coverage-gap"): {"event": {"gap_start": _is_time, "source": str}},
     ("CLASSIFY", "clock-stepped"): {"event": {"state?": {"day_ahead": str}}},
@@ -264,6 +268,8 @@ def _is_common_and_valid(record: Record) -> bool:
         and kind != "system"
         and (verb, rule) not in _BY_DETAIL
         and ("window" not in event or type(event["window"]) is str)
+        and ("actors" not in event or _matches(event["actors"], [_ACTOR]))
+        and ("violation" not in record or type(record["violation"]) is str)
         and ("feeds" not in record or _matches(record["feeds"], [str]))
         and ("counted" not in record or _matches(record["counted"], [_COUNTED]))
     )
