@@ -33,15 +33,16 @@ _PATTERN_MISTAKES = {
 
 
 def lint_rules(config: Config) -> Iterator[str]:
-    """The warnings about the config's rules and its ignore patterns."""
+    """The warnings about the config's rules and its other patterns."""
     roots = config.root_set
     ranked = [rule.as_data() for rule in by_precedence(config.rules) if rule.judges_files]
-    for line in config.watch.ignore:
-        if mistake := pattern_mistake(line, roots):
-            yield f"watch.ignore: {mistake}"
-    for table in config.as_written().roots:
-        for mistake in filter(None, (pattern_mistake(line, roots) for line in table.ignore or ())):
-            yield f"the ignore of the root {table.path}: {mistake}"
+    for key, lines in (
+        ("watch.ignore", config.watch.ignore),
+        *((f"the ignore of the root {it.path}", it.ignore or ()) for it in config.as_written().roots),
+        ("content.paths", config.content.paths),
+        ("content.except_paths", config.content.except_paths),
+    ):
+        yield from (f"{key}: {mistake}" for line in lines if (mistake := pattern_mistake(line, roots)))
     excusing = [rule["name"] for rule in ranked if any(rule.get(it.keys[1]) for it in _ACTOR_CONDITIONS)]
     if excusing and not config.attribution.audit_log:
         more = f" and {len(excusing) - 1} more" if excusing[1:] else ""

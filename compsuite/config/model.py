@@ -21,9 +21,13 @@ from compsuite.config.values import (
     PathOrEmpty,
     Pattern,
     Section,
+    Size,
     folded,
 )
 from compsuite.paths.roots import Roots
+
+# A version is held in memory while it is written, shown or compared.
+MAX_VERSION_BYTES = 256 << 20
 
 BackendName = Annotated[Literal["auto", "watchdog", "poll"], BeforeValidator(folded)]
 
@@ -73,6 +77,23 @@ class Logs(Section):
     dir: AbsolutePath = Field("../logs", validate_default=True)
     compress_after_days: Count = 30
     keep_days: Count = 0
+
+
+class Content(Section):
+    """The `[content]` section: the files whose versions are kept, and the limits on those."""
+
+    paths: list[Pattern] = []
+    except_paths: list[Pattern] = []
+    max_size: Size = 10**6
+    max_total: Size = 10**9
+    keep_days: Amount = 90.0
+
+    @field_validator("max_size")
+    @classmethod
+    def _check_max_size(cls, size: int) -> int:
+        if size > MAX_VERSION_BYTES:
+            raise ValueError(f"must be at most {MAX_VERSION_BYTES >> 20} MiB")
+        return size
 
 
 class Seal(Section):
@@ -172,6 +193,7 @@ class Config(Section):
     watch: Watch = Field(default_factory=dict, validate_default=True)
     roots: list[RootTable] = []
     logs: Logs = Field(default_factory=dict, validate_default=True)
+    content: Content = Field(default_factory=dict, validate_default=True)
     seal: Seal = Field(default_factory=dict, validate_default=True)
     reflection: Reflection = Field(default_factory=dict, validate_default=True)
     metrics: Metrics = Field(default_factory=dict, validate_default=True)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from compsuite.anchors import AnchorService
 from compsuite.config.loading import in_force
 from compsuite.config.model import Config
+from compsuite.content.service import ContentService
 from compsuite.control.address import is_listening
 from compsuite.control.server import ControlServer
 from compsuite.daemon.console import Console
@@ -107,6 +108,7 @@ class Session:
             self.anchors,
             self.sinks,
             RetentionService(context),
+            ContentService(context, watcher),
             WindowService(context, watcher),
             SilenceService(context),
             AcceptRootService(context, watcher),
@@ -119,6 +121,7 @@ class Session:
         self.control = ControlServer(writer, self.handlers)
         self._writer = writer
         for service in self.services:
+            writer.journal.preparers.append(service.before_commit)
             writer.journal.listeners.append(service.on_commit)
             writer.recorder.uncommitted_error_listeners.append(service.on_uncommitted_error)
 

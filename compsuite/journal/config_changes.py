@@ -54,7 +54,11 @@ class ConfigChanges:
         run["config"], run["hidden"] = config.effective(), self._keyed(after.digests)
         hidden = self._hidden_changes(before, after, run["config"], reads)
         event = config_event(
-            self._state.config, run["config"], hidden, partial(remote_roots, config.root_set.top_folders)
+            self._state.config,
+            run["config"],
+            hidden,
+            partial(remote_roots, config.root_set.top_folders),
+            bool(self._state.content.sizes),
         )
         if event:
             sentences = [event.reason, *self._dropped_backlogs(sinks)]

@@ -49,6 +49,7 @@ SYSTEM_EVENTS = {
     "sink-failing": Severity.WARNING,
     "attribution-lost": Severity.WARNING,
     "repaired": Severity.WARNING,
+    "content-not-kept": Severity.WARNING,
     "window-opened": Severity.WARNING,
     "root-restored": Severity.NORMAL,
 }

@@ -73,7 +73,7 @@ class ReportContents:
 
     @property
     def newest_roots(self) -> list[str]:
-        return self.groups.findings.roots
+        return self.scope.current.roots if self.scope.current else self.groups.findings.roots
 
     def id_of(self, group: ErrorGroup) -> str | None:
         """The id of the group's finding. None if it may have been opened before the first day at hand."""

@@ -5,8 +5,7 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
-from compsuite.paths.patterns import Patterns
-from compsuite.paths.tree import nearest
+from compsuite.paths.coverage import WatchedPaths
 from compsuite.records.fields import Event, Record
 from compsuite.records.text import as_text
 from compsuite.state.windows import ChangeWindow, Windows
@@ -71,12 +70,9 @@ class UnreadPaths:
     def add_config(self, config: dict[str, Any]) -> None:
         """Forget the paths that are no longer watched, as they get no `deleted` event."""
         if self._current:
-            roots = config["watch"]["roots"]
-            ignore = Patterns(config["watch"]["ignore"], roots)
+            watched = WatchedPaths(config)
             self._current = {
-                path: is_dir
-                for path, is_dir in self._current.items()
-                if nearest(path, roots) and not ignore.match(path, is_dir)
+                path: is_dir for path, is_dir in self._current.items() if watched.has(path, is_dir)
             }
 
     def _add(self, paths: dict[str, Any], path: str, value: bool | None) -> None:

@@ -3,11 +3,12 @@
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from compsuite.config.model import Config
 from compsuite.records.output import WatcherOutput
 from compsuite.state.state import State
+from compsuite.watcher.worker.versions import KeepRequest, StagedVersion
 
 
 class RootSettings(NamedTuple):
@@ -27,6 +28,16 @@ class RootSettings(NamedTuple):
         pauses = keys["poll_seconds"], keys["rescan_seconds"]
         max_hash = int(keys["max_hash_gib"] * 2**30)
         return cls(keys["backend"], keys["settle_seconds"], max_wait, *pauses, keys["rehash_days"], max_hash)
+
+
+class VersionReceiver(Protocol):
+    """Says of which files the workers are to stage the content, and takes what they have staged."""
+
+    def request_for(self, paths: list[str]) -> KeepRequest | None:
+        """The request for a job with these paths, or None if none of them is kept."""
+
+    def receive(self, versions: list[StagedVersion]) -> None:
+        """Take a job's versions. This comes before the events that the job leads to."""
 
 
 class WatchSettings:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 UNSET = 2**32 - 1
 _NUMBERS = {"openat": 257, "renameat": 264, "unlinkat": 263, "mkdir": 83, "linkat": 265, "fchmod": 91}
+_NUMBERS |= {"clone": 56}
 
 
 class Process(NamedTuple):
@@ -18,6 +19,7 @@ class Process(NamedTuple):
     exe: str
     pid: int
     uid: int = 0
+    ppid: int = 1
 
 
 ALICE = Process("alice", 61000, "/usr/bin/sed", 100)
@@ -100,16 +102,20 @@ class FakeAuditd:
         (path.rmdir if path.is_dir() else path.unlink)()
         self._log(who, "unlinkat", items)
 
+    def fork(self, who):
+        self._begin()
+        self._log(who, "clone", [], key="compsuite-fork")
+
     def _begin(self):
         self._began = time.time_ns() // 1_000_000
 
-    def _log(self, who, call, items, a2=0):
+    def _log(self, who, call, items, a2=0, key="compsuite"):
         user = who.login if who.uid else "root"
         syscall = (
             f"arch=c000003e syscall={_NUMBERS[call]} success=yes exit=3 a0=ffffff9c a1=5555556a74a0 a2={a2:x}"
-            f" a3=1b6 items={len(items)} ppid=1 pid={who.pid} auid={who.login_uid} uid={who.uid} gid=0"
+            f" a3=1b6 items={len(items)} ppid={who.ppid} pid={who.pid} auid={who.login_uid} uid={who.uid} gid=0"
             f' euid={who.uid} suid=0 fsuid=0 egid=0 sgid=0 fsgid=0 tty=(none) ses=1 comm="x"'
-            f' exe={encoded(who.exe) if who.exe else "(null)"} subj=unconfined key="compsuite"'
+            f' exe={encoded(who.exe) if who.exe else "(null)"} subj=unconfined key="{key}"'
         )
         names = f'ARCH=x86_64 SYSCALL={call} AUID="{who.login}" UID="{user}" GID="root" EUID="{user}"'
         names += ' SUID="root" FSUID="root" EGID="root" SGID="root" FSGID="root"'

@@ -10,6 +10,12 @@ packages=(
     nfs-kernel-server exfatprogs auditd sudo
 )
 
+# Packages that a test installs, and installed ones that it installs again.
+download="mkdir -p /root/packages/new/partial /root/packages/again; cd /root/packages/again
+    apt-get download coreutils sudo dpkg libpam-modules
+    apt-get install --yes --download-only -o Dir::Cache::archives=/root/packages/new \\
+        cron openssh-server logrotate libcap2-bin iputils-ping"
+
 # The mirror, and the proxy if there is one, are those of the host's apt.
 # shellcheck disable=SC2016
 mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' 'Identifier: Packages' | sed -n 1p)
@@ -24,6 +30,7 @@ mmdebstrap --variant=apt --architectures=amd64 --include="${packages[*]}" --apto
     --setup-hook='mkdir -p "$1/etc/initramfs-tools/conf.d"' \
     --setup-hook='echo MODULES=list >"$1/etc/initramfs-tools/conf.d/small"' \
     --setup-hook='printf "%s\n" virtio_pci virtio_blk ext4 crc32c >"$1/etc/initramfs-tools/modules"' \
+    --customize-hook="chroot \"\$1\" sh -ec '$download'" \
     bookworm "$tree" "$mirror"
 
 install -m 755 "$recipe/agent.py" "$tree/usr/local/sbin/test-agent"
