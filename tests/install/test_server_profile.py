@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -46,7 +47,7 @@ def paged(site):
 
 def test_the_baseline_is_quiet_and_each_planted_file_pages_under_its_rule(server):
     assert not (server.root / "root").exists()
-    assert all("yet" in line or "attribution" in line for line in server.cli("config").stderr.splitlines())
+    assert not [it for it in server.cli("config").stderr.splitlines() if not re.search("yet|attribution", it)]
     server.scan()
     assert {event["severity"] for event in server.events()} == {"Normal"}
     planted = {
