@@ -1,6 +1,7 @@
 """A system call as auditd has logged it, and what it did to each file."""
 
 import enum
+from operator import attrgetter
 
 AUDIT_KEY = "compsuite"
 """The key of the audit rules that `compsuite service audit-rules` prints."""
@@ -82,3 +83,6 @@ class Touch:
     @property
     def has_exact_name(self) -> bool:
         return self.name is not None and len(self.folders) == 1
+
+
+by_order = attrgetter("order")

@@ -71,7 +71,19 @@ class WatchedFolder(NamedTuple):
 class FileChange:
     """A file event that waits for its actors. All times are Unix milliseconds."""
 
-    __slots__ = ("event", "folder", "found_ms", "is_live", "name", "new", "old", "path", "since_ms", "volume")
+    __slots__ = (
+        "event",
+        "folder",
+        "found_ms",
+        "is_live",
+        "latest_ms",
+        "name",
+        "new",
+        "old",
+        "path",
+        "since_ms",
+        "volume",
+    )
 
     def __init__(self, event: Event, path: str, volume: AuditedVolume, folder: WatchedFolder | None) -> None:
         self.event = event
@@ -84,15 +96,11 @@ class FileChange:
         self.new: Version | None = None
         self.is_live = event["source"] == "event"
         """Whether the kernel gave notice of it."""
-        self.found_ms = self.since_ms = time.time_ns() // MS_NS
-        """When it was found, and the time since which it can have been made unnoticed."""
-
-    @property
-    def latest_ms(self) -> int:
-        """The time by which it had been made."""
-        if self.new is None or self.event["event"] == "moved":
-            return self.found_ms
-        return min(self.new.ctime_ms, self.found_ms) or self.found_ms
+        self.found_ms = now_ms = time.time_ns() // MS_NS
+        self.since_ms = now_ms
+        """Since when it may have been under way: the kernel's first notice, or else the last look at it."""
+        self.latest_ms = now_ms
+        """By when it had been made."""
 
 
 class ChangeReader:
@@ -131,6 +139,8 @@ class ChangeReader:
             change.new = Version(
                 (volume.device, int(state["inode"])), ctime_ms, int(state["mtime_ns"]) // MS_NS
             )
+            if ctime_ms and event["event"] != "moved":
+                change.latest_ms = min(ctime_ms, change.found_ms)
         change.since_ms -= int(1000 * (self._paths.pending_seconds(path) or 0))
         if not change.is_live:
             change.since_ms = self._last_looked_ms(event["source"], change.since_ms)

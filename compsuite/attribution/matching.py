@@ -87,8 +87,9 @@ class ChangeMatcher:
     def conclude(self, change: FileChange, found: Evidence) -> None:
         """Note that the change is recorded with this evidence, so that its calls count for no other."""
         event, kind, latest_ms = change.event, change.event["event"], 0
+        is_transient = "transient" in event
         for touch in found.named:
-            touch.is_used |= touch.effect in ARRIVALS
+            touch.is_used |= touch.effect in ARRIVALS or (kind == "deleted" and is_transient)
             latest_ms = max(latest_ms, touch.ms)
             if kind == "moved" and touch.source is not None:
                 touch.source.is_used = True
@@ -102,7 +103,6 @@ class ChangeMatcher:
                 (previous, found.named),
             )
         elif kind == "deleted":
-            is_transient = "transient" in event
             mark.through_ms = (latest_ms or change.found_ms) - 1 if is_transient else found.after_ms
         elif change.new is not None:
             mark.through_ms = max(found.after_ms, latest_ms, change.latest_ms)
@@ -148,7 +148,7 @@ class ChangeMatcher:
         for touch in self.tracer.at_name(change, after_ms, until_ms, keep_used=True):
             if touch.effect in ARRIVALS:
                 arrival = touch
-            elif arrival is not None and touch.file == arrival.file:
+            elif arrival is not None and touch.file == arrival.file and not touch.is_used:
                 found.is_explained = True
                 if change.event["event"] == "created":
                     self._add_arrival(change, found, arrival, until_ms, touch.order, seen)

@@ -7,10 +7,9 @@ search by inode ends where another file is created with that number.
 import math
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
-from operator import attrgetter
 from typing import NamedTuple
 
-from compsuite.attribution.calls import ARRIVALS, DEPARTURES, NAME_CHANGES, Effect, FileId, Touch
+from compsuite.attribution.calls import ARRIVALS, DEPARTURES, NAME_CHANGES, Effect, FileId, Touch, by_order
 from compsuite.attribution.changes import MAX_CACHED_FOLDERS, FileChange, WatchedFolder
 from compsuite.attribution.history import CallHistory
 
@@ -19,8 +18,6 @@ SKEW_MS = 20
 # A call is sought this much earlier than the first notice of its change, which a busy loop takes late.
 NOTICE_DELAY_MS = 2000
 MAX_FOLDERS_AT_A_PATH = 64
-
-by_order = attrgetter("order")
 
 
 class _FolderLife(NamedTuple):

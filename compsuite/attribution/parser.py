@@ -8,7 +8,7 @@ import os
 import re
 import socket
 from functools import lru_cache
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 from compsuite.attribution.calls import Effect, FileId, Touch
 from compsuite.attribution.syscalls import effect_of, has_our_key
@@ -19,18 +19,26 @@ MAX_UNFINISHED_CALLS = 256
 MAX_PATHS_OF_A_CALL = 32
 MAX_NAME_BYTES = 1024
 
-_HEAD = re.compile(
-    rb"(?:node=(\S{1,255}) )?"
-    rb"type=(SYSCALL|PATH|PROCTITLE|EOE|CONFIG_CHANGE|DAEMON_(?:START|END|ABORT|RESUME))"
-    rb" msg=audit\(((\d{1,12})\.(\d{3}):\d{1,20})\): ?"
+# One search finds all the lines that matter, which costs far less than a match for each line.
+_LINE = re.compile(
+    rb"""\n (?:node=(\S{1,255})\ )? type=
+    (?: SYSCALL\ %(id)b arch=(\w+)\ syscall=(\d+) (?:\ per=\w+)? \ success=(yes|no)\ exit=\S+\ a0=\w+
+            \ a1=([0-9a-f]{1,16})\ a2=([0-9a-f]{1,16})\ a3=\w+\ items=(\d{1,9}) (\ .*+)
+      | PATH\ %(id)b item=\d+\ name=(\S++) (?:\ inode=(\d{1,20})\ dev=([0-9a-fA-F]{1,3}:[0-9a-fA-F]{1,5}))?
+            (?:\ [^n\s]\S*+)*+ \ nametype=([A-Z]+)
+      | (?:PROCTITLE|EOE)\ %(id)b
+      | (CONFIG_CHANGE|DAEMON_(?:START|END|ABORT|RESUME))\ %(id)b (.*+)
+    )"""
+    % {b"id": rb"msg=audit\((\d{1,12}\.\d{3}:\d{1,20})\):\ ?"},
+    re.VERBOSE,
 )
-_SYSCALL = re.compile(
-    rb"arch=(\w+) syscall=(\d+)(?: per=\w+)? success=(yes|no) exit=\S+"
-    rb" a0=\w+ a1=([0-9a-f]{1,16}) a2=([0-9a-f]{1,16}) a3=\w+ items=(\d{1,9})(?= )"
-)
-_PATH = re.compile(
-    rb'item=\d+ name=("[^" ]*"|\S+)(?: inode=(\d{1,20}) dev=([0-9a-fA-F]{1,3}:[0-9a-fA-F]{1,5}) )?'
-    rb"[^\x1d]*?\b(?:name|obj)type=([A-Z]+)"
+# The numbers of its groups. That of the last group which took part says what kind of line it is.
+_NODE, _SYSCALL_FIELDS, _PATH_FIELDS, _END_ID, _NOTICE_FIELDS = (
+    1,
+    range(2, 10),
+    range(10, 15),
+    15,
+    range(16, 19),
 )
 
 
@@ -41,14 +49,6 @@ class CallReceiver(Protocol):
 
     def note_gap(self, ms: int) -> None:
         """Calls may be missing from the log at this time."""
-
-
-class _LoggedPath(NamedTuple):
-    """One PATH line. `role` is its `nametype`: PARENT, CREATE, DELETE or NORMAL."""
-
-    role: bytes
-    file: FileId
-    name: bytes | None
 
 
 class _UnfinishedCall:
@@ -63,7 +63,9 @@ class _UnfinishedCall:
         self.process = process
         self.effect = effect
         self.has_failed = False
-        self.paths: list[_LoggedPath] = []
+        self.folders: tuple[FileId, ...] = ()
+        self.paths: list[tuple[bytes, FileId, bytes | None]] = []
+        """Of each PATH line but a folder's: its `nametype`, its file and its last name."""
 
 
 class AuditParser:
@@ -79,11 +81,21 @@ class AuditParser:
         self._nodes = _NodeFilter()
 
     def feed(self, data: bytes) -> None:
-        *lines, rest = (self._partial_line + data).split(b"\n")
-        self._partial_line = rest[: MAX_LINE_BYTES + 1]
-        for line in lines:
-            if (head := _HEAD.match(line)) and len(line) <= MAX_LINE_BYTES:
-                self._take_line(line, head)
+        data = b"\n" + self._partial_line + data
+        end = data.rfind(b"\n")
+        self._partial_line = data[end + 1 : end + 2 + MAX_LINE_BYTES]
+        for line in _LINE.finditer(data, 0, end):
+            if line[_NODE] is not None and not self._nodes.is_local(line[_NODE]):
+                continue
+            if (last := line.lastindex) == _END_ID:
+                if line[_END_ID] in self._unfinished:
+                    self._finish(line[_END_ID])
+            elif last in _PATH_FIELDS:
+                self._take_path(*line.group(*_PATH_FIELDS))
+            elif last in _SYSCALL_FIELDS:
+                self._take_syscall(*line.group(*_SYSCALL_FIELDS))
+            else:
+                self._take_notice(*line.group(*_NOTICE_FIELDS))
 
     def end_file(self) -> None:
         """Drop a last line that was never finished, so that it does not run into the next file's first."""
@@ -94,29 +106,25 @@ class AuditParser:
         calls = self._unfinished.values()
         return bool(calls) and any(first_ms <= it.ms <= last_ms and not it.has_failed for it in calls)
 
-    def _take_line(self, line: bytes, head: re.Match[bytes]) -> None:
-        node, kind, audit_id, seconds, fraction = head.groups()
-        if node is not None and not self._nodes.is_local(node):
-            return
-        if kind == b"PATH":
-            self._take_path(line, head.end(), audit_id, self._unfinished.get(audit_id))
-        elif kind == b"SYSCALL":
-            self._take_syscall(line, head.end(), audit_id, int(seconds + fraction))
-        elif kind in (b"PROCTITLE", b"EOE"):
-            # These end a call's lines.
-            if audit_id in self._unfinished:
-                self._finish(audit_id)
-        elif kind != b"CONFIG_CHANGE" or has_our_key(line) or b" audit_enabled=" in line:
-            self._receiver.note_gap(int(seconds + fraction))
+    def _take_notice(self, kind: bytes, audit_id: bytes, text: bytes) -> None:
+        """auditd has started or stopped, or its rules have changed."""
+        if kind != b"CONFIG_CHANGE" or has_our_key(text) or b" audit_enabled=" in text:
+            self._receiver.note_gap(_time_of(audit_id))
 
-    def _take_syscall(self, line: bytes, start: int, audit_id: bytes, ms: int) -> None:
-        self.latest_ms = ms
-        if not (fields := _SYSCALL.match(line, start)):
+    def _take_syscall(
+        self,
+        audit_id: bytes,
+        arch: bytes,
+        number: bytes,
+        success: bytes,
+        a1: bytes,
+        a2: bytes,
+        items: bytes,
+        process: bytes,
+    ) -> None:
+        self.latest_ms = ms = _time_of(audit_id)
+        if not (count := int(items)) or len(process) > MAX_LINE_BYTES:
             return
-        arch, number, success, a1, a2, items = fields.groups()
-        if not (count := int(items)):
-            return
-        process = line[fields.end() :]
         self.has_seen_our_key = self.has_seen_our_key or has_our_key(process)
         if audit_id in self._unfinished:
             self._finish(audit_id)
@@ -126,24 +134,22 @@ class AuditParser:
         call.has_failed = success == b"no"
         self._unfinished[audit_id] = call
 
-    def _take_path(self, line: bytes, start: int, audit_id: bytes, call: _UnfinishedCall | None) -> None:
-        if not (fields := _PATH.match(line, start)):
+    def _take_path(
+        self, audit_id: bytes, name: bytes, inode: bytes | None, device: bytes, role: bytes
+    ) -> None:
+        file = None if inode is None else (_device_number(device), int(inode))
+        if (call := self._unfinished.get(audit_id)) is None:
+            if file is not None and role != b"PARENT":
+                # Its SYSCALL line is lost or damaged, so a process that cannot be named may have changed it.
+                self._receiver.add(Touch(audit_id, _time_of(audit_id), b"", Effect.UNKNOWN, file, None))
             return
-        name, inode, device, role = fields.groups()
-        path = None
-        if inode is not None:
-            last_name = None if role == b"PARENT" else _last_name(name)
-            path = _LoggedPath(role, (_device_number(device), int(inode)), last_name)
-        if call is not None:
-            call.missing -= 1
-            if path is not None:
-                call.paths.append(path)
-            if not call.missing or len(call.paths) >= MAX_PATHS_OF_A_CALL:
-                self._finish(audit_id)
-        elif path is not None and role != b"PARENT":
-            # Its SYSCALL line is lost or damaged, so some process that cannot be named may have changed it.
-            ms = int(audit_id.partition(b":")[0].replace(b".", b""))
-            self._receiver.add(Touch(audit_id, ms, b"", Effect.UNKNOWN, path.file, path.name))
+        if file is not None and role != b"PARENT":
+            call.paths.append((role[:8], file, _last_name(name)))
+        elif file is not None and file not in call.folders:
+            call.folders = (*call.folders[:1], file)
+        call.missing -= 1
+        if not call.missing or len(call.paths) >= MAX_PATHS_OF_A_CALL:
+            self._finish(audit_id)
 
     def _finish(self, audit_id: bytes) -> None:
         call = self._unfinished.pop(audit_id)
@@ -158,15 +164,12 @@ class AuditParser:
 def _touches_of(call: _UnfinishedCall) -> list[Touch]:
     """What a call did, with the names that it removed before those that it added."""
     audit_id, ms, process = call.audit_id, call.ms, call.process
-    folders: tuple[FileId, ...] = ()
     named, removed, added = [], [], []
     for role, file, name in call.paths:
-        if role == b"PARENT":
-            folders += () if file in folders else (file,)
-        elif role == b"CREATE":
-            added.append(Touch(audit_id, ms, process, Effect.CREATE, file, name))
+        if role == b"CREATE":
+            added.append(Touch(audit_id, ms, process, Effect.CREATE, file, name, call.folders))
         elif role == b"DELETE":
-            removed.append(Touch(audit_id, ms, process, Effect.UNLINK, file, name))
+            removed.append(Touch(audit_id, ms, process, Effect.UNLINK, file, name, call.folders))
         else:
             named.append(Touch(audit_id, ms, process, call.effect or Effect.UNKNOWN, file, name))
     if not (added or removed):
@@ -179,10 +182,11 @@ def _touches_of(call: _UnfinishedCall) -> list[Touch]:
                 touch.effect, touch.source, earlier.effect = Effect.RENAME_TO, earlier, Effect.RENAME_FROM
             elif earlier.file == touch.file:
                 touch.effect, touch.source = Effect.LINK, earlier
-    touches = removed + added
-    for touch in touches:
-        touch.folders = folders[:2]
-    return touches
+    return removed + added
+
+
+def _time_of(audit_id: bytes) -> int:
+    return int(audit_id.partition(b":")[0].replace(b".", b""))
 
 
 def decoded(value: bytes) -> bytes | None:

@@ -7,9 +7,10 @@ import pwd
 import re
 import threading
 import time
+from functools import lru_cache
 from typing import NamedTuple
 
-from compsuite.attribution.calls import Touch
+from compsuite.attribution.calls import Touch, by_order
 from compsuite.attribution.parser import decoded
 from compsuite.records.fields import Actor
 from compsuite.records.text import as_text
@@ -21,28 +22,25 @@ MAX_CACHED = 1024
 LOOKUP_SECONDS = 0.05
 USER_NAME_SECONDS = 60
 
-_FIELDS = re.compile(
-    rb" ppid=(\d{1,10}) pid=(\d{1,10}) auid=(\d{1,10}|-1|unset) uid=(\d{1,10}) (?:[^\x1d]*? )?exe=([^\x1d ]+)"
-)
-_ENRICHED_NAMES = re.compile(rb'\x1d.*?\bAUID="([^"]{1,256})" UID="([^"]{1,256})"')
+_PIDS = re.compile(rb" ppid=(\d{1,10}) pid=(\d{1,10})")
+_IDENTITY = re.compile(rb" auid=(\d{1,10}|-1|unset) uid=(\d{1,10}) (?:[^\x1d]*? )?exe=([^\x1d ]+)")
+_ENRICHED_NAMES = re.compile(rb'\x1d[^"]*?\bAUID="([^"]{1,256})" UID="([^"]{1,256})"')
 
 
-class Process(NamedTuple):
-    """A process as its SYSCALL line describes it. `role` is what rules can test: its uids and its program."""
+class _Identity(NamedTuple):
+    """All that a rule can test of a process. The names are None unless its line has them."""
 
-    role: tuple[int, int | None, str]
-    pid: int
-    ppid: int
+    uid: int
     user: str | None
+    login_uid: int | None
     login: str | None
-    """The two names, if the line has them."""
+    exe: str
 
 
 class ActorMaker:
-    """Makes actors. It remembers recent processes and user names, since a burst repeats them."""
+    """Makes actors. It remembers recent user names, since a burst repeats them."""
 
     def __init__(self) -> None:
-        self._processes: dict[bytes, Process | None] = {}
         self._user_names: dict[int, str | None] = {}
         self._names_expire_at = -math.inf
         self._lookup = threading.Thread()
@@ -52,41 +50,32 @@ class ActorMaker:
 
         A call is stood for by any actor with the same uids and program, as no rule can tell the two apart.
         """
-        found: dict[object, tuple[Process, Touch]] = {}
+        found: dict[object, tuple[_Identity, re.Match[bytes], Touch]] = {}
         is_complete = True
-        for touch in sorted(named, key=lambda it: it.order) if len(named) > 1 else named:
-            if process := self.process_of(touch):
-                found.setdefault((process.pid, process.role), (process, touch))
+        for touch in sorted(named, key=by_order) if len(named) > 1 else named:
+            if (pids := _PIDS.match(touch.process)) and (identity := _identity(touch.process[pids.end() :])):
+                found.setdefault((pids[2], identity), (identity, pids, touch))
             else:
                 is_complete = False
         if len(found) > MAX_ACTORS:
             calls, found = found.values(), {}
-            for process, touch in calls:
-                found.setdefault(process.role, (process, touch))
+            for call in calls:
+                found.setdefault(call[0], call)
             is_complete &= len(found) <= MAX_ACTORS
         listed = list(found.values())[:MAX_ACTORS]
         if doubted:
-            roles = {process.role for process, _ in listed}
-            is_complete &= all(it is not None and it.role in roles for it in map(self.process_of, doubted))
-        return [self._actor(process, touch) for process, touch in listed], is_complete
+            is_complete &= set(map(_identity_of, doubted)) <= {call[0] for call in listed}
+        return [self._actor(*call) for call in listed], is_complete
 
-    def process_of(self, touch: Touch) -> Process | None:
-        """The process that made the call, or None if the log does not identify it."""
-        if touch.process not in self._processes:
-            if len(self._processes) >= MAX_CACHED:
-                self._processes.clear()
-            self._processes[touch.process] = _parse(touch.process)
-        return self._processes[touch.process]
-
-    def _actor(self, process: Process, touch: Touch) -> Actor:
-        uid, login_uid, exe = process.role
+    def _actor(self, identity: _Identity, pids: re.Match[bytes], touch: Touch) -> Actor:
+        uid, user, login_uid, login, exe = identity
         return {
             "uid": uid,
-            "user": process.user or self._user_name(uid),
+            "user": user or self._user_name(uid),
             "login_uid": login_uid,
-            "login": None if login_uid is None else process.login or self._user_name(login_uid),
-            "pid": process.pid,
-            "ppid": process.ppid,
+            "login": None if login_uid is None else login or self._user_name(login_uid),
+            "pid": int(pids[2]),
+            "ppid": int(pids[1]),
             "exe": exe,
             "audit_id": touch.audit_id.decode(),
         }
@@ -110,17 +99,23 @@ def _look_up(uid: int, names: dict[int, str | None]) -> None:
         names[uid] = None
 
 
-def _parse(text: bytes) -> Process | None:
-    if not (fields := _FIELDS.match(text)):
+def _identity_of(touch: Touch) -> _Identity | None:
+    return _identity(touch.process[pids.end() :]) if (pids := _PIDS.match(touch.process)) else None
+
+
+@lru_cache(maxsize=MAX_CACHED)
+def _identity(text: bytes) -> _Identity | None:
+    """Parse what follows the pids in a SYSCALL line. None if it does not identify a user and a program."""
+    if not (fields := _IDENTITY.match(text)):
         return None
-    ppid, pid, auid, uid, exe = fields.groups()
+    auid, uid, exe = fields.groups()
     path = decoded(exe)
     if path is None or not path.startswith(b"/") or b"\0" in path or int(uid) >= UNSET_UID:
         return None
     login_uid = int(auid) if auid.isdigit() and int(auid) < UNSET_UID else None
-    names = _ENRICHED_NAMES.search(text, fields.end())
+    names = _ENRICHED_NAMES.match(text, text.find(b"\x1d"))
     login, user = map(_user_name, names.groups()) if names else (None, None)
-    return Process((int(uid), login_uid, as_text(os.fsdecode(path))), int(pid), int(ppid), user, login)
+    return _Identity(int(uid), user, login_uid, login, as_text(os.fsdecode(path)))
 
 
 def _user_name(enriched: bytes) -> str | None:

@@ -1,12 +1,16 @@
 """Who is named for a change, and who must not be."""
 
+import hashlib
 import os
 import random
 
 import pytest
 
 from tests.support.auditd import ALICE, BOB, DPKG, who_did
+from tests.support.invariants import SOAK
 from tests.support.rules import append
+
+SEEDS = range(50 if SOAK else 1)
 
 
 @pytest.fixture(params=["live", "polled", "stopped"])
@@ -178,7 +182,7 @@ def test_another_hosts_lines_are_passed_over(site, auditd):
     assert who_did(site) == ["created False: alice", "created True: "]
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("ATTRIBUTION_SEEDS", "2"))))
+@pytest.mark.parametrize("seed", SEEDS)
 def test_random_changes_by_two_users_in_one_folder_are_never_mixed_up(site, auditd, backend, seed):
     """Each user has names of their own, and the inode numbers pass back and forth between them."""
     chance, daemon = random.Random(seed), site.start()
@@ -205,3 +209,25 @@ def test_random_changes_by_two_users_in_one_folder_are_never_mixed_up(site, audi
     changes = [change.removesuffix("?").split(" ", 2)[1:] for change in who_did(site)]
     assert [it for it in changes if any(not it[0].startswith(name) for name in it[1].split(", "))] == []
     assert len([it for it in changes if it[1]]) >= 0.9 * len(changes) > 15, who_did(site)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_in_files_that_two_users_share_the_last_writer_is_never_left_out_quietly(site, auditd, seed):
+    chance, daemon = random.Random(seed), site.start()
+    paths, writers = {}, {}
+    for pid in range(300):
+        who, path = chance.choice([ALICE, BOB])._replace(pid=pid), site.root / str(chance.randrange(40))
+        action = chance.choice(["write", "save"] + ["remove"] * path.exists())
+        getattr(auditd, action)(who, path, *[f"{pid}\n"] * (action != "remove"))
+        paths[pid] = str(path)
+        writers[hashlib.sha256(path.read_bytes()).hexdigest() if path.exists() else None] = who.login
+        if chance.random() < 0.3:
+            daemon.step()
+    daemon.settle()
+    events = [it for it in site.events() if "actors" in it and not it["path"].endswith(".new")]
+    named = [(it["event"], it["path"], actor["pid"]) for it in events for actor in it["actors"]]
+    assert len(set(named)) == len(named) and all(paths[pid] == path for _, path, pid in named)
+    complete = [it for it in events if it["event"] != "deleted" and it["sha256"] in writers]
+    complete = [it for it in complete if it["sha256"] and "actors_incomplete" not in it]
+    assert len(complete) > 20
+    assert [it for it in complete if writers[it["sha256"]] not in [a["login"] for a in it["actors"]]] == []

@@ -11,6 +11,7 @@ import pytest
 from tests.support.auditd import who_did
 
 RECORDING = Path(__file__).with_name("recorded.log").read_text()
+UNRELATED = re.search(r"type=SYSCALL .* items=0 .*\n", RECORDING)[0]
 EXPECTED = [
     ("bash", ["created a.txt"]),
     ("bash", ["modified a.txt"]),
@@ -60,7 +61,7 @@ def test_real_lines_name_the_user_and_the_program_of_each_change(site, auditd, f
         if form != "enriched":
             lines = re.sub(r"(?m)^([^\x1d\n]+).*", r"node=web1 \1", lines)
         # A later call shows that the log is complete, which ends the wait.
-        later = f"type=SYSCALL msg=audit({time.time() + 1:.3f}:1): arch=c000003e\n"
+        later = re.sub(r"audit\([\d.]+:", f"audit({time.time() + 1:.3f}:", UNRELATED)
         auditd.lines += lines, later
         auditd.flush()
         daemon.until(lambda: len(who_did(site)) >= seen + len(changes))  # noqa: B023

@@ -1,0 +1,99 @@
+"""The wait for an event's lines: it keeps the order, changes no event, and loses none."""
+
+import pytest
+
+from compsuite.attribution import holding
+from compsuite.journal import checkpoint
+from tests.support.auditd import ALICE, BOB, who_did
+from tests.support.rules import ELF, append
+
+
+@pytest.fixture
+def long_wait(monkeypatch):
+    """Events wait until their lines come, so that a slow machine cannot end the wait first."""
+    monkeypatch.setattr(holding, "MAX_WAIT_SECONDS", 1000)
+
+
+def until_held(daemon, count):
+    watcher = daemon.daemon.watcher
+    daemon.until(lambda: watcher.is_settled and watcher.waiting == count, "the events to be held")
+
+
+def test_events_wait_in_order_for_lines_that_come_late_and_in_pieces(site, auditd, long_wait):
+    daemon = site.start()
+    auditd.is_late = True
+    auditd.write(ALICE, path := site.root / "a.txt")
+    until_held(daemon, 1)
+    auditd.rename(BOB, path, site.root / "b.txt")
+    until_held(daemon, 2)
+    assert who_did(site) == []
+    text = "".join(auditd.lines)
+    for at in range(0, len(text), 300):
+        append(auditd.path, text[at : at + 300])
+        daemon.step()
+    daemon.settle()
+    assert who_did(site) == ["created a.txt: alice", "moved b.txt: bob"]
+
+
+def test_a_file_that_is_gone_before_its_wait_ends_keeps_its_hash_and_its_error(site, auditd):
+    daemon = site.start()
+    path = site.write("a.wav", ELF)
+    until_held(daemon, 1)
+    path.unlink()
+    daemon.settle()
+    created, deleted = site.events(path=path)
+    assert (created["rule"], deleted["sha256"]) == ("executable-content", created["sha256"])
+    assert "actors" not in created
+
+
+@pytest.mark.parametrize("end", ["stop", "kill"])
+def test_a_stop_or_a_crash_during_the_wait_loses_no_event_and_repeats_none(site, auditd, long_wait, end):
+    path, daemon = site.write("a.txt"), site.start()
+    auditd.is_late = True
+    auditd.write(ALICE, path)
+    until_held(daemon, 1)
+    # This changes only the ctime, whose record must not be committed before the event.
+    path.chmod(path.stat().st_mode)
+    daemon.step()
+    until_held(daemon, 2)
+    auditd.flush()
+    getattr(daemon, end)()
+    site.scan()
+    assert who_did(site) == ["modified a.txt: alice"]
+    site.cli("verify")
+
+
+def test_a_checkpoint_never_has_a_change_that_the_ledger_lacks(site, auditd, long_wait, monkeypatch):
+    daemon = site.start()
+    daemon.idle()
+    site.write("a.txt")
+    until_held(daemon, 1)
+    written = len(site.ledger(verb="WRITE", detail="checkpoint"))
+    with monkeypatch.context() as patch:
+        patch.setattr(checkpoint.CheckpointScheduler, "is_due", lambda *_: True)
+        daemon.until(lambda: len(site.ledger(verb="WRITE", detail="checkpoint")) > written)
+    daemon.kill()
+    site.scan()
+    assert who_did(site) == ["created a.txt: "]
+
+
+def test_beyond_the_limit_the_oldest_event_waits_no_longer(site, auditd, long_wait, monkeypatch):
+    monkeypatch.setattr(holding, "MAX_HELD_EVENTS", 3)
+    daemon = site.start()
+    for number in range(5):
+        site.write(f"{number}.txt")
+    until_held(daemon, 3)
+    assert len(who_did(site)) == 2
+
+
+def test_a_reload_turns_it_off_and_on(site, auditd, long_wait):
+    daemon = site.start()
+    site.write("held.txt")
+    until_held(daemon, 1)
+    for name, log in (("off.txt", ""), ("on.txt", str(auditd.path))):
+        site.configure(attribution={"audit_log": log})
+        daemon.reload()
+        auditd.write(ALICE, site.root / name)
+        daemon.settle()
+    assert who_did(site) == ["created held.txt: ", "created off.txt: ", "created on.txt: alice"]
+    assert "attribution.audit_log" in site.events(rule="coverage-reduced")[0]["reason"]
