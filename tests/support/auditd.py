@@ -113,8 +113,8 @@ class FakeAuditd:
         user = who.login if who.uid else "root"
         syscall = (
             f"arch=c000003e syscall={_NUMBERS[call]} success=yes exit=3 a0=ffffff9c a1=5555556a74a0 a2={a2:x}"
-            f" a3=1b6 items={len(items)} ppid={who.ppid} pid={who.pid} auid={who.login_uid} uid={who.uid} gid=0"
-            f' euid={who.uid} suid=0 fsuid=0 egid=0 sgid=0 fsgid=0 tty=(none) ses=1 comm="x"'
+            f" a3=1b6 items={len(items)} ppid={who.ppid} pid={who.pid} auid={who.login_uid} uid={who.uid}"
+            f' gid=0 euid={who.uid} suid=0 fsuid=0 egid=0 sgid=0 fsgid=0 tty=(none) ses=1 comm="x"'
             f' exe={encoded(who.exe) if who.exe else "(null)"} subj=unconfined key="{key}"'
         )
         names = f'ARCH=x86_64 SYSCALL={call} AUID="{who.login}" UID="{user}" GID="root" EUID="{user}"'
