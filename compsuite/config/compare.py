@@ -38,10 +38,12 @@ def config_event(
     new: Data,
     hidden: Mapping[str, str] | None = None,
     remote_roots: Callable[[], list[str]] = list,
+    has_versions: bool = False,
 ) -> ConfigEvent | None:
     """The event for a change from `old` to `new`, or None if nothing has changed.
 
     `hidden` has the hidden settings that differ, by name. It and `remote_roots` are as in `SettingChange`.
+    `has_versions` is whether `content/` holds any.
     """
     hidden = hidden or {}
     if old is None:
@@ -50,12 +52,15 @@ def config_event(
         old, new = _without_built_in_descriptions(old), _without_built_in_descriptions(new)
         if old == new and not hidden:
             return None
+        keeps_content = has_versions or bool(old.get("content", {}).get("paths"))
         losses = [
             _Loss(name, text)
             for key, decide in DECISIONS.items()
             for name, before, after in _values(key, old, new)
             if before != after or name in hidden
-            for text in decide(SettingChange(name, before, after, hidden.get(name), remote_roots))
+            for text in decide(
+                SettingChange(name, before, after, hidden.get(name), remote_roots, keeps_content, (old, new))
+            )
         ]
         if losses:
             return ConfigEvent("coverage-reduced", _reason(losses), _weakened_sinks(old, new, losses))
@@ -86,7 +91,9 @@ def _values(key: str, old: Data, new: Data) -> Iterator[tuple[str, Any, Any]]:
     ):
         return
     if not field:
-        yield key, old.get(section, []), new[section]
+        yield key, old.get(section, []), new.get(section, [])
+    elif section == "roots":
+        return
     elif isinstance(new[section], list):
         before = by_name(old.get(section, []))
         for name, table in by_name(new[section]).items():
@@ -126,6 +133,9 @@ def _reason(losses: list[_Loss]) -> str:
 def _changed_keys(old: Data, new: Data) -> Iterator[str]:
     """Each `section.key` that differs, or the section alone if only the order of its items does."""
     for section in old | new:
+        if section == "roots":
+            yield from [section] * (old.get(section, []) != new.get(section, []))
+            continue
         before, after = (by_name(config.get(section, {})) for config in (old, new))
         yield from [f"{section}.{key}" for key in before | after if before.get(key) != after.get(key)] or (
             [section] if old.get(section) != new.get(section) else []

@@ -8,7 +8,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from compsuite.anchors import AnchorService
+from compsuite.config.loading import in_force
 from compsuite.config.model import Config
+from compsuite.content.service import ContentService
 from compsuite.control.address import is_listening
 from compsuite.control.server import ControlServer
 from compsuite.daemon.console import Console
@@ -66,7 +68,7 @@ def open_writer(file: str, command: str, console: Console) -> Iterator[tuple[Wri
     with contextlib.closing(console):
         reads: list[Record] = []
         config = read_config(file, reads)
-        for warning in setup_warnings(config.effective(), file):
+        for warning in setup_warnings(config.effective(), file, config.include):
             console.warn(warning)
         transports, sink_files = load_sinks(config, reads)
         if config.replica.url:
@@ -86,6 +88,7 @@ def open_writer(file: str, command: str, console: Console) -> Iterator[tuple[Wri
             _lock(folder, console, waits_for_room=command == "run")
             rotated = rejoin_split_days(folder, keys.trusted)
             loaded = load_state(folder, keys.trusted, reads=reads, pulse=on_replayed_commit)
+            config = in_force(config, file, loaded.state.config, loaded.state.coverage.volumes)
             writer = Writer(folder, file, config, keys, loaded.state, console, clock, command)
             writer.start(loaded, reads, sink_files)
             for name in rotated[:MAX_ROTATED_REPORTED]:
@@ -109,6 +112,7 @@ class Session:
             self.anchors,
             self.sinks,
             RetentionService(context),
+            ContentService(context, watcher),
             WindowService(context, watcher),
             SilenceService(context),
             AcceptRootService(context, watcher),
@@ -123,6 +127,7 @@ class Session:
         self.control = ControlServer(writer, self.handlers)
         self._writer = writer
         for service in self.services:
+            writer.journal.preparers.append(service.before_commit)
             writer.journal.listeners.append(service.on_commit)
             writer.recorder.uncommitted_error_listeners.append(service.on_uncommitted_error)
 

@@ -12,6 +12,7 @@ import orjson
 from compsuite.provenance.folder import LogFolder
 from compsuite.query.audit_lines import AuditLines
 from compsuite.query.lines import Notices
+from compsuite.records.actors import are_actors
 from compsuite.records.fields import Event
 from compsuite.records.severity import Severity
 
@@ -64,8 +65,10 @@ def _validated(event: object) -> Event:
 
 def _is_valid_extra(key: str, value: object) -> bool:
     """Check a field that `_TYPES` cannot describe. An unknown one need only be printable as JSON."""
-    if key in ("changed", "matched"):
+    if key in ("changed", "matched", "flags", "previous_flags"):
         return isinstance(value, list) and all(isinstance(item, str) for item in value)
+    if key == "actors":
+        return are_actors(value)
     if key.endswith("_b64"):
         return isinstance(value, str) and b"\0" not in base64.b64decode(value, validate=True)
     return key not in _TYPES and bool(orjson.dumps([[[value]]]))

@@ -5,7 +5,7 @@ At run time both are plain dicts. These types let mypy check every field's name 
 """
 
 from collections.abc import Iterable, Mapping
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 
 class EventState(TypedDict, total=False):
@@ -19,6 +19,9 @@ class EventState(TypedDict, total=False):
     new: bool
     content: str
     xattrs: str
+    flags: int
+    capability: str
+    growing: bool
     unreadable: bool
     character: bool
     # Of a system event.
@@ -43,6 +46,8 @@ class Actor(TypedDict):
     ppid: int
     exe: str
     audit_id: str
+    ancestors: NotRequired[list[str]]
+    """The programs that started it, from its parent upwards, each once."""
 
 
 class Event(TypedDict, total=False):
@@ -71,6 +76,8 @@ class Event(TypedDict, total=False):
     previous_uid: int
     previous_gid: int
     previous_size: int
+    flags: list[str]
+    previous_flags: list[str]
     previous_path: str
     replaced_sha256: str | None
     via: str
@@ -81,6 +88,7 @@ class Event(TypedDict, total=False):
     unhashed: bool
     error: str
     actors: list[Actor]
+    actors_incomplete: bool
     matched: list[str]
     window: str
     lowered_from: str
@@ -129,6 +137,7 @@ class ScanFields(TypedDict, total=False):
     backend: str
     baseline: bool
     passes: int
+    is_parent: bool
     full: bool
     device: str | None
     inode: str | None
@@ -144,6 +153,8 @@ class ScanFields(TypedDict, total=False):
     gid: int
     state: EventState
     through: Any
+    unattributed: list[str]
+    starts: int
 
 
 class ReadFields(TypedDict, total=False):
@@ -238,6 +249,10 @@ class ReviewFields(TypedDict, total=False):
     quarantined: int
     unproven_errors: int
     damage: list[dict[str, str]]
+    # On forgotten content.
+    versions: list[str]
+    current: list[str]
+    shared: list[str]
     # At the end of an audit.
     number: int
     through: Any
@@ -246,11 +261,18 @@ class ReviewFields(TypedDict, total=False):
 
 
 class RetainFields(TypedDict, total=False):
-    """RETAIN: a day was compressed, or days were pruned."""
+    """RETAIN: a day was compressed, days were pruned, or the kept content has changed."""
 
     day: str
     last_commit: int
     last_hash: str
+    # On kept content.
+    versions: list[str]
+    sizes: list[int]
+    at: int
+    cause: str
+    added: list[str]
+    removed: list[str]
 
 
 class ReplicateFields(TypedDict, total=False):

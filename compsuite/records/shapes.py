@@ -12,6 +12,7 @@ from types import UnionType
 from typing import Any, cast
 
 from compsuite.records import layout
+from compsuite.records.actors import are_actors
 from compsuite.records.fields import Record
 from compsuite.records.times import seconds_of
 
@@ -71,9 +72,21 @@ def _is_citation(value: Any) -> bool:
     return _matches(value, [str]) and len(value) == 2
 
 
+def _is_hashes(value: Any) -> bool:
+    """Whether the value is a list of hashes. They are tested all at once, since a burst has thousands."""
+    if type(value) is not list or not set(map(type, value)) <= {str}:
+        return False
+    return set(map(len, value)) <= {64} and bool(re.fullmatch("[0-9a-f]*", "".join(value)))
+
+
+def _is_version_sizes(value: Any) -> bool:
+    return type(value) is list and all(type(size) is int and 0 <= size < 2**32 for size in value)
+
+
 _NUMBER = int | float
 _NAME = re.compile(r"[^\0]+")
 _LOG = re.compile(rf"{re.escape(layout.ESCALATIONS)}|{layout.AUDIT_FILE.pattern}")
+_WORD = re.compile(r"\w{1,64}")
 _DIGITS = re.compile(r"-?[0-9]{1,20}")
 _SEVERITIES = "Normal", "Warning", "Error"
 _COMMON_FIELDS: dict[str, Any] = {
@@ -94,6 +107,7 @@ _SHIPPED = {
 }
 _CONFIG = {
     "watch": {"roots": [_NAME], "ignore": [str]},
+    "roots?": [{"path": _NAME, "parent?": _NAME, "name?": str, "moved_from?": _NAME, "ignore?": [str]}],
     "logs": {"dir": str},
     "seal": {"heartbeat_seconds": _NUMBER},
     "replica?": _DESTINATION | {"every_seconds": _NUMBER},
@@ -110,7 +124,6 @@ _EVENT = {
     "event": str,
     "path": str,
 }
-_ACTOR = {"uid": int, "user": (str, None), "login_uid": (int, None), "login": (str, None), "exe": str}
 _COUNTED = {"rule": str, "root": str, "at": _NUMBER, "since": _NUMBER}
 _FINDING_ACTION = dict.fromkeys(
     ("finding", "rule", "root", "previous_status", "status", "reason", "who", "user"), str
@@ -130,14 +143,14 @@ _BY_VERB: dict[str, dict[str, Any]] = {
     "READ": {"target": str},
     "CLASSIFY": {
         "target": str,
-        "event": _EVENT | {"window?": str, "sink?": str, "actors?": [_ACTOR]},
+        "event": _EVENT | {"window?": str, "sink?": str, "actors?": are_actors},
         "counted?": [_COUNTED],
         "feeds?": [str],
         "violation?": str,
     },
     "REPLICATE": {"target": _NAME, "destination": _DESTINATION, "shipped": _SHIPPED},
     "WRITE": {"target": _NAME},
-    "RETAIN": {"detail": re.compile("compress|prune"), "day": _is_day},
+    "RETAIN": {"detail": re.compile("compress|prune|keep|retire|evict|reported")},
 }
 _BY_DETAIL: dict[tuple[str, str], dict[str, Any]] = {
     ("RUN", "start"): {"command": str},
@@ -148,6 +161,7 @@ _BY_DETAIL: dict[tuple[str, str], dict[str, Any]] = {
         "inode": (_DIGITS, None),
         "mount_depth?": _is_count,
     },
+    ("SCAN", "attribution"): {"unattributed": [str], "starts": _is_count},
     ("SCAN", "rehash"): {"through": _is_time},
     ("CLASSIFY", "log-altered"): {"event": {"state": {"log": _NAME, "length?": _is_count}}},
     ("CLASSIFY", "ledger-damaged"): {
@@ -184,7 +198,13 @@ _BY_DETAIL: dict[tuple[str, str], dict[str, Any]] = {
         "verified_ts?": _is_time,
         "deferred?": [_DEFERRED],
     },
-    ("RETAIN", "prune"): {"target": _NAME},
+    ("REVIEW", "forget"): {"target": str, **dict.fromkeys(("versions", "current", "shared"), _is_hashes)},
+    ("RETAIN", "compress"): {"day": _is_day},
+    ("RETAIN", "prune"): {"target": _NAME, "day": _is_day},
+    ("RETAIN", "keep"): {"versions": _is_hashes, "sizes": _is_version_sizes},
+    ("RETAIN", "retire"): {"versions": _is_hashes, "at": _is_count},
+    ("RETAIN", "evict"): {"versions": _is_hashes, "cause": str},
+    ("RETAIN", "reported"): {"added": [_WORD], "removed": [_WORD]},
 }
 
 _get_common_fields = itemgetter(*_COMMON_FIELDS)
@@ -258,7 +278,7 @@ def _is_common_and_valid(record: Record) -> bool:
         and kind != "system"
         and (verb, rule) not in _BY_DETAIL
         and ("window" not in event or type(event["window"]) is str)
-        and ("actors" not in event or _matches(event["actors"], [_ACTOR]))
+        and ("actors" not in event or are_actors(event["actors"]))
         and ("violation" not in record or type(record["violation"]) is str)
         and ("feeds" not in record or _matches(record["feeds"], [str]))
         and ("counted" not in record or _matches(record["counted"], [_COUNTED]))

@@ -79,11 +79,13 @@ POSITION = _object(Position, day="day", offset="offset", line="line", commit="co
 _COVERAGE = _object(
     Coverage,
     baselined="baselined",
-    was_ignored="was_ignored",
+    was_ignored="earlier_scopes",
     volumes="volumes",
     lost="lost",
     at_watch_limit="at_watch_limit",
     rehashed_through="rehashed_through",
+    unattributed="unattributed",
+    audit_log_start="audit_log_start",
 )
 _LOGS = _object(
     LogFiles,

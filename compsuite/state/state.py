@@ -6,9 +6,10 @@ from typing import Any
 from compsuite.paths.patterns import Patterns
 from compsuite.records import layout
 from compsuite.records.fields import Record
-from compsuite.records.record import MALFORMED, Commit, Position
+from compsuite.records.record import MALFORMED, Commit, Position, is_about_content
 from compsuite.records.shapes import RejectedRecord, original_records
 from compsuite.state.activity import Activity
+from compsuite.state.content import KeptVersions
 from compsuite.state.coverage import Coverage
 from compsuite.state.findings import Findings
 from compsuite.state.index import Index
@@ -63,10 +64,13 @@ class State:
         self.windows = Windows()
         self.replica = ReplicaProgress()
         self.findings = Findings()
+        self.content = KeptVersions()
         self.replay_bytes = 0
         """How much work a start would have to replay after the checkpoint, in ledger bytes."""
         self.index_is_unsaved = False
         """Whether the index has changed since the checkpoint."""
+        self.index_is_ahead = False
+        """Whether the record that is being staged is in the index already. See `attribution/holding.py`."""
         self.rejections: dict[str, str] = {}
         """The records that could not be applied and have no `record-rejected` event yet, by `COMMIT:INDEX`. A
         checkpoint does not store them, since the writer reports them before it writes one."""
@@ -102,13 +106,19 @@ class State:
                         self.index.forget(path)
                     self.index_is_unsaved = True
             else:
-                self.index.apply_event(event)
+                if not self.index_is_ahead:
+                    self.index.apply_event(event)
                 self.index_is_unsaved = True
                 if "counted" in record:
                     self.rule_counters.apply_counted(record["counted"])
         elif "state" in record:
-            self.index.apply_restat(record)
+            if not self.index_is_ahead:
+                self.index.apply_restat(record)
             self.index_is_unsaved = True
+        elif verb == "READ":
+            return
+        elif is_about_content(record):
+            self.content.apply(record)
         elif verb == "SCAN":
             self.coverage.apply_scan(record)
         elif verb == "REVIEW" and "window" in record:
@@ -189,9 +199,15 @@ class State:
         self.rejections.setdefault(key, f"commit {commit.end.commit} of day {commit.end.day} holds {what}")
 
     def _apply_config(self, config: dict[str, Any]) -> None:
-        if self.config is not None and self.config["watch"] != config["watch"]:
-            self.coverage.apply_config(self.config["watch"], config["watch"], self.index)
+        old = self.config
+        if old is not None and (old["watch"], old.get("roots", [])) != (
+            config["watch"],
+            config.get("roots", []),
+        ):
+            self.coverage.apply_config(old, config, self.index)
             self.index_is_unsaved = True
+        if self.config is not None and self.config.get("attribution") != config.get("attribution"):
+            self.coverage.unattributed, self.coverage.audit_log_start = [], None
         self.config = config
 
     def wrongly_indexed_paths(self) -> list[str]:
@@ -200,7 +216,7 @@ class State:
         Version 0.1.0 misread character classes, escapes in brackets and `***` in patterns, and so recorded
         some paths that it should have ignored.
         """
-        watch = self.config["watch"] if self.config else {"ignore": []}
+        watch = self.config["watch"] if self.config and not self.config.get("roots") else {"ignore": []}
         if not any(syntax in line for line in watch["ignore"] for syntax in ("[:", "\\", "***")):
             return []
         ignore = Patterns(watch["ignore"], watch["roots"])

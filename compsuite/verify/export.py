@@ -67,7 +67,11 @@ def _recorded_roots(folder: UntrustedFolder, days: list[str]) -> list[str]:
             for line in bounded_lines(stream):
                 if b'"verb":"RUN"' in line:
                     roots.update(strings(dig(parse(line), "config", "watch", "roots")))
-                elif b'"verb":"SCAN"' in line and b'"detail":"heartbeat"' in line:
+                elif (
+                    b'"verb":"SCAN"' in line
+                    and b'"detail":"heartbeat"' in line
+                    and b'"is_parent":' not in line
+                ):
                     roots.update(strings([dig(parse(line), "target")]))
         if roots:
             return sorted(roots)

@@ -155,6 +155,7 @@ class _Verification:
         if replica:
             replica.report_failures(report)
         checks.coverage.finish()
+        checks.content.finish()
         if self._watched_files:
             self._watched_files.compare(has_all_events=not report.export)
         checks.repairs.finish(accept_acknowledged=accept_acknowledged)
@@ -201,7 +202,13 @@ class _Verification:
         """
         checks = self._checks
         folder_check = FolderCheck(
-            self._folder, self._report, self._period, self._ledger, checks.appends, checks.whole_files
+            self._folder,
+            self._report,
+            self._period,
+            self._ledger,
+            checks.appends,
+            checks.whole_files,
+            checks.content,
         )
         muted, self._report.muted = self._report.muted, False
         failures: list[Failure] = []

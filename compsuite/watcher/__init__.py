@@ -4,6 +4,9 @@ File system events are only hints about where to look. Every file event comes fr
 the index, so live watching, polling and a restart share one code path. `watcher.py` builds the parts and
 steps them.
 
+Here a *root* is a folder that the watcher opens: a top folder, as `paths/roots.py` defines it. A config's
+root that is a file or a glob shows only in which paths below it are watched (`paths/coverage.py`).
+
 A file's *signature* is its packed mode, size, mtime, ctime and inode (`records/entry.py`). It is not
 cryptographic. A *head read* reads the first 4 KiB of a file that has not settled, to raise an Error early.
 A *transient* path was created and removed again before it could be probed. A *save* writes a temporary file
@@ -38,6 +41,7 @@ Scans find the changes of which no hint came:
     walk.py            compares the listings of one scan with the index
     scan_intake.py     makes pending paths of the differences, and pairs the two ends of a move
     rereads.py         reads files again that show no change
+    flag_checks.py     probes the paths that are immutable or append-only, since `chattr` may give no hint
 
 A volume is a root or a mount below one. If one goes away, its files have not been deleted:
 

@@ -9,6 +9,7 @@ from typing import Any
 from compsuite.paths.tree import PathTree
 from compsuite.watcher.context import WatcherContext
 from compsuite.watcher.pending_path import Inode, PathState, PendingPath, WaitGroup
+from compsuite.watcher.upgrades import RECHECK_SECONDS, UpgradeWait
 from compsuite.watcher.worker.protocol import FORCE_READ
 
 MAX_PENDING_PATHS = 400_000
@@ -25,6 +26,7 @@ class PendingQueue(PathTree[PendingPath]):
         super().__init__()
         self._settings = context.settings
         self._clock = context.clock
+        self._upgrade = UpgradeWait(context)
         self._timers: list[tuple[float, int, PendingPath]] = []
         """A heap. The counter keeps the paths that are due together in the order of their arrival."""
         self._counter = itertools.count()
@@ -54,14 +56,14 @@ class PendingQueue(PathTree[PendingPath]):
         """Make sure that the path will be probed. One that is pending already keeps its timer."""
         return self.get(path) or self.add(path, source, 0)
 
-    def add_reread(self, path: str, source: str, wait_group: WaitGroup) -> None:
-        """Have a file read even if its stat is unchanged, unless it is pending already."""
+    def add_reread(self, path: str, source: str, wait_group: WaitGroup, flags: int = FORCE_READ) -> None:
+        """Have a file read, or with INSPECT opened, even if its stat is unchanged. Not if it is pending."""
         if self.get(path) is None:
-            self.add(path, source, 0, wait_group).add_probe_flags(FORCE_READ)
+            self.add(path, source, 0, wait_group).add_probe_flags(flags)
 
     def note_hint(self, path: str) -> PendingPath:
         """Add the path if it is not pending, and start its quiet time again."""
-        pending, now, settle_seconds = self.get(path), self._clock.now, self._settings.settle_seconds
+        pending, now, settle_seconds = self.get(path), self._clock.now, self._settings.of(path).settle_seconds
         if pending is None:
             pending = self.add(path, "event", settle_seconds)
             pending.schedule_head_read(now + HEAD_READ_SECONDS)
@@ -80,12 +82,14 @@ class PendingQueue(PathTree[PendingPath]):
         self._arm_earliest(pending)
 
     def restart_quiet_time(self, pending: PendingPath) -> None:
-        self.delay(pending, self._settings.settle_seconds)
+        self.delay(pending, self._settings.of(pending.path).settle_seconds)
 
     def make_overdue(self, pending: PendingPath, seconds: float) -> None:
         """Make the path overdue within `seconds`, so that it is recorded even if it is still changing."""
         at = self._clock.now + seconds
-        pending.count_wait_from(min(pending.waiting_since, at - self._settings.max_wait_seconds - 1e-6))
+        pending.count_wait_from(
+            min(pending.waiting_since, at - self._settings.of(pending.path).max_wait_seconds - 1e-6)
+        )
         self._arm(pending, at)
 
     def start_head_reads(self, pending: PendingPath) -> None:
@@ -106,7 +110,7 @@ class PendingQueue(PathTree[PendingPath]):
 
         While a scan is under way, a path that was moved out waits: the scan may find where it went.
         """
-        timers, now, settings = self._timers, self._clock.now, self._settings
+        timers, now = self._timers, self._clock.now
         while timers and timers[0][0] <= now:
             at, _, pending = heapq.heappop(timers)
             if pending.timer_at != at:
@@ -119,6 +123,7 @@ class PendingQueue(PathTree[PendingPath]):
                 slowest, since = max(members, key=_readiness), min(it.waiting_since for it in members)
             else:
                 members, slowest, since = [pending], pending, pending.waiting_since
+            settings = self._settings.of(slowest.path)
             deadline = since + settings.max_wait_seconds
             if slowest.is_claimed and now >= deadline:
                 # A member that waits for its turn may be waiting for this very set.
@@ -127,6 +132,8 @@ class PendingQueue(PathTree[PendingPath]):
             retry_at = max(it.retry_at for it in members) if pending.links else pending.retry_at
             if retry_at > now:
                 self._arm(pending, retry_at)
+            elif self._settings.package_lock and self._waits_for_upgrade(members):
+                self._arm(pending, now + RECHECK_SECONDS)
             elif slowest.is_claimed or (
                 is_scanning and pending.moved_out and not pending.links and now < deadline
             ):
@@ -210,6 +217,11 @@ class PendingQueue(PathTree[PendingPath]):
         self._forget_departure(pending)
         return pending
 
+    def _waits_for_upgrade(self, members: list[PendingPath]) -> bool:
+        """Whether each of these paths is held back, leaving aside temporary names that are gone again."""
+        present = [it for it in members if not (it.is_gone and it.create_count)]
+        return bool(present) and all(map(self._upgrade.holds_back, present))
+
     def _forget_departure(self, pending: PendingPath) -> None:
         if pending.departure_key:
             inode, name = pending.departure_key
@@ -247,7 +259,7 @@ class PendingQueue(PathTree[PendingPath]):
 
     def _arm_earliest(self, pending: PendingPath) -> None:
         """Set the timer to when the path settles, is overdue or needs a head read, whichever is first."""
-        overdue_at = pending.waiting_since + self._settings.max_wait_seconds
+        overdue_at = pending.waiting_since + self._settings.of(pending.path).max_wait_seconds
         self._arm(pending, min(pending.due_at, overdue_at, pending.head_read_at))
 
     def _arm(self, pending: PendingPath, at: float) -> None:

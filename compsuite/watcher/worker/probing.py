@@ -15,21 +15,18 @@ from compsuite.provenance import read_file
 from compsuite.records.entry import NO_XATTRS, UNTRUSTED_CTIME, entry_fields, signature_of, stat_fields
 from compsuite.records.times import SECOND_NS
 from compsuite.watcher.worker import protocol
+from compsuite.watcher.worker.attributes import folder_fields, read_flags, read_xattrs
 from compsuite.watcher.worker.channel import Channel
-from compsuite.watcher.worker.folders import (
-    GONE_ERRORS,
-    FolderOpener,
-    is_empty,
-    open_subfolder,
-    xattrs_digest,
-)
+from compsuite.watcher.worker.folders import GONE_ERRORS, FolderOpener, is_empty, open_subfolder
 from compsuite.watcher.worker.names import NameChecker, resolve_link
 from compsuite.watcher.worker.protocol import ProbeResult
 from compsuite.watcher.worker.sniffing import HEAD_BYTES, Sniffer
+from compsuite.watcher.worker.versions import KeepRequest, VersionStager
 
 # A write in the same tick as the last one leaves the stat as it was. Whole seconds mean a coarse clock.
 FINE_TICK_NS = 30_000_000
 COARSE_TICK_NS = 3_000_000_000
+RECENT_SECONDS = 3600
 # Failures that are usual when a file is removed or replaced during the probe, here or by another host.
 _REPLACED_ERRORS = (*GONE_ERRORS, errno.EINVAL, errno.ENXIO, errno.ESTALE)
 _SHORTAGE_ERRORS = (errno.EINTR, errno.ENOMEM, errno.EMFILE, errno.ENFILE)
@@ -58,6 +55,8 @@ class ProbeSettings(NamedTuple):
     """The mounts that may not answer."""
     secrets: list[str]
     """The files that must not be read under any name."""
+    keep: tuple[Any, ...] | None
+    """The fields of a `KeepRequest`, if the content of any of the files is to be kept."""
 
 
 def probe_paths(channel: Channel, folders: FolderOpener, items: list[Any], settings: tuple[Any, ...]) -> None:
@@ -65,7 +64,7 @@ def probe_paths(channel: Channel, folders: FolderOpener, items: list[Any], setti
 
     An item is `(path, known signatures, expected signature, flags, recorded sizes)`. The answer has a result
     for each; by path, the watch and the link count of each file that has a watch of its own or needs one;
-    and the paths whose folders ignore letter case.
+    the paths whose folders ignore letter case; and the versions that were staged.
     """
     prober = _Prober(channel, folders, ProbeSettings(*settings))
     results: list[ProbeResult] = []
@@ -73,7 +72,8 @@ def probe_paths(channel: Channel, folders: FolderOpener, items: list[Any], setti
         results.append(prober.probe(*item))
         if channel.time_is_up():
             break
-    channel.send(protocol.DONE, (results, prober.watches, prober.case_insensitive))
+    versions = prober.stager.finish() if prober.stager else []
+    channel.send(protocol.DONE, (results, prober.watches, prober.case_insensitive, versions))
 
 
 class _Prober:
@@ -82,26 +82,32 @@ class _Prober:
     def __init__(self, channel: Channel, folders: FolderOpener, settings: ProbeSettings) -> None:
         self.watches: dict[str, tuple[int | None, int]] = {}
         self.case_insensitive: set[str] = set()
+        self.stager = VersionStager(channel, KeepRequest(*settings.keep)) if settings.keep else None
         self._channel = channel
         self._folders = folders
         self._names = NameChecker(channel, folders)
         self._settings = settings
         self._max_read, self._max_hash = settings.max_read_bytes, settings.max_hash_bytes
+        self._recent_since = time.time() - RECENT_SECONDS
         # Of the path being probed.
         self._flags = 0
         self._fd = -1
         self._opened = os.stat_result((0,) * 10)
-        self._xattrs = NO_XATTRS
-        self._being_written = self._is_guess = False
+        self._xattrs: tuple[bytes, bytes | None] = NO_XATTRS, None
+        self._file_flags: int | None = None
+        self._has_settled = False
+        self._being_written = self._is_guess = self._is_unfinished = False
         self._limit: int | None = None
         self._sniffer = Sniffer()
+        self._chunks: list[bytes] | None = None
+        """What has been read of it, if its content is to be kept."""
 
     def probe(
         self, path: str, known: tuple[bytes, ...], expected: bytes | None, flags: int, sizes: tuple[int, ...]
     ) -> ProbeResult:
         """Stat a path, and read it if it is a file that has changed and has settled."""
         folder, _, name = path.rpartition("/")
-        self._flags = flags
+        self._flags, self._has_settled = flags, expected is not None
         if path == self._folders.volume:
             return _folder_result(self._folders.top)
         try:
@@ -140,6 +146,8 @@ class _Prober:
             return self._probe_other(parent, path, found)
         signature = signature_of(found)
         if signature in known and not flags & protocol.FORCE_READ:
+            if flags & protocol.INSPECT:
+                return self._inspect_only(parent, name, signature)
             return protocol.UNCHANGED, signature, None, (), None
         if expected is not None and signature != expected and not flags & protocol.OVERDUE:
             return protocol.UNSETTLED, signature, None, (), None
@@ -187,12 +195,23 @@ class _Prober:
             return protocol.RETRY, number, read, (), None
         return None
 
+    def _inspect_only(self, parent: int, name: str, signature: bytes) -> ProbeResult:
+        """Open an unchanged file for what its stat does not show. A failure is left for a later read."""
+        self._limit = 0
+        reading = read_file(name, limit=0, dir_fd=parent, inspect=self._inspect)
+        if reading.after is None or signature_of(reading.after) != signature:
+            return protocol.UNCHANGED, signature, reading[:3], (), None
+        found = signature, self._file_flags, self._xattrs[1], self._being_written or self._is_unfinished
+        return protocol.INSPECTED, found, reading[:3], (), None
+
     def _read(
         self, parent: int, path: str, found: os.stat_result, was_changing: bool, sizes: tuple[int, ...]
     ) -> ProbeResult:
         """Read and hash a regular file. It `was_changing` if it differs from when it was last seen."""
         started, name = time.time_ns(), path.rpartition("/")[2]
         self._sniffer.reset()
+        if stager := self.stager:
+            self._chunks = [] if self._limit is None and path in stager.request.paths else None
         reading = read_file(
             name,
             self._on_chunk,
@@ -226,6 +245,8 @@ class _Prober:
             sha256, facts = None, (*facts, "unhashed")
         else:
             sha256, size = reading.sha256, reading.size if changed else size
+            if stager and sha256 and self._chunks is not None:
+                stager.stage(path, sha256, self._chunks)
         if sizes:
             read += (reading.prefix_hashes, mtime_ns == ctime_ns)
         tick = FINE_TICK_NS if ctime_ns % 1_000_000_000 else COARSE_TICK_NS
@@ -242,10 +263,13 @@ class _Prober:
             0,
             False,
             sha256,
-            self._xattrs,
+            self._xattrs[0],
             None,
             self._sniffer.content,
             False,
+            self._file_flags,
+            self._xattrs[1],
+            self._is_unfinished or "growing" in facts,
         )
         if self._being_written and not overdue:
             self._watch_opens(parent, path, found)
@@ -257,9 +281,14 @@ class _Prober:
         has_other_names = opened.st_nlink > 1 or self._flags & protocol.MOUNTED
         if has_other_names and (opened.st_dev, opened.st_ino) in self._secret_inodes:
             raise OSError(errno.EPERM, "It is the key or a sink's secret, under another name")
-        self._fd, self._opened, self._xattrs = fd, opened, xattrs_digest(fd)
-        self._being_written = self._is_guess = False
-        if self._flags & protocol.CHECK_OPEN:
+        self._fd, self._opened, self._xattrs = fd, opened, read_xattrs(fd)
+        self._file_flags = read_flags(fd)
+        self._being_written = self._is_guess = self._is_unfinished = False
+        if self.stager and opened.st_size > self.stager.request.max_bytes:
+            self._chunks = None
+        if self._flags & protocol.NOTE_OPEN_IF_RECENT and opened.st_mtime > self._recent_since:
+            self._flags |= protocol.NOTE_OPEN
+        if self._flags & (protocol.CHECK_OPEN | protocol.NOTE_OPEN):
             self._check_open(fd, opened)
         is_bounded = self._limit is not None or opened.st_size <= self._max_hash
         return is_bounded and (
@@ -286,18 +315,26 @@ class _Prober:
         flags, answer = self._flags, None if self._settings.is_remote else _is_open_for_writing(fd)
         just_created = opened.st_size == 0 and opened.st_nlink == 1
         if answer is not None:
-            self._being_written = answer
+            self._is_unfinished = answer
+            self._being_written = answer and bool(flags & protocol.CHECK_OPEN)
         elif flags & protocol.ASSUME_OPEN or (flags & protocol.ASSUME_OPEN_IF_EMPTY and just_created):
             self._being_written = True
         elif flags & protocol.ASSUME_OPEN_IF_FRESH:
-            # A program that sets the mtime, as tar and rsync do, has finished. So has one that renames.
-            age = (time.time_ns() - opened.st_mtime_ns) / SECOND_NS
-            was_last_written = opened.st_mtime_ns == opened.st_ctime_ns
-            self._being_written = self._is_guess = was_last_written and age < self._settings.fresh_seconds
+            self._being_written = self._is_guess = self._is_fresh(opened)
+        elif flags & protocol.NOTE_OPEN and not flags & (protocol.FORCE_READ | protocol.OVERDUE):
+            # No close was hinted. Unless two passes have agreed on it, only its age can tell.
+            self._is_unfinished = not self._has_settled and self._is_fresh(opened)
+
+    def _is_fresh(self, opened: os.stat_result) -> bool:
+        # A program that sets the mtime, as tar and rsync do, has finished. So has one that renames.
+        age = (time.time_ns() - opened.st_mtime_ns) / SECOND_NS
+        return opened.st_mtime_ns == opened.st_ctime_ns and age < self._settings.fresh_seconds
 
     def _on_chunk(self, chunk: bytes) -> None:
         """Take each chunk that is read. Raise OSError to end a read that is cancelled or of no more use."""
         self._sniffer.feed(chunk)
+        if self._chunks is not None:
+            self._chunks.append(chunk)
         if self._channel.cancelled:
             raise OSError(errno.ECANCELED, "Stopped before its end")
         if self._channel.ping():
@@ -338,7 +375,7 @@ class _Prober:
 
 
 def _folder_result(fd: int) -> ProbeResult:
-    return protocol.PRESENT, entry_fields(os.fstat(fd), xattrs=xattrs_digest(fd)), None, (), None
+    return protocol.PRESENT, folder_fields(fd), None, (), None
 
 
 def _is_open_for_writing(fd: int) -> bool | None:
