@@ -20,6 +20,7 @@ TESTS = [
     "tests/config",
     "tests/report/test_command.py",
     "tests/daemon/test_metrics.py",
+    "tests/replica/test_s3.py",
     "tests/sinks",
     "tests/test_packaging.py",
     "tests/test_released_formats.py",

@@ -28,14 +28,16 @@ def test_the_objects_are_the_ledger_and_nothing_else(site, replica):
     secret = site.outside / "hook.secret"
     secret.write_text("whsec_c2VjcmV0LXNlY3JldC1zZWNyZXQ=")
     hook = {"name": "hook", "type": "webhook", "url": "http://127.0.0.1:9/t0ken", "secret_file": str(secret)}
-    site.configure(sinks=[hook])
+    site.configure(sinks=[hook], content={"paths": ["*.txt"]})
     site.write("a.txt", "private content")
     site.scan()
     first = {path: path.read_bytes() for path in replica.objects()}
     site.write("b.txt")
     site.scan()
 
-    assert (site.logs / ".secrets.json").exists()
+    assert (site.logs / ".secrets.json").exists() and any((site.logs / "content").iterdir())
+    assert not any(text in replica.shipped() for text in (b"private content", b"t0ken", b"c2VjcmV0"))
+    replica.verify_copy(replica.fetch())
     assert [path for path in sorted(replica.folder.rglob("*")) if path.is_file()] == replica.objects()
     assert subprocess.check_output(["zcat", *replica.objects()]) == ledger_bytes(site.logs)
     assert all(path.read_bytes() == data for path, data in first.items())
