@@ -24,8 +24,7 @@ class _AnchorPicker(Observer):
         self._url = url
 
     def on_commit(self, history: History, commit: CheckedCommit) -> None:
-        last_ts = history.state.activity.last_ts
-        if not commit.is_chained or commit.seal["ts"][:TEN_MINUTES] != last_ts[:TEN_MINUTES]:
+        if not commit.is_chained or commit.seal["ts"][:TEN_MINUTES] != history.seen.ts[:TEN_MINUTES]:
             self.take_last(history)
 
     def take_last(self, history: History) -> None:

@@ -53,7 +53,10 @@ def fetch(store: Store, url: str, host: str, number: int | None, output: str) ->
             )
         verdict = judge(reader, history, accept_acknowledged=True)
         if not history.seen.seal:
-            raise CannotWork("\n".join([f"the replica has no whole commit of {host}.", *verdict.problems]))
+            cause = f"history {wanted} of {host} has no whole commit." + " Try an earlier --history." * (
+                wanted > 1
+            )
+            raise CannotWork("\n".join([cause, *verdict.problems]))
         others = [it for it in reader.histories.values() if it is not history]
         verdict.notes += (
             f"It also has the history {it.number}, which --history {it.number} fetches." for it in others

@@ -108,7 +108,7 @@ class Fleet:
         except StoreError as error:
             return _failed_row(host, f"Its objects cannot be read: {error}.")
         except (*MALFORMED, RecursionError) as error:
-            return _failed_row(host, f"Its base file holds a state that makes no sense: {error!a:.200}.")
+            return _failed_row(host, f"Its objects lead to a state that makes no sense: {error!a:.200}.")
 
     def _read(self, host: str, keys: list[bytes], recheck: int, downloads: Executor) -> HostReader:
         """Read what is new since the cache was saved, or else everything."""

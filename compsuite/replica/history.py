@@ -52,7 +52,8 @@ class Seen:
     file: str = ""
     """The file of the last usable object."""
     seal: str = ""
-    """The last authentic SEAL line, the number of its object, and when the store got that."""
+    """The last authentic SEAL line, its time, the number of its object, and when the store got that."""
+    ts: str = ""
     seal_object: int = 0
     stored: float = 0
     faults: list[list[Any]] = field(default_factory=list)
@@ -159,7 +160,12 @@ class History:
         seen, seal = self.seen, checked.seal
         end = Position(day_of_file(seen.file), 0, checked.last_line, seal["commit"])
         commit = Commit(reject_malformed(checked.records), seal["ts"], end, len(checked.data), False)  # type: ignore[arg-type]
-        self.state.replay(commit)
+        try:
+            self.state.replay(commit)
+        except MALFORMED:
+            self._fault(seen.number, "follows a base file whose state makes no sense")
+            self.state = State()
+        seen.ts = commit.ts
         seen.seal, seen.seal_object, seen.stored = checked.seal_line.decode(), seen.number, stored.time
         for record in commit.records if seen.unsealed_base else ():
             is_base = record["verb"] == "WRITE" and record["target"].startswith(

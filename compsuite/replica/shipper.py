@@ -60,9 +60,13 @@ class Shipper:
         outcome = RoundOutcome()
         try:
             try:
-                self._add_objects(self._starting_point(shipped, has_moved), LedgerSource(extent), outcome)
+                shipped = self._starting_point(shipped, has_moved)
+                self._add_objects(shipped, LedgerSource(extent), outcome)
             except _Diverged as error:
-                outcome.new_history, outcome.divergence = self._first_free_history(), str(error)
+                outcome.new_history, outcome.divergence = (
+                    self._free_history_after(shipped.history),
+                    str(error),
+                )
         except CompSuiteError as error:
             outcome.error = str(error)
         except OSError as error:
@@ -88,7 +92,7 @@ class Shipper:
                 raise _Diverged(f"its object {key}, which this host has shipped, is gone or has changed")
         elif shipped.history and not has_moved:
             return shipped
-        return Shipped(history=max(1, self._first_free_history() - 1))
+        return Shipped(history=max(1, self._free_history_after(0) - 1))
 
     def _add_objects(self, shipped: Shipped, source: LedgerSource, outcome: RoundOutcome) -> None:
         end = time.monotonic() + ROUND_SECONDS
@@ -127,8 +131,7 @@ class Shipper:
             " was rolled back, or another one ships under its name"
         )
 
-    def _first_free_history(self) -> int:
-        taken = self._confirmed.history if self._confirmed else 0
+    def _free_history_after(self, taken: int) -> int:
         for history in range(taken + 1, MAX_HISTORIES + 1):
             if not self._store.has(self._key(history, 1)):
                 return history

@@ -55,6 +55,8 @@ def judge(reader: HostReader, current: History | None, accept_acknowledged: bool
 
 def store_faults(reader: HostReader) -> Iterator[tuple[str, str]]:
     """The key of each object that is missing, changed, unusable or none of the host's, and what was found."""
+    for lost in sorted(set(range(1, max(reader.histories, default=0))) - reader.histories.keys()):
+        yield history_prefix(reader.host, lost), "is missing, with all its objects"
     for history in reader.histories.values():
         for number, found in history.seen.faults:
             yield object_key(history.host, history.number, number), found
@@ -98,7 +100,7 @@ def _time_notes(history: History) -> Iterable[str]:
         for first, last, ts, stored in reversed(seen.late)
     ]
     notes = _first(notes, "such period")
-    if seen.seal and (ahead := seconds_of(history.state.activity.last_ts) - seen.stored) > MAX_DELAY_SECONDS:
+    if seen.seal and (ahead := seconds_of(seen.ts) - seen.stored) > MAX_DELAY_SECONDS:
         notes.append(
             f"Commit {_commit(seen.seal)} was already stored at {store_time(seen.stored)}: the host's clock"
             f" is {duration(ahead)} ahead."

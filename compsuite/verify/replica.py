@@ -13,7 +13,7 @@ from compsuite.verify.records import Record, dig, parse, strings
 from compsuite.verify.report import Criterion, Failure, Report, quote
 
 MAX_DESCRIPTION_BYTES = 16 << 20
-MAX_SEALS_REMEMBERED = 1024
+MAX_SEALS_REMEMBERED = 64
 
 
 class ReplicaAnchors(NamedTuple):
@@ -37,23 +37,22 @@ class UploadCheck:
 
     def __init__(self, report: Report) -> None:
         self._report = report
-        self._seals: deque[tuple[int, bytes]] = deque(maxlen=MAX_SEALS_REMEMBERED)
-        """The number and the SEAL line of the latest authentic commits."""
+        self._seals: deque[tuple[int, str]] = deque(maxlen=MAX_SEALS_REMEMBERED)
+        """The number and the time of the latest authentic commits."""
 
     def check(self, commit: ParsedCommit, seal: Record) -> None:
         """Take in a commit that is authentic."""
         for line, _, record in commit.by_verb["REPLICATE"]:
-            number = dig(record, "shipped", "commit")
-            known = next((text for each, text in reversed(self._seals) if each == number), None)
+            number, ts = (dig(record, "shipped", key) for key in ("commit", "ts"))
+            known = next((time for each, time in self._seals if each == number), ts)
             if type(number) is not int or number >= seal["commit"]:
                 expected, found = "an upload of earlier commits", f"one up to commit {quote(number)}"
-            elif known and dig(record, "shipped", "ts") != (ts := dig(parse(known), "ts")):
-                expected = f"an upload up to commit {number}, of {ts}"
-                found = f"one of {quote(dig(record, 'shipped', 'ts'))}"
+            elif ts != known:
+                expected, found = f"an upload up to commit {number}, of {known}", f"one of {quote(ts)}"
             else:
                 continue
             self._report.fail(Criterion.SEQUENCE, commit.file, line, expected, found)
-        self._seals.append((seal["commit"], commit.lines[-1][1]))
+        self._seals.append((seal["commit"], seal["ts"]))
 
 
 @dataclass

@@ -35,7 +35,9 @@ class WholeFileCheck:
     arrives, and only their number is kept.
     """
 
-    def __init__(self, folder: UntrustedFolder, report: Report, pruned_day: str, is_fetched: bool) -> None:
+    def __init__(
+        self, folder: UntrustedFolder, report: Report, pruned_day: str, is_fetched: bool = False
+    ) -> None:
         self._is_fetched = is_fetched
         self._folder, self._report, self._pruned_day = folder, report, pruned_day
         self.latest: dict[str, WholeWrite] = {}

@@ -180,6 +180,7 @@ def test_a_bad_address_is_refused(site, listen):
 
 
 def test_the_rules_and_the_docs_use_the_names_that_are_served(site, port):
+    site.configure(replica={"url": f"file://{site.outside}"})
     site.start()
     served = set(re.findall(r"# TYPE (\w+)", page(port)))
     assert set(re.findall(r"compsuite_\w+", RULES.read_text())) <= served

@@ -1,18 +1,24 @@
 """`fleet`, `fetch`, `verify --replica` and `status` on a copy, with a replica that is a folder."""
 
 import gzip
+import json
 import os
+import random
 import shutil
 
 import pytest
 
 from compsuite.errors import CannotWork, UsageError
+from compsuite.records.replica import object_key
 from compsuite.replica import fleet
+from compsuite.replica.anchors import replica_anchors
 from compsuite.replica.folder_store import FolderStore
 from compsuite.replica.objects import MAX_OBJECT_BYTES, MAX_PART_BYTES, Part, pack, unpack
 from tests.replica.helpers import as_json, in_an_hour, is_caught_up, problems, replace_file
 from tests.report.pages import HOSTILE, Page, invoke
+from tests.support.host import PROJECT
 from tests.support.site import Site
+from tests.verify.forger import Key, rechain
 
 
 def test_a_host_is_alive_then_silent_and_a_copy_says_the_same(site, replica):
@@ -215,3 +221,34 @@ def test_a_warm_cache_reads_only_what_is_new_and_gets_round_to_all_that_is_old(s
 
     _edit(replica.objects()[-2])
     assert not all(replica.cached_row()["verified"] for _ in replica.objects())
+
+
+def test_signed_nonsense_and_a_made_up_base_file_end_in_no_traceback(site, replica):
+    sample, chance = PROJECT / "tests/fixtures/format-1/logs", random.Random(1)
+    key = Key(replica.keys / "web1.pub")
+
+    def spoil(value, share):
+        """Replace some of the values below this one with values of another type."""
+        for name in (
+            value if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ()
+        ):
+            if chance.random() < share and name != "prev":
+                value[name] = chance.choice([None, -1, "", "\x1b", [], [[]], {}, {"a": 1}, 1e308])
+            else:
+                spoil(value[name], share)
+
+    for _ in range(25):
+        shutil.rmtree(replica.folder, ignore_errors=True)
+        logs = shutil.copytree(sample, site.outside / "logs", dirs_exist_ok=True)
+        rechain(logs, lambda record: "signature" in record or spoil(record, 0.02), key)
+        (base,) = logs.glob("provenance/base-*")
+        head, state, rest = base.read_bytes().split(b"\n", 2)
+        spoil(state := json.loads(b"{%b}" % state.rstrip(b",")), 0.005)
+        base.write_bytes(b"\n".join([head, json.dumps(state, separators=(",", ":")).encode()[1:-1], rest]))
+        for number, file in enumerate([base, *sorted(logs.glob("provenance/*.ndjson"))], 1):
+            FolderStore(str(replica.folder)).put_new(
+                object_key("web1", 1, number), pack(Part(file.name, file.read_bytes()))
+            )
+        assert not replica.cached_row()["verified"] and not replica.cached_row()["verified"]
+        replica.fetch(code=1)
+        assert replica_anchors(FolderStore(str(replica.folder)), replica.url, "web1", []).anchors

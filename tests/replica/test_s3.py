@@ -128,7 +128,7 @@ def test_the_documented_policies_are_enough_and_no_secret_is_recorded(site, s3, 
     shutil.rmtree(site.logs)
     backup.rename(site.logs)
     site.scan()
-    assert site.events(rule="replica-diverged") and replica.row()["histories"] == 2
+    assert len(site.events(rule="replica-diverged")) == 1 and replica.row()["histories"] == 2
 
 
 def test_a_listing_goes_on_across_pages_and_a_put_never_replaces(s3, endpoint, monkeypatch):

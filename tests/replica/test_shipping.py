@@ -1,6 +1,7 @@
 """What a host ships, when, and what it does when the replica fails."""
 
 import os
+import shutil
 import socket
 import subprocess
 import sys
@@ -179,6 +180,8 @@ def test_a_host_says_so_when_its_last_object_is_removed_or_replaced(site, replic
     site.scan()
     (event,) = site.events(rule="replica-diverged")
     assert "is gone or has changed" in event["reason"] and replica.shipped(2) == ledger_bytes(site.logs)
+    shutil.rmtree(replica.folder / "web1/0001")
+    assert replica.row()["problems"][0] == "web1/0001/ is missing, with all its objects."
 
 
 def test_a_part_ends_at_a_seal_however_large_its_commits(tmp_path):

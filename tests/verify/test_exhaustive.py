@@ -14,7 +14,7 @@ import pytest
 from compsuite.verify import Report, verify
 from compsuite.verify.commits import parse_commit
 from compsuite.verify.folder import UntrustedFolder
-from compsuite.verify.keys import TrustedKeys, load_key
+from compsuite.verify.keys import TrustedKeys, load_keys
 from compsuite.verify.ledger import LedgerStream
 from compsuite.verify.whole_files import WholeFileCheck
 from tests.support.invariants import SOAK
@@ -82,7 +82,7 @@ def test_a_flipped_byte_fails_the_verification_at_its_line(small, cached_commits
 
 
 def test_the_ledgers_reader_finds_each_flipped_byte(small, cached_commits):
-    (file,), key = small.logs.glob(KINDS[0]), load_key(str(small.public_key))
+    (file,), key = small.logs.glob(KINDS[0]), load_keys(str(small.public_key))[0]
     with UntrustedFolder(str(small.logs)) as folder:
         day, commits = folder.ledger_days()[0], [commit.data for commit in read_ledger(folder, key)]
     assert b"".join(commits) == file.read_bytes()
@@ -108,7 +108,7 @@ def test_the_check_of_whole_files_finds_each_flipped_byte(small, kind):
     name = str(file.relative_to(small.logs))
     with UntrustedFolder(str(small.logs)) as folder:
         whole_files = WholeFileCheck(folder, Report(folder.path), "")
-        for commit in read_ledger(folder, load_key(str(small.public_key))):
+        for commit in read_ledger(folder, load_keys(str(small.public_key))[0]):
             whole_files.apply(commit, in_period=True)
         assert whole_files.compare(name, whole_files.latest[name]) is None
         for at, _ in flips(file):

@@ -1,5 +1,6 @@
 """Ledgers with a sound chain, which break another rule."""
 
+import json
 from datetime import timedelta
 
 import pytest
@@ -201,3 +202,12 @@ def test_a_run_that_watches_nothing_does_not_end_a_gap(forger):
     assert [gap[1:] for gap in check(forger).gaps] == [(None, "down without a clean stop")]
     forger.start()
     assert [(gap.start[11:19], gap.end[11:19]) for gap in check(forger).gaps] == [("10:00:01", "10:00:06")]
+
+
+@pytest.mark.parametrize("lie", [{}, {"commit": 99}, {"commit": "1"}, {"ts": "2026-01-01T00:00:00.000000Z"}])
+def test_an_upload_of_a_commit_that_the_ledger_does_not_have(forger, lie):
+    seal = json.loads(forger.seals[-1])
+    forger.commit(
+        record("REPLICATE", "key", "object", shipped={"commit": seal["commit"], "ts": seal["ts"]} | lie)
+    )
+    assert failed(check(forger)) == ({"sequence"} if lie else set())
