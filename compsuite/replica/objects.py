@@ -9,9 +9,10 @@ from typing import NamedTuple
 from compsuite.records import layout
 from compsuite.records.record import MAX_COMMIT_BYTES
 
-PART_BYTES = 4 << 20
-"""A part ends at the last SEAL within this size, or else at the first one after it."""
-MAX_PART_BYTES = PART_BYTES + MAX_COMMIT_BYTES
+PART_BYTES = 8 << 20
+"""A part ends at the last SEAL within this size, which a burst's commits fit into."""
+MAX_PART_BYTES = MAX_COMMIT_BYTES + (4 << 20)
+"""The same for a part whose first commit is larger."""
 MAX_OBJECT_BYTES = MAX_PART_BYTES + (4 << 20)
 LEVEL = 1
 # The magic number, the method "deflate", and the flag that a name follows the header's ten bytes (RFC 1952).

@@ -12,7 +12,6 @@ from compsuite.records.fields import Record
 from compsuite.records.record import Commit, new_record
 from compsuite.records.replica import Shipped, history_prefix, object_key
 from compsuite.replica.credentials import read_credentials
-from compsuite.replica.objects import PART_BYTES
 from compsuite.replica.process import ShipperProcess
 from compsuite.replica.shipper import RoundOutcome
 from compsuite.replica.source import LedgerExtent
@@ -25,6 +24,8 @@ RETRY_SECONDS = 1
 MAX_RETRY_SECONDS = 30
 ROUND_TIMEOUT_SECONDS = 120
 STOP_SECONDS = 10
+# This much is shipped without waiting, so that the end of a burst leaves little to do.
+URGENT_BYTES = 4 << 20
 # A round starts after this share of `every_seconds`, so that it can end within them.
 INTERVAL_SHARE = 0.9
 
@@ -69,7 +70,7 @@ class ReplicaService(Service):
             self._is_due = True
             self._waiting_bytes += commit.size
             has_error = any(record["verb"] == "ESCALATE" for record in commit.notable.values())
-            self._is_urgent |= has_error or self._waiting_bytes >= PART_BYTES
+            self._is_urgent |= has_error or self._waiting_bytes >= URGENT_BYTES
 
     def on_reload(self) -> None:
         old, self._settings = self._settings, self.context.config.replica
