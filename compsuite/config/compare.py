@@ -49,10 +49,13 @@ def config_event(
     if old is None:
         return None
     try:
-        old, new = _without_built_in_descriptions(old), _without_built_in_descriptions(new)
+        old, new = (
+            _without_built_in_descriptions(_with_later_defaults(old)),
+            _without_built_in_descriptions(new),
+        )
         if old == new and not hidden:
             return None
-        keeps_content = has_versions or bool(old.get("content", {}).get("paths"))
+        keeps_content = has_versions or bool(old["content"]["paths"])
         losses = [
             _Loss(name, text)
             for key, decide in DECISIONS.items()
@@ -71,6 +74,15 @@ def config_event(
         return ConfigEvent("record-rejected", reason)
 
 
+def _with_later_defaults(recorded: Data) -> Data:
+    """A recorded config with the keys and built-in rules of later versions, so that those are no change."""
+    defaults = Config().effective()
+    config = defaults | recorded
+    config |= {name: table | config[name] for name, table in defaults.items() if isinstance(table, dict)}
+    rules = by_name(defaults["rules"]) | by_name(recorded["rules"])
+    return config | {"rules": list(rules.values())}
+
+
 def _without_built_in_descriptions(config: Data) -> Data:
     """The config without the descriptions that come with CompSuite, so that gaining them is no change."""
     rules = [
@@ -85,20 +97,17 @@ def _values(key: str, old: Data, new: Data) -> Iterator[tuple[str, Any, Any]]:
     """The name, the old value and the new value of each setting that a key of `DECISIONS` stands for."""
     section, _, field = key.partition(".")
     if not field:
-        yield key, old.get(section, []), new.get(section, [])
+        yield key, old.get(section), new.get(section)
     elif section == "roots":
         return
     elif isinstance(new[section], list):
-        before = by_name(old.get(section, []))
+        before = by_name(old[section])
         for name, table in by_name(new[section]).items():
             # Sinks of two types have no keys worth comparing but the type itself.
             if name in before and (field == "type" or before[name].get("type") == table.get("type")):
                 yield f"{section}.{name}.{field}", before[name].get(field), table.get(field)
-    elif field in old.get(section, {}):
-        yield key, old[section][field], new[section].get(field)
     else:
-        # An earlier version did not have the key, and so behaved as its default does.
-        yield key, getattr(getattr(Config(), section), field), new[section].get(field)
+        yield key, old[section].get(field), new[section].get(field)
 
 
 def _weakened_sinks(old: Data, new: Data, losses: list[_Loss]) -> tuple[str, ...]:
@@ -128,7 +137,7 @@ def _changed_keys(old: Data, new: Data) -> Iterator[str]:
     """Each `section.key` that differs, or the section alone if only the order of its items does."""
     for section in old | new:
         if section == "roots":
-            yield from [section] * (old.get(section, []) != new.get(section, []))
+            yield from [section] * (old[section] != new[section])
             continue
         before, after = (by_name(config.get(section, {})) for config in (old, new))
         yield from [f"{section}.{key}" for key in before | after if before.get(key) != after.get(key)] or (

@@ -19,7 +19,7 @@ _SECTIONS: dict[str, type[Section]] = {
     for name, field in Config.model_fields.items()
     if isinstance(kind := field.annotation, type) and issubclass(kind, Section)
 } | {"rules": Rule, "roots": RootTable}
-# No message repeats the value of these keys. They hold command lines or URLs, and so perhaps a secret.
+# No message repeats the value of these keys, or any URL, since a command line or a URL may hold a secret.
 _SECRET_KEYS = {"publish", "worker", "sinks"}
 _REQUIREMENTS = {
     "list_type": 'must be a list, as in ["a", "b"]',
@@ -98,9 +98,13 @@ def _describe_error(detail: ErrorDetails, document: dict[str, Any]) -> str:
         hint = f' (or did you mean the built-in rule "{near[0]}"?)' if near else ""
         return f'{where}: is missing; give "Normal", "Warning" or "Error"{hint}'
     requirement = _requirement(detail)
-    if isinstance(detail["input"], dict | list) or _SECRET_KEYS.intersection(keys):
+    if (
+        isinstance(found := detail["input"], dict | list)
+        or _SECRET_KEYS.intersection(keys)
+        or "://" in str(found)
+    ):
         return f"{where}: {requirement}"
-    return f"{where}: {requirement}; found {detail['input']!r:.80}"
+    return f"{where}: {requirement}; found {found!r:.80}"
 
 
 def _requirement(detail: ErrorDetails) -> str:

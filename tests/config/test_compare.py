@@ -4,6 +4,9 @@ import signal
 
 import pytest
 
+from compsuite.config.compare import config_event
+from compsuite.config.model import Config
+
 FINAL = {"name": "final", "severity": "Error", "extensions": ["wav", "mp3"], "max_size": 100}
 
 
@@ -99,3 +102,16 @@ def test_sighup_loses_no_event_and_a_bad_file_leaves_the_old_config_in_force(sit
     assert site.events()[-1]["rule"] == "final"
     assert "watch.rots" in site.escalations()[0]
     assert not site.events(event="baseline")
+
+
+def test_the_keys_and_rules_that_an_upgrade_adds_are_no_change():
+    today = Config().effective()
+    earlier = {
+        name: table for name, table in today.items() if name not in ("content", "attribution", "roots")
+    }
+    earlier["watch"] = {key: value for key, value in today["watch"].items() if key != "package_lock"}
+    earlier["rules"] = [it for it in today["rules"] if it["name"] != "written-back"]
+    assert config_event(earlier, today) is None
+    assert (
+        config_event(earlier, Config(content={"paths": ["*"]}).effective()).reason == "changed: content.paths"
+    )
