@@ -170,12 +170,21 @@ class PendingQueue(PathTree[PendingPath]):
             self._mark_stale(one)
             self._mark_stale(other)
 
+    def unlink(self, pending: PendingPath, others: set[PendingPath]) -> None:
+        """Cut the path's links to `others`, at both ends.
+
+        Each end gets a timer, since the one timer of a linked set may have gone with the other end.
+        """
+        pending.unlink_from(others)
+        for other in others:
+            other.unlink_from({pending})
+            self._arm(other, self._clock.now)
+        self._arm(pending, self._clock.now)
+
     def detach(self, pending: PendingPath) -> None:
         """Let go of all that waits for the path, or is linked to it."""
-        for other in pending.links or ():
-            if other.links:
-                other.unlink_from({pending})
-                self._arm(other, self._clock.now)
+        if pending.links:
+            self.unlink(pending, set(pending.links))
         self.wake_waiters(pending)
         self._forget_departure(pending)
         pending.drop_links()

@@ -228,8 +228,8 @@ class Reconciler:
             pending = probe.pending
             if pending.links and not pending.is_stale:
                 own = None, pending.change_group
-                pending.unlink_from(
-                    {it for it in pending.links if it.change_group not in own and not it.is_stale}
+                self._queue.unlink(
+                    pending, {it for it in pending.links if it.change_group not in own and not it.is_stale}
                 )
         for group in groups:
             self._record_in_turn(group)

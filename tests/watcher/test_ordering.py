@@ -5,6 +5,8 @@ import subprocess
 
 import pytest
 
+from compsuite.watcher.hints import HintHandler
+
 SEQUENCES = {
     "swap": "mv d t; mv f d; mv t f",
     "file into its own name": "mv f t; mkdir f; mv t f/f",
@@ -57,3 +59,22 @@ def test_a_transient_file_is_recorded_within_its_new_folder(site, daemon, end):
     getattr(daemon, end)()
     assert len(site.events(rule="forbidden-extension")) == 2
     assert site.replayed() == site.on_disk()
+
+
+@pytest.mark.parametrize("backend", ["watchdog"], indirect=True)
+def test_no_name_stays_pending_when_half_of_a_rename_comes_late(site, daemon, monkeypatch):
+    """The second half comes late when the watch on the file's new folder is not registered yet."""
+    late = []
+    (site.root / "f").rename(site.root / "t")
+    with (site.root / "f").open("w") as writer:
+        # The open file keeps `t` waiting, since the first rename has linked the two names.
+        print("new", file=writer, flush=True)
+        daemon.step()
+        with monkeypatch.context() as patch:
+            patch.setattr(HintHandler, "renamed", lambda *arguments: late.append(arguments))
+            (site.root / "t").rename(site.root / "g")
+            for _ in range(3):
+                daemon.catch_up()
+        [second_half] = late
+        HintHandler.renamed(*second_half)
+    daemon.settle()
