@@ -4,6 +4,7 @@ import os
 import random
 import shutil
 import signal
+import sys
 import time
 from pathlib import Path
 
@@ -12,6 +13,16 @@ import pytest
 from tests.support.churn import churn
 from tests.support.daemons import COMMAND
 from tests.support.invariants import SOAK, check_invariants
+
+# The table of deleted files would take over an hour of churn to fill, and until then its growth would hide a
+# leak. With this limit it is full before memory is first compared.
+FEW_DELETIONS = 2000
+COMMAND_WITH_FEW_DELETIONS = [
+    sys.executable,
+    "-c",
+    "from compsuite import cli; from compsuite.state import index;"
+    f" index.MAX_REMEMBERED_DELETIONS = {FEW_DELETIONS}; cli.main()",
+]
 
 
 def use_logs_on(site, mounts, mount):
@@ -95,8 +106,9 @@ def test_power_losses(site, mounts):
 @pytest.mark.skipif(not SOAK, reason="20 minutes long; `make soak` runs it")
 @pytest.mark.timeout(1800)
 def test_memory_and_descriptors_stay_flat_under_steady_churn(site):
+    """Memory stops growing once the tables that have a limit are full."""
     site.configure(watch={"settle_seconds": 0.1, "poll_seconds": 2, "rescan_seconds": 30})
-    daemon, samples = site.spawn(), []
+    daemon, samples = site.spawn(command=COMMAND_WITH_FEW_DELETIONS), []
     with churn(site.root, seed=3):
         for _ in range(120):
             time.sleep(10)
@@ -109,6 +121,7 @@ def test_memory_and_descriptors_stay_flat_under_steady_churn(site):
     check_invariants(site)
     early, late = (tuple(map(max, zip(*part, strict=True))) for part in (samples[30:60], samples[90:]))
     print(f"events: {len(site.events())}; MB and descriptors in minutes 5-10: {early}, in 15-20: {late}")
+    print(f"MB by minute: {[round(max(samples[at : at + 6])[0], 1) for at in range(0, 120, 6)]}")
     assert late[0] < early[0] * 1.05
     assert late[1] <= early[1] + 2
     shutil.rmtree(site.logs)
