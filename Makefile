@@ -20,7 +20,7 @@ test-vm: .venv/dev.stamp
 
 soak: compiled
 	COMPSUITE_SOAK=1 $(BIN)/pytest -q -n 4 --dist worksteal -rP --show-capture=stdout --timeout 3600 \
-		tests/faults tests/verify/test_exhaustive.py
+		tests/faults tests/repair/test_rewriting.py tests/verify/test_exhaustive.py
 
 bench: compiled
 	$(BIN)/python -m benchmarks $(ONLY)
