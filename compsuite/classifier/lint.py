@@ -4,18 +4,26 @@ Each condition finds its own contradictions. This module adds the checks that ne
 the roots, `watch.ignore` and the other rules.
 """
 
+import itertools
+import os
+import pwd
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from compsuite.classifier.compiled_rule import by_precedence
+from compsuite.config.actors import AncestorCondition, ProgramCondition, UserCondition
 from compsuite.config.base_condition import FILE_TYPES, PossibleEvents, RuleData
 from compsuite.config.conditions import LINT_ORDER, conditions_of
 from compsuite.config.losses import rule_covers
 from compsuite.config.model import Config
+from compsuite.config.resolving import in_time, real_root
 from compsuite.config.rules import BUILT_IN
-from compsuite.paths.patterns import Patterns, named_roots, positive_patterns
+from compsuite.paths.patterns import Patterns, is_absolute, named_roots, positive_patterns
+from compsuite.paths.roots import Roots
+from compsuite.paths.wildcards import has_wildcard
 from compsuite.records.events import FILE_EVENTS
 
+_ACTOR_CONDITIONS = ProgramCondition, AncestorCondition, UserCondition
 # These are valid in a gitignore pattern, but do not mean there what they do in a shell or on Windows.
 _PATTERN_MISTAKES = {
     r"^(?>.*?(?<!\\)\{)[^,]*,.*\}": "has braces, which stand for themselves; give a pattern for each choice",
@@ -25,12 +33,20 @@ _PATTERN_MISTAKES = {
 
 
 def lint_rules(config: Config) -> Iterator[str]:
-    """The warnings about the config's rules and its ignore patterns."""
-    roots = config.watch.roots
+    """The warnings about the config's rules and its other patterns."""
+    roots = config.root_set
     ranked = [rule.as_data() for rule in by_precedence(config.rules) if rule.judges_files]
-    for line in config.watch.ignore:
-        if mistake := pattern_mistake(line, roots):
-            yield f"watch.ignore: {mistake}"
+    for key, lines in (
+        ("watch.ignore", config.watch.ignore),
+        *((f"the ignore of the root {it.path}", it.ignore or ()) for it in config.as_written().roots),
+        ("content.paths", config.content.paths),
+        ("content.except_paths", config.content.except_paths),
+    ):
+        yield from (f"{key}: {mistake}" for line in lines if (mistake := pattern_mistake(line, roots)))
+    excusing = [rule["name"] for rule in ranked if any(rule.get(it.keys[1]) for it in _ACTOR_CONDITIONS)]
+    if excusing and not config.attribution.audit_log:
+        more = f" and {len(excusing) - 1} more" if excusing[1:] else ""
+        yield f'rule "{excusing[0]}"{more}: nobody is excused until attribution.audit_log is set'
     for rule in config.rules:
         if not rule.enabled or rule.is_system_rule:
             continue
@@ -42,6 +58,7 @@ def lint_rules(config: Config) -> Iterator[str]:
         for line in (*data.get("paths", ()), *data.get("except_paths", ())):
             if mistake := pattern_mistake(line, roots):
                 yield f'rule "{rule.name}": {mistake}'
+        yield from (f'rule "{rule.name}": {mistake}' for mistake in _actor_mistakes(data, config))
         if rule.judges_files and rule.name not in BUILT_IN and (winner := _shadowed_by(data, ranked)):
             yield (
                 f'rule "{rule.name}" can never win: "{winner}" matches all that it does, and goes first.'
@@ -49,19 +66,58 @@ def lint_rules(config: Config) -> Iterator[str]:
             )
 
 
-def pattern_mistake(line: str, roots: Sequence[str]) -> str | None:
+def pattern_mistake(line: str, roots: Roots) -> str | None:
     """Why the pattern does not match what it seems to, or None if it looks right."""
     if not named_roots(line, roots):
         return f"the pattern {_names_no_root(line, roots)}, so it can never match"
     for regex, mistake in _PATTERN_MISTAKES.items():
         if re.search(regex, line):
             return f"the pattern {line} {mistake}"
+    if link := in_time(lambda: next(_links_on_the_way(line, roots), None), None):
+        return (
+            f"the pattern {line} passes through the link {link}. Links are not followed, so files are"
+            f" recorded under {os.path.realpath(link)}; name them there, or make the link a root"
+        )
     return None
 
 
-def _names_no_root(line: str, roots: Sequence[str]) -> str:
-    names = ", ".join(f"{root.rpartition('/')[2]}/" for root in roots)
-    return f"{line} does not start with the name of a root ({names:.200}) or with **/"
+def _links_on_the_way(line: str, roots: Roots) -> Iterator[str]:
+    """The links inside a root that a pattern takes for folders, as far as it has no wildcard."""
+    *folders, _ = line.removeprefix("!").removeprefix("/").split("/")
+    names = list(itertools.takewhile(lambda name: not has_wildcard(name), folders))
+    starts = [(root.path, names[1:]) for root in roots.all if names[:1] == [root.name] and not root.is_glob]
+    for path, rest in starts + [("", names)] * is_absolute(line, roots):
+        for name in rest:
+            path += f"/{name}"
+            if roots.find(path) and path not in roots.top_folders and os.path.islink(path):
+                yield path
+
+
+def _names_no_root(line: str, roots: Roots) -> str:
+    names = ", ".join(f"{root.name}/" for root in roots.all)
+    return f"{line} does not start with the name of a root ({names:.200}), with its path or with **/"
+
+
+def _actor_mistakes(rule: RuleData, config: Config) -> Iterator[str]:
+    """What keeps the conditions on who made a change from doing what they seem to."""
+    program_keys = *ProgramCondition.keys, *AncestorCondition.keys
+    keys = [key for key in (*program_keys, *UserCondition.keys) if rule.get(key)]
+    for key in keys if not config.attribution.audit_log else ():
+        if not key.startswith("except_"):
+            yield f"{key} never holds while attribution is off; set attribution.audit_log"
+    for key in program_keys:
+        for line in positive_patterns(rule.get(key, ())) if key.startswith("except_") else ():
+            if "/" not in line.rstrip("/") or line.startswith("*"):
+                yield f"{key}: {line} excuses a program of that name in any folder; give its whole path"
+        for line in rule.get(key, ()):
+            if line.startswith("/") and (real := real_root(line)) != line.rstrip("/"):
+                yield f"{key}: {line} passes through a link, and auditd logs real paths; give {real}"
+    for key in UserCondition.keys:
+        for name in [item for item in rule.get(key, ()) if isinstance(item, str)]:
+            try:
+                pwd.getpwnam(name)
+            except KeyError:
+                yield f"{key}: this machine has no user {name}"
 
 
 def _shadowed_by(rule: RuleData, ranked: list[RuleData]) -> str | None:
@@ -82,7 +138,7 @@ def _contradictions(rule: RuleData) -> Iterator[str]:
 
 def _unreachable_paths(rule: RuleData, config: Config) -> Iterator[str]:
     """Why no watched path can match the rule. Only the first reason is reliable."""
-    roots = config.watch.roots
+    roots = config.root_set
     lines = positive_patterns(rule.get("paths") or ["*"])
     if not lines:
         yield "each of its paths is negated; use except_paths for that"
@@ -107,7 +163,7 @@ def _has_the_wrong_extension(line: str, rule: RuleData) -> bool:
     return not any(fits) or ending.endswith(tuple(rule.get("except_extensions", ())))
 
 
-def _is_covered_by(line: str, others: list[str], roots: Sequence[str]) -> bool:
+def _is_covered_by(line: str, others: list[str], roots: Roots) -> bool:
     """Whether the patterns `others` surely match every path that the pattern `line` does."""
     if positive_patterns(others) != others:
         return False
@@ -116,6 +172,8 @@ def _is_covered_by(line: str, others: list[str], roots: Sequence[str]) -> bool:
     # The pattern is tried as a path. A star that matches its wildcards also matches what they stand for.
     stars = Patterns([other for other in others if not set(other) & set("?[\\")], roots)
     body = line.rstrip("/")
+    if is_absolute(line, roots) or any(root.parent or "name" in root.table for root in roots.all):
+        return False
     starts_at_a_root = "/" in body and not body.startswith("**/")
     below = (body.lstrip("/").partition("/")[2] or "*") if starts_at_a_root else f"**/{body}"
     samples = [below.replace("**/", steps).replace("**", f"{steps}*") for steps in ("", "*/", "*/*/*/")]

@@ -5,7 +5,7 @@ below. The config model, the classifier and its cache, `explain`, lint and the c
 follow from that. Tests fail until docs/rules.md has the new keys and tests/config/test_conditions.py has an
 example of each.
 
-`FactCondition` is in `facts.py`, beside the list of facts.
+`FactCondition` is in `facts.py`, beside the list of facts. Those on who made a change are in `actors.py`.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -14,6 +14,7 @@ from typing import Annotated, Any, ClassVar
 
 from pydantic import Field
 
+from compsuite.config.actors import AncestorCondition, ProgramCondition, UserCondition
 from compsuite.config.base_condition import (
     FILE_TYPES,
     Condition,
@@ -27,14 +28,13 @@ from compsuite.config.base_condition import (
 )
 from compsuite.config.facts import FactCondition
 from compsuite.config.values import Age, Extension, Interval, Pattern, Size, Uid, keyword, keywords
-from compsuite.paths.patterns import Patterns, positive_patterns
-from compsuite.paths.tree import nearest, parent_of
+from compsuite.paths.patterns import Patterns, includes_patterns
 from compsuite.records.events import FILE_EVENTS
 from compsuite.records.fields import Event
 from compsuite.records.text import as_text, pluralize
 from compsuite.records.times import duration
 
-CHANGES = ("content", "mode", "owner", "xattrs", "mtime", "access", "written")
+CHANGES = ("content", "mode", "owner", "xattrs", "flags", "mtime", "access", "written")
 FEED_KEYS = ("paths", "except_paths", "extensions", "except_extensions")
 """The keys that say which files a rule with `silent_seconds` waits for. Those files are its *feed*."""
 
@@ -103,19 +103,12 @@ class PathCondition(ListCondition):
         return self.patterns.match(*reading)
 
     def describe(self, subject: Subject) -> str:
-        above_root = parent_of(nearest(subject.path, self.roots) or "")
-        return f"its path is {as_text(subject.path[len(above_root) + 1 :])}"
+        return f"its path is {as_text(self.patterns.spell(subject.path))}"
 
     def reason(self, subject: Subject) -> Iterable[str]:
         return () if self.negated else (f"the path matches {', '.join(self.value):.200}",)
 
-    @staticmethod
-    def includes(more: list[str], fewer: list[str]) -> bool:
-        if positive_patterns(more) == more:
-            return set(positive_patterns(fewer)) <= set(more)
-        # With a `!` pattern the order counts, and only patterns added at the end surely take nothing away.
-        added = more[len(fewer) :]
-        return not fewer or more == fewer + positive_patterns(added)
+    includes = staticmethod(includes_patterns)
 
 
 class ExtensionCondition(ListCondition):
@@ -347,6 +340,9 @@ CONDITIONS: ConditionTypes = (
     SizeCondition,
     ChangeCondition,
     OwnerCondition,
+    ProgramCondition,
+    AncestorCondition,
+    UserCondition,
     AgeCondition,
     FactCondition,
     RateCondition,

@@ -17,6 +17,8 @@ def flattened(config: dict[str, Any]) -> dict[str, Any]:
     """A config's values by the names of their settings, such as `seal.publish` and `sinks.pager.url`."""
     settings: dict[str, Any] = {}
     for section, value in config.items():
+        if section == "roots":  # Nothing of a root is hidden, and it need not have a name.
+            continue
         tables = (
             {f"{section}.{it['name']}": it for it in value} if isinstance(value, list) else {section: value}
         )

@@ -10,7 +10,6 @@ from compsuite.config.base_condition import RuleData
 from compsuite.config.conditions import FEED_KEYS, conditions_of
 from compsuite.config.rules import RuleSettings
 from compsuite.paths.patterns import positive_patterns
-from compsuite.paths.tree import nearest
 
 
 class SettingChange(NamedTuple):
@@ -25,6 +24,10 @@ class SettingChange(NamedTuple):
     """What has become of the part that is not shown, as in `has changed`. None if nothing has."""
     remote_roots: Callable[[], list[str]]
     """Gives the roots of the new config that have a mount which other hosts may write to."""
+    keeps_content: bool
+    """Whether the old config selected files in `[content]`, or versions are left from an earlier one."""
+    configs: tuple[dict[str, Any], dict[str, Any]]
+    """The whole of the old config and of the new one."""
 
 
 Decision = Callable[[SettingChange], Iterable[str]]
@@ -32,7 +35,12 @@ Decision = Callable[[SettingChange], Iterable[str]]
 
 def never(why: str) -> Decision:
     """The decision for a key that cannot reduce coverage. `why` is for the reader of the table."""
-    return lambda _: ()
+    return no_loss
+
+
+def no_loss(_: SettingChange) -> Iterable[str]:
+    """What `never` returns. The report tells by it which settings an auditor need not see."""
+    return ()
 
 
 def with_its_table(_: SettingChange) -> Iterable[str]:
@@ -79,6 +87,12 @@ def if_changed(change: SettingChange) -> Iterator[str]:
         yield f"{change.name} has changed from {old:.200} to {new:.200}"
 
 
+def if_set(change: SettingChange) -> Iterator[str]:
+    """For a key that delays or leaves out something unless it is empty."""
+    if change.new:
+        yield f"{change.name} is now {change.new:.200}"
+
+
 def if_content_changed(change: SettingChange) -> Iterator[str]:
     """For the path of a file. It may move, and there may be one where none was."""
     if change.old and not change.new:
@@ -100,43 +114,63 @@ def if_changes_are_missed(change: SettingChange) -> Iterator[str]:
         yield f"{change.name} is now watchdog, so {roots[0]} is no longer polled for other hosts' changes"
 
 
-def removed_roots(change: SettingChange) -> Iterator[str]:
-    for root in (root for root in change.old if root not in change.new):
-        if above := nearest(root, change.new):
-            yield f"the root {root} gives way to {above}: its record starts anew, under other names"
-        else:
-            yield f"the root {root} is no longer watched"
-
-
 def removed_sinks(change: SettingChange) -> Iterator[str]:
     kept = {sink["name"] for sink in change.new}
     return (f"the sink {sink['name']} is removed" for sink in change.old if sink["name"] not in kept)
 
 
+def if_content_is_kept(decide: Decision) -> Decision:
+    """For a limit in `[content]`. One that is set while nothing is kept yet loses nothing."""
+    return lambda change: decide(change) if change.keeps_content else ()
+
+
 def newly_ignored(change: SettingChange) -> Iterator[str]:
-    """What a list of patterns hides now and did not hide before.
+    """For `watch.ignore`."""
+    return _newly_hidden(change.old, change.new, "{} is now ignored")
+
+
+def newly_excepted(change: SettingChange) -> Iterator[str]:
+    """For `content.except_paths`."""
+    return _newly_hidden(change.old, change.new, f"{change.name} now leaves out {{}}")
+
+
+def no_longer_kept(change: SettingChange) -> Iterator[str]:
+    """For `content.paths`. With each pattern negated, it is a list of what is left out."""
+    old, new = ([it[1:] if it[0] == "!" else f"!{it}" for it in lines] for lines in (change.old, change.new))
+    if not positive_patterns(change.old):
+        return iter(())
+    return _newly_hidden(old, new, f"{change.name} no longer selects {{}}", names_order=False)
+
+
+def _newly_hidden(old: list[str], new: list[str], sentence: str, names_order: bool = True) -> Iterator[str]:
+    """What a list of patterns hides now and did not hide before. `sentence` has a `{}` for the pattern.
 
     The last pattern that matches decides, so a `!` exception is also undone by a pattern that moves after it.
     """
-    old_at, new_at = ({line: at for at, line in enumerate(lines)} for lines in (change.old, change.new))
+    old_at, new_at = ({line: at for at, line in enumerate(lines)} for lines in (old, new))
     hiding = positive_patterns(new_at)
-    yield from (f"{line} is now ignored" for line in hiding if line not in old_at)
+    yield from (sentence.format(line) for line in hiding if line not in old_at)
     for kept in (line for line in old_at if line[0] == "!"):
         if kept not in new_at:
-            yield f"{kept[1:]} is now ignored"
+            yield sentence.format(kept[1:])
         elif any(
             line in old_at and old_at[line] < old_at[kept] and new_at[line] > new_at[kept] for line in hiding
         ):
-            yield f"{kept} no longer comes after the patterns that it made an exception to"
+            moved = f"{kept} no longer comes after the patterns that it made an exception to"
+            yield moved if names_order else sentence.format(f"all of {kept[1:]}")
 
 
 def weakened_rules(change: SettingChange) -> Iterator[str]:
-    """The Error rules for which the new config has no Error rule that matches at least as much."""
-    new_rules = _error_rules(change.new)
-    for rule in _error_rules(change.old):
+    return (f"the Error rule {name} is {how}" for name, how in lost_rules(change.old, change.new))
+
+
+def lost_rules(old: list[RuleData], new: list[RuleData]) -> Iterator[tuple[str, str]]:
+    """The name and the fate of each old Error rule for which no new one matches at least as much."""
+    new_rules = _error_rules(new)
+    for rule in _error_rules(old):
         if not any(_replaces(other, rule) for other in new_rules):
             kept = any(other["name"] == rule["name"] for other in new_rules)
-            yield f"the Error rule {rule['name']} is {'narrowed' if kept else 'removed, off or lowered'}"
+            yield rule["name"], "narrowed" if kept else "removed, off or lowered"
 
 
 def rule_covers(wide: RuleData, narrow: RuleData) -> bool:

@@ -3,27 +3,72 @@
 import ipaddress
 import os
 import re
+from collections import Counter
+from functools import cached_property
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, field_validator
+from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr, ValidationInfo, field_validator
 
+from compsuite.config.includes import check_pattern
 from compsuite.config.rules import Rule, with_built_in
 from compsuite.config.sinks import HIDDEN, AnySink, checked_tables
-from compsuite.config.values import AbsolutePath, Amount, Command, Count, Interval, Pattern, Section, folded
+from compsuite.config.values import (
+    AbsolutePath,
+    Amount,
+    Command,
+    Count,
+    Interval,
+    PathOrEmpty,
+    Pattern,
+    Section,
+    Size,
+    folded,
+)
+from compsuite.paths.roots import Roots
+
+# A version is held in memory while it is written, shown or compared.
+MAX_VERSION_BYTES = 256 << 20
+
+BackendName = Annotated[Literal["auto", "watchdog", "poll"], BeforeValidator(folded)]
 
 
 class Watch(Section):
     """The `[watch]` section: which folders are watched, and how."""
 
-    roots: list[AbsolutePath] = Field(["../voice_logs", "../outputs"], min_length=1, validate_default=True)
+    roots: list[AbsolutePath] = Field(["../voice_logs", "../outputs"], validate_default=True)
     ignore: list[Pattern] = []
-    backend: Annotated[Literal["auto", "watchdog", "poll"], BeforeValidator(folded)] = "auto"
+    backend: BackendName = "auto"
     settle_seconds: Amount = 0.1
     max_wait_seconds: Interval = 10.0
     poll_seconds: Interval = 2.0
     rescan_seconds: Interval = 300.0
     rehash_days: Amount = 30.0
     max_hash_gib: Amount = 100.0
+    package_lock: PathOrEmpty = ""
+
+
+class RootTable(Section):
+    """One `[[roots]]` table: a root with a name or settings of its own. The rest are as in `[watch]`."""
+
+    path: AbsolutePath
+    name: str | None = None
+    parent: AbsolutePath | None = None
+    moved_from: AbsolutePath | None = None
+    ignore: list[Pattern] | None = None
+    backend: BackendName | None = None
+    settle_seconds: Amount | None = None
+    max_wait_seconds: Interval | None = None
+    poll_seconds: Interval | None = None
+    rescan_seconds: Interval | None = None
+    rehash_days: Amount | None = None
+    max_hash_gib: Amount | None = None
+
+    @field_validator("name")
+    @classmethod
+    def _check_name(cls, name: str) -> str:
+        if not re.fullmatch(r"[\w.][\w.+@-]{0,63}", name) or name in (".", ".."):
+            raise ValueError('must be 1 to 64 letters, digits, "-", "_" or ".", since patterns start with it')
+        return name
 
 
 class Logs(Section):
@@ -32,6 +77,23 @@ class Logs(Section):
     dir: AbsolutePath = Field("../logs", validate_default=True)
     compress_after_days: Count = 30
     keep_days: Count = 0
+
+
+class Content(Section):
+    """The `[content]` section: the files whose versions are kept, and the limits on those."""
+
+    paths: list[Pattern] = []
+    except_paths: list[Pattern] = []
+    max_size: Size = 10**6
+    max_total: Size = 10**9
+    keep_days: Amount = 90.0
+
+    @field_validator("max_size")
+    @classmethod
+    def _check_max_size(cls, size: int) -> int:
+        if size > MAX_VERSION_BYTES:
+            raise ValueError(f"must be at most {MAX_VERSION_BYTES >> 20} MiB")
+        return size
 
 
 class Seal(Section):
@@ -96,6 +158,12 @@ def _parse_address(listen: str) -> tuple[str, int]:
     return str(ipaddress.ip_address(host)), int(match[3])
 
 
+class AttributionSettings(Section):
+    """The `[attribution]` section: auditd's log, which says who made each change. Empty turns it off."""
+
+    audit_log: PathOrEmpty = ""
+
+
 class FindingsSettings(Section):
     """The `[findings]` section: who owns a finding whose rule names no owner."""
 
@@ -120,16 +188,50 @@ class Drain(Section):
 class Config(Section):
     """A validated config, with every default filled in and every path absolute."""
 
+    include: list[Annotated[str, AfterValidator(check_pattern)]] = Field(default=[], exclude=True)
+    """The patterns as typed. The effective config has the files' settings in their place."""
     watch: Watch = Field(default_factory=dict, validate_default=True)
+    roots: list[RootTable] = []
     logs: Logs = Field(default_factory=dict, validate_default=True)
+    content: Content = Field(default_factory=dict, validate_default=True)
     seal: Seal = Field(default_factory=dict, validate_default=True)
     reflection: Reflection = Field(default_factory=dict, validate_default=True)
     metrics: Metrics = Field(default_factory=dict, validate_default=True)
+    attribution: AttributionSettings = Field(default_factory=dict, validate_default=True)
     findings: FindingsSettings = Field(default_factory=dict, validate_default=True)
     audit: Audit = Field(default_factory=dict, validate_default=True)
     drain: Drain = Field(default_factory=dict, validate_default=True)
     rules: list[Rule] = Field(default_factory=list, validate_default=True)
     sinks: Annotated[list[AnySink], BeforeValidator(checked_tables)] = []
+
+    _as_written: "Config | None" = PrivateAttr(None)
+
+    @field_validator("roots")
+    @classmethod
+    def _add_to_watch_roots(cls, tables: list[RootTable], info: ValidationInfo) -> list[RootTable]:
+        """Make `watch.roots` list every root. A path that is in both gets its settings from its table."""
+        paths = [table.path for table in tables]
+        if twice := next((path for path, count in Counter(paths).items() if count > 1), None):
+            raise ValueError(f"{twice} has two tables; join them")
+        if paths and (watch := info.data.get("watch")):
+            listed = watch.roots if "roots" in watch.model_fields_set else []
+            watch.roots[:] = [*listed, *(path for path in paths if path not in listed)]
+        return tables
+
+    @cached_property
+    def root_set(self) -> Roots:
+        """The roots, with their names and settings."""
+        return Roots(self.watch.roots, (table.model_dump(exclude_none=True) for table in self.roots))
+
+    def as_written(self) -> "Config":
+        """The config without what `resolve_roots` has added to it."""
+        return self._as_written or self
+
+    def with_root_tables(self, tables: list[RootTable]) -> "Config":
+        config = self.model_copy(update={"roots": tables})
+        vars(config).pop("root_set", None)
+        config._as_written = self.as_written()
+        return config
 
     @field_validator("rules", mode="before")
     @classmethod

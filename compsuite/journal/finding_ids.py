@@ -5,6 +5,7 @@ The id is sealed as part of the event. So a message has it at every attempt, eve
 
 from collections.abc import Iterable
 
+from compsuite.paths.roots import Roots
 from compsuite.paths.tree import nearest
 from compsuite.records.events import add_fields, is_alert_test
 from compsuite.records.fields import Record
@@ -40,7 +41,7 @@ def name_findings(records: Iterable[Record], findings: Findings, ts: str) -> Non
                 add_fields(event, {"finding": join(event["rule"], root, finding_id(ts, record["action_id"]))})
         elif verb in ("RUN", "REFLECT", "REVIEW") and is_well_formed(record):
             if verb != "REVIEW" and "config" in record:
-                roots, log_folder = record["config"]["watch"]["roots"], record["config"]["logs"]["dir"]
+                roots, log_folder = Roots.of(record["config"]).top_folders, record["config"]["logs"]["dir"]
             elif verb == "REVIEW" and record["detail"] == "file":
                 join(record["rule"], record["root"], record["finding"])
             elif verb == "REVIEW" and record["detail"] == "approve" and "finding" in record:

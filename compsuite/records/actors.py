@@ -1,5 +1,8 @@
 """The actors of an event in words: who made a change, and with which program."""
 
+from operator import itemgetter
+from typing import Any
+
 from compsuite.records.fields import Actor, Event
 from compsuite.records.text import abridge
 
@@ -7,13 +10,42 @@ MAX_ACTORS_NAMED = 3
 MAX_ACTOR_CHARACTERS = 300
 MAX_COUNTED_ACTORS = 20
 OTHER_ACTORS = "others"
+_get_fields: Any = itemgetter("uid", "pid", "ppid", "exe", "audit_id", "user", "login", "login_uid")
+
+
+def are_actors(value: object) -> bool:
+    """Whether a value that was read from a log is a list of actors, each with its fields and their types."""
+    return type(value) is list and all(map(_is_actor, value))
+
+
+def _is_actor(value: Any) -> bool:
+    try:
+        uid, pid, ppid, exe, audit_id, user, login, login_uid = _get_fields(value)
+    except (LookupError, TypeError):
+        return False
+    ancestors = value.get("ancestors", [])
+    return (
+        type(uid) is type(pid) is type(ppid) is int
+        and type(exe) is type(audit_id) is str
+        and (user is None or type(user) is str)
+        and (login is None or type(login) is str)
+        and (login_uid is None or type(login_uid) is int)
+        and type(ancestors) is list
+        and all(type(program) is str for program in ancestors)
+    )
+
+
+def login_of(actor: Actor) -> tuple[int, str | None]:
+    """The uid and the name of the login user, or of the process's own user if it has no login."""
+    if actor["login_uid"] is None:
+        return actor["uid"], actor["user"]
+    return actor["login_uid"], actor["login"]
 
 
 def person_of(actor: Actor) -> str:
     """Name the login user, or the process's own user if it has no login. An unknown name gives the uid."""
-    if actor["login_uid"] is None:
-        return _user_of(actor)
-    return actor["login"] or f"uid {actor['login_uid']}"
+    uid, name = login_of(actor)
+    return name or f"uid {uid}"
 
 
 def describe_actor(actor: Actor) -> str:
@@ -26,6 +58,7 @@ def describe_actors(event: Event) -> str:
     """Describe an event's actors, each once. The text is empty if nobody is known."""
     names = list(dict.fromkeys(map(describe_actor, event.get("actors", ()))))
     more = [f"{len(names) - MAX_ACTORS_NAMED} more"] if len(names) > MAX_ACTORS_NAMED else []
+    more += ["perhaps others"] if names and "actors_incomplete" in event else []
     return " and ".join(names[:MAX_ACTORS_NAMED] + more)
 
 

@@ -1,23 +1,31 @@
 """Turns probes into the events that lead from what is recorded to what was found."""
 
 import itertools
+from typing import Any
 
-from compsuite.paths.patterns import Patterns
+from compsuite.paths.coverage import WatchedPaths
 from compsuite.paths.tree import parent_of
-from compsuite.records.entry import SAVE_SECONDS, Entry, unpack
+from compsuite.records.entry import SAVE_SECONDS, Entry, flag_names, unpack
 from compsuite.records.events import Equivalent, file_event, state_of, transient_event
 from compsuite.records.fields import Event, pick
 from compsuite.records.record import new_record
 from compsuite.records.text import put_name
 from compsuite.records.times import SECOND_NS
+from compsuite.state.coverage import earlier_scope
 from compsuite.watcher.compare import changes, changes_with_writes, is_rotation
 from compsuite.watcher.context import WatcherContext
-from compsuite.watcher.facts import change_facts, entry_facts
+from compsuite.watcher.facts import (
+    creation_facts,
+    deletion_facts,
+    entry_facts,
+    history_facts,
+    modification_facts,
+)
 from compsuite.watcher.pending_path import PendingPath
 from compsuite.watcher.probe import ChangeGroup, Probe
 from compsuite.watcher.volumes import Volumes
 
-_ROOT_CHANGES = ("mode", "owner", "xattrs")
+_ROOT_CHANGES = ("mode", "owner", "xattrs", "flags")
 _ROOT_FIELDS = ("type", "sha256", "size", "mode", "uid", "gid")
 
 
@@ -30,8 +38,8 @@ class EventEmitter:
         self._output = context.output
         self._clock = context.clock
         self._volumes = volumes
-        self._former_ignores: dict[tuple[str, ...], Patterns] = {}
-        """The `ignore` lists of earlier configs, compiled."""
+        self._earlier_scopes: dict[str, tuple[list[Any], list[WatchedPaths]]] = {}
+        """By root: its `Coverage.earlier_scopes` as last seen, and compiled."""
 
     def emit(self, group: ChangeGroup) -> None:
         """Emit the events of a chain of renames, of some transient paths, or of a single path."""
@@ -75,16 +83,17 @@ class EventEmitter:
                 self._emit("created", probe, probe.old, probe.old)
 
     def emit_root(self, probe: Probe) -> None:
-        """Record a root's own attributes. It has no audit line until its mode, owner or ACL changes."""
+        """Record a root's own attributes. It has no audit line until one of them changes."""
         assert probe.new is not None
-        if (packed := self._index.roots.get(probe.path)) is None:
+        if probe.path not in self._volumes.watched.roots:
+            return  # It is only the folder in which a file or a glob is looked for.
+        old = None if (packed := self._index.roots.get(probe.path)) is None else unpack(packed)
+        if old and (changed := [change for change in changes(old, probe.new) if change in _ROOT_CHANGES]):
+            self._emit("modified", probe, _inherit(old, probe.new), old, changed=changed)
+        elif old is None or (old.flags is None and probe.new.flags is not None):
             event, entry = file_event("", probe.path, "", probe.new), self._with_age("baseline", probe.new)
             record = new_record("SCAN", probe.path, "root") | pick(event, _ROOT_FIELDS)
             self._output.record(record | {"state": state_of(entry)})
-            return
-        old = unpack(packed)
-        if changed := [change for change in changes(old, probe.new) if change in _ROOT_CHANGES]:
-            self._emit("modified", probe, _inherit(old, probe.new), old, changed=changed)
 
     def emit_read(self, probe: Probe) -> None:
         """Add the probe's READ or SCAN record to the ledger, if it has one that was not added yet."""
@@ -138,7 +147,9 @@ class EventEmitter:
             # have been a `created` at the target, so the rules for that event apply too.
             event = file_event("created", target.path, target.pending.source, new)
             age = self._clock.wall_seconds - new.since
-            equivalent = Equivalent(event, target.facts + entry_facts(new), age, source.path)
+            equivalent = Equivalent(
+                event, target.facts + entry_facts(new) + creation_facts(new), age, source.path
+            )
         # A change is an event of its own, so that a rename cannot hide it from the rules on `modified`.
         moved = old if changed else new
         self._emit("moved", target, moved, old, previous_path=source.path, equivalent=equivalent)
@@ -162,7 +173,7 @@ class EventEmitter:
             self.emit_created(probe)
         elif changed := changes_with_writes(probe, old, new := self._successor(self._aged(old), new)):
             self._emit("modified", probe, new, old, changed=changed)
-        elif new.inode != old.inode or (new.type != "dir" and new.ctime_ns != old.ctime_ns):
+        elif _needs_restat(old, new):
             probe.note_restat(state_of(new))
         elif not new.unreadable:
             probe.note_same_content()
@@ -174,7 +185,9 @@ class EventEmitter:
             if saved_as is not None:
                 put_name(event, "saved_as", saved_as)
             age = self._clock.wall_seconds - probe.old.since
-            self._output.file_event(event, probe.path, entry_facts(probe.old), age)
+            self._output.file_event(
+                event, probe.path, entry_facts(probe.old) + deletion_facts(probe.old), age
+            )
 
     def _emit(
         self,
@@ -206,14 +219,13 @@ class EventEmitter:
             return False
         if place.root not in coverage.baselined:
             return True
-        for lines in map(tuple, coverage.was_ignored.get(place.root, ())):
-            if lines not in self._former_ignores:
-                self._former_ignores[lines] = Patterns(lines, self._volumes.roots)
-            # The type is not known here, so match as a folder. A folder-only pattern seldom matches a new
-            # file's name.
-            if self._former_ignores[lines].match(pending.path, True):
-                return True
-        return False
+        stored = coverage.earlier_scopes.get(place.root)
+        if not stored:
+            return False
+        if self._earlier_scopes.get(place.root, [None])[0] != stored:
+            self._earlier_scopes[place.root] = list(stored), [earlier_scope(place.root, it) for it in stored]
+        # The type is not known here, so match as a folder. A folder-only pattern seldom matches a file.
+        return not all(scope.has(pending.path, True) for scope in self._earlier_scopes[place.root][1])
 
     # The age of a file.
 
@@ -253,8 +265,9 @@ def _describe(
         event["changed"] = changed
         if entry.type == "file":
             event["previous_sha256"] = old.sha256.hex() if old.sha256 else None
-            if "content" in changed:
-                facts += change_facts(old, entry, probe.details)
+        facts += modification_facts(old, entry, changed, probe.details)
+        if "flags" in changed:
+            event["flags"], event["previous_flags"] = flag_names(entry.flags), flag_names(old.flags)
         if (mode := file_event(kind, "", "", old)["mode"]) and mode != event["mode"]:
             event["previous_mode"] = mode
         if old.uid != entry.uid:
@@ -263,6 +276,10 @@ def _describe(
             event["previous_gid"] = old.gid
         if old.size != entry.size and entry.type != "dir":
             event["previous_size"] = old.size
+    elif old is not None and kind == "moved":
+        facts += history_facts(old)
+    elif entry.capability and kind == "created":
+        facts += creation_facts(entry)
     for fact in ("growing", "unhashed") if facts else ():
         if fact in facts:
             event[fact] = True
@@ -272,7 +289,23 @@ def _describe(
     return event, facts
 
 
+def _needs_restat(old: Entry, new: Entry) -> bool:
+    """Whether the index must learn of a difference that is no event."""
+    is_same = (old.inode, old.flags, old.is_growing) == (new.inode, new.flags, new.is_growing)
+    return not is_same or (new.type != "dir" and new.ctime_ns != old.ctime_ns)
+
+
 def _inherit(old: Entry, new: Entry) -> Entry:
     """The new entry, with what only the old one knows: the age, and the content of a file now unreadable."""
-    new = new._replace(since=old.since, is_new=old.is_new)
-    return new._replace(sha256=old.sha256, xattrs=old.xattrs, content=old.content) if new.unreadable else new
+    new = new._replace(
+        since=old.since, is_new=old.is_new, flags=old.flags if new.flags is None else new.flags
+    )
+    if new.unreadable:
+        new = new._replace(
+            sha256=old.sha256, xattrs=old.xattrs, content=old.content, capability=old.capability
+        )
+    # Complete content stays complete, or holding a file open would hide the next change from `was-complete`.
+    # An entry without flags is from version 0.1.0, which did not record whether it was.
+    if new.is_growing and not old.is_growing and old.flags is not None and "content" not in changes(old, new):
+        return new._replace(is_growing=False)
+    return new

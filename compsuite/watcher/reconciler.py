@@ -106,6 +106,8 @@ class Reconciler:
         packed = self._index.names(pending.folder).get(pending.name)
         if pending.source == "event":
             flags |= protocol.EXPECT_GONE if pending.is_gone else protocol.NAME_FROM_HINT
+        elif packed is None:
+            flags |= protocol.NOTE_OPEN_IF_RECENT
         probe = Probe(pending, None if packed is None else unpack(packed), pending.probe_flags | flags)
         if packed or pending.origin:
             probe.expect_entries(self._index.entry(pending.origin or ""))
@@ -184,10 +186,12 @@ class Reconciler:
         return is_watched and volumes.is_recorded_folder(folder)
 
     def _is_ignored(self, probe: Probe) -> bool:
-        if not (ignore := self._volumes.ignore):
+        if not (watched := self._volumes.watched).is_partial:
             return False
         entry = probe.new or probe.old
-        return ignore.match(probe.path, entry.type == "dir" if entry else probe.pending.created_as_folder)
+        return watched.leaves_out(
+            probe.path, entry.type == "dir" if entry else probe.pending.created_as_folder
+        )
 
     # Deciding on a group.
 

@@ -1,14 +1,18 @@
 """Builds the watcher's parts, and steps them for the daemon's loop. The package's docstring has the map."""
 
 import errno
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
-from compsuite.config.model import Watch
+from compsuite.attribution.changes import AuditedVolume
+from compsuite.attribution.holding import AttributingOutput
+from compsuite.config.model import Config
 from compsuite.errors import CannotWork
+from compsuite.records.output import WatcherOutput
 from compsuite.state.state import State
 from compsuite.watcher.backend import Backend
-from compsuite.watcher.context import StepClock, WatcherContext, WatcherOutput, WatchSettings
+from compsuite.watcher.context import StepClock, VersionReceiver, WatcherContext, WatchSettings
 from compsuite.watcher.file_watches import FileWatches
+from compsuite.watcher.flag_checks import FlagChecks
 from compsuite.watcher.hints import HintHandler
 from compsuite.watcher.listings import ListingDispatcher
 from compsuite.watcher.pending_queue import PendingQueue
@@ -16,7 +20,7 @@ from compsuite.watcher.pool import Message, Pool
 from compsuite.watcher.probe_queue import ProbeQueue
 from compsuite.watcher.reconciler import Reconciler
 from compsuite.watcher.requeue import RequeuePolicy
-from compsuite.watcher.rereads import RollingRehash, UnreadableRetries
+from compsuite.watcher.rereads import RequestedReads, RollingRehash, UnreadableRetries
 from compsuite.watcher.scan_intake import ScanIntake
 from compsuite.watcher.scan_schedule import ScanSchedule
 from compsuite.watcher.scanner import Scanner
@@ -37,7 +41,7 @@ class Watcher:
 
     def __init__(
         self,
-        watch: Watch,
+        config: Config,
         state: State,
         output: WatcherOutput,
         clock: Callable[[], float],
@@ -52,7 +56,8 @@ class Watcher:
         self._pool = pool
         self._read_clock = clock
         self._next_tick = 0.0
-        self._settings, self._clock = WatchSettings(watch, once, full), StepClock(clock)
+        self._settings, self._clock = WatchSettings(config, once, full), StepClock(clock)
+        output = self._attribution = AttributingOutput(output, state, self, clock)
         context = WatcherContext(state, output, self._settings, self._clock)
 
         # Each part is built from the ones above it.
@@ -63,7 +68,7 @@ class Watcher:
         file_watches = FileWatches(queue, backend)
         schedule = self._schedule = ScanSchedule(context, volumes, backend, file_watches, listing_errors)
         monitor = self.volume_monitor = VolumeMonitor(state, volumes, schedule.volume_changed)
-        probes = ProbeQueue(context, pool, volumes, monitor, backend, file_watches, schedule)
+        probes = self._probes = ProbeQueue(context, pool, volumes, monitor, backend, file_watches, schedule)
         requeue = RequeuePolicy(context, queue, backend)
         self._reconciler = Reconciler(context, queue, probes, volumes, schedule, requeue, listing_errors)
         self._listings = ListingDispatcher(context, pool, volumes, monitor, backend, schedule, queue, probes)
@@ -71,14 +76,19 @@ class Watcher:
         self._scanner = Scanner(context, volumes, schedule, self._listings, intake, file_watches)
         self._hints = HintHandler(state.index, queue, volumes, schedule)
         self._volume_check = VolumeCheck(pool, volumes, schedule.scan_folder)
+        self._flag_checks = FlagChecks(context, queue, volumes, backend)
         self._retries = UnreadableRetries(context, queue, schedule)
         self._rehash = RollingRehash(context, queue)
-        self.configure(watch)
+        self._requested_reads = RequestedReads(context, queue, schedule)
+        self.configure(config)
 
-    def configure(self, watch: Watch) -> None:
-        """Apply a config's `[watch]` section, at the start or at a reload. Every root is then scanned."""
-        self._settings.load(watch)
-        self._volumes.configure(watch)
+    def configure(self, config: Config) -> None:
+        """Apply a config, at the start or at a reload. Every root is then scanned."""
+        self._settings.load(config)
+        self._attribution.configure(
+            "" if self._state.config is None else self._state.config["attribution"]["audit_log"]
+        )
+        self._volumes.configure(config)
         self._schedule.restart()
         self._backend.reset()
         if self._backend.needs_source:
@@ -89,18 +99,28 @@ class Watcher:
     @property
     def first_pass_is_over(self) -> bool:
         """Whether every root has been scanned once, and all that was found has been recorded."""
-        return self._schedule.first_pass_is_over
+        return self._schedule.first_pass_is_over and not self._attribution.holds_first_pass
 
     @property
     def is_idle(self) -> bool:
         """Whether all that is known to have changed has been recorded."""
-        is_busy = len(self._queue) or self.is_listing or self._rehash.is_under_way
+        return self.is_settled and not self._attribution.held_count
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether all that is known to have changed has been recorded, or only waits for its actors."""
+        is_busy = len(self._queue) or self.is_listing or self._rehash.is_under_way or self.has_requested_reads
         return self.first_pass_is_over and not is_busy
 
     @property
     def is_rehashing(self) -> bool:
         """Whether files that are due for the rolling rehash have yet to be read."""
         return self._rehash.is_under_way
+
+    @property
+    def has_requested_reads(self) -> bool:
+        """Whether files that were given to `request_reads` have yet to be read."""
+        return self._requested_reads.is_under_way
 
     @property
     def is_listing(self) -> bool:
@@ -110,7 +130,7 @@ class Watcher:
     @property
     def waiting(self) -> int:
         """How many paths may have changed and have not been recorded yet."""
-        return len(self._queue)
+        return len(self._queue) + self._attribution.held_count
 
     def longest_wait(self) -> float:
         """For how many seconds the oldest pending path has waited."""
@@ -131,9 +151,36 @@ class Watcher:
             if not self._backend.has_events(root):
                 self._schedule.request_pass(root)
 
+    def request_reads(self, paths: Iterable[str]) -> None:
+        """Have these recorded files read, although they show no change."""
+        self._requested_reads.add(paths)
+
+    def send_versions_to(self, receiver: VersionReceiver | None) -> None:
+        """Have the workers stage the content of the files that `receiver` asks for. With None, of no file."""
+        self._probes.send_versions_to(receiver)
+
     def record_heartbeat(self) -> None:
         """Record for each root how many passes have found nothing since the last heartbeat."""
         self._scanner.record_heartbeat()
+
+    def release_held_events(self) -> None:
+        """Record now the events that wait for their actors. Until then the index is ahead of the ledger."""
+        self._attribution.release_all()
+
+    # What attribution asks.
+
+    def audited_volume(self, path: str) -> AuditedVolume | None:
+        return self._volumes.audited_volume(path)
+
+    def pending_seconds(self, path: str) -> float | None:
+        pending = self._queue.get(path)
+        return None if pending is None else self._read_clock() - pending.waiting_since
+
+    def was_hinted(self, path: str) -> bool:
+        return (pending := self._queue.get(path)) is not None and pending.source == "event"
+
+    def is_starting(self) -> bool:
+        return self._volumes.event_source == "startup"
 
     # Running.
 
@@ -142,6 +189,8 @@ class Watcher:
 
         While `paused`, hints are still taken but nothing new is begun, so the output stays bounded.
         """
+        paused = paused or self._attribution.is_catching_up
+        timeout = min(timeout, self._attribution.max_sleep)
         if not paused:
             due = min(self._queue.next_due, self._schedule.next_due, self._next_tick)
             timeout = 0 if self._rehash.has_work else max(0, min(timeout, due - self._read_clock()))
@@ -156,6 +205,7 @@ class Watcher:
         _deliver(messages)
         if not paused:
             self._start_new_work()
+        self._attribution.step()
 
     def stop(self) -> None:
         """Record what the workers have read so far, and all that a later start could not find."""
@@ -176,6 +226,7 @@ class Watcher:
         self.volume_monitor.stop()
         _deliver(self._pool.close())
         self._reconciler.record_at_stop()
+        self._attribution.stop()
         source.report_undelivered()
 
     def close(self) -> None:
@@ -202,7 +253,8 @@ class Watcher:
         """The second half of a step: move paths, probes and scans on as far as they can go."""
         self.steps += 1
         if self._clock.now >= self._next_tick:
-            self._next_tick = self._clock.now + min(self._settings.poll_seconds, MAX_TICK_SECONDS)
+            pauses = (settings.poll_seconds for settings in self._settings.in_use)
+            self._next_tick = self._clock.now + min(*pauses, MAX_TICK_SECONDS)
             self._tick()
         for root in self._volumes.take_remounted_roots():
             self._schedule.request_pass(root)
@@ -214,8 +266,9 @@ class Watcher:
         self._reconciler.record_woken()
         self._volume_check.dispatch()
         self._scanner.record_passes()
+        self._requested_reads.step()
         self._scanner.dispatch()
-        if self.first_pass_is_over and self._volumes.event_source == "startup":
+        if self._schedule.first_pass_is_over and self._volumes.event_source == "startup":
             self._volumes.end_startup()
             self._rehash.start_if_due()
 
@@ -233,7 +286,11 @@ class Watcher:
         for place in watched:
             if not volumes.is_reachable(place.volume):
                 self._schedule.scan_folder(place.volume)
+        for passage in volumes.lost_passages():
+            self._schedule.scan_folder(passage)
         self._retries.tick()
+        if not self.is_listing:
+            self._flag_checks.tick()
         if self.first_pass_is_over:
             self._rehash.start_if_due()
 

@@ -1,0 +1,252 @@
+"""Decides which calls made a change.
+
+A call is *named* if it must have taken part in the change. It is *in doubt* if it may have, as a process that
+opened the file long ago may. Only named calls give actors, and a call in doubt keeps rules from excusing the
+event. So does any part of the change that no named call accounts for.
+
+A change is sought between the version that was recorded before it and the new version's ctime. Each path's
+`PathMark` keeps a call from being counted for two changes.
+"""
+
+import math
+from collections import OrderedDict
+from itertools import pairwise
+
+from compsuite.attribution.calls import ARRIVALS, DEPARTURES, Effect, Touch
+from compsuite.attribution.changes import FileChange, last_name
+from compsuite.attribution.evidence import (
+    TOGETHER_MS,
+    Evidence,
+    PathMark,
+    doubt_idle_opens,
+    doubt_other_names,
+)
+from compsuite.attribution.history import CallHistory
+from compsuite.attribution.names import NOTICE_DELAY_MS, SKEW_MS, NameTracer, names_agree
+from compsuite.records.text import get_name
+
+MAX_MARKS = 50_000
+
+_WRITES = Effect.OPEN, Effect.TRUNCATE
+_CAUSES = {
+    "content": _WRITES,
+    "written": _WRITES,
+    "mtime": (*_WRITES, Effect.UTIME),
+    # `cp -p` and `install` set a mode by writing an ACL, and `chmod` rewrites one.
+    "mode": (Effect.CHMOD, Effect.XATTR),
+    "xattrs": (Effect.CHMOD, Effect.XATTR),
+    "owner": (Effect.CHOWN,),
+    "access": (Effect.CHMOD, Effect.CHOWN, Effect.XATTR),
+}
+"""For each item of `changed`, the calls that can cause it. The log cannot account for any other item."""
+
+
+_NO_MARK = PathMark()
+
+
+class ChangeMatcher:
+    """Finds the evidence for changes. They must be concluded in the order in which they were recorded."""
+
+    def __init__(self, history: CallHistory, started_ms: int, last_run_ms: int) -> None:
+        self.tracer = NameTracer(history)
+        self._started_ms = started_ms
+        self._marks: OrderedDict[str, PathMark] = OrderedDict()
+        self._unmarked_ms = last_run_ms
+        """A path without a mark has had no event since this time."""
+
+    def evidence(self, change: FileChange, slack_ms: int = SKEW_MS) -> Evidence:
+        """Look a change up. Calls count that are stamped up to `slack_ms` after it."""
+        event, until_ms = change.event, change.latest_ms + slack_ms
+        kind = event["event"]
+        mark = self._marks.get(get_name(event, "previous_path") if kind == "moved" else change.path, _NO_MARK)
+        after_ms = self._after_ms(change, mark)
+        found = Evidence(after_ms, max(after_ms, min(change.since_ms, change.latest_ms) - TOGETHER_MS))
+        if "transient" in event:
+            self._find_transient(change, found, until_ms)
+        elif kind == "deleted":
+            self._find_deletion(change, found, until_ms)
+        elif kind == "moved":
+            self._find_move(change, found, until_ms)
+        else:
+            self._find_writing(change, found, mark, slack_ms)
+        if change.volume.shares_inodes:
+            doubt_other_names(change, found)
+        return found
+
+    def authors(self, change: FileChange, found: Evidence, is_save: bool) -> Evidence:
+        """The evidence for a move, with the calls that made the file which was moved."""
+        authors = Evidence(found.after_ms, found.begins_ms)
+        authors.is_explained, authors.named = found.is_explained, found.named.copy()
+        if found.named and (first := found.named[-1]).source and change.new and first.file == change.new.file:
+            sure, authors.doubted = self.tracer.before_arrival(
+                first, 0 if is_save else found.begins_ms, set()
+            )
+            authors.named += sure
+        return authors
+
+    def conclude(self, change: FileChange, found: Evidence) -> None:
+        """Note that the change is recorded with this evidence, so that its calls count for no other."""
+        event, kind, latest_ms = change.event, change.event["event"], 0
+        is_transient = "transient" in event
+        for touch in found.named:
+            touch.is_used |= touch.effect in ARRIVALS or (kind == "deleted" and is_transient)
+            latest_ms = max(latest_ms, touch.ms)
+            if kind == "moved" and touch.source is not None:
+                touch.source.is_used = True
+        mark = self._mark(change.path)
+        writer, mark.writer, mark.arrival = mark.writer, None, None
+        if kind == "moved":
+            before = self._marks.get(previous := get_name(event, "previous_path"), _NO_MARK)
+            mark.through_ms, mark.writer, mark.arrival = (
+                before.through_ms,
+                before.writer,
+                (previous, found.named),
+            )
+        elif kind == "deleted":
+            mark.through_ms = (latest_ms or change.found_ms) - 1 if is_transient else found.after_ms
+        elif change.new is not None:
+            mark.through_ms = max(found.after_ms, latest_ms, change.latest_ms)
+            if "growing" in event:
+                writers = {it.process: it for it in found.named if it.effect in (*_WRITES, Effect.CREATE)}
+                mark.writer = writers.popitem()[1] if len(writers) == 1 else None
+            elif kind == "modified" and not {"content", "written", "mtime"}.intersection(event["changed"]):
+                mark.writer = writer
+            if kind == "created" and not any(touch.effect is Effect.CREATE for touch in found.named):
+                mark.arrival = None, [touch for touch in found.named if touch.effect is Effect.RENAME_TO]
+
+    def note_recorded(self, path: str, ms: int) -> None:
+        """A file was recorded without a look at the log, and while it was still changing."""
+        self._mark(path).through_ms = ms
+
+    def note_unchanged(self, path: str, ms: int) -> None:
+        """A file was examined after a notice from the kernel, and is as recorded."""
+        self._mark(path).unchanged_ms = ms
+
+    def _mark(self, path: str) -> PathMark:
+        if mark := self._marks.get(path):
+            self._marks.move_to_end(path)
+            return mark
+        if len(self._marks) >= MAX_MARKS:
+            self._unmarked_ms = max(self._unmarked_ms, self._marks.popitem(last=False)[1].through_ms)
+        self._marks[path] = mark = PathMark()
+        return mark
+
+    def _after_ms(self, change: FileChange, mark: PathMark) -> int:
+        """The time up to which calls belong to what was recorded before."""
+        if (old := change.old) is None:
+            return mark.through_ms
+        if change.event["type"] != "dir":
+            return max(mark.through_ms, old.ctime_ms + SKEW_MS if old.ctime_ms else self._unmarked_ms - 1)
+        # A call that changes nothing in a folder leaves no record, so an old one may not be accounted for.
+        noticed_ms = min(change.since_ms, change.latest_ms) - NOTICE_DELAY_MS
+        return max(mark.through_ms, old.ctime_ms, noticed_ms if change.event["event"] == "modified" else 0)
+
+    def _find_transient(self, change: FileChange, found: Evidence, until_ms: int) -> None:
+        """A name came and went, perhaps several times. Each arrival that has a departure counts."""
+        after_ms = max(found.after_ms, change.since_ms - NOTICE_DELAY_MS)
+        arrival, seen = None, set[Touch]()
+        for touch in self.tracer.at_name(change, after_ms, until_ms, keep_used=True):
+            if touch.effect in ARRIVALS:
+                arrival = touch
+            elif arrival is not None and touch.file == arrival.file and not touch.is_used:
+                found.is_explained = True
+                if change.event["event"] == "created":
+                    self._add_arrival(change, found, arrival, until_ms, touch.order, seen)
+                else:
+                    found.named.append(touch)
+                arrival = None
+
+    def _find_deletion(self, change: FileChange, found: Evidence, until_ms: int) -> None:
+        """The last call that took a file from the name made the deletion, or else a rename of its folder."""
+        touches = self.tracer.at_name(change, found.after_ms, until_ms)
+        departures = [touch for touch in touches if touch.effect in DEPARTURES]
+        if change.old and any(touch.file == change.old.file for touch in departures):
+            *found.doubted, last = departures
+            unlink = self.tracer.final_unlink(last, until_ms) if last.effect is Effect.RENAME_FROM else None
+            found.named, found.begins_ms = [last, unlink] if unlink else [last], departures[0].ms
+        elif not touches and (rename := self.tracer.moved_away(change.folder, found.after_ms, until_ms)):
+            found.named = [rename]
+        found.is_explained = bool(found.named)
+
+    def _find_move(self, change: FileChange, found: Evidence, until_ms: int) -> None:
+        """The renames that lead from the old name to the new one, or those of the file's folder."""
+        folder, _, _ = (previous := get_name(change.event, "previous_path")).rpartition("/")
+        renames = self.tracer.renames(change, found.after_ms, until_ms)
+        if renames and (source := renames[-1].source) and names_agree(source.name, last_name(previous)):
+            found.named, found.begins_ms = renames, renames[-1].ms
+        elif not renames and last_name(previous) == change.name:
+            found.named = self._renames_of_folder(change, folder)
+        found.is_explained = bool(found.named)
+
+    def _renames_of_folder(self, change: FileChange, previous: str | None) -> list[Touch]:
+        """The renames that brought the change's folder from `previous`. None stands for outside the roots."""
+        arrival = self._marks.get(change.folder.path, _NO_MARK).arrival if change.folder else None
+        return arrival[1] if arrival and arrival[0] == previous else []
+
+    def _find_writing(self, change: FileChange, found: Evidence, mark: PathMark, slack_ms: int) -> None:
+        """A file was created or modified: by calls on it, and by putting other files at its name."""
+        assert change.new is not None
+        old, until_ms = change.old, change.latest_ms + slack_ms
+        touches = self.tracer.at_name(change, found.after_ms, until_ms)
+        if old is None:
+            touches = self._since_name_was_free(change, found, touches)
+        arrivals = [touch for touch in touches if touch.effect in ARRIVALS]
+        changed = change.event.get("changed", [])
+        if arrivals and arrivals[-1].file == change.new.file:
+            ends = {it.order: later.order for it, later in pairwise(touches)}
+            if old is not None:
+                before = self.tracer.while_named(old.file, 0, found.after_ms, until_ms, touches[0].order)
+                found.named += (
+                    it for it in before if it.effect is not Effect.OPEN or it.ms > mark.unchanged_ms
+                )
+            found.named += (touch for touch in touches if touch.effect in DEPARTURES)
+            seen = set(arrivals)
+            for touch in arrivals:
+                end = math.inf if touch is arrivals[-1] else ends[touch.order]
+                self._add_arrival(change, found, touch, until_ms, end, seen)
+            found.is_explained = all(item in _CAUSES for item in changed)
+            if old is None:
+                found.begins_ms = arrivals[0].ms
+            doubt_idle_opens(change, found, mark, slack_ms, self._started_ms)
+        elif old is None:
+            renames = [] if touches else self._renames_of_folder(change, None)
+            # A file that has changed since the rename may have been made since, too.
+            if renames and (
+                change.event["type"] == "dir" or change.latest_ms <= renames[-1].ms + NOTICE_DELAY_MS
+            ):
+                found.named, found.is_explained = renames, True
+        elif old.file == change.new.file and not arrivals:
+            causes = [effect for item in changed for effect in _CAUSES.get(item, ())]
+            for touch in self.tracer.while_named(old.file, 0, found.after_ms, until_ms, math.inf):
+                if touch.effect in causes or touch.effect is Effect.UNKNOWN:
+                    found.named.append(touch)
+            doubt_idle_opens(change, found, mark, slack_ms, self._started_ms)
+            effects = [Effect.OPEN if it is mark.writer else it.effect for it in found.named]
+            found.is_explained = all(any(it in effects for it in _CAUSES.get(item, ())) for item in changed)
+
+    def _since_name_was_free(self, change: FileChange, found: Evidence, touches: list[Touch]) -> list[Touch]:
+        """The calls from the last arrival at a free name on. Earlier arrivals of that time are in doubt."""
+        earliest_ms = min(change.since_ms, change.latest_ms) - NOTICE_DELAY_MS
+        touches = [touch for touch in touches if touch.ms > earliest_ms]
+        for at in reversed(range(len(touches))):
+            replaces = at and touches[at - 1].audit_id == touches[at].audit_id
+            if touches[at].effect in ARRIVALS and not replaces:
+                found.doubted += (
+                    it for it in touches[:at] if it.effect in ARRIVALS and it.ms > found.begins_ms
+                )
+                return touches[at:]
+        return touches
+
+    def _add_arrival(
+        self, change: FileChange, found: Evidence, arrival: Touch, until_ms: int, end: float, seen: set[Touch]
+    ) -> None:
+        """Add the call that put a file at the name, and all that was done to that file before and after."""
+        found.named += arrival, *self.tracer.while_named(arrival.file, arrival.order, 0, until_ms, end)
+        if arrival.source is not None:
+            # The temporary file of a save may be old, and even have events of its own.
+            after_ms = 0 if "via" in change.event else min(change.since_ms, arrival.ms) - NOTICE_DELAY_MS
+            sure, unsure = self.tracer.before_arrival(arrival, after_ms, seen)
+            seen.update(sure)
+            # A new link changes nothing in the file, so its makers have not made this change.
+            (found.doubted if arrival.effect is Effect.LINK else found.named).extend(sure)
+            found.doubted += unsure
