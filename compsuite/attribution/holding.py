@@ -59,7 +59,9 @@ class AttributingOutput:
         """Follow this log from now on, or with an empty path none."""
         if audit_log == (self._attributor.log.path if self._attributor else ""):
             return
-        self.stop()
+        self.release_all()
+        if self._attributor is not None:
+            self._attributor.log.record_reads()
         output = self._output
         self._attributor, self.file_event, self.record = None, output.file_event, output.record
         if audit_log:

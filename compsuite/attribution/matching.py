@@ -97,11 +97,8 @@ class ChangeMatcher:
         writer, mark.writer, mark.arrival = mark.writer, None, None
         if kind == "moved":
             before = self._marks.get(previous := get_name(event, "previous_path"), _NO_MARK)
-            mark.through_ms, mark.writer, mark.arrival = (
-                before.through_ms,
-                before.writer,
-                (previous, found.named),
-            )
+            mark.through_ms, mark.writer = before.through_ms, before.writer
+            mark.arrival = (previous, found.named) if event["type"] == "dir" else None
         elif kind == "deleted":
             mark.through_ms = (latest_ms or change.found_ms) - 1 if is_transient else found.after_ms
         elif change.new is not None:
@@ -111,7 +108,8 @@ class ChangeMatcher:
                 mark.writer = writers.popitem()[1] if len(writers) == 1 else None
             elif kind == "modified" and not {"content", "written", "mtime"}.intersection(event["changed"]):
                 mark.writer = writer
-            if kind == "created" and not any(touch.effect is Effect.CREATE for touch in found.named):
+            is_new_folder = kind == "created" and event["type"] == "dir"
+            if is_new_folder and not any(touch.effect is Effect.CREATE for touch in found.named):
                 mark.arrival = None, [touch for touch in found.named if touch.effect is Effect.RENAME_TO]
 
     def note_recorded(self, path: str, ms: int) -> None:
@@ -174,8 +172,11 @@ class ChangeMatcher:
         renames = self.tracer.renames(change, found.after_ms, until_ms)
         if renames and (source := renames[-1].source) and names_agree(source.name, last_name(previous)):
             found.named, found.begins_ms = renames, renames[-1].ms
-        elif not renames and last_name(previous) == change.name:
-            found.named = self._renames_of_folder(change, folder)
+        elif not renames and last_name(previous) == change.name and change.new is not None:
+            # A file that is renamed itself gets a new ctime, and one that moves with its folder does not.
+            ctime_ms = 0 if change.event["type"] == "dir" else change.new.ctime_ms
+            renames = self._renames_of_folder(change, folder)
+            found.named = renames if renames and ctime_ms <= renames[0].ms + TOGETHER_MS else []
         found.is_explained = bool(found.named)
 
     def _renames_of_folder(self, change: FileChange, previous: str | None) -> list[Touch]:
@@ -209,12 +210,13 @@ class ChangeMatcher:
                 found.begins_ms = arrivals[0].ms
             doubt_idle_opens(change, found, mark, slack_ms, self._started_ms)
         elif old is None:
-            renames = [] if touches else self._renames_of_folder(change, None)
-            # A file that has changed since the rename may have been made since, too.
-            if renames and (
-                change.event["type"] == "dir" or change.latest_ms <= renames[-1].ms + NOTICE_DELAY_MS
-            ):
-                found.named, found.is_explained = renames, True
+            if not touches and (renames := self._renames_of_folder(change, None)):
+                last = renames[-1]
+                later = self.tracer.while_named(change.new.file, last.order, 0, until_ms, math.inf)
+                # A file that has changed since the rename, and by no call, may also have been made since.
+                if later or change.latest_ms <= last.ms + TOGETHER_MS:
+                    found.named, found.is_explained, found.begins_ms = renames + later, True, last.ms
+                    doubt_idle_opens(change, found, mark, slack_ms, self._started_ms)
         elif old.file == change.new.file and not arrivals:
             causes = [effect for item in changed for effect in _CAUSES.get(item, ())]
             for touch in self.tracer.while_named(old.file, 0, found.after_ms, until_ms, math.inf):

@@ -54,7 +54,7 @@ class CallReceiver(Protocol):
 class _UnfinishedCall:
     """A call of which PATH lines are still to come."""
 
-    __slots__ = ("audit_id", "effect", "has_failed", "missing", "ms", "paths", "process")
+    __slots__ = ("audit_id", "effect", "folders", "has_failed", "missing", "ms", "paths", "process")
 
     def __init__(self, audit_id: bytes, ms: int, missing: int, process: bytes, effect: Effect | None) -> None:
         self.audit_id = audit_id

@@ -109,6 +109,16 @@ def test_a_call_counts_for_one_change_only(site, auditd, record):
     assert sorted(set(settle()) - set(first)) == ["created gone: ", "deleted again: ", "modified kept: "]
 
 
+def test_a_folder_that_was_moved_in_does_not_vouch_for_what_is_made_in_it_later(site, auditd):
+    (site.outside / "d").mkdir()
+    daemon = site.start()
+    auditd.rename(ALICE, site.outside / "d", site.root / "d")
+    daemon.settle()
+    site.write("d/sub/file")
+    daemon.settle()
+    assert who_did(site) == ["created d: alice", "created d/sub: ", "created d/sub/file: "]
+
+
 def test_lines_that_come_too_late_are_not_taken_for_the_next_change(site, auditd):
     path, daemon = site.write("a"), site.start()
     auditd.is_late = True
