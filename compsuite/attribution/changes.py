@@ -5,6 +5,7 @@ It is gathered at once, because the index has moved on by the time that the call
 
 import os
 import time
+from collections import OrderedDict
 from typing import NamedTuple, Protocol
 
 from compsuite.attribution.calls import FileId
@@ -16,6 +17,7 @@ from compsuite.state.state import State
 
 MS_NS = 1_000_000
 MAX_CACHED_FOLDERS = 4096
+MAX_UNCHANGED_FILES = 50_000
 # A change may have been waiting to be recorded for this much longer than `max_wait_seconds` at a stop.
 STOP_MARGIN_MS = 5000
 
@@ -72,6 +74,7 @@ class FileChange:
     """A file event that waits for its actors. All times are Unix milliseconds."""
 
     __slots__ = (
+        "closed_ms",
         "event",
         "folder",
         "found_ms",
@@ -99,6 +102,8 @@ class FileChange:
         self.found_ms = now_ms = time.time_ns() // MS_NS
         self.since_ms = now_ms
         """Since when it may have been under way: the kernel's first notice, or else the last look at it."""
+        self.closed_ms = 0
+        """Whoever opened the file before this time had closed it again, and had changed nothing."""
         self.latest_ms = now_ms
         """By when it had been made."""
 
@@ -114,6 +119,13 @@ class ChangeReader:
         self._state = state
         self._paths = paths
         self._folders: dict[str, WatchedFolder | None] = {}
+        self._closed_ms: OrderedDict[str, int] = OrderedDict()
+
+    def note_unchanged(self, path: str) -> None:
+        """A file was examined after a notice from the kernel, and is as recorded."""
+        self._closed_ms[path] = time.time_ns() // MS_NS
+        if len(self._closed_ms) > MAX_UNCHANGED_FILES:
+            self._closed_ms.popitem(last=False)
 
     def forget_folders(self) -> None:
         """Call it when a record changes a folder's entry or a volume."""
@@ -129,6 +141,7 @@ class ChangeReader:
         if volume is None:
             return None
         change = FileChange(event, path, volume, folder)
+        change.closed_ms = self._closed_ms.pop(path, 0)
         if event["event"] != "created" and "transient" not in event:
             before = get_name(event, "previous_path") if "previous_path" in event else path
             if packed := index.get(before) or index.roots.get(before):

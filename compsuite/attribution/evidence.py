@@ -15,8 +15,6 @@ class PathMark:
 
     through_ms = 0
     """The calls up to this time are accounted for."""
-    unchanged_ms = 0
-    """When the file was last found unchanged after a writer had closed it."""
     writer: Touch | None = None
     """The open of the process that was still writing."""
     arrival: "tuple[str | None, list[Touch]] | None" = None
@@ -60,7 +58,7 @@ def doubt_idle_opens(
     possible = [
         touch
         for touch in opens
-        if touch.effect is Effect.OPEN and mark.unchanged_ms - SKEW_MS < touch.ms <= last_write_ms + slack_ms
+        if touch.effect is Effect.OPEN and change.closed_ms - SKEW_MS < touch.ms <= last_write_ms + slack_ms
     ]
     sure = [touch for touch in found.named if touch.effect in (Effect.TRUNCATE, Effect.CREATE)]
     # The first write was made by whoever opened the file last before it.

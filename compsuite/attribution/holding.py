@@ -160,7 +160,7 @@ class AttributingOutput:
         elif (detail == "rehash" or "state" in record) and self._paths.was_hinted(
             path := get_name(record, "target")
         ):
-            attributor.matcher.note_unchanged(path, time.time_ns() // MS_NS)
+            attributor.changes.note_unchanged(path)
         if self._held and (detail == "pass" or ("state" in record and detail != "root")):
             # Committed before a held event, it would hide that change from the scan after a crash.
             self._state.stage(record)

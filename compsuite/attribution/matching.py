@@ -116,10 +116,6 @@ class ChangeMatcher:
         """A file was recorded without a look at the log, and while it was still changing."""
         self._mark(path).through_ms = ms
 
-    def note_unchanged(self, path: str, ms: int) -> None:
-        """A file was examined after a notice from the kernel, and is as recorded."""
-        self._mark(path).unchanged_ms = ms
-
     def _mark(self, path: str) -> PathMark:
         if mark := self._marks.get(path):
             self._marks.move_to_end(path)
@@ -198,7 +194,7 @@ class ChangeMatcher:
             if old is not None:
                 before = self.tracer.while_named(old.file, 0, found.after_ms, until_ms, touches[0].order)
                 found.named += (
-                    it for it in before if it.effect is not Effect.OPEN or it.ms > mark.unchanged_ms
+                    it for it in before if it.effect is not Effect.OPEN or it.ms > change.closed_ms
                 )
             found.named += (touch for touch in touches if touch.effect in DEPARTURES)
             seen = set(arrivals)
