@@ -59,7 +59,9 @@ class AttributingOutput:
         """Follow this log from now on, or with an empty path none."""
         if audit_log == (self._attributor.log.path if self._attributor else ""):
             return
-        self.stop()
+        self.release_all()
+        if self._attributor is not None:
+            self._attributor.log.record_reads()
         output = self._output
         self._attributor, self.file_event, self.record = None, output.file_event, output.record
         if audit_log:
@@ -158,7 +160,7 @@ class AttributingOutput:
         elif (detail == "rehash" or "state" in record) and self._paths.was_hinted(
             path := get_name(record, "target")
         ):
-            attributor.matcher.note_unchanged(path, time.time_ns() // MS_NS)
+            attributor.changes.note_unchanged(path)
         if self._held and (detail == "pass" or ("state" in record and detail != "root")):
             # Committed before a held event, it would hide that change from the scan after a crash.
             self._state.stage(record)
