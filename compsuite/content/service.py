@@ -6,13 +6,14 @@ from collections.abc import Mapping
 from compsuite.content.eviction import Eviction
 from compsuite.content.keeper import Keeper
 from compsuite.content.owners import OwnedVersions, OwnerQuery, find_versions
-from compsuite.content.records import batches
+from compsuite.content.records import batches, keep_records
 from compsuite.content.store import ContentStore
 from compsuite.control.callers import Caller
 from compsuite.control.requests import Forget, Handler, Reply, checked_reason
 from compsuite.errors import CannotWork
 from compsuite.jobs import SubprocessJob
 from compsuite.records import layout
+from compsuite.records.entry import unpack
 from compsuite.records.fields import Record
 from compsuite.records.record import Commit, new_record
 from compsuite.records.text import as_text, get_name
@@ -110,8 +111,17 @@ class ContentService(Service):
         self._store.prepare(create=False)
         # If the folder cannot be listed, that is reported with the first version that cannot be kept.
         with contextlib.suppress(OSError):
-            self._eviction.record_lost(self._store.sweep(self._kept.sizes, reads))
+            recorded = self._recorded_sizes(self._store.staged_versions() - self._kept.sizes.keys())
+            missing = set(self._store.sweep([*self._kept.sizes, *recorded], reads))
+            self._eviction.record_lost(sorted(missing - recorded.keys()))
+            self.context.record(*keep_records({it: recorded[it] for it in recorded.keys() - missing}))
         self.context.record(*reads)
+
+    def _recorded_sizes(self, versions: set[str]) -> dict[str, int]:
+        """Those of the versions that the index has. A full commit leaves its events' `keep` to the next."""
+        wanted = set(map(bytes.fromhex, versions - self._kept.forgotten))
+        entries = (unpack(packed) for _, packed in (self.context.state.index.below("") if wanted else ()))
+        return {it.sha256.hex(): it.size for it in entries if it.sha256 and it.sha256 in wanted}
 
     def _survey(self) -> None:
         self._applied = self.context.config

@@ -117,6 +117,10 @@ class ContentStore:
                 self.discard([name])
         return list(missing)
 
+    def staged_versions(self) -> set[str]:
+        """The versions that have a staged file on the disk. Raises OSError."""
+        return {match[1] for match in map(layout.STAGED_VERSION.fullmatch, self._names()) if match}
+
     def discard_all_staged(self, versions: set[str]) -> None:
         """Remove every staged file of these versions, even one that a killed worker has left."""
         matches = map(layout.STAGED_VERSION.fullmatch, self._names())

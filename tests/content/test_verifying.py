@@ -9,6 +9,7 @@ import subprocess
 import pytest
 
 from compsuite.daemon.short_run import request
+from compsuite.journal import commit
 from tests.content.helpers import check, record, sha, stored
 from tests.repair.helpers import repair
 from tests.support.daemons import UNPRIVILEGED_COMMAND
@@ -114,16 +115,18 @@ def fault_points(site, fault, action):
             yield
 
 
-def test_after_a_crash_at_any_step_every_recorded_version_is_kept(site):
+@pytest.mark.parametrize("commit_bytes", [commit.COMMIT_BYTES, 0], ids=["one commit", "full commits"])
+def test_after_a_crash_at_any_step_every_recorded_version_is_kept(site, monkeypatch, commit_bytes):
     site.configure(content={"max_total": 8})
     record(site, "a.txt", "v1", "v2", "v3")
     site.write("a.txt", "v4")
     site.write("b.txt", "b1")
+    monkeypatch.setattr(commit, "COMMIT_BYTES", commit_bytes)
     for _ in fault_points(site, "crash", site.scan):
         assert check(site).ok
-        was_recorded = bool(site.ledger(verb="CLASSIFY", target=site.root / "b.txt"))
         (site.root / "b.txt").rename(site.outside / "b.txt")
         site.scan()
+        was_recorded = bool(site.events(path=site.root / "b.txt"))
         assert stored(site) == ({"v2", "v3", "v4", "b1"} if was_recorded else {"v1", "v2", "v3", "v4"})
         check_invariants(site)
         (site.outside / "b.txt").rename(site.root / "b.txt")
