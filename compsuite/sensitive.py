@@ -19,16 +19,16 @@ _SENSITIVE_NAME = re.compile(
     re.ASCII | re.IGNORECASE | re.DOTALL,
 )
 
-# Each pattern is tried only if the file holds the text beside it. A long text is very fast to search for.
+# Each pattern is tried only if the file holds the byte and the text beside it, which are faster to find.
 _ANYWHERE = tuple(
-    (text, re.compile(pattern))
-    for text, pattern in (
+    (ord(byte), text, re.compile(pattern))
+    for byte, text, pattern in (
         # PEM, OpenSSH, OpenPGP and ssh.com. It may be a string inside JSON or YAML.
-        (b"PRIVATE KEY", rb"BEGIN [A-Z0-9 ]{0,40}PRIVATE KEY"),
-        (b"AGE-SECRET-KEY-1", rb"AGE-SECRET-KEY-1\w{58}"),
-        (b"OpenVPN Static key V1", rb"BEGIN OpenVPN Static key"),
-        (b"client-key-data", rb"client-key-data\"?: *\"?LS0t"),  # A kubeconfig.
-        (b"PrivateKey", rb"PrivateKey *= *[A-Za-z0-9+/]{43}="),  # WireGuard.
+        ("K", b"PRIVATE KEY", rb"BEGIN [A-Z0-9 ]{0,40}PRIVATE KEY"),
+        ("K", b"AGE-SECRET-KEY-1", rb"AGE-SECRET-KEY-1\w{58}"),
+        ("V", b"OpenVPN Static key V1", rb"BEGIN OpenVPN Static key"),
+        ("L", b"client-key-data", rb"client-key-data\"?: *\"?LS0t"),  # A kubeconfig.
+        ("K", b"PrivateKey", rb"PrivateKey *= *[A-Za-z0-9+/]{43}="),  # WireGuard.
     )
 )
 _AT_THE_START = re.compile(
@@ -53,8 +53,8 @@ def has_sensitive_name(name: str) -> bool:
 
 def has_sensitive_content(data: bytes) -> bool:
     """Whether a file's bytes hold a private key, or are those of a shadow file."""
-    for text, pattern in _ANYWHERE:
-        if text in data and pattern.search(data):
+    for byte, text, pattern in _ANYWHERE:
+        if byte in data and text in data and pattern.search(data):
             return True
     return bool(
         _AT_THE_START.match(data) or (_STARTS_WITH_ACCOUNT.match(data) and _LINE_WITH_HASH.search(data))

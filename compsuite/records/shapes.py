@@ -75,7 +75,9 @@ def _is_hashes(value: Any) -> bool:
     """Whether the value is a list of hashes. They are tested all at once, since a burst has thousands."""
     if type(value) is not list or not set(map(type, value)) <= {str}:
         return False
-    return set(map(len, value)) <= {64} and bool(re.fullmatch("[0-9a-f]*", "".join(value)))
+    return set(map(len, value)) <= {64} and not "".join(value).encode(errors="replace").translate(
+        None, b"0123456789abcdef"
+    )
 
 
 def _is_version_sizes(value: Any) -> bool:

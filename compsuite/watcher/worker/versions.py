@@ -18,6 +18,8 @@ from compsuite.watcher.worker.channel import Channel
 # So much of the disk is left free for the ledger. Of a small disk, a tenth is.
 RESERVED_BYTES = 256 << 20
 RESERVED_INODES = 1000
+# Small versions are written together, which takes less CPU time than taking turns with the reads.
+BATCH_BYTES = 1 << 20
 _NO_ROOM = "its disk is nearly full, and the rest is left for the ledger"
 _numbers = itertools.count()
 
@@ -48,42 +50,52 @@ class VersionStager:
         self._results: list[StagedVersion] = []
         self._channel = channel
         self._pid = os.getpid()
+        self._waiting: list[tuple[str, str, bytes]] = []
+        self._waiting_bytes = 0
         self._fd: int | None = None
         self._block_bytes = 1
         self._free_blocks = self._free_inodes = 0
 
     def stage(self, path: str, sha256: bytes, chunks: list[bytes]) -> None:
-        """Write a file's whole content, unless it is kept already or must not be."""
-        request, version = self.request, sha256.hex()
-        if request.paths[path] == version:
-            return
-        size, name, problem = sum(map(len, chunks)), None, None
-        if version not in request.never and (
-            path in request.named or not has_sensitive_content(b"".join(chunks))
-        ):
-            try:
-                name = self._write(version, size, chunks)
-            except OSError as error:
-                problem = describe(error)
-        self._results.append((path, version, size, name, problem))
+        """Take a file's whole content, unless it is kept already."""
+        if self.request.paths[path] != (version := sha256.hex()):
+            self._waiting.append((path, version, data := b"".join(chunks)))
+            self._waiting_bytes += len(data)
+            if self._waiting_bytes > BATCH_BYTES:
+                self._write_waiting()
 
     def finish(self) -> list[StagedVersion]:
         """End the job, and return what became of each version."""
+        self._write_waiting()
         if self._fd is not None:
             os.close(self._fd)
         return self._results
 
-    def _write(self, version: str, size: int, chunks: list[bytes]) -> str:
+    def _write_waiting(self) -> None:
+        never, named, waiting = self.request.never, self.request.named, self._waiting
+        self._waiting, self._waiting_bytes = [], 0
+        allowed = [
+            version not in never and (path in named or not has_sensitive_content(data))
+            for path, version, data in waiting
+        ]
+        for (path, version, data), is_allowed in zip(waiting, allowed, strict=True):
+            try:
+                name, problem = self._write(version, data) if is_allowed else None, None
+            except OSError as error:
+                name, problem = None, describe(error)
+            self._results.append((path, version, len(data), name, problem))
+
+    def _write(self, version: str, data: bytes) -> str:
         if self._fd is None:
             self._fd = os.open(self.request.folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
             self._measure_room(self._fd)
-        blocks = size // self._block_bytes + 1
+        blocks = len(data) // self._block_bytes + 1
         if blocks > self._free_blocks or self._free_inodes <= 0:
             raise OSError(errno.ENOSPC, _NO_ROOM)
         self._free_blocks -= blocks
         self._free_inodes -= 1
         name = layout.staged_version_name(version, self._pid, next(_numbers))
-        write_file(name, self._with_pings(chunks) if len(chunks) > 1 else chunks, dir_fd=self._fd)
+        write_file(name, self._with_pings(data) if len(data) > BATCH_BYTES else [data], dir_fd=self._fd)
         return name
 
     def _measure_room(self, fd: int) -> None:
@@ -95,7 +107,7 @@ class VersionStager:
         reserved_inodes = min(RESERVED_INODES, disk.f_files // 10)
         self._free_inodes = disk.f_favail - reserved_inodes if disk.f_files else 1 << 62
 
-    def _with_pings(self, chunks: list[bytes]) -> Iterator[bytes]:
-        for chunk in chunks:
+    def _with_pings(self, data: bytes) -> Iterator[bytes]:
+        for at in range(0, len(data), BATCH_BYTES):
             self._channel.ping()
-            yield chunk
+            yield data[at : at + BATCH_BYTES]
