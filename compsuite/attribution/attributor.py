@@ -6,7 +6,7 @@ from collections.abc import Callable
 from compsuite.attribution.ancestry import Ancestry
 from compsuite.attribution.audit_log import AuditLog
 from compsuite.attribution.calls import NAME_CHANGES
-from compsuite.attribution.changes import ChangeReader, FileChange, WatchedPaths
+from compsuite.attribution.changes import ChangeReader, FileChange, WatcherView
 from compsuite.attribution.evidence import TOGETHER_MS, Evidence
 from compsuite.attribution.history import CallHistory
 from compsuite.attribution.losses import LossMonitor
@@ -34,7 +34,7 @@ class Attributor:
         self,
         path: str,
         state: State,
-        paths: WatchedPaths,
+        paths: WatcherView,
         record: Callable[[Record], None],
         report_loss: Callable[[str, str], None],
     ) -> None:

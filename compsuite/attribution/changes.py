@@ -33,7 +33,7 @@ class AuditedVolume(NamedTuple):
     """Whether other files on that device may have the same inode numbers, as on btrfs's subvolumes."""
 
 
-class WatchedPaths(Protocol):
+class WatcherView(Protocol):
     """What attribution asks the watcher."""
 
     def audited_volume(self, path: str) -> AuditedVolume | None:
@@ -49,7 +49,7 @@ class WatchedPaths(Protocol):
         """Whether the run's first pass is under way."""
 
 
-class Version(NamedTuple):
+class FileVersion(NamedTuple):
     """A file as it was recorded before a change, or after it."""
 
     file: FileId
@@ -95,8 +95,8 @@ class FileChange:
         self.volume = volume
         self.folder = folder
         """None for a root itself."""
-        self.old: Version | None = None
-        self.new: Version | None = None
+        self.old: FileVersion | None = None
+        self.new: FileVersion | None = None
         self.is_live = event["source"] == "event"
         """Whether the kernel gave notice of it."""
         self.found_ms = now_ms = time.time_ns() // MS_NS
@@ -111,7 +111,7 @@ class FileChange:
 class ChangeReader:
     """Makes a `FileChange` of each event. Call it before the event is applied to the index."""
 
-    def __init__(self, state: State, paths: WatchedPaths) -> None:
+    def __init__(self, state: State, paths: WatcherView) -> None:
         self.started_ms = time.time_ns() // MS_NS
         watched_ts = state.activity.watched_ts
         self.last_run_ms = int(seconds_of(watched_ts) * 1000) if watched_ts else self.started_ms
@@ -146,10 +146,12 @@ class ChangeReader:
             before = get_name(event, "previous_path") if "previous_path" in event else path
             if packed := index.get(before) or index.roots.get(before):
                 old = unpack(packed)
-                change.old = Version((volume.device, old.inode), old.ctime_ns // MS_NS, old.mtime_ns // MS_NS)
+                change.old = FileVersion(
+                    (volume.device, old.inode), old.ctime_ns // MS_NS, old.mtime_ns // MS_NS
+                )
         if state := event.get("state"):
             ctime_ms = int(state.get("ctime_ns", UNTRUSTED_CTIME)) // MS_NS
-            change.new = Version(
+            change.new = FileVersion(
                 (volume.device, int(state["inode"])), ctime_ms, int(state["mtime_ns"]) // MS_NS
             )
             if ctime_ms and event["event"] != "moved":

@@ -12,7 +12,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from compsuite.attribution.attributor import Attributor
-from compsuite.attribution.changes import MS_NS, FileChange, WatchedPaths
+from compsuite.attribution.changes import MS_NS, FileChange, WatcherView
 from compsuite.attribution.evidence import Evidence
 from compsuite.records.events import Equivalent
 from compsuite.records.fields import Event, Record
@@ -43,7 +43,7 @@ class AttributingOutput:
     """A `WatcherOutput` that adds the actors. While attribution is off, its methods are those of `output`."""
 
     def __init__(
-        self, output: WatcherOutput, state: State, paths: WatchedPaths, clock: Callable[[], float]
+        self, output: WatcherOutput, state: State, paths: WatcherView, clock: Callable[[], float]
     ) -> None:
         self.file_event: Callable[..., None] = output.file_event
         self.record: Callable[[Record], None] = output.record
@@ -163,7 +163,7 @@ class AttributingOutput:
             attributor.changes.note_unchanged(path)
         if self._held and (detail == "pass" or ("state" in record and detail != "root")):
             # Committed before a held event, it would hide that change from the scan after a crash.
-            self._state.stage(record)
+            self._state.apply_uncommitted(record)
             self._held.append(_Held(0, self._paths.is_starting(), record))
             return
         if record["verb"] != "READ" and detail != "heartbeat":

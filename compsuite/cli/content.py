@@ -119,13 +119,13 @@ def forget(
 
     Example: compsuite forget /etc/app/db.conf --reason "It held a password"
     """
-    from compsuite.config.placement import under_its_root
+    from compsuite.config.placement import as_event_path
     from compsuite.content.service import FORGET_SECONDS
     from compsuite.control.requests import checked_reason
     from compsuite.records.text import put_name
 
     arguments: dict[str, Any] = {"reason": checked_reason(reason)}
-    put_name(arguments, "path", meant := under_its_root(path, config_from(config).root_set.top_folders))
+    put_name(arguments, "path", meant := as_event_path(path, config_from(config).root_set.top_folders))
     reply = send_request(config, "forget", arguments, work_seconds=FORGET_SECONDS)
     if not (reply["erased"] or reply["shared"]):
         raise NotFound(f"{meant}: no version of it is kept, so there is nothing to erase. Name one file.")
@@ -164,11 +164,11 @@ def _ledger_search(config: str | None, logs: str | None) -> "Iterator[LedgerSear
 
 
 def _recorded_path(search: "LedgerSearch", typed: str) -> str:
-    from compsuite.config.placement import under_its_root
+    from compsuite.config.placement import as_event_path
     from compsuite.query.roots import recorded_roots
 
     roots = next(recorded_roots(search.folder), None)
-    return under_its_root(typed, roots.top_folders if roots else [])
+    return as_event_path(typed, roots.top_folders if roots else [])
 
 
 def _print_content(chunks: Iterable[bytes]) -> None:

@@ -19,10 +19,10 @@ def accept_root(
 
     Example: compsuite accept-root /srv/recordings --reason "The disk was replaced"
     """
-    from compsuite.config.placement import under_its_root
+    from compsuite.config.placement import as_event_path
     from compsuite.records.text import as_text
 
-    path = as_text(under_its_root(path, config_from(config).root_set.top_folders))
+    path = as_text(as_event_path(path, config_from(config).root_set.top_folders))
     reply = send_request(config, "accept-root", {"path": path, "reason": reason})
     when = "now" if reply["is_watched"] else "at the next start or scan"
     show(f"Accepted {reply['path']}. Its differences are recorded {when}.")

@@ -81,6 +81,8 @@ DECISIONS: dict[str, Decision] = {
     "rules.except_owners": with_its_table,
     "rules.programs": with_its_table,
     "rules.except_programs": with_its_table,
+    "rules.started_by": with_its_table,
+    "rules.except_started_by": with_its_table,
     "rules.users": with_its_table,
     "rules.except_users": with_its_table,
     "rules.min_age": with_its_table,

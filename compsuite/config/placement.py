@@ -22,7 +22,7 @@ from compsuite.paths.tree import is_within, parent_of
 from compsuite.paths.wildcards import is_double_star, path_regex
 
 
-def under_its_root(typed: str, roots: Sequence[str]) -> str:
+def as_event_path(typed: str, roots: Sequence[str]) -> str:
     """Return a typed path as events spell it, even if it was typed with its root's symlinks resolved."""
     path = os.path.abspath(typed)
     if any(is_within(path, root) for root in roots):

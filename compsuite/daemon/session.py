@@ -179,7 +179,7 @@ def _lock(folder: LogFolder, console: Console, waits_for_room: bool) -> None:
         time.sleep(outage.RETRY_SECONDS)
     # Someone may have deleted another writer's lock file. That writer still answers on its socket.
     if folder.lock.has_file and is_listening(folder.path):
-        raise folder.locked()
+        raise folder.locked_error()
 
 
 def _import_ahead(config: Config) -> None:

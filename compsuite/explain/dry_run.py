@@ -49,7 +49,7 @@ class DryRun:
         self.record(self._classifier.system_record(system_event(rule, path, source, reason), path))
 
     def record(self, record: Record) -> None:
-        self._state.stage(record)
+        self._state.apply_uncommitted(record)
         if record["verb"] == "CLASSIFY":
             for name in record.get("feeds", ()):
                 self._state.rule_counters.feeds.pop(name, None)

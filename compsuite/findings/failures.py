@@ -11,7 +11,7 @@ from compsuite.findings.ledger import LedgerView
 from compsuite.records.fields import Record
 from compsuite.records.record import Commit, Position
 from compsuite.records.text import get_name, pluralize
-from compsuite.state.findings import place_of
+from compsuite.state.findings import ledger_line_of
 from compsuite.state.sinks import SINK_PREFIX
 
 MAX_LISTED = 100
@@ -124,7 +124,9 @@ def failure_at(commit: Commit, at: int, before: Position) -> LoggedFailure | Non
         return None
     cause, text, *subjects = found
     text = f"{commit.ts} {text}"[:MAX_CHARACTERS]
-    return LoggedFailure(cause, place_of(commit, at), text, record["action_id"], tuple(subjects), before)
+    return LoggedFailure(
+        cause, ledger_line_of(commit, at), text, record["action_id"], tuple(subjects), before
+    )
 
 
 def _describe_failure(record: Record) -> tuple[str, ...] | None:

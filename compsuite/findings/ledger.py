@@ -66,7 +66,7 @@ class LedgerView(NamedTuple):
                     yield record, file_event("", "", "", entry) if entry else replaced
                 if record["verb"] == "CLASSIFY" and record["event"]["event"] == "deleted":
                     deleted = record["event"]
-                state.stage(record)
+                state.apply_uncommitted(record)
 
 
 def _is_error(record: Record) -> bool:

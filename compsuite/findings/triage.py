@@ -26,7 +26,7 @@ from compsuite.records.lines import event_line
 from compsuite.records.record import MAX_LINE_BYTES, Position, read_record
 from compsuite.records.text import as_text, get_name, pluralize
 from compsuite.state.acceptance import Criterion, delivery_criteria, new_criterion
-from compsuite.state.findings import MAX_CITATIONS, describe_error, place_of
+from compsuite.state.findings import MAX_CITATIONS, describe_error, ledger_line_of
 from compsuite.state.sinks import SINK_PREFIX
 
 _GAP_TEXT = "later passes caught up, but a file that came and went meanwhile left no trace"
@@ -177,7 +177,9 @@ class Triage:
             for at, record in enumerate(commit.records):
                 if record["severity"] == "Error" and record["verb"] == "CLASSIFY":
                     text = describe_error(record, commit.ts)[:MAX_CHARACTERS]
-                    failure = LoggedFailure(group.cause, place_of(commit, at), text, record["action_id"])
+                    failure = LoggedFailure(
+                        group.cause, ledger_line_of(commit, at), text, record["action_id"]
+                    )
                     missing[event_line(record, commit.ts)[:-1].encode()] = failure
 
         def on_chunk(chunk: bytes) -> None:

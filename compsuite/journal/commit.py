@@ -136,7 +136,7 @@ class Journal:
         """Apply the record to the state, unless a replay would reject it."""
         # A READ or an event is checked at its commit alone, to keep the per-file path short.
         if record["verb"] in ("READ", "CLASSIFY") or is_well_formed(record):
-            self._state.stage(record)
+            self._state.apply_uncommitted(record)
 
     def _prepare(self) -> None:
         new = self._backlog[self._prepared :]

@@ -47,7 +47,9 @@ class Recovery:
         for tail in tails:
             # A torn commit is the mark of a crash. Any other bytes after the last SEAL are damage.
             (unfinished if tail in torn else damage.causes).append(self._inspector.queue_set_aside(tail))
-        is_checkpoint_explained = self._missing_ledger(damage) or self._missing_end(damage, tails)
+        is_checkpoint_explained = self._check_for_missing_ledger(damage) or self._check_for_missing_end(
+            damage, tails
+        )
         if is_checkpoint_explained or self._logs_are_ahead():
             damage.lost = [self._state.activity.last_ts, ts]
         self._inspector.report(damage)
@@ -55,9 +57,9 @@ class Recovery:
             self._report(
                 "unclean-stop", self._folder.path, "it did not stop cleanly; " + "; ".join(unfinished)
             )
-        self._changed_key()
+        self._check_key()
         if not (is_checkpoint_explained or self._checkpoint_day_is_gone(damage)):
-            self._wrong_checkpoint(redo.published.get(layout.CHECKPOINT, self._loaded.checkpoint_hash))
+            self._check_checkpoint(redo.published.get(layout.CHECKPOINT, self._loaded.checkpoint_hash))
 
     def _find_tails(self, staged_tails: list[str], reads: list[Record]) -> list[Tail]:
         """Return what follows the last authentic SEAL, and what an interrupted start had set aside."""
@@ -75,22 +77,22 @@ class Recovery:
         activity = self._state.activity
         return [] if activity.stopped else [f"the last run made its last commit at {activity.last_ts}"]
 
-    def _missing_ledger(self, damage: LedgerDamage) -> bool:
+    def _check_for_missing_ledger(self, damage: LedgerDamage) -> bool:
         """Add to `damage` if there are logs or a checkpoint but no ledger, and return whether that is so."""
         is_missing = self._head.commit == 0 and bool(
-            self._loaded.checkpoint_claim or self._folder.audit_days()
+            self._loaded.checkpoint_position or self._folder.audit_days()
         )
         if is_missing:
             damage.causes.append("the ledger is gone although its logs are there, so a new one begins")
         return is_missing
 
-    def _missing_end(self, damage: LedgerDamage, tails: list[Tail]) -> bool:
+    def _check_for_missing_end(self, damage: LedgerDamage, tails: list[Tail]) -> bool:
         """Add to `damage` if the ledger ends before the position that the checkpoint gives.
 
         The chain cannot show that its own end was cut off, but the checkpoint can. Returns True if the ledger
         is too short and `damage` has a cause, so that the checkpoint is not reported as damaged too.
         """
-        head, claim = self._head, self._loaded.checkpoint_claim
+        head, claim = self._head, self._loaded.checkpoint_position
         if not (claim and claim.commit > head.commit and (claim.day, claim.offset) > (head.day, head.offset)):
             return False
         if not tails:
@@ -107,17 +109,17 @@ class Recovery:
 
         `ledger-damaged` then covers the checkpoint too.
         """
-        claim = self._loaded.checkpoint_claim
+        claim = self._loaded.checkpoint_position
         return bool(damage.causes and claim and claim.day not in self._folder.ledger_days())
 
-    def _changed_key(self) -> None:
+    def _check_key(self) -> None:
         """Raise `key-changed` if an earlier trusted key signed the last SEAL."""
         current = self._inspector.trusted[-1]
         if self._head.key not in ("", current):
             reason = f"the signing key was {fingerprint(self._head.key)} and is now {fingerprint(current)}"
             self._report("key-changed", self._folder.path, reason)
 
-    def _wrong_checkpoint(self, found_hash: str | None) -> None:
+    def _check_checkpoint(self, found_hash: str | None) -> None:
         """Raise `checkpoint-missing` or `checkpoint-damaged`, unless the checkpoint has its recorded hash."""
         if found_hash != self._state.logs.checkpoint and not self._state.logs.checkpoint_reported:
             rule = "checkpoint-missing" if found_hash is None else "checkpoint-damaged"

@@ -112,7 +112,7 @@ class LogFolder:
         """Create what is missing of the folder, and hold its lock. Call it again before each commit."""
         _make_folder(self.path)
         if not self.lock.hold():
-            raise self.locked()
+            raise self.locked_error()
         if not self._is_claimed:
             self._is_claimed = True
             # Shut out other users: git, for example, creates the folder readable by all.
@@ -130,7 +130,7 @@ class LogFolder:
                 errno.ELOOP, "It is a link, and links in the log folder are never followed", self / name
             )
 
-    def locked(self) -> Locked:
+    def locked_error(self) -> Locked:
         """The error to raise when another writer holds the lock."""
         return Locked(
             f"{self.path}: another CompSuite holds the lock on this log folder. Stop it, or wait for it to"

@@ -36,7 +36,7 @@ class FolderLock:
         self._path = path
         self._folder: int | None = None
         self._file: tuple[str, int] | None = None
-        self._reader: set[int] = set()
+        self._reader_pids: set[int] = set()
         """The pid of the reader that has the exclusive `flock`, while a thread waits for it to let go."""
 
     def hold(self) -> bool:
@@ -66,7 +66,7 @@ class FolderLock:
         finally:
             if self._folder is not None:
                 os.close(self._folder)
-            self._folder, self.has_file, self._reader = None, False, set()
+            self._folder, self.has_file, self._reader_pids = None, False, set()
 
     def _try(self, folder: int, may_use_file: bool) -> bool:
         """Make one attempt: the exclusive `flock`, or else, if allowed, a lock file."""
@@ -74,7 +74,7 @@ class FolderLock:
             return self._is_alone()
         if not may_use_file:
             return False
-        reader = set() if _flock(folder, fcntl.LOCK_SH) else _reader_holding(folder, self._reader)
+        reader = set() if _flock(folder, fcntl.LOCK_SH) else _reader_holding(folder, self._reader_pids)
         if reader is None:
             return False
         if self._file is None or not os.path.lexists(self._file[0]):
@@ -83,9 +83,9 @@ class FolderLock:
             if not self._is_alone():
                 self._remove_file()
                 return False
-        if reader and not self._reader:
+        if reader and not self._reader_pids:
             threading.Thread(target=_wait_for_share, args=(os.dup(folder),), daemon=True).start()
-        self.has_file, self._reader = True, reader
+        self.has_file, self._reader_pids = True, reader
         return True
 
     def _is_alone(self) -> bool:

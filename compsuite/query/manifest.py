@@ -71,7 +71,7 @@ def _state_at(folder: LogFolder, keys: Sequence[str] | None, moment: str | None,
     head = loaded.reader.head
     if last_commit is None or head.commit <= last_commit:
         # The replay has come to the ledger's end, where no broken chain shows that commits are missing.
-        report_cut_end(folder, head.commit, loaded.checkpoint_claim or head, notices)
+        report_cut_end(folder, head.commit, loaded.checkpoint_position or head, notices)
         report_lost_days(folder, [day for day in days if head.day < day <= day_of(moment or "9")], notices)
     for record in loaded.left_out:
         notices.remark(f"{describe_rejection(record, 'it cannot be applied')}. It is left out")

@@ -8,7 +8,7 @@ from compsuite.paths.tree import nearest
 from compsuite.records.actors import count_actors, describe_actors
 from compsuite.records.fields import Record
 from compsuite.records.record import Commit, Position
-from compsuite.state.findings import Finding, Findings, place_of
+from compsuite.state.findings import Finding, Findings, ledger_line_of
 from compsuite.state.sinks import SINK_PREFIX
 
 MAX_ERRORS = 2000
@@ -193,7 +193,7 @@ def _listed_error(commit: Commit, at: int, sinks: list[str]) -> ListedError:
     record = commit.records[at]
     event = record["event"]
     path, before, reason = map(shortened, (event["path"], event.get("previous_path", ""), event["reason"]))
-    about = (record["action_id"], commit.ts, place_of(commit, at), event["event"])
+    about = (record["action_id"], commit.ts, ledger_line_of(commit, at), event["event"])
     actors = "" if (named := describe_actors(event)) in reason else shortened(named)
     return ListedError(*about, path, before, reason, actors, dict.fromkeys(sinks, False))
 

@@ -17,7 +17,7 @@ from compsuite.state.logs import Append
 _GZIP_WBITS = 16 + zlib.MAX_WBITS
 
 
-class Staged(NamedTuple):
+class RetentionResult(NamedTuple):
     """The result of a compression or prune job, whose files are staged but not yet committed."""
 
     records: list[Record]

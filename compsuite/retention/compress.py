@@ -10,15 +10,15 @@ from compsuite.provenance.reader import TRUST_FIRST_LINE, read_commits
 from compsuite.records import layout
 from compsuite.records.fields import Record
 from compsuite.records.record import Position, new_record
-from compsuite.retention.checks import Staged, check_log, commits_through
+from compsuite.retention.checks import RetentionResult, check_log, commits_through
 from compsuite.state.logs import line_append_of
 
 LEVEL = 9
 
 
-def stage_compression(logs: str, trusted: list[str], days: list[str]) -> Staged:
+def stage_compression(logs: str, trusted: list[str], days: list[str]) -> RetentionResult:
     """Stage the gzipped ledger file and audit log of each of these days, except those that are damaged."""
-    folder, staged = LogFolder(logs), Staged([], [], [])
+    folder, staged = LogFolder(logs), RetentionResult([], [], [])
     for day in days:
         names = layout.day_files(day)
         before = _change_times(folder, names)
@@ -35,7 +35,7 @@ def stage_compression(logs: str, trusted: list[str], days: list[str]) -> Staged:
     return staged
 
 
-def _is_intact(folder: LogFolder, trusted: list[str], day: str, staged: Staged) -> bool:
+def _is_intact(folder: LogFolder, trusted: list[str], day: str, staged: RetentionResult) -> bool:
     """Check a day's ledger file and audit log, and add any damage to `staged`."""
     # The day before vouches for this day's first line.
     reader = read_commits(folder, trusted, start=Position(day), look_back_bytes=TRUST_FIRST_LINE)

@@ -14,7 +14,7 @@ from compsuite.provenance.reader import read_commits
 from compsuite.records import layout
 from compsuite.records.fields import pick
 from compsuite.records.record import new_record
-from compsuite.retention.checks import Staged, check_log, commits_through
+from compsuite.retention.checks import RetentionResult, check_log, commits_through
 from compsuite.state.logs import Append, is_whole_file, line_append_of, restored_lengths
 from compsuite.state.snapshot import load_snapshot, snapshot_lines
 from compsuite.state.state import State
@@ -23,13 +23,15 @@ FileHashes = dict[str, dict[str, Any]]
 """For each file's name, its `target`, `bytes` and `sha256`, as a base file's header lists them."""
 
 
-def stage_prune(logs: str, trusted: list[str], day: str, base: list[str], excused: list[str]) -> Staged:
+def stage_prune(
+    logs: str, trusted: list[str], day: str, base: list[str], excused: list[str]
+) -> RetentionResult:
     """Stage the base file for a prune through `day`, unless those days are damaged.
 
     `base` is the previous base file's name and hash, or empty. `excused` names the damaged files whose
     reports are old enough to be pruned too; their damage no longer stops a prune.
     """
-    folder, staged = LogFolder(logs), Staged([], [], [])
+    folder, staged = LogFolder(logs), RetentionResult([], [], [])
     state, files = _load_previous_base(folder, base, staged)
     reader = read_commits(folder, trusted, start=state.position)
     appends: dict[str, list[Append]] = {layout.ESCALATIONS: []}
@@ -81,7 +83,9 @@ def stage_prune(logs: str, trusted: list[str], day: str, base: list[str], excuse
     return staged
 
 
-def _load_previous_base(folder: LogFolder, base: list[str], staged: Staged) -> tuple[State, FileHashes]:
+def _load_previous_base(
+    folder: LogFolder, base: list[str], staged: RetentionResult
+) -> tuple[State, FileHashes]:
     """The state and file hashes that the last prune left.
 
     The daemon knows which hash that file must have, so the ledger need not be searched as `load_state` does.

@@ -7,7 +7,7 @@ from compsuite.provenance.writing import discard
 from compsuite.records import layout
 from compsuite.records.record import new_record
 from compsuite.records.times import day_of, days_between, now
-from compsuite.retention.checks import Staged
+from compsuite.retention.checks import RetentionResult
 from compsuite.retention.compress import stage_compression
 from compsuite.retention.prune import stage_prune
 from compsuite.services import Service, ServiceContext
@@ -23,7 +23,7 @@ class RetentionService(Service):
 
     def __init__(self, context: ServiceContext) -> None:
         super().__init__(context)
-        self._job: SubprocessJob[Staged] | None = None
+        self._job: SubprocessJob[RetentionResult] | None = None
         self._targets: dict[str, str] = {}
         """The files that the job stages, each with the `detail` of its WRITE record."""
         self._planned_day = ""
@@ -102,7 +102,7 @@ class RetentionService(Service):
         ]
         return plain[:DAYS_PER_JOB]
 
-    def _record_outcome(self, staged: Staged | None, error: str) -> None:
+    def _record_outcome(self, staged: RetentionResult | None, error: str) -> None:
         """Add the job's records and report the damage that it found, or record its failure."""
         context, self._job = self.context, None
         if staged is None:

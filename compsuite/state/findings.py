@@ -46,7 +46,7 @@ def finding_id(ts: str, action_id: str) -> str:
     return f"F-{ts[:10].replace('-', '')}-{action_id[:8]}"
 
 
-def place_of(commit: Commit, at: int) -> str:
+def ledger_line_of(commit: Commit, at: int) -> str:
     """Return the place in the ledger, as `file:line`, of the commit's record at index `at`."""
     return f"{layout.ledger_name(commit.end.day)}:{commit.end.line - len(commit.records) + at}"
 
@@ -188,9 +188,9 @@ class Findings:
         verb = record["verb"]
         if verb == "CLASSIFY":
             if record["severity"] == "Error" and not is_alert_test(record["event"]):
-                self._apply_error(record, commit.ts, place_of(commit, at), before)
+                self._apply_error(record, commit.ts, ledger_line_of(commit, at), before)
         elif verb == "WRITE" and record["detail"] == "finding" and "error" not in record:
-            self._apply_write(record, place_of(commit, at))
+            self._apply_write(record, ledger_line_of(commit, at))
         elif verb == "REVIEW":
             self._apply_review(record, commit.ts, before)
         elif verb == "REFLECT" and record["detail"] == "summary":

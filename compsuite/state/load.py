@@ -59,7 +59,7 @@ class LoadedState:
     synced: Position
     """The writes that followed the commits after this position may be unfinished."""
     checkpoint_hash: str | None = None
-    checkpoint_claim: Position | None = None
+    checkpoint_position: Position | None = None
     """How far the checkpoint says that the ledger went, whether it is trusted or not."""
     left_out: list[Record] = field(default_factory=list)
     """With `WithIndex.ONLY`, the records that could not be applied. Otherwise see `State.rejections`."""
@@ -120,14 +120,14 @@ class _StateLoader:
     reads: list[Record]
     pulse: Callable[[], None]
     checkpoint_hash: str | None = None
-    checkpoint_claim: Position | None = None
+    checkpoint_position: Position | None = None
 
     def load(self) -> LoadedState:
         attempt = self._from_snapshot_head if self.index is WithIndex.NO else self._from_snapshot
         names = [layout.CHECKPOINT] if self.at != 0 and self.folder.stat(layout.CHECKPOINT) else []
         attempts = map(attempt, [*names, *reversed(self.folder.base_files())])
         loaded = next(filter(None, attempts), None) or self._replay(State())[0]
-        loaded.checkpoint_hash, loaded.checkpoint_claim = self.checkpoint_hash, self.checkpoint_claim
+        loaded.checkpoint_hash, loaded.checkpoint_position = self.checkpoint_hash, self.checkpoint_position
         return loaded
 
     def _from_snapshot(self, name: str) -> LoadedState | None:
@@ -136,7 +136,10 @@ class _StateLoader:
         self.reads.append(snapshot.read_record(name))
         state = snapshot.state
         if name == layout.CHECKPOINT:
-            self.checkpoint_hash, self.checkpoint_claim = snapshot.sha256, state.position if state else None
+            self.checkpoint_hash, self.checkpoint_position = (
+                snapshot.sha256,
+                state.position if state else None,
+            )
         if state is None or not self._is_in_reach(name, state.position):
             return None
         # A partial replay may never meet the snapshot's WRITE record, so that is searched for first.
@@ -192,7 +195,7 @@ class _StateLoader:
         reader = self._reader(state.position, name)
         loaded, is_recorded = LoadedState(state, reader, name, state.position, state.position), False
         if self.index is WithIndex.ONLY:
-            loaded.left_out = [record for record in reader.records() if not state.stage(record)]
+            loaded.left_out = [record for record in reader.records() if not state.apply_uncommitted(record)]
             return loaded, False
         for commit in reader:
             self.pulse()

@@ -40,9 +40,9 @@ def _finds_damage(review: Record) -> bool:
 class State:
     """Everything that CompSuite remembers. A record changes it in two steps.
 
-    `stage` applies a record as soon as it is added to the next commit, since the next decision must see its
-    effect. `advance` applies the rest once that commit is written. Nothing is ever rolled back: staged
-    records are committed, or the process ends.
+    `apply_uncommitted` applies a record as soon as it is added to the next commit, since the next decision
+    must see its effect. `advance` applies the rest once that commit is written. Nothing is ever rolled back:
+    uncommitted records are committed, or the process ends.
 
     Neither step raises an exception for a malformed record, since that record would then stop every later
     start. It is noted in `rejections` instead.
@@ -73,15 +73,15 @@ class State:
         """The records that could not be applied and have no `record-rejected` event yet, by `COMMIT:INDEX`. A
         checkpoint does not store them, since the writer reports them before it writes one."""
         self._failed_to_stage: dict[int, RejectedRecord] = {}
-        """The records that `stage` failed on and `advance` has yet to see, by their `id()`."""
+        """The records that `apply_uncommitted` failed on and `advance` has yet to see, by their `id()`."""
 
     def replay(self, commit: Commit) -> None:
         """Apply a commit that was read from the ledger, in both steps."""
         for record in commit.records:
-            self.stage(record)
+            self.apply_uncommitted(record)
         self.advance(commit)
 
-    def stage(self, record: Record) -> bool:
+    def apply_uncommitted(self, record: Record) -> bool:
         """Apply a record that is not committed yet, and return whether that worked."""
         try:
             self._stage(record)
@@ -164,8 +164,7 @@ class State:
         return min([self.position.day, *self.activity.days, *self.sinks.needed_days()])
 
     def _reject_failed_to_stage(self, commit: Commit) -> None:
-        """Note the rejection of each record that `stage` failed on, now that its commit and index are
-        known."""
+        """Note the rejection of each record that could not be applied, now that its commit is known."""
         for at, record in enumerate(original_records(commit.records) if self._failed_to_stage else ()):
             if failed := self._failed_to_stage.pop(id(record), None):
                 self._reject(commit, at, failed.cause)

@@ -136,7 +136,7 @@ class AppendCheck:
         for log in self._logs.values():
             log.end_unknown = log.may_have_gap = True
 
-    def complete_earlier_commits(self, day: str) -> None:
+    def check_earlier_commits(self, day: str) -> None:
         """Finish checking the earlier commits' appends, now that a commit of `day` follows them.
 
         Pending appends must be complete by now. If `day` is a new day, the last day's audit log must also end

@@ -75,8 +75,8 @@ class CommitChecks:
     def check(self, commit: ParsedCommit) -> None:
         """Check the next commit of the ledger."""
         if self._reads_files:
-            self.appends.complete_earlier_commits(commit.day)
-            self.whole_files.complete_earlier_commits()
+            self.appends.check_earlier_commits(commit.day)
+            self.whole_files.check_earlier_commits()
         previous = self.last_commit
         if commit.signed and commit.seal:
             self._signed_ts = max(self._signed_ts, commit.seal["ts"])
@@ -201,7 +201,7 @@ class CommitChecks:
         """Count all failures so far as lying before the period."""
         if self._report.counts[Criterion.CHAIN] and self._reads_files:
             self.appends.resync()
-        self._report.forget()
+        self._report.begin_period()
         self.starts_before_period = True
 
     def _report_line_failures(self, commit: ParsedCommit) -> None:

@@ -222,7 +222,7 @@ class Report:
         else:
             self.gaps_omitted += 1
 
-    def forget(self) -> None:
+    def begin_period(self) -> None:
         """Count the failures so far as `outside`, and drop the notes: they lie before the period."""
         self.outside += self.unexplained
         for key, damage in self.damage.items():

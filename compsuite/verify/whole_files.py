@@ -52,7 +52,7 @@ class WholeFileCheck:
         self.keep_reflections = False
         """Keep new reflections in `latest` too. Set once the folder was listed, for the recheck."""
 
-    def complete_earlier_commits(self) -> None:
+    def check_earlier_commits(self) -> None:
         """Compare the last commit's reflections: another commit follows, so they must be in place."""
         for name in self.in_last_commit:
             match, day = layout.REFLECTION.fullmatch(name), layout.day_of(name)

@@ -139,7 +139,7 @@ class EventEmitter:
     def _emit_move(self, target: Probe, source: Probe, equivalent: Equivalent | None) -> None:
         """Emit `moved`. `equivalent` is the event that the move amounts to, whose rules apply too."""
         assert source.old is not None and target.new is not None
-        old = self._aged(source.old)
+        old = self._with_newness_expired(source.old)
         new = self._successor(old, target.new)
         changed = changes_with_writes(target, old, new)
         if target.old is None and self._is_recent(source.old):
@@ -171,7 +171,9 @@ class EventEmitter:
         if old is None or new is None or old.type != new.type:
             self._emit_deleted(probe)
             self.emit_created(probe)
-        elif changed := changes_with_writes(probe, old, new := self._successor(self._aged(old), new)):
+        elif changed := changes_with_writes(
+            probe, old, new := self._successor(self._with_newness_expired(old), new)
+        ):
             self._emit("modified", probe, new, old, changed=changed)
         elif _needs_restat(old, new):
             probe.note_restat(state_of(new))
@@ -241,7 +243,7 @@ class EventEmitter:
         """Whether a file was created so recently that it may be the temporary file of a save."""
         return entry is not None and entry.is_new and self._clock.wall_seconds - entry.since <= SAVE_SECONDS
 
-    def _aged(self, entry: Entry) -> Entry:
+    def _with_newness_expired(self, entry: Entry) -> Entry:
         """The entry, with `is_new` cleared if its time is over."""
         return entry._replace(is_new=False) if entry.is_new and not self._is_recent(entry) else entry
 

@@ -122,7 +122,7 @@ class HintHandler:
         # rename would put off the probe.
         self._queue.restart_quiet_time(target)
         self._forget_file(source)
-        source.note_taken_over()
+        source.note_renamed_away()
         if is_recorded or source.is_claimed:
             self._queue.link(source, target)
         else:

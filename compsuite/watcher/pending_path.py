@@ -86,7 +86,7 @@ class PendingPath:
     """After a failed probe, the next must wait until then, even if the path is overdue."""
     failure_count = 0
     """How many of its probes have failed in a row."""
-    grace_used = False
+    extra_probe_used = False
     """Whether it has had the one extra probe that an overdue path may get."""
 
     # How it is probed.
@@ -176,7 +176,7 @@ class PendingPath:
         self.waiting_since, self.head_read_at, self.source = now, head_read_at, "event"
         self.times_recorded += 1
         self.create_count = max(0, self.create_count - recorded_creations)
-        self.failure_count, self.grace_used = 0, False
+        self.failure_count, self.extra_probe_used = 0, False
         self.probe_flags &= ~protocol.LAST_TRY
         self.via = self.provisional_probe = None
         # The probe may have seen the writes that were hinted while it went on.
@@ -212,7 +212,7 @@ class PendingPath:
         self.retry_at = retry_at
 
     def use_grace(self) -> None:
-        self.grace_used = True
+        self.extra_probe_used = True
 
     # How it is probed.
 
@@ -275,7 +275,7 @@ class PendingPath:
         self.waiting_since = min(self.waiting_since, old.waiting_since)
         self.head_read_at = min(self.head_read_at, old.head_read_at)
 
-    def note_taken_over(self) -> None:
+    def note_renamed_away(self) -> None:
         """The file's new name is known, and has taken over its history."""
         self.create_count, self.is_gone, self.provisional_probe = 0, True, None
 

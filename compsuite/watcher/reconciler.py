@@ -197,9 +197,9 @@ class Reconciler:
 
     def _decide(self, group: ChangeGroup) -> None:
         """Put back a group whose results are all in, or split it into the parts that are recorded as one."""
-        may_get_grace = group.is_overdue and not self._settings.once
-        has_grace = may_get_grace and any(map(self._requeue.grant_grace, group.probes))
-        if has_grace or any(it.status in INCONCLUSIVE for it in group.probes) or self._is_stale(group):
+        may_probe_again = group.is_overdue and not self._settings.once
+        has_extra_probe = may_probe_again and any(map(self._requeue.allow_extra_probe, group.probes))
+        if has_extra_probe or any(it.status in INCONCLUSIVE for it in group.probes) or self._is_stale(group):
             self._put_back(group)
             return
         probes = []
@@ -255,7 +255,7 @@ class Reconciler:
             self._emitter.emit(group)
             self._finish_group(group)
         elif any(
-            self._volumes.holds_lost(it.path) or it.pending.failure_count > MAX_FAILURES
+            self._volumes.contains_lost_volume(it.path) or it.pending.failure_count > MAX_FAILURES
             for it in group.probes
         ):
             # What cannot be read has not been deleted, nor has its folder. A later pass tries again.

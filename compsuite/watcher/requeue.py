@@ -47,14 +47,14 @@ class RequeuePolicy:
         pause = min(FIRST_PAUSE_SECONDS * 2 ** (pending.failure_count + 1), MAX_PAUSE_SECONDS)
         pending.note_failure(self._clock.now + pause)
 
-    def grant_grace(self, probe: Probe) -> bool:
+    def allow_extra_probe(self, probe: Probe) -> bool:
         """Give an overdue path one more probe if its file has just been replaced, and return whether it did.
 
         A busy log may be rotated just before its overdue probe. Recorded at once, that would be a rewrite.
         So it waits, once, for the hint or the pass that shows where the old file went.
         """
         pending, old, settings = probe.pending, probe.old, self._settings.of(probe.path)
-        if pending.grace_used or old is None or old.type != "file":
+        if pending.extra_probe_used or old is None or old.type != "file":
             return False
         if probe.has_same_inode or probe.status in INCONCLUSIVE:
             return False
@@ -64,7 +64,7 @@ class RequeuePolicy:
             pending.count_wait_from(self._clock.now - settings.max_wait_seconds + 2 * settings.poll_seconds)
         if needs_another_pass or pending.is_stale:
             pending.use_grace()
-        return pending.grace_used
+        return pending.extra_probe_used
 
     def _wait_for_writer(self, probe: Probe) -> None:
         """Wait for the file's close if a hint will report that, and otherwise for another quiet time."""

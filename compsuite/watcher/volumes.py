@@ -113,7 +113,7 @@ class Volumes:
         place = self.place_of(folder)
         return place is not None and not self._state.coverage.is_lost(place.volume)
 
-    def holds_lost(self, folder: str) -> bool:
+    def contains_lost_volume(self, folder: str) -> bool:
         """Whether a lost volume lies at or below the folder."""
         coverage = self._state.coverage
         return bool(coverage.lost) and any(

@@ -248,7 +248,7 @@ class Walk:
             and self._volumes.is_reachable(path)
             and (place := self._volumes.place_of(path)) is not None
             and place.root == self.root
-            and not self._volumes.holds_lost(path)
+            and not self._volumes.contains_lost_volume(path)
         ):
             self.differences.append((path, NOT_THERE))
 

@@ -118,7 +118,7 @@ def test_events_alone_are_less_for_a_root_that_other_hosts_write_to():
 def test_a_key_that_an_earlier_version_lacked_is_compared_with_its_default():
     old = effective({})
     del old["logs"]["keep_days"], old["metrics"]
-    assert config_event(old, effective({})).rule == "config-changed"
+    assert config_event(old, effective({})) is None
     assert config_event(old, with_key("logs.keep_days", 1)).rule == "coverage-reduced"
 
 

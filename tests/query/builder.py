@@ -105,7 +105,7 @@ class LogFolderBuilder:
             records[-1]["offset"] = offset
         self._ledger.append([body_of(record) for record in records], ts, True)
         for record in records:
-            self._state.stage(record)
+            self._state.apply_uncommitted(record)
         self._state.position, self._state.activity.last_ts = self._ledger.head, ts
         day = self._ledger.head.day
         self._day_ends[day] = b"".join(snapshot_lines(self._state))

@@ -151,7 +151,7 @@ def test_with_a_config_the_manifest_ignores_a_checkpoint_that_another_key_record
     site.scan()
     folder, key = LogFolder(str(site.logs)), new_private()
     state = load_state(folder, None).state
-    state.stage(change("created", site.root / "added.txt"))
+    state.apply_uncommitted(change("created", site.root / "added.txt"))
     (site.logs / ".state.json").write_bytes(data := b"".join(snapshot_lines(state)))
     write = new_record("WRITE", ".state.json", "checkpoint", None, digest(data), len(data))
     Ledger(folder, Keys(key, [key_text(key.public_key())]), state.position).append(
