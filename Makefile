@@ -20,7 +20,8 @@ test-vm: .venv/dev.stamp
 
 soak: compiled
 	COMPSUITE_SOAK=1 $(BIN)/pytest -q -n 4 --dist worksteal -rP --show-capture=stdout --timeout 3600 \
-		tests/faults tests/repair/test_rewriting.py tests/verify/test_exhaustive.py tests/attribution/test_matching.py
+		tests/faults tests/repair/test_rewriting.py tests/verify/test_exhaustive.py tests/attribution/test_matching.py \
+		tests/sinks/test_former.py
 
 bench: compiled
 	$(BIN)/python -m benchmarks $(ONLY)
