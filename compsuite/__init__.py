@@ -29,7 +29,7 @@ __all__ = [
 ]
 
 # Loaded on first use: workers and the verifier import this package and must not pull in the rest.
-_HOMES = {
+_MODULE_OF = {
     "CannotWork": "errors",
     "CompSuiteError": "errors",
     "Config": "config.model",
@@ -44,6 +44,6 @@ _HOMES = {
 def __getattr__(name: str) -> Any:
     if name == "verify":
         return import_module(f"{__name__}.verify")
-    if name not in _HOMES:
+    if name not in _MODULE_OF:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    return getattr(import_module(f"{__name__}.{_MODULE_OF[name]}"), name)

@@ -11,7 +11,7 @@ from compsuite.services import Service, ServiceContext
 
 TIMEOUT_SECONDS = 30
 CLOSE_SECONDS = 2
-# A SEAL vouches for all earlier ones, so behind a slow command only the newest has to wait.
+# A SEAL vouches for all earlier ones. So while the command is slow, only the newest SEAL is kept waiting.
 MAX_WAITING = 1
 
 
@@ -54,7 +54,7 @@ class AnchorService(Service):
             self._is_failing, self._has_tried = problem is not None, True
 
     def close(self) -> None:
-        # Twice, since the last SEAL may have been added just as the thread was ending.
+        # This is done twice, since the last SEAL may have been queued just as the thread was ending.
         for _ in range(2):
             self._start_thread()
             if self._thread is not None:

@@ -30,7 +30,7 @@ class Locked(CannotWork):
 
 
 def describe(error: Exception) -> str:
-    """The system's words for a failure, without the file name that `str` would add."""
+    """Return the system's message for a failure, without the file name that `str` would add."""
     return (error.strerror if isinstance(error, OSError) else None) or str(error)
 
 

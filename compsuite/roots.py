@@ -1,4 +1,4 @@
-"""The request `accept-root`: a person says that what is now at a lost root is the real thing."""
+"""The request `accept-root`, by which a person accepts the folder that is now at a lost root's path."""
 
 import contextlib
 from collections.abc import Iterator
@@ -69,7 +69,7 @@ class AcceptRootService(Service):
 
     @contextlib.contextmanager
     def _monitor(self) -> Iterator[VolumeMonitor]:
-        """Give the watcher's `VolumeMonitor`, or without a watcher one of our own."""
+        """Yield the watcher's `VolumeMonitor`, or a temporary one if this run has no watcher."""
         if self._watcher is not None:
             yield self._watcher.volume_monitor
             return

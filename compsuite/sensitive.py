@@ -19,7 +19,8 @@ _SENSITIVE_NAME = re.compile(
     re.ASCII | re.IGNORECASE | re.DOTALL,
 )
 
-# Each pattern is tried only if the file holds the byte and the text beside it, which are faster to find.
+# Each item is a byte, a text and a pattern. The pattern is tried only if the file holds the byte and the
+# text, which are faster to find.
 _ANYWHERE = tuple(
     (ord(byte), text, re.compile(pattern))
     for byte, text, pattern in (

@@ -84,7 +84,7 @@ class ServiceContext:
         self.recorder.system_event(rule, self.folder.path, reason, "scan", **fields)
 
     def stage_file(self, name: str, detail: str, chunks: Iterable[bytes]) -> Record:
-        """Write a file under a temporary name. It gets its own once the returned record is committed."""
+        """Write a file under a temporary name. It gets `name` once the returned record is committed."""
         return self._writer.journal.stage_file(name, detail, chunks)
 
     def report_altered(self, name: str) -> None:
@@ -116,19 +116,22 @@ class Service:
         return {}
 
     def step(self, ready: bool) -> None:
-        """Do a little work. All earlier records are committed, and with `ready` so is the first scan."""
+        """Do a little work. All earlier records are committed. `ready` says that the first scan has ended."""
 
     def step_in_outage(self) -> None:
         """Called in place of `step` while the log folder takes no writes."""
 
     def before_commit(self, records: list[Record]) -> None:
-        """Called with the records that are about to be committed. Those that it adds follow them directly."""
+        """Called with the records that are about to be committed.
+
+        Records that it adds come right after them.
+        """
 
     def on_commit(self, commit: Commit) -> None:
         """Called after each commit."""
 
     def on_uncommitted_error(self, record: Record) -> None:
-        """Called with the Error that says that no commit can be made."""
+        """Called with the `log-unwritable` Error, which is announced while no commit can be made."""
 
     def on_reload(self) -> None:
         """Called after the config was replaced."""

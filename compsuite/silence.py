@@ -10,7 +10,7 @@ class SilenceService(Service):
     """Raises the event of each `silent_seconds` rule whose silence has lasted too long."""
 
     def step(self, ready: bool) -> None:
-        # Not before the first scan has ended, since that may yet find the expected file.
+        # Wait until the first scan has ended, since that may yet find the expected file.
         if ready:
             context = self.context
             for rule, root, reason in silences(context.config, context.state.rule_counters, time.time()):

@@ -23,7 +23,8 @@ from compsuite.state.state import State
 LATE_MS = 500
 # While no event waits, the log is read this often, so that no rotation outruns it.
 IDLE_READ_SECONDS = 1.0
-# The reads are recorded this often: while they serve events, and otherwise.
+# The reads of the log are recorded at the first interval while they give events actors, and else at the
+# second.
 RECORD_SECONDS, IDLE_RECORD_SECONDS = 10.0, 600.0
 
 
@@ -49,9 +50,9 @@ class Attributor:
         """Whether it is still reading what was logged before the start."""
         self._actors = ActorMaker(ancestry)
         self._last_start_ms = None if path in state.coverage.unattributed else state.coverage.audit_log_start
-        """The first time in the file that the last run was reading. None if it read none."""
+        """The time of the first line in the file that the last run was reading. None if it read no file."""
         self._logged_since_ms = 0
-        """The log has lost the calls before this time, of those that were made since the last run."""
+        """The calls between the last run and this time are no longer in the log."""
         self._read_at = self._recorded_at = -math.inf
         self._has_served = True
 
@@ -124,7 +125,10 @@ class Attributor:
         self.matcher.conclude(change, found)
 
     def _doubt_calls_just_after(self, change: FileChange, found: Evidence) -> None:
-        """A call that is stamped a moment after the file's last change may yet have had a part in it."""
+        """Put in doubt the calls that are stamped just after the file's last change.
+
+        They may still have had a part in it.
+        """
         if change.new is not None and (latest_ms := change.latest_ms) < change.found_ms:
             for touch in self._history.of_file(change.new.file):
                 if (

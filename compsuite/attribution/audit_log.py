@@ -153,7 +153,7 @@ class AuditLog:
     def _begin(self, file: _LogFile, offset: int) -> None:
         self.record_reads()
         self._parser.end_file()
-        # With a size that no file has, even an empty one is opened, which shows whether it can be read.
+        # No file has the size -1. So even an empty file is opened, which shows whether it can be read.
         self._file = file._replace(size=-1)
         self._offset = self._recorded_offset = offset
         self._last_bytes, self.first_ms = b"", 0

@@ -39,7 +39,7 @@ NAME_CHANGES = ARRIVALS + DEPARTURES
 
 
 class Touch:
-    """What one call did to one file."""
+    """One system call's effect on one file. A rename, for example, gives one touch for each of its names."""
 
     __slots__ = (
         "audit_id",

@@ -101,11 +101,11 @@ class FileChange:
         """Whether the kernel gave notice of it."""
         self.found_ms = now_ms = time.time_ns() // MS_NS
         self.since_ms = now_ms
-        """Since when it may have been under way: the kernel's first notice, or else the last look at it."""
+        """The earliest time of the change: the kernel's first notice, or else the last look at the path."""
         self.closed_ms = 0
         """Whoever opened the file before this time had closed it again, and had changed nothing."""
         self.latest_ms = now_ms
-        """By when it had been made."""
+        """The latest time at which the change can have been made."""
 
 
 class ChangeReader:

@@ -16,7 +16,7 @@ class PathMark:
     through_ms = 0
     """The calls up to this time are accounted for."""
     writer: Touch | None = None
-    """The open of the process that was still writing."""
+    """The call with which a process that was still writing had opened the file."""
     arrival: "tuple[str | None, list[Touch]] | None" = None
     """For a folder that was renamed to this path: its recorded path before, if any, and the renames."""
 

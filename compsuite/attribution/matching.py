@@ -136,7 +136,10 @@ class ChangeMatcher:
         return max(mark.through_ms, old.ctime_ms, noticed_ms if change.event["event"] == "modified" else 0)
 
     def _find_transient(self, change: FileChange, found: Evidence, until_ms: int) -> None:
-        """A name came and went, perhaps several times. Each arrival that has a departure counts."""
+        """Find the calls for a path that came and went, perhaps several times.
+
+        Each arrival at the name counts if a departure follows it.
+        """
         after_ms = max(found.after_ms, change.since_ms - NOTICE_DELAY_MS)
         arrival, seen = None, set[Touch]()
         for touch in self.tracer.at_name(change, after_ms, until_ms, keep_used=True):
@@ -151,7 +154,7 @@ class ChangeMatcher:
                 arrival = None
 
     def _find_deletion(self, change: FileChange, found: Evidence, until_ms: int) -> None:
-        """The last call that took a file from the name made the deletion, or else a rename of its folder."""
+        """Find the call behind a deletion: the last that took a file from the name, or a folder rename."""
         touches = self.tracer.at_name(change, found.after_ms, until_ms)
         departures = [touch for touch in touches if touch.effect in DEPARTURES]
         if change.old and any(touch.file == change.old.file for touch in departures):
@@ -181,7 +184,7 @@ class ChangeMatcher:
         return arrival[1] if arrival and arrival[0] == previous else []
 
     def _find_writing(self, change: FileChange, found: Evidence, mark: PathMark, slack_ms: int) -> None:
-        """A file was created or modified: by calls on it, and by putting other files at its name."""
+        """Find the calls that created or modified a file, including those that put a file at its name."""
         assert change.new is not None
         old, until_ms = change.old, change.latest_ms + slack_ms
         touches = self.tracer.at_name(change, found.after_ms, until_ms)

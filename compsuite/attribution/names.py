@@ -15,7 +15,7 @@ from compsuite.attribution.history import CallHistory
 
 # A call is stamped when it begins, so before the ctime that it causes. This allows for the clocks' ticks.
 SKEW_MS = 20
-# A call is sought this much earlier than the first notice of its change, which a busy loop takes late.
+# A call is sought from this long before the first notice of its change, since a busy loop reads notices late.
 NOTICE_DELAY_MS = 2000
 MAX_FOLDERS_AT_A_PATH = 64
 
@@ -42,7 +42,7 @@ class NameTracer:
     def __init__(self, history: CallHistory) -> None:
         self._history = history
         self._lives: dict[str, tuple[WatchedFolder, list[_FolderLife]]] = {}
-        """By path. It holds for as long as the history does not grow."""
+        """The result of `_lives_of`, by path. The cache is valid until the history grows."""
         self._lives_count = 0
 
     def at_name(

@@ -112,7 +112,7 @@ class AuditParser:
         return bool(calls) and any(first_ms <= it.ms <= last_ms and not it.has_failed for it in calls)
 
     def _take_notice(self, kind: bytes, audit_id: bytes, text: bytes) -> None:
-        """auditd has started or stopped, or its rules have changed."""
+        """Note a gap in the log if auditd has started or stopped, or if our rules have changed."""
         if kind != b"CONFIG_CHANGE" or has_our_key(text) or b" audit_enabled=" in text:
             self._receiver.note_gap(_time_of(audit_id))
 

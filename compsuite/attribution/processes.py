@@ -49,9 +49,10 @@ class ActorMaker:
         self._lookup = threading.Thread()
 
     def actors(self, named: list[Touch], doubted: list[Touch]) -> tuple[list[Actor], bool]:
-        """The actors of the `named` calls, in order, and whether they stand for all of both lists.
+        """Return the actors of the `named` calls in order, and whether they account for all calls of both
+        lists.
 
-        A call is stood for by any actor with the same identity, as no rule can tell the two apart.
+        An actor accounts for every call with the same identity, as no rule can tell such calls apart.
         """
         found: dict[object, tuple[_Identity, re.Match[bytes], Touch]] = {}
         is_complete = True

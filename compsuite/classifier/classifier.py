@@ -139,7 +139,8 @@ class Classifier:
             verdict = severity.value, winner.name, reason_for(event, winner, subject, matched)
             if len(matched) > 1:
                 _note_other_rules(event, winner, matched, windows, counters)
-            # An episode begins only when its rule wins an event. Otherwise it would pass without an alert.
+            # A rate's episode (see `RootRates`) begins only when its rule wins an event. Otherwise the
+            # episode would pass without an alert.
             for counted in counters.get("counted", ()):
                 if counted["rule"] == winner.name:
                     counted["episode"] = True
@@ -177,7 +178,10 @@ class Classifier:
         windows: list[ChangeWindow],
         counters: CounterFields,
     ) -> list[CompiledRule]:
-        """The candidates that match the path and matter. Counts the event for those that keep a count."""
+        """Return the candidates that match the event, without the Normal rules that cannot win.
+
+        The event is counted for each rule that keeps a count.
+        """
         matched: list[CompiledRule] = []
         is_dir, path_results = event["type"] == "dir", {}
         for position in candidates:
@@ -228,9 +232,10 @@ def _note_other_rules(
     windows: list[ChangeWindow],
     counters: CounterFields,
 ) -> None:
-    """Add `matched` to the event. If a rate has won it from another Error rule, note that rule's violation.
+    """Add `matched` to the event. If a rate rule has won and another Error rule matched too, note that other
+    rule's violation.
 
-    A rate's finding has no criterion of its own, so nothing would ask for this one file to be put right.
+    A rate has no acceptance criterion, so otherwise its finding would not ask for this file to be put right.
     """
     if names := names_of(matched):
         add_fields(event, {"matched": names})

@@ -169,7 +169,8 @@ def _is_covered_by(line: str, others: list[str], roots: Roots) -> bool:
         return False
     if line in others:
         return True
-    # The pattern is tried as a path. A star that matches its wildcards also matches what they stand for.
+    # Test the pattern's own text as if it were a path. A `*` that matches the pattern's wildcards also
+    # matches every name that they stand for.
     stars = Patterns([other for other in others if not set(other) & set("?[\\")], roots)
     body = line.rstrip("/")
     if is_absolute(line, roots) or any(root.parent or "name" in root.table for root in roots.all):

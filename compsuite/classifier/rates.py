@@ -55,7 +55,7 @@ class RootRates:
     ) -> tuple[RateCount, bool]:
         """Return the item for the record's `counted` field, and whether the event may begin an episode."""
         now, rule = time.time(), rate.rule["name"]
-        # All that happened while stopped counts as one moment, however long the first scan takes.
+        # All changes made while the daemon was stopped count together, however long the first scan takes.
         since = (min(now, self._started) if at_startup else now) - rate.seconds
         counted: RateCount = {"rule": rule, "root": root, "since": round(since, 3), "at": round(now, 3)}
         # Events in a window are counted apart, so that they neither begin an episode nor use one up.

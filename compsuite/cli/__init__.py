@@ -63,7 +63,7 @@ app.command()(findings.review_queue)
 app.command()(findings.approve)
 app.command()(findings.reject)
 
-# Left to itself, Click cuts off a summary that does not fit its line. One that is set is wrapped instead.
+# By default Click cuts off a summary that does not fit its line. It wraps an explicit `short_help` instead.
 for _command in (*app.registered_commands, *windows.app.registered_commands):
     _command.short_help = re.split(r"(?<=\.)\s", _command.callback.__doc__ or "")[0]
 

@@ -147,7 +147,7 @@ def _forget_lines(path: str, reply: dict[str, Any]) -> Iterator[str]:
 
 @contextlib.contextmanager
 def _ledger_search(config: str | None, logs: str | None) -> "Iterator[LedgerSearch]":
-    """Give a search of the log folder. Damage that it meets fails the command at its end."""
+    """Yield a search of the log folder. If it meets damage, raise CannotWork when the block ends."""
     from compsuite.content.search import LedgerSearch
     from compsuite.query.folder import open_folder
     from compsuite.query.lines import Notices

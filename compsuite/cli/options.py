@@ -1,5 +1,4 @@
-"""The options that several commands share, and the helpers that turn them into a config, a folder or a
-request."""
+"""The options that several commands share, and the helpers that act on them."""
 
 import os
 from typing import TYPE_CHECKING, Annotated, Any

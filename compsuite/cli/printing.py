@@ -34,8 +34,10 @@ def remark(*lines: str) -> None:
 
 @contextlib.contextmanager
 def standard_output() -> Iterator[Callable[[bytes], object]]:
-    """Give a function that writes bytes as they are. A reader that stops early, as `head` does, ends the
-    block without an error."""
+    """Yield a function that writes bytes to standard output unchanged.
+
+    A reader that stops early, as `head` does, ends the block without an error.
+    """
     try:
         yield sys.stdout.buffer.write
         sys.stdout.flush()
@@ -49,7 +51,7 @@ def standard_output() -> Iterator[Callable[[bytes], object]]:
 
 
 def flush_and_pause() -> None:
-    """Wait between two looks of `log --follow`. Raises BrokenPipeError if the reader has gone meanwhile."""
+    """Wait between two reads of `log --follow`. Raises BrokenPipeError if the pipe's reader has gone."""
     sys.stdout.flush()
     if not stat.S_ISFIFO(os.fstat(sys.stdout.fileno()).st_mode):
         time.sleep(FOLLOW_PAUSE_SECONDS)

@@ -180,7 +180,10 @@ def manifest(
 
 @contextlib.contextmanager
 def _query_output() -> "Iterator[tuple[Callable[[bytes], object], Notices]]":
-    """Give a function that writes the answer, and a place for notices. Damage fails the query at its end."""
+    """Yield a function that writes the answer, and the query's `Notices`.
+
+    If any damage was reported, CannotWork is raised when the block ends.
+    """
     from compsuite.query.lines import Notices
 
     notices = Notices(warn)

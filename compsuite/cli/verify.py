@@ -140,7 +140,7 @@ def _progress_bar() -> Iterator[Callable[[int, int], None] | None]:
     from rich.console import Console
     from rich.progress import Progress
 
-    # The bar has no thread of its own, because with a second thread the verifier keeps to one core.
+    # The bar has no thread of its own, because the verifier uses only one core if a second thread exists.
     with Progress(console=Console(stderr=True), transient=True, auto_refresh=False) as bar:
         task, drawn = bar.add_task("Verifying", total=None), 0.0
 

@@ -105,7 +105,7 @@ class ProgramCondition(ActorCondition):
 
 
 class AncestorCondition(ActorCondition):
-    """The same patterns, for an actor's own program or any of those that started it."""
+    """Gitignore patterns for an actor's own program, or for any program that started it."""
 
     keys = ("started_by", "except_started_by")
     value_type = list[Pattern]

@@ -62,8 +62,10 @@ class Condition(ABC):
     keeps_count: ClassVar[bool] = False
     """Whether earlier events matter too. If so, `holds` says only whether this event is counted."""
     is_evidence: ClassVar[bool] = False
-    """Whether its `reason` says something new about the event. If not, it only restates the rule, and gives
-    way to the rule's `description`."""
+    """Whether its `reason` says something new about the event.
+
+    If not, it only restates the rule, and is left out when the rule has a `description`.
+    """
 
     def __init__(self, key: str, rule: RuleData, roots: Sequence[str] = ()) -> None:
         self.key = key

@@ -2,8 +2,8 @@
 
 To add one, subclass `ListCondition`, `RangeCondition` or `Condition` here, and list the class in `CONDITIONS`
 below. The config model, the classifier and its cache, `explain`, lint and the check for reduced coverage all
-follow from that. Tests fail until docs/rules.md has the new keys and tests/config/test_conditions.py has an
-example of each.
+follow from that. Tests fail until each new key is in docs/rules.md, has a line in `decisions.py`, and has an
+example in tests/config/test_conditions.py.
 
 `FactCondition` is in `facts.py`, beside the list of facts. Those on who made a change are in `actors.py`.
 """
@@ -82,7 +82,7 @@ class FileTypeCondition(ListCondition):
 
 
 class PathCondition(ListCondition):
-    """Gitignore patterns. As every path differs, this is the one condition that is never cached."""
+    """Gitignore patterns for the file's path. Every path differs, so this condition alone is never cached."""
 
     keys = ("paths", "except_paths")
     value_type = list[Pattern]
@@ -301,7 +301,10 @@ class RateCondition(Condition):
 
 
 class SilenceCondition(Condition):
-    """No file has arrived for this long. An event can only restart the wait. See `classifier/rates.py`."""
+    """No file has arrived for this many seconds.
+
+    An event never fires such a rule, but only restarts its wait. See `classifier/rates.py`.
+    """
 
     keys = ("silent_seconds",)
     value_type = Interval

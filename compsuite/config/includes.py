@@ -148,9 +148,10 @@ class MergedDocument:
         return with_key or list(with_section)
 
     def files_behind(self, problem: str) -> list[str]:
-        """The files that a problem of the whole config is about. It starts with a key, as in `logs.dir: `.
+        """Return the files that a problem of the merged config is about.
 
-        Of an array of tables, those count whose name or path the problem gives.
+        `problem` starts with a key, as in `logs.dir: `. If that key is an array of tables, the files are
+        preferred that have a table whose name or path the problem mentions.
         """
         key, _, subkey = problem.partition(":")[0].partition(".")
         files = self.files_with(key, subkey)

@@ -31,7 +31,10 @@ MAX_EFFECTIVE_BYTES = 1_040_000
 
 
 class _UnnamedConfig(str):
-    """The path of a config that was found in the working folder. Its included files are checked as it was."""
+    """The path of a config that was found in the working folder, and not named by the user.
+
+    The owners of its included files are checked like its own.
+    """
 
 
 def locate(given: str | None, to_create: bool = False) -> str:
@@ -144,7 +147,10 @@ def _problems(config: Config, file: str) -> Iterator[str]:
 
 
 def in_force(config: Config, file: str, recorded: dict[str, Any] | None, seen: Container[str]) -> Config:
-    """Fit a checked config to the `recorded` one, as `resolve_roots` describes. Raises UsageError."""
+    """Return the config as it comes into force, with its roots resolved against the `recorded` config.
+
+    `resolve_roots` describes the arguments. Raises UsageError.
+    """
     config = resolve_roots(config, recorded, seen)
     recorded_roots = recorded["watch"]["roots"] if recorded else ()
     if problem := next(match_limit_problems(config.root_set, recorded_roots), None):

@@ -39,7 +39,7 @@ def never(why: str) -> Decision:
 
 
 def no_loss(_: SettingChange) -> Iterable[str]:
-    """What `never` returns. The report tells by it which settings an auditor need not see."""
+    """The decision that `never` returns. The report leaves out the settings that have it."""
     return ()
 
 
@@ -59,7 +59,7 @@ def if_lowered(change: SettingChange) -> Iterator[str]:
 
 
 def if_raised_or_zero(change: SettingChange) -> Iterator[str]:
-    """For an interval of which 0 means never."""
+    """The decision for an interval, where 0 means never."""
     if not change.new:
         yield f"{change.name} was {change.old:.10g} and is now 0, which means never"
     elif change.old:
@@ -67,7 +67,7 @@ def if_raised_or_zero(change: SettingChange) -> Iterator[str]:
 
 
 def if_lowered_or_set(change: SettingChange) -> Iterator[str]:
-    """For a limit of which 0 means none."""
+    """The decision for a limit, where 0 means unlimited."""
     if not change.old:
         yield f"{change.name} was unlimited and is now {change.new:.10g}"
     elif change.new:
@@ -75,7 +75,7 @@ def if_lowered_or_set(change: SettingChange) -> Iterator[str]:
 
 
 def if_changed(change: SettingChange) -> Iterator[str]:
-    """For a destination: whoever was there is no longer reached. Setting one where none was loses nothing."""
+    """The decision for a destination. Changing or removing one is a loss, but setting the first is not."""
     if not change.old:
         return
     if not change.new:
@@ -88,13 +88,16 @@ def if_changed(change: SettingChange) -> Iterator[str]:
 
 
 def if_set(change: SettingChange) -> Iterator[str]:
-    """For a key that delays or leaves out something unless it is empty."""
+    """The decision for a key that delays or leaves out something unless it is empty."""
     if change.new:
         yield f"{change.name} is now {change.new:.200}"
 
 
 def if_content_changed(change: SettingChange) -> Iterator[str]:
-    """For the path of a file. It may move, and there may be one where none was."""
+    """The decision for a key that names a file.
+
+    Moving the file or setting the key is no loss. Removing the key or changing the file's content is one.
+    """
     if change.old and not change.new:
         yield f"{change.name} is removed"
     elif change.old and change.hidden:
@@ -102,12 +105,12 @@ def if_content_changed(change: SettingChange) -> Iterator[str]:
 
 
 def if_set_or_content_changed(change: SettingChange) -> Iterable[str]:
-    """The same for a file that restricts, so that adding one can lose something too."""
+    """As `if_content_changed`, for a file that restricts something, so that setting the key is a loss too."""
     return if_content_changed(change) if change.old else [f"{change.name} is now set"]
 
 
 def if_changes_are_missed(change: SettingChange) -> Iterator[str]:
-    """For `watch.backend`."""
+    """The decision for `watch.backend`."""
     if change.new == "poll":
         yield f"{change.name} is now poll, which misses files that come and go between two scans"
     elif change.new == "watchdog" and (roots := change.remote_roots()):
@@ -120,22 +123,22 @@ def removed_sinks(change: SettingChange) -> Iterator[str]:
 
 
 def if_content_is_kept(decide: Decision) -> Decision:
-    """For a limit in `[content]`. One that is set while nothing is kept yet loses nothing."""
+    """Wrap the decision for a limit in `[content]`, so that it applies only while content is kept."""
     return lambda change: decide(change) if change.keeps_content else ()
 
 
 def newly_ignored(change: SettingChange) -> Iterator[str]:
-    """For `watch.ignore`."""
+    """The decision for `watch.ignore`."""
     return _newly_hidden(change.old, change.new, "{} is now ignored")
 
 
 def newly_excepted(change: SettingChange) -> Iterator[str]:
-    """For `content.except_paths`."""
+    """The decision for `content.except_paths`."""
     return _newly_hidden(change.old, change.new, f"{change.name} now leaves out {{}}")
 
 
 def no_longer_kept(change: SettingChange) -> Iterator[str]:
-    """For `content.paths`. With each pattern negated, it is a list of what is left out."""
+    """The decision for `content.paths`. It negates each pattern, and compares the lists as exclusions."""
     old, new = ([it[1:] if it[0] == "!" else f"!{it}" for it in lines] for lines in (change.old, change.new))
     if not positive_patterns(change.old):
         return iter(())
@@ -179,7 +182,8 @@ def rule_covers(wide: RuleData, narrow: RuleData) -> bool:
         return _conditions_cover(wide, narrow)
     if "silent_seconds" not in wide:
         return False
-    # The more files can end a silence, the more rarely there is one. So feeds compare the other way round.
+    # A silence rule fires less often when more files can end its silence. So the rule with the narrower set
+    # of files covers the other.
     wide_feed, narrow_feed = ({key: rule[key] for key in FEED_KEYS if key in rule} for rule in (wide, narrow))
     wait = {"silent_seconds": wide["silent_seconds"]}
     return _conditions_cover(wait, narrow) and _conditions_cover(narrow_feed, wide_feed)

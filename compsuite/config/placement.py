@@ -169,7 +169,10 @@ def _covers(config: Config, outer: Root, inner: Root) -> bool:
 
 
 def match_limit_problems(roots: Roots, in_force: Sequence[str] = ()) -> Iterator[str]:
-    """The globs with too many matches. One that is in force is let be, or any user could stop a restart."""
+    """Yield a problem for each new glob with too many matches.
+
+    A glob that is already in force is not checked, or any user could block a restart by creating files.
+    """
     for root in (root for root in roots.all if root.is_glob and root.path not in in_force):
         if len(matches_of(root) or ()) > MAX_MATCHES:
             yield f"the root {root.path} matches more than {MAX_MATCHES:,} paths; watch {root.parent} instead"

@@ -19,7 +19,7 @@ MAX_MATCHES = 10_000
 
 
 def in_time(question: Callable[[], T], default: T) -> T:
-    """Ask the file system something, and give `default` if a mount does not answer."""
+    """Call `question` in a thread and return its answer, or `default` if it hangs, as on a dead mount."""
     answers = [default]
     thread = threading.Thread(target=lambda: answers.append(question()), daemon=True)
     try:

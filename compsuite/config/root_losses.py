@@ -62,7 +62,8 @@ def _weaker_settings(
 
 
 def _effects_of_name(change: SettingChange, before: Root, root: Root, keeps_old_name: bool) -> Iterator[str]:
-    """The patterns that lose a root's files, or that begin to hide them, because it has another name or path.
+    """Yield the losses that a root's new name or path causes: Error rules that no longer match its files, and
+    exclusions that now do.
 
     The files of a new inner root still go by the outer root's name too, so they lose no rule.
     """

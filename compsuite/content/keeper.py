@@ -33,9 +33,9 @@ class _Offer(NamedTuple):
 
 
 class Keeper:
-    """It is the watcher's `VersionReceiver`.
+    """Decides which staged versions are kept. It is the watcher's `VersionReceiver`.
 
-    What it holds follows from the index and the state, and `survey` builds it at a start or a reload.
+    All that it holds follows from the index and the state, and `survey` builds it at a start or a reload.
     """
 
     def __init__(self, context: ServiceContext, store: ContentStore) -> None:
@@ -51,7 +51,7 @@ class Keeper:
         self._offers: dict[str, _Offer] = {}
         """By path. A later read of a path replaces the earlier one."""
         self._lacking: dict[str, int] = {}
-        """The size of each file whose current version should be kept and may not be."""
+        """The size of each file whose current version should be kept, but may be missing from the store."""
         self._to_read: list[str] = []
         # What has happened since the last `_settle`.
         self._offered: list[str] = []
@@ -119,7 +119,10 @@ class Keeper:
         self.retry()
 
     def retry(self) -> bool:
-        """Have those files read whose current version is lacking and would fit. Return whether any lacks."""
+        """Request a read of each file whose current version is missing from the store and would fit.
+
+        Return whether any version is missing.
+        """
         self._lacking = {path: size for path, size in self._lacking.items() if self._is_lacking(path)}
         if not self._lacking:
             return False
@@ -133,7 +136,10 @@ class Keeper:
         return True
 
     def note_lost(self, sizes: dict[str, int], problem: str | None) -> None:
-        """These versions were evicted, for a `problem` or for want of room, although they may be current."""
+        """Note that these versions are gone from the store, because of `problem` or else for lack of room.
+
+        A Warning is raised if a file still has one of them.
+        """
         for path in [path for path, version in self.current.items() if version in sizes]:
             self._lacking[path] = sizes[self.current[path]]
             if problem:
@@ -210,7 +216,7 @@ class Keeper:
             self._to_read.append(path)
 
     def _claim(self, offer: _Offer, is_new: bool) -> None:
-        """Deal with the staged version of a file that is recorded with it."""
+        """Decide whether to keep a staged version, now that its file is recorded with that hash."""
         path, version, kept = offer.path, offer.version, self._kept
         self._lacking.pop(path, None)
         if version in kept.sizes:

@@ -11,23 +11,23 @@ ITEMS_PER_RECORD = 4000
 
 
 def keep_records(sizes: dict[str, int]) -> Iterator[Record]:
-    """These versions are kept and current."""
+    """Make the records which say that these versions are kept and current."""
     for versions in batches(list(sizes)):
         yield _record("keep") | {"versions": versions, "sizes": [sizes[it] for it in versions]}
 
 
 def retire_records(versions: Sequence[str], at: int) -> Iterator[Record]:
-    """No selected file has had these versions since the Unix time `at`."""
+    """Make the records which say that no selected file has had these versions since the Unix time `at`."""
     return (_record("retire") | {"versions": some, "at": at} for some in batches(versions))
 
 
 def evict_records(versions: Sequence[str], cause: str) -> Iterator[Record]:
-    """The files of these versions are gone."""
+    """Make the records which say that the files of these versions are gone."""
     return (_record("evict") | {"versions": some, "cause": cause} for some in batches(versions))
 
 
 def reported_records(added: Sequence[str], removed: Sequence[str]) -> Iterator[Record]:
-    """What `content-not-kept` has now been raised for, and what it may be raised for again."""
+    """Make the records of what `content-not-kept` was raised for, and what it may be raised for again."""
     yield from (_record("reported") | {"added": some, "removed": []} for some in batches(added))
     yield from (_record("reported") | {"added": [], "removed": some} for some in batches(removed))
 

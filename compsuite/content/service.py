@@ -32,7 +32,10 @@ MAX_NAMES_IN_REPLY = 20
 
 
 class ContentService(Service):
-    """With nothing selected and nothing kept, it does nothing for a file and next to nothing in a step."""
+    """Keeps and evicts versions during a run, and answers `forget`.
+
+    While nothing is selected or kept, it does no work for a file and almost none in a step.
+    """
 
     def __init__(self, context: ServiceContext, watcher: Watcher | None) -> None:
         """`watcher` is None in a run that watches nothing."""
@@ -118,7 +121,11 @@ class ContentService(Service):
         self.context.record(*reads)
 
     def _recorded_sizes(self, versions: set[str]) -> dict[str, int]:
-        """Those of the versions that the index has. A full commit leaves its events' `keep` to the next."""
+        """Return the size of each of these versions that a file in the index has.
+
+        A crash can leave such a version without its RETAIN `keep`, since a full commit leaves that record to
+        the next.
+        """
         wanted = set(map(bytes.fromhex, versions - self._kept.forgotten))
         entries = (unpack(packed) for _, packed in (self.context.state.index.below("") if wanted else ()))
         return {it.sha256.hex(): it.size for it in entries if it.sha256 and it.sha256 in wanted}

@@ -18,7 +18,8 @@ from compsuite.records.record import read_record
 
 # More files than this are synced with one call for the whole file system, where there is such a call.
 MAX_SINGLE_SYNCS = 32
-# After a sync the next one waits this long for each file, so that a burst has few and a lone change none.
+# The pause after a sync is this long for each file that it covered. So a burst needs few syncs, and a lone
+# change hardly waits.
 PAUSE_SECONDS_PER_FILE = 0.01
 MAX_PAUSE_SECONDS = 1.0
 RENAMES_PER_STEP = 1000

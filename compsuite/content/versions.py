@@ -139,9 +139,9 @@ class VersionHistory:
         return before, after
 
     def _at(self, path: str, moment: str, before: Place) -> tuple[Version | None, _Step | None]:
-        """The version at a moment, or if there was no file then, the next event.
+        """Return the version at a moment and None, or if there was no file then, None and the next event.
 
-        If no file had the name then, it is that of the file which was renamed to it next.
+        If the next event renames a file to this name, the answer is that for the file's earlier name.
         """
         later = None
         for step in self._steps(path, before):

@@ -27,9 +27,10 @@ GC_THRESHOLD = 100_000
 
 
 class Daemon:
-    """One `run`, or with `once` one `scan`: a single pass, in which `full` hashes every file.
+    """The daemon: it watches the roots for `run`, or with `once` makes the single pass of `scan`.
 
-    Entering it starts the run, and `run` then steps it until it is told to stop.
+    With `full`, that pass hashes every file. Entering the context starts the run, and `run` then steps it
+    until it is told to stop.
     """
 
     def __init__(
@@ -127,7 +128,7 @@ class Daemon:
             writer.checkpoint_if_due(watcher.is_idle, self.is_ready)
 
     def _step_in_outage(self, timeout: float) -> None:
-        """While no commit can be made: keep collecting hints and alerting, and try the commit again."""
+        """Make one step while no commit is possible: collect hints, send alerts, and try the commit again."""
         for service in self.session.services:
             service.step_in_outage()
         self.session.control.step()
@@ -199,7 +200,7 @@ class Daemon:
     def _report_new_log_folder(self) -> None:
         """Raise `coverage-reduced` if the config file now names another log folder.
 
-        The next start cannot: there it finds no earlier config to compare with, and no earlier sinks.
+        The next start cannot report that, since the new folder has no earlier config and no earlier sinks.
         """
         writer = self.writer
         if _ctime(self._config_file) == self._config_ctime and not writer.config.include:

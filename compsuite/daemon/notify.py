@@ -34,7 +34,7 @@ class Notifier:
 
     @classmethod
     def from_environment(cls) -> "Notifier":
-        """Take systemd's variables out of the environment, so that no child takes them for its own."""
+        """Make a notifier from systemd's variables, and remove them so that no child process uses them."""
         address, period, pid = (
             os.environ.pop(name, "") for name in ("NOTIFY_SOCKET", "WATCHDOG_USEC", "WATCHDOG_PID")
         )

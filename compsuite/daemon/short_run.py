@@ -57,8 +57,8 @@ def _run_without_daemon(file: str, name: str, checked: Request) -> Reply:
             writer.flush_or_fail()
 
         def finish() -> None:
-            # Other commands may have taken this run for the daemon meanwhile. And if the config has reduced
-            # coverage, the next run may come too late to say so.
+            # Before stopping, answer the commands that have meanwhile taken this run for the daemon. Also
+            # send any `coverage-reduced` Error, since the next run may be a long time off.
             end = writer.clock() + SCAN_SECONDS
             while session.control.is_busy or (session.sinks.is_sending_reduction and writer.clock() < end):
                 step()

@@ -1,4 +1,4 @@
-"""Signals set a flag, and the loop acts on it between two steps."""
+"""The signal handlers. Each only sets a flag, and the loop acts on it between two steps."""
 
 import signal
 

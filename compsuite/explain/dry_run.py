@@ -60,7 +60,7 @@ class DryRun:
                 group["examples"].append(pick(event, _EXAMPLE_FIELDS))
 
     def rules(self) -> list[dict[str, Any]]:
-        """The most severe first, and then the most frequent."""
+        """Return the count and examples of each rule, the most severe first and then the most frequent."""
         groups = [{"rule": rule, "severity": level} | it for (level, rule), it in self._groups.items()]
         return sorted(groups, key=lambda it: (-Severity(it["severity"]).rank, -it["count"], it["rule"]))
 

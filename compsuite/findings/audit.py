@@ -179,8 +179,9 @@ class StandingAudit:
             )
 
     def _check_citations(self, failures: list[LoggedFailure]) -> dict[str, str]:
-        """The line to cite for each failure's place. If that line does not hold the failure, it is the last
-        SEAL.
+        """Return the ledger line to cite for each failure's place.
+
+        If the line at that place does not hold the failure, the last SEAL is cited instead.
         """
         folder = LogFolder(self.triage.checker.ledger.logs)
         places = {failure.place: self._last_seal_place for failure in failures}

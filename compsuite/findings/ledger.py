@@ -41,14 +41,14 @@ class LedgerView(NamedTuple):
             before = commit.end
 
     def errors(self, after: Position) -> Iterator[tuple[Record, Event | None]]:
-        """The CLASSIFY records of the Errors after a position, in the form of `errors_with_earlier_state`."""
+        """Yield the CLASSIFY record of each Error after a position, with None for its earlier state."""
         for _, commit in self.commits(after):
             yield from ((record, None) for record in commit.records if _is_error(record))
 
     def errors_with_earlier_state(
         self, after: Position, reads: list[Record]
     ) -> Iterator[tuple[Record, Event | None]]:
-        """The same, each with what was recorded at its path just before it, if anything.
+        """Yield each Error after a position, with what was recorded at its path just before it, if anything.
 
         This rebuilds the index of that time, which is slow. `reads` gets a READ record for each snapshot.
         """

@@ -14,6 +14,7 @@ _FOLDERS = [
     *("/etc", "/boot", "/usr/libexec", "/usr/local/libexec"),
     *(f"{above}/{name}" for above in ("", "/usr", "/usr/local") for name in ("bin", "sbin", "lib", "lib64")),
 ]
+# These are listed as roots even if they do not exist yet.
 _AWAITED = ["/root/.ssh", "/home/*/.ssh", "/var/spool/cron"]
 _PACKAGE_LOCKS = ["/var/lib/dpkg/lock-frontend", "/var/lib/rpm/.rpm.lock"]
 _EXCUSED = 'except_started_by = ["/usr/bin/dpkg", "/usr/bin/rpm"]'

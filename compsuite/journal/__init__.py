@@ -11,4 +11,7 @@ time_events    gaps in the watching, and steps of the clock
 tamper         changes that others make to the logs
 ledger_damage  changes that others make to the ledger
 recovery       what a start does after a crash, with `torn_tail` and `redo`
+finding_ids    gives each Error the id of its finding, just before the commit
+config_changes records each config, and raises the event for what has changed
+secrets_file   `.secrets.json`, which holds the sinks' settings that the ledger must not
 """

@@ -64,7 +64,7 @@ class CheckpointScheduler:
     def write(self) -> None:
         """Stage the checkpoint. Call it only with an empty journal, when the state is the last commit's."""
         try:
-            # Checked now, since a rename that fails after its commit would stop all recording.
+            # This is checked now, since a rename that fails after its commit would stop all recording.
             if os.path.isdir(self._path):
                 raise OSError(errno.EISDIR, os.strerror(errno.EISDIR))
             self._post_commit.sync()

@@ -20,7 +20,8 @@ from compsuite.state.state import State
 
 # With the chain's fields and the SEAL, this stays well below the format's limit of 16 MiB.
 COMMIT_BYTES = 4 << 20
-# A record with any other verb must share a commit with the record before it, unless it is about content.
+# A long backlog may be split before these verbs, or before a record about content. Any other record must
+# share a commit with the record before it.
 _MAY_BEGIN_A_COMMIT = ("CLASSIFY", "READ", "SCAN")
 
 
@@ -134,7 +135,8 @@ class Journal:
 
     def _apply(self, record: Record) -> None:
         """Apply the record to the state, unless a replay would reject it."""
-        # A READ or an event is checked at its commit alone, to keep the per-file path short.
+        # The shape of a READ or a CLASSIFY record is checked only at its commit, to keep the per-file path
+        # short.
         if record["verb"] in ("READ", "CLASSIFY") or is_well_formed(record):
             self._state.apply_uncommitted(record)
 

@@ -74,22 +74,25 @@ class ConfigChanges:
     def _hidden_changes(
         self, before: Secrets | None, after: Secrets, config: dict[str, Any], reads: list[Record]
     ) -> dict[str, str]:
-        """Return what has become of each hidden setting that is not known to be the same, by its name."""
+        """Return a phrase such as `has changed` for each hidden setting that may differ, by its name."""
         old, new = self._state.secrets.hashes, self._keyed(after.digests)
         if self._state.config is None:
             return {}
         if old is None:
-            return self._changes_since_release(after.digests, config, reads)
+            return self._hidden_changes_after_upgrade(after.digests, config, reads)
         if self._state.position.key != self._keys.trusted[-1]:
             if before is None:
                 return dict.fromkeys(old | new, _UNKNOWN_UNDER_NEW_KEY)
             old = self._keyed(before.digests)
         return {name: CHANGED for name in old | new if old.get(name) != new.get(name)}
 
-    def _changes_since_release(
+    def _hidden_changes_after_upgrade(
         self, digests: dict[str, str], config: dict[str, Any], reads: list[Record]
     ) -> dict[str, str]:
-        """The same after version 0.1.0, which recorded the hashes of whole files but not of settings."""
+        """Do what `_hidden_changes` does, for a config that version 0.1.0 recorded.
+
+        That version recorded the hashes of whole files, but not those of settings.
+        """
         recorded, changes = self._last_reads() if digests else [], {}
         try:
             old, new = flattened(self._state.config or {}), flattened(config)
@@ -126,13 +129,20 @@ class ConfigChanges:
         return []
 
     def _is_same_file(self, path: str, digest: str, earlier: list[Record]) -> bool:
-        """Whether a file is as it was last read. If that read is pruned, it must be older than the ledger."""
+        """Whether a file is as it was last read.
+
+        If the record of that read was pruned, the file counts as unchanged only if it is older than the
+        ledger's oldest day.
+        """
         if earlier:
             return earlier[-1]["sha256"] in (digest, self._keys.keyed_hash(bytes.fromhex(digest)))
         return timestamp(os.stat(path).st_ctime_ns) < min(self._state.logs.ledger_lengths, default="")
 
     def _dropped_backlogs(self, kept: Container[str]) -> Iterator[str]:
-        """Say how many Errors each removed sink will never get. Its former sink inherits the `reductions`."""
+        """Yield a sentence for each removed sink that says how many Errors it will never get.
+
+        Its `coverage-reduced` Errors are not counted, since those still go to its former address.
+        """
         for name, queue in self._state.sinks.queues.items():
             if name not in kept and (dropped := queue.backlog - len(queue.reductions)):
                 yield f"That drops {pluralize(dropped, 'undelivered Error')} for {name}: see escalations.log"

@@ -51,7 +51,7 @@ class LedgerInspector:
     recorder: Recorder
 
     def inspect_again(self, ts: str) -> None:
-        """Check the ledger's end, after its newest file has changed under the daemon or a later one came."""
+        """Check the ledger's end again, after someone has changed its newest file or added a later one."""
         head = self.state.position
         reader = read_commits(self.folder, self.trusted, start=head, look_back_bytes=LOOK_BACK_BYTES)
         for _ in reader:

@@ -1,4 +1,4 @@
-"""A log folder that takes no writes, as on a full disk: announced at once, and recorded when it is over."""
+"""Write outages, as on a full disk. Each is announced at once, and recorded when it is over."""
 
 from collections.abc import Callable
 
@@ -47,7 +47,7 @@ class WriteOutage:
             self._recorder.announce(self._record)
 
     def before_commit(self) -> None:
-        """Put the outage's length so far into its event, since this attempt may be the one that works."""
+        """Put the outage's length so far into its event, since the coming attempt to commit may succeed."""
         if self._record is not None:
             seconds = self._clock() - self._began
             reason = f"{self.cause}; nothing could be recorded for {duration(seconds)}"

@@ -100,7 +100,10 @@ class Recovery:
         return bool(damage.causes)
 
     def _logs_are_ahead(self) -> bool:
-        """Whether a log has more bytes than the ledger gives it. With damage, their commits are lost."""
+        """Whether a log is longer than the ledger says.
+
+        If the ledger is also damaged, the commits of the extra lines are lost.
+        """
         logs = layout.ESCALATIONS, layout.audit_name(self._head.day)
         return any(self._folder.size(log) > self._state.logs.lengths.get(log, 0) for log in logs)
 
@@ -128,7 +131,7 @@ class Recovery:
             self._report(rule, self._folder / layout.CHECKPOINT, reason)
 
     def _no_authentic_seal(self) -> CannotWork:
-        """A ledger that no trusted key has signed. Returns the error with which the start is refused."""
+        """Return the error that refuses the start, because no trusted key has signed the ledger."""
         ledger, key = self._folder / layout.LEDGER_FOLDER, self._loaded.reader.foreign_key
         if key is None:
             return CannotWork(

@@ -97,7 +97,10 @@ class SecretsFile:
             self.content = self._read(reads)
 
     def replace(self, content: Secrets) -> None:
-        """Have the file written with this content in the next commit. Without secrets there need be none."""
+        """Have the file written with this content in the next commit.
+
+        If there are no secrets and no file is on record, none is written.
+        """
         is_on_record = self._state.secrets.sha256 is not None
         self._is_outdated |= content != (self.content if is_on_record else Secrets())
         self.content = content
@@ -153,7 +156,7 @@ class SecretsFile:
         return found and (found.st_ino, found.st_ctime_ns)
 
     def _on_commit(self, _: Commit) -> None:
-        """Drop the secrets of the former sinks that are owed nothing more."""
+        """Drop the secrets of the former sinks that have no Error left to receive."""
         if self._is_staged:
             self._is_staged, self._checked_stat = False, self._stat()
         if self.content is not None:

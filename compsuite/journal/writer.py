@@ -34,7 +34,7 @@ from compsuite.version import __version__
 
 
 class Writer:
-    """Everything that one run writes to the log folder goes through it. The caller holds the lock."""
+    """Writes all that one run puts into the log folder. The caller holds the folder's lock."""
 
     def __init__(
         self,
@@ -56,7 +56,7 @@ class Writer:
         self.clock = clock
         self.command = command
         self.release_held_events: Callable[[], None] = lambda: None
-        """Records the events that are in the index but wait for their actors. A checkpoint needs that."""
+        """Records the events that are in the index but wait for their actors. Call it before a checkpoint."""
         self._key_file_hashes: list[str] = []
         self._post_commit = post_commit = PostCommitWrites(folder)
         self.ledger = Ledger(folder, keys, state.position)

@@ -137,7 +137,10 @@ class Patterns:
     def __init__(self, lines: Sequence[str], roots: Iterable[str], innermost_only: bool = False) -> None:
         self._roots, self._innermost_only = _as_roots(roots), innermost_only
         self._patterns: list[tuple[re.Pattern[str], bool, bool, bool]] = []
-        """From the last on: the fields of a `CompiledPattern`, and whether the pattern is absolute."""
+        """The patterns, last first.
+
+        Each has the fields of a `CompiledPattern`, and whether it is absolute.
+        """
         for line in reversed(lines):
             # A recorded config may have a pattern that is refused today. It matches nothing, as in git.
             with contextlib.suppress(ValueError):

@@ -120,7 +120,10 @@ class Roots(Sequence[str]):
         return nearest(root.parent or root.path, self.top_folders) or root.path
 
     def starting_at(self, path: str) -> Enclosing | None:
-        """The root that is exactly this path. One that names it goes before a glob that matches it."""
+        """Return the root that starts exactly at this path.
+
+        A literal root goes before a glob that matches.
+        """
         root = self._by_path.get(path)
         if root is None and self._globs:
             root = next((it for it in self._globs.get(path.count("/"), ()) if it.matches_start(path)), None)

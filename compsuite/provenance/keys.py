@@ -32,7 +32,10 @@ class Keys(NamedTuple):
         return unsigned + _SIGNATURE + base64.b64encode(self.private.sign(unsigned)) + _END
 
     def keyed_hash(self, data: bytes) -> str:
-        """HMAC-SHA-256 under a key derived from the private key. Without that key, no guess can be tested."""
+        """Return the HMAC-SHA-256 of the data, under a key derived from the private key.
+
+        Without the private key, nobody can test a guess of the data against it.
+        """
         key = hmac.digest(self.private.private_bytes_raw(), _KEYED_HASH_LABEL, "sha256")
         return hmac.digest(key, data, "sha256").hex()
 

@@ -19,7 +19,8 @@ from compsuite.provenance.writing import FILE_MODE, chown_like_folder, discard
 from compsuite.records import layout
 
 TRIES = 10
-# `is_locked` holds a shared flock for a moment, which is no reason for a lock file.
+# The first tries use no lock file, since the obstacle may only be the shared flock that `is_locked` holds for
+# a moment.
 TRIES_WITHOUT_FILE = 3
 PAUSE_SECONDS = 0.02
 
@@ -148,7 +149,10 @@ def _flock(fd: int, mode: int) -> bool:
 
 
 def _wait_for_share(copy: int) -> None:
-    """Take the shared `flock` the moment that the reader lets go. It outlasts this copy of the descriptor."""
+    """Wait until the reader lets go, and take the shared `flock`.
+
+    `copy` is a duplicate of the folder's descriptor, so the lock stays held after it is closed.
+    """
     with contextlib.suppress(OSError):
         fcntl.flock(copy, fcntl.LOCK_SH)
     os.close(copy)
@@ -183,7 +187,8 @@ def _reader_holding(folder: int, known: set[int]) -> set[int] | None:
     again, as they may have gone to other processes.
     """
     found = os.fstat(folder)
-    # By the inode alone, since on btrfs the device here is not that of `stat`. So there may be several.
+    # Match by the inode alone, since on btrfs /proc/locks shows another device than `stat` does. So several
+    # pids may match.
     line = rf"(?m)^\d+: FLOCK +ADVISORY +WRITE +(\d+) \w+:\w+:{found.st_ino} "
     try:
         with open("/proc/locks") as locks:

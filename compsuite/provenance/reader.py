@@ -28,8 +28,8 @@ BEGINNING = Position()
 TRUST_FIRST_LINE = 1
 """Pass this as `look_back_bytes` when the hash at `start` is unknown.
 
-A look back does not check its first line's `prev`, and one byte back makes the line at `start` that first
-line.
+The reader does not check the `prev` of the first whole line that it looks back at. With a look back of one
+byte, that is the line at `start`.
 """
 
 _RawCommit = tuple[list[bytes], Record, int]

@@ -16,8 +16,11 @@ SEAL = b'"verb":"SEAL"'
 SEVERITY = re.compile(rb'vent":\{"severity":"(\w+)"')
 """Finds the severity of an event."""
 EXCEPT_FILE_RECORDS = frozenset({"except file records"})
-"""A value for `verbs`: all but the records of which there is one for each file, namely READs, ESCALATEs
-and the file events that are no Errors. Those that are make up the findings."""
+"""A value for `verbs` that leaves out the records of which there is one for each file.
+
+Those are READs, ESCALATEs and the file events below Error. Errors are kept, since the findings are made from
+them.
+"""
 
 _EXCEPT_FILE_RECORDS = re.compile(
     rb've(?:rb":"(?!READ"|CLASSIFY"|ESCALATE")|nt":(?:"system"|\{"severity":"Error"))'

@@ -45,9 +45,9 @@ def write_file(
 ) -> WriteResult:
     """Write the chunks, and return their hash.
 
-    With an `offset` they are written in place and not synced. Without one they are staged as a whole file,
-    for `publish`, which has this `mode`. With a `dir_fd` they go to a new file of that folder, which only its
-    owner can read, and are not synced.
+    With an `offset` they are written in place and not synced. With a `dir_fd` they go to a new file in that
+    folder, which only its owner can read, and are not synced. With neither they are staged as a whole file
+    with this `mode`, to be renamed by `publish`.
     """
     if dir_fd is not None:
         return _write_new(path, chunks, dir_fd)

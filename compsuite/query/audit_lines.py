@@ -34,7 +34,11 @@ class _Mismatch(NamedTuple):
     """The end of the last commit whose lines were found."""
     problem: str
     partial: bytes | None
-    """If only the ledger's newest commit lacks lines, as it does while the daemon writes them: its part."""
+    """What the log has so far of the newest commit's lines, if only those differ, as they do while the daemon
+    writes them.
+
+    Otherwise None.
+    """
 
 
 class AuditLines:

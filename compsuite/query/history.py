@@ -1,6 +1,4 @@
-"""`history`: the events of one file. It is followed through its renames, and several files may have had one
-name.
-"""
+"""`history`: the events of one file, followed through its renames. Several files may have had one name."""
 
 import os
 from collections.abc import Iterable

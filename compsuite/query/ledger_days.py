@@ -103,7 +103,10 @@ class LedgerDays:
         return bool(self.head.offset) and self.head not in self._ends_from(self.head.day, self.head.offset)
 
     def _check_known_damage(self, last_day: str) -> None:
-        """Report, once, the damage that the daemon knows of and that no gap in the numbers need show."""
+        """Report the damage that the checkpoint lists, since it may leave no gap in the commit numbers.
+
+        Only the first call does anything.
+        """
         known, self._known = self._known, LogFiles()
         for since, *_, until in (period for period in known.lost_periods if len(period) > 1):
             if until >= self._since and day_of(since) <= last_day:

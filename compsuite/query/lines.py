@@ -26,8 +26,9 @@ class Notices:
 
     @classmethod
     def silent(cls) -> "Notices":
-        """Notices that print nothing, for lines that are read again later or that the answer does not rest
-        on.
+        """Return notices that print nothing.
+
+        They are for lines that are read again later, or that the answer does not depend on.
         """
         return cls(lambda message: None)
 

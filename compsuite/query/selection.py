@@ -85,7 +85,8 @@ class PathFilter:
         is_dir = is_system or event.get("type") == "dir"
         if self._absolute.match(path, is_dir):
             return True
-        # A system event may concern the log folder, whose root would be sought in the whole ledger in vain.
+        # A system event may be about the log folder, which lies in no root. So the ledger is not searched for
+        # one.
         enclosing = self._enclosing(path, reads_on=not is_system)
         spellings = [root.spell(path) for root in enclosing] or [path.rpartition("/")[2]] * is_system
         if not spellings:

@@ -59,7 +59,7 @@ _CONTENT_BY_FACT = {fact: content for content, fact in CONTENT_FACTS.items()}
 
 
 class Equivalent(NamedTuple):
-    """The second meaning of a `moved` event. The rules for that meaning apply to the move as well.
+    """The event that a `moved` event also amounts to. The rules for that event apply to the move as well.
 
     For example, a rename over an existing file also modifies that file.
     """

@@ -50,7 +50,7 @@ def is_log(name: str) -> bool:
 
 
 def is_foreign_staged(name: str) -> bool:
-    """Whether a name ends as a staged file's does, although only a repair stages such a file."""
+    """Whether the name has the staged suffix, but is one that nothing except a repair would stage."""
     final = name.removesuffix(STAGED_SUFFIX)
     is_own = final in (CHECKPOINT, SECRETS) or (is_log(final) and final.endswith(".gz"))
     return final != name and not is_own and name.rpartition("/")[0] in ("", QUARANTINE_FOLDER)

@@ -65,7 +65,10 @@ def find_losses(
 
 
 def _line_times(folder: LogFolder, start: str, copies: dict[str, str], pruned: str) -> dict[str, list[str]]:
-    """For each time in the files whose names start so, the copy's name once for each line of that time."""
+    """Map each timestamp in the files whose names begin with `start` to their copies in the quarantine.
+
+    A copy's name is listed once for each line with that timestamp.
+    """
     times: dict[str, list[str]] = {}
     for name, copy in copies.items():
         for line in folder.lines(name) if name.startswith(start) else ():

@@ -47,9 +47,12 @@ class RepairPlan:
     acknowledge: dict[str, str] = field(default_factory=dict)
     """The damage that cannot be undone and is not acknowledged yet: its description, by its id."""
     lost_anchors: list[str] = field(default_factory=list)
-    """The times of those that are anchors which the ledger lacks."""
+    """The commit times of the anchors that the ledger lacks, and that are not acknowledged yet."""
     reseal: list[str] = field(default_factory=list)
-    """The days of the ledger that were gzipped anew. They stay: their lines are checked by their chain."""
+    """The ledger files that someone has gzipped again.
+
+    They stay and get a new WRITE record, since the chain vouches for their lines.
+    """
     old_findings: list[str] = field(default_factory=list)
     """The damaged files of findings that the state no longer has. A replay may bring them back."""
     has_ledger_damage: bool = False

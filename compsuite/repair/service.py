@@ -86,7 +86,8 @@ class RepairService(Service):
             if append := line_append_of(record):
                 lines = appended_bytes(record["detail"], original_records(commit.records), commit.ts)
                 current.new_lines.setdefault(append.log, bytearray()).extend(lines)
-            # The daemon's own finds come with a length. The Errors that a repair raises have none.
+            # Damage that the daemon finds by itself is reported with a length. The Errors that a repair
+            # raises have none, and do not outdate the round.
             state = record.get("event", {}).get("state", {})
             current.is_outdated |= retains_days(record) or "length" in state or bool(state.get("days"))
         current.is_outdated |= sum(map(len, current.new_lines.values())) > MAX_NEW_LINES_BYTES
@@ -155,7 +156,7 @@ class RepairService(Service):
             self._discard_staged_files(current, strays)
 
     def _report_unseen_damage(self, staged: StagedRepair, outcome: _Outcome) -> bool:
-        """Raise the Errors that the daemon would have, had it seen the damage. No repair may spare them.
+        """Raise the Errors for damage that the daemon has not reported yet, so that a repair cannot hide it.
 
         Returns whether lost commits were reported, which is itself damage to acknowledge.
         """
@@ -258,7 +259,7 @@ class RepairService(Service):
         return CannotWork(f"{problem} What was done so far is on the record; run `compsuite repair` again.")
 
     def _discard_staged_files(self, current: _Round, strays: dict[str, FileVersion | None]) -> None:
-        """Remove what a round has staged in vain, which is all that was not there as one of the `strays`."""
+        """Remove the files that a round has staged and not recorded. `strays` were there before, and stay."""
         folder = self.context.folder
         for name, version in self._staged_files().items():
             if (

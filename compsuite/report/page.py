@@ -30,7 +30,7 @@ def render(contents: ReportContents) -> bytes:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "templates"),
         autoescape=True,
-        finalize=_shown,
+        finalize=_as_safe_text,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
@@ -106,7 +106,7 @@ def write_atomically(path: str, page: bytes) -> None:
         raise CannotWork(f"{path}: {describe(error)}. Check its folder's permissions and disk.") from None
 
 
-def _shown(value: object) -> object:
+def _as_safe_text(value: object) -> object:
     """A value as safe text. Every value passes through here before it is HTML-escaped, so no template can
     forget it.
     """

@@ -55,7 +55,9 @@ class Scope:
         self.rehash_days = rehash_days_of(config)
 
     def limits(self) -> Iterator[tuple[str, str]]:
-        """What an auditor would otherwise take to be covered: each a kind, and a name or a pattern."""
+        """Yield the kind and the name or pattern of each limit: a gap in coverage that an auditor may not
+        expect.
+        """
         yield from (("ignored", line) for line in self.exclusions if not line.startswith("!"))
         yield from (("weakened", f"{name} ({how})") for name, how in self.weakened.items())
         for rule in self.own_rules:
@@ -169,7 +171,7 @@ class ScopeHistory:
             self._note_limit(kind, name)
 
     def _note_limit(self, kind: str, name: str) -> None:
-        # Only what users name is without number, and it must not crowd out the rest.
+        # Only the kinds that users name can grow without bound. They must not crowd out the other kinds.
         if len(self._limits) < MAX_LIMITS or kind not in ("ignored", "part-time", "own-weakened"):
             self._limits[kind, name] = None
 

@@ -62,7 +62,10 @@ class Timeline:
         self._counts.update({(severity, bar): count for severity, count in severities.items()})
 
     def bars(self, severity: str) -> list[Bar]:
-        """The bars of one severity, on its own scale, or a first scan would flatten all Errors."""
+        """The bars of one severity.
+
+        Each severity has its own scale, or a first scan would dwarf all Errors.
+        """
         counts = {bar: count for (kind, bar), count in sorted(self._counts.items()) if kind == severity}
         width, peak = min(100 / self._bars * 0.8, 6), max(counts.values(), default=0)
         return [

@@ -127,7 +127,7 @@ class FormerSender:
 
 
 def _user_for_programs(logs: str) -> tuple[int, int] | None:
-    """Whom root must become to run a former sink's program: the owner of the log folder.
+    """Return the uid and gid as which root runs a former sink's program: those of the log folder's owner.
 
     That user holds the signing key, and so could have sealed any command. Only the config, which is root's,
     may name a program for root to run.

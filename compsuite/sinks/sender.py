@@ -101,8 +101,11 @@ class SinkSender:
         self._retry_size = queue.retry_size
         self._is_reported = queue.reported
         self._announced: dict[str, Record] = {}
-        """The WRITE records of delivered announcements, by the Error's id. Each is added to the ledger when
-        that Error reaches the head of the backlog, which is then not sent again."""
+        """The WRITE records of delivered announcements, by the Error's id.
+
+        When that Error reaches the head of the backlog, its record is added to the ledger and the Error is
+        not sent again.
+        """
 
     @property
     def is_working(self) -> bool:

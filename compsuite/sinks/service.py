@@ -26,7 +26,7 @@ TEST_SECONDS = 120
 STOP_SECONDS = 1
 """How long a clean stop goes on delivering."""
 LAST_STOP_SECONDS = 30
-"""The same when no later run will use this log folder."""
+"""How long a clean stop goes on delivering if no later run will use this log folder."""
 ANNOUNCE_SECONDS = 2
 """How long a run that cannot write its logs waits, before it exits, for the sinks to be told so."""
 CANCEL_SECONDS = 0.5
@@ -120,7 +120,8 @@ class SinkService(Service):
             sender.finish()
 
     def close(self) -> None:
-        # A run that ends because it cannot write has no other way left to say so.
+        # A run that ends because it cannot write its logs can report that only through the sinks, so wait for
+        # them.
         senders = self.senders.values()
         self._work_while(
             lambda: any(each.announcement and not each.backoff.failures for each in senders), ANNOUNCE_SECONDS

@@ -93,7 +93,8 @@ def criteria_of_error(
 ) -> tuple[list[Criterion], bool]:
     """Return the criteria for an Error's CLASSIFY record, and whether they cover it in full.
 
-    An event that a rate has won from another Error rule gets that rule's criteria. They never cover the rate.
+    If a rate rule won the event and another Error rule matched too, the event gets the criteria of that other
+    rule. They do not cover it in full, since no criterion can test a rate.
     """
     if "violation" in record:
         return criteria_for(record["event"], cast(Violation, record["violation"]), before), False

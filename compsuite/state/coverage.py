@@ -141,7 +141,7 @@ class Coverage:
             paths[:] = filter(is_watched, paths)
 
     def _apply_moves(self, old: dict[str, Any], after: WatchedPaths, index: Index) -> dict[str, Any]:
-        """Carry the record of each root that has moved. Return the old config, as if it had the new paths."""
+        """Move the index entries of each root that has moved. Return the old config with the new paths."""
         before = Roots.of(old)
         tables = {root.path: {"path": root.path, **root.table} for root in before.all}
         for root in after.roots.all:

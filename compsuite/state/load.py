@@ -57,7 +57,7 @@ class LoadedState:
     start: Position
     """Where the replay began."""
     synced: Position
-    """The writes that followed the commits after this position may be unfinished."""
+    """The position up to which the logs were synced. The writes of later commits may be unfinished."""
     checkpoint_hash: str | None = None
     checkpoint_position: Position | None = None
     """How far the checkpoint says that the ledger went, whether it is trusted or not."""
@@ -230,7 +230,7 @@ def _records_hash(commit: Commit, name: str | None, sha256: str) -> bool:
 
 
 def _apply_without_index(commit: Commit, loaded: LoadedState) -> None:
-    """Replay a commit, and put the counts of the file events that it lacks where `status` looks."""
+    """Replay a commit that was read without its file events, and add their counts to the day's totals."""
     file_events, records = loaded.reader.file_events, commit.records
     errors = sum(record["verb"] == "CLASSIFY" and record["severity"] == "Error" for record in records)
     # Each Error has an ESCALATE record, which is what a sink's backlog counts.

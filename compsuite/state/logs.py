@@ -30,7 +30,10 @@ def append_of(record: Record) -> Append | None:
 
 
 def line_append_of(record: Record) -> Append | None:
-    """Return the append of a commit's lines. A newline that ends someone else's line is none."""
+    """Return the append of a commit's own lines, or None.
+
+    An append that only ends someone else's unfinished line does not count.
+    """
     return append_of(record) if record["detail"] != "newline" else None
 
 
@@ -134,7 +137,7 @@ class LogFiles:
             self.checkpoint_reported = True
 
     def apply_commit_end(self, end: Position) -> None:
-        """Note the ledger's new length, and give the commit's day to the damage that it reported."""
+        """Note the ledger's new length, and date the damage or repair that this commit reported."""
         self.ledger_lengths[end.day] = end.offset
         self.damaged = {name: day or end.day for name, day in self.damaged.items()}
         if self.escalations_restored == "":

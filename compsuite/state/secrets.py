@@ -1,4 +1,4 @@
-"""What the ledger says about the config's secrets, of which it holds none."""
+"""The hashes that the ledger records of the config's secrets. It never holds the secrets themselves."""
 
 from dataclasses import dataclass
 

@@ -57,7 +57,7 @@ class SinkQueue:
     retry_size: int = 0
     """How many Errors the last failed message held. A retry sends the same ones, and so has the same id."""
     waiting_since: str = ""
-    """Since when the sink has been owed something and has taken nothing. Empty if nothing is owed."""
+    """The time since which the sink has had a backlog and has accepted nothing. Empty without a backlog."""
     stuck: bool = False
     """Whether `sink-stuck` was raised in that time."""
     reductions: list[Event] = field(default_factory=list)
@@ -150,7 +150,7 @@ class SinkQueues:
             name: FormerSink(ts, successor, list(self._queue(name.partition(FORMER_MARK)[0]).reductions))
             for name, successor in record.get("former_sinks", {}).items()
         }
-        # A sink that is changed in its turn no longer stands for an earlier one.
+        # A successor that is now changed itself no longer delivers on behalf of an earlier former sink.
         changed = {name.partition(FORMER_MARK)[0] for name in made}
         for former in self.former.values():
             if former.successor in changed:

@@ -68,11 +68,11 @@ class State:
         self.index_is_unsaved = False
         """Whether the index has changed since the checkpoint."""
         self.index_is_ahead = False
-        """Whether the record that is being staged is in the index already. See `attribution/holding.py`."""
+        """Whether the record that is being applied is in the index already. See `attribution/holding.py`."""
         self.rejections: dict[str, str] = {}
         """The records that could not be applied and have no `record-rejected` event yet, by `COMMIT:INDEX`. A
         checkpoint does not store them, since the writer reports them before it writes one."""
-        self._failed_to_stage: dict[int, RejectedRecord] = {}
+        self._unapplied: dict[int, RejectedRecord] = {}
         """The records that `apply_uncommitted` failed on and `advance` has yet to see, by their `id()`."""
 
     def replay(self, commit: Commit) -> None:
@@ -84,13 +84,13 @@ class State:
     def apply_uncommitted(self, record: Record) -> bool:
         """Apply a record that is not committed yet, and return whether that worked."""
         try:
-            self._stage(record)
+            self._apply_record(record)
         except MALFORMED as error:
-            self._failed_to_stage[id(record)] = RejectedRecord(record, ascii(error))
+            self._unapplied[id(record)] = RejectedRecord(record, ascii(error))
             return False
         return True
 
-    def _stage(self, record: Record) -> None:
+    def _apply_record(self, record: Record) -> None:
         verb = record["verb"]
         if verb == "CLASSIFY":
             event = record["event"]
@@ -132,8 +132,11 @@ class State:
             self.replay_bytes, self.index_is_unsaved = 0, False
 
     def advance(self, commit: Commit) -> None:
-        """Apply a commit whose records have been staged. They must have passed through `reject_malformed`."""
-        self._reject_failed_to_stage(commit)
+        """Apply a written commit.
+
+        Its records must have been through `apply_uncommitted` and `reject_malformed`.
+        """
+        self._reject_unapplied(commit)
         restored = restored_lengths(commit.notable.values()).get(layout.ESCALATIONS)
         if restored is not None:
             self.activity.period.restart_self_check(restored)
@@ -163,10 +166,10 @@ class State:
         days."""
         return min([self.position.day, *self.activity.days, *self.sinks.needed_days()])
 
-    def _reject_failed_to_stage(self, commit: Commit) -> None:
+    def _reject_unapplied(self, commit: Commit) -> None:
         """Note the rejection of each record that could not be applied, now that its commit is known."""
-        for at, record in enumerate(original_records(commit.records) if self._failed_to_stage else ()):
-            if failed := self._failed_to_stage.pop(id(record), None):
+        for at, record in enumerate(original_records(commit.records) if self._unapplied else ()):
+            if failed := self._unapplied.pop(id(record), None):
                 self._reject(commit, at, failed.cause)
 
     def _apply_or_reject(

@@ -89,7 +89,7 @@ class ReflectionPeriod:
     rules: dict[str, int] = field(default_factory=dict)
     """The number of Warnings and Errors for each rule."""
     groups: Counter[GroupKey] = field(default_factory=Counter)
-    """The number of events in each `EventGroup`. When there are too many, only the first in rank are kept."""
+    """The number of events in each `EventGroup`. When there are too many, only `first_groups` are kept."""
     examples: dict[GroupKey, str] = field(default_factory=dict)
     """The name of the first file in each group of Warnings or Errors."""
     paths: Counter[str] = field(default_factory=Counter)

@@ -68,7 +68,10 @@ class AnchorCheck:
                 self._waiting.setdefault(seal["commit"], []).append(anchor)
 
     def note_commit(self, number: int, damage: Callable[[], DamageKey]) -> None:
-        """Note an authentic commit. The anchors of any that are missing before it are part of its damage."""
+        """Note an authentic commit.
+
+        If commits are missing before it, their anchors count as part of its damage.
+        """
         if self._waiting and number > self._last_authentic + 1:
             self._gaps.append((range(self._last_authentic + 1, number), damage()))
         self._last_authentic = number

@@ -71,7 +71,10 @@ class _LogCursor:
     checked_to: int = 0
     """The position at which the last append ended, and so the next must start."""
     may_have_gap: bool = False
-    """Bytes before the next append are no new failure: they belong to one that is counted, or is outside."""
+    """Whether bytes before the next append are no new failure.
+
+    They then belong to a failure that is already counted, or that lies outside the period.
+    """
     shift: int = 0
     """How many bytes the appends have moved because lines were removed or inserted."""
     realignments: int = 0

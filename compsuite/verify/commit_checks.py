@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 class CommitChecks:
     """Passes each commit, in order, to every check, and sets aside the failures outside the period.
 
-    Failures before the period are dropped with `Report.forget`, and after the period the report is muted.
+    Failures before the period are dropped by `Report.begin_period`, and after it the report is muted.
 
     Reading only the period's days would be quicker, but could not show that none is missing at either end.
     It would also lack the config, the prunes and the later WRITE records that the period's files are

@@ -43,7 +43,10 @@ class ContentCheck:
         self._kept = dict.fromkeys(self._versions_in(base.name) if base.name else (), in_period)
 
     def apply(self, commit: ParsedCommit, *, in_period: bool) -> None:
-        """Take in a commit that is authentic. No other may vouch for a file."""
+        """Apply a commit's RETAIN records.
+
+        Pass only authentic commits, since no other may vouch for a file.
+        """
         for _, _, record in commit.by_verb["RETAIN"]:
             if record.get("detail") == "keep":
                 for version in strings(record.get("versions")):

@@ -24,7 +24,10 @@ class RepairCheck:
         """Each loss of commits that the writer has recorded, with the times between which they were made."""
 
     def check(self, commit: ParsedCommit) -> None:
-        """Take in a commit that is authentic. No other may excuse anything."""
+        """Collect a commit's repairs and losses.
+
+        Pass only authentic commits, since no other may excuse damage.
+        """
         for line, _, record in commit.by_verb["REVIEW"]:
             if record.get("detail") == "repair":
                 self._repairs.append((_note_of(commit, line, record), _what_was_done(record)))

@@ -14,7 +14,7 @@ class Backend:
 
     def __init__(self, settings: WatchSettings, volumes: Volumes) -> None:
         self.source = HintSource()
-        """Until `open_source`, one that gives no hints."""
+        """The source of hints. Until `open_source` is called, it is one that gives none."""
         self._settings = settings
         self._volumes = volumes
         self._is_open = False

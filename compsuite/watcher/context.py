@@ -54,7 +54,10 @@ class WatchSettings:
         """Take the values of a config's `[watch]` section and of its `[[roots]]`."""
         watch, self._roots = vars(config.watch), config.root_set
         self.package_lock = "" if self.once or config.attribution.audit_log else config.watch.package_lock
-        """Empty if no file waits for an upgrade. With attribution none need, since its actor excuses it."""
+        """The package manager's lock file, or empty if no file waits for an upgrade (see `upgrades.py`).
+
+        With attribution no file needs to wait, since a rule can excuse its actor.
+        """
         self._default = RootSettings.of(watch)
         self._by_root = {root: RootSettings.of({**watch, **root.table}) for root in self._roots.all}
         self.in_use = set(self._by_root.values())

@@ -306,8 +306,9 @@ def _inherit(old: Entry, new: Entry) -> Entry:
         new = new._replace(
             sha256=old.sha256, xattrs=old.xattrs, content=old.content, capability=old.capability
         )
-    # Complete content stays complete, or holding a file open would hide the next change from `was-complete`.
-    # An entry without flags is from version 0.1.0, which did not record whether it was.
+    # Unchanged content that was recorded as complete stays complete. Otherwise holding the file open would
+    # hide its next change from `was-complete`. An entry without flags is from version 0.1.0, which did not
+    # record completeness.
     if new.is_growing and not old.is_growing and old.flags is not None and "content" not in changes(old, new):
         return new._replace(is_growing=False)
     return new

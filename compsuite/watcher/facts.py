@@ -14,7 +14,7 @@ class ReadDetails(NamedTuple):
     prefix_hashes: tuple[bytes, ...] = ()
     """The hash of its first bytes, for each size that it was recorded with."""
     mtime_equals_ctime: bool = False
-    """That is so after a write, and not after a `touch -d`."""
+    """Whether the mtime equals the ctime, as it does after a write but not after a `touch -d`."""
 
 
 def entry_facts(entry: Entry) -> tuple[str, ...]:
@@ -38,7 +38,10 @@ def creation_facts(entry: Entry) -> tuple[str, ...]:
 
 
 def deletion_facts(entry: Entry) -> tuple[str, ...]:
-    """The facts of a `deleted` event, beyond those of its entry. A flag forbids a deletion."""
+    """The facts of a `deleted` event, beyond those of its entry.
+
+    An immutable or append-only file cannot be deleted, so its flag must have been removed first.
+    """
     return ("flag-removed",) if entry.flags else ()
 
 

@@ -16,7 +16,7 @@ PATHS_PER_TICK = 128
 
 
 class FlagChecks:
-    """Has the flagged paths of the roots with events probed in rotation."""
+    """Probes the immutable and append-only paths in rotation, in the roots that are not polled."""
 
     def __init__(
         self, context: WatcherContext, queue: PendingQueue, volumes: Volumes, backend: Backend

@@ -57,7 +57,10 @@ class HintHandler:
             self._scans.scan_folder(path)
 
     def own_attributes_changed(self, folder: str) -> None:
-        """A folder's own watch reports such a change. It matters only where no parent's watch does too."""
+        """A folder's own watch reports changed attributes.
+
+        This matters only for a volume's top folder, since for any other the parent's watch reports it too.
+        """
         if self._volumes.is_volume(folder) and self._volumes.is_reachable(folder):
             self._queue.note_hint(folder)
 
@@ -72,7 +75,10 @@ class HintHandler:
                         self._queue.link(pending, child)
 
     def moved_out(self, path: str, is_dir: bool) -> None:
-        """The first half of a rename. If no second half follows, it has left the roots or a scan finds it."""
+        """The first half of a rename.
+
+        If no second half follows, the path has left the roots, or a scan will find its new name.
+        """
         for below in self._subtree(path) if is_dir else [path]:
             if pending := self._note_hint(below, is_dir and below == path, is_known=below != path):
                 self._stop_waiting_for_close(pending)

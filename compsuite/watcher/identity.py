@@ -19,7 +19,10 @@ from compsuite.watcher.worker.volume import FolderInfo
 
 MIN_SHARE_OF_A_COPY = 0.5
 MOUNTED_OVER = VolumeIdentity(0, 0)
-"""Recorded for a plain folder on which something else was mounted, so that it is restored when that goes."""
+"""The identity recorded for a plain folder that a mount has covered.
+
+With it, the folder counts as restored once that mount is gone.
+"""
 
 ACCEPTED, NEEDS_SAMPLE = "", "?"
 _EMPTY = "another, empty folder is in its place"

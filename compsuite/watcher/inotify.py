@@ -31,7 +31,7 @@ MODIFY, CLOSE_WRITE, ATTRIB = int(flags.MODIFY), int(flags.CLOSE_WRITE), int(fla
 CREATE, DELETE, ISDIR = int(flags.CREATE), int(flags.DELETE), int(flags.ISDIR)
 MOVED_FROM, MOVED_TO, MOVE_SELF = int(flags.MOVED_FROM), int(flags.MOVED_TO), int(flags.MOVE_SELF)
 IGNORED, OVERFLOW = int(flags.IGNORED), int(flags.Q_OVERFLOW)
-# No open and no read-close, or our own hashing would feed back.
+# Opens and closes after reading are left out, or our own hashing would cause hints.
 FILE_MASK = MODIFY | CLOSE_WRITE | ATTRIB
 _NAME_CHANGES = CREATE | DELETE | MOVED_FROM | MOVED_TO
 FOLDER_MASK = FILE_MASK | _NAME_CHANGES | MOVE_SELF | int(flags.EXCL_UNLINK | flags.ONLYDIR)

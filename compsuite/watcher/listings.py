@@ -151,7 +151,7 @@ class ListingDispatcher:
         if is_readable:
             if folder == job.lane.volume:
                 self._volumes.record_restored(folder)
-            # Before its content, so that a folder becomes pending first and is recorded first.
+            # Compare the folder before its content, so that it becomes pending first and is recorded first.
             job.walk.compare_folder(folder, fields, readable=True)
         if watch is not None and watch < 0:
             self._schedule.fall_back_to_polling(job.walk.root, -watch)

@@ -172,7 +172,7 @@ class PendingPath:
         self.is_stale = self.is_claimed
 
     def start_over(self, now: float, head_read_at: float, recorded_creations: int) -> None:
-        """Forget what has just been recorded, and wait anew. It is for a path that goes on changing."""
+        """Forget what has just been recorded, and begin a new wait, because the path is still changing."""
         self.waiting_since, self.head_read_at, self.source = now, head_read_at, "event"
         self.times_recorded += 1
         self.create_count = max(0, self.create_count - recorded_creations)

@@ -126,7 +126,7 @@ class _Worker:
         self.job = None
 
     def advance_timers(self, seconds: float) -> None:
-        """Count time as silence, unless it is the daemon that does not listen."""
+        """Add to `silent_seconds`, unless the job is paused and the daemon is not reading its messages."""
         if not (self.job and self.job.is_paused()):
             self.silent_seconds += seconds
 
@@ -291,7 +291,10 @@ class Pool:
         return next(idle, None)
 
     def _is_spare(self, worker: _Worker) -> bool:
-        """Whether an idle worker may go. The last one stays, and so do all while none can be started."""
+        """Whether an idle worker may be ended.
+
+        The last one is kept, and all are while none can be started.
+        """
         can_be_replaced = self._server is not None and self._server.is_alive and not self._start_problem
         return worker.shared_fds != self._shared_fds or (can_be_replaced and len(self._workers) > 1)
 

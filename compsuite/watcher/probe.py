@@ -163,7 +163,7 @@ class Probe:
         self.new = Entry._make(self.value)
 
     def note_restat(self, state: Any) -> None:
-        """Let its record bring the index up to date, with a change that is no event, such as a new ctime."""
+        """Add a change that is no event, such as a new ctime, to the probe's record, to update the index."""
         self.record = self.record or new_record("SCAN", self.path, "restat")
         self.record["state"] = state
 

@@ -57,7 +57,10 @@ class ProbeQueue:
         self._file_watches = file_watches
         self._schedule = schedule
         self._queues: dict[tuple[Place, int, RootSettings], tuple[deque[Probe], deque[Probe]]] = {}
-        """By `_QueueKey`, the longest unserved first: the probes that a hint asked for, and the rest."""
+        """The waiting probes by `_QueueKey`, with the key that was served longest ago first.
+
+        Each value has two queues: the probes that a hint asked for, and the rest.
+        """
         self._backlogs: Counter[str] = Counter()
         self._version_receiver: VersionReceiver | None = None
 

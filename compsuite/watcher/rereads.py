@@ -1,4 +1,4 @@
-"""Reads again what shows no change: unreadable paths, every file in rotation, and files on request."""
+"""Reads files again although they show no change: unreadable ones, all in rotation, and requested ones."""
 
 import itertools
 import time

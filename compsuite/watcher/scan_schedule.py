@@ -113,14 +113,17 @@ class ScanSchedule:
             self._new_folder_walks[root].add(folder)
 
     def events_lost(self, near: str, why: str) -> None:
-        """Report that hints were lost, once until that is made up for, and scan all roots."""
+        """Scan all roots because hints were lost.
+
+        `events-lost` is raised once until those scans have ended.
+        """
         roots = self._volumes.roots
         if not self._is_losing_events:
             reason = f"{why}; the roots are scanned again, but transient files may have been missed"
             self._output.system_event("events-lost", nearest(near, roots) or roots[0], reason, "event")
         self._is_losing_events = True
         for root in set(roots) - self._requested_roots:
-            # Renames of folders may be among the lost, so no watch can be trusted to have its name.
+            # The lost hints may include renames of folders, so the path of any watch may be wrong.
             self._backend.source.forget(root)
             self.request_pass(root)
 

@@ -67,7 +67,10 @@ class VolumeMonitor:
             self._on_change(volume)
 
     def accept(self, volume: str, found: FolderInfo | None, why: str) -> None:
-        """Take what is at a lost volume's path for the real thing, whatever it holds. None: nothing is."""
+        """Accept the folder `found` at a lost volume's path, whatever it holds.
+
+        None accepts that no folder is there.
+        """
         self._volumes.refresh_mounts()
         self._volumes.confirm(volume, found)
         self._volumes.record_restored(volume, why)

@@ -55,10 +55,11 @@ class Volumes:
         self._mounts: dict[str, dict[str, Mount]] = {}
         """By root and then by path: the mounts that are there now."""
         self._root_of: dict[str, str] = {}
-        """By volume: those that are there now, and those that are recorded."""
+        """The root of each volume, be it mounted now or only recorded."""
         self._remounted_roots: set[str] = set()
         self._confirmed_ids: dict[str, FolderId] = {}
-        """Of the volumes at which the right folder was found since their mounts last changed."""
+        """The folder id of each volume at which the right folder was found since its root's mounts changed.
+        """
         self._samples: dict[str, list[str]] = {}
 
     def configure(self, config: Config) -> None:

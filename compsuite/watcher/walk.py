@@ -183,7 +183,7 @@ class Walk:
         """Compare some of a folder's names, and have its subfolders listed."""
         recorded, watched = self._index.names(folder), self._volumes.watched
         self.entry_count += len(signatures)
-        # As maps, the comparison of an unchanged folder runs no Python code for each name.
+        # With `map`, the comparison of an unchanged folder runs no Python code for each name.
         same = map(bytes.startswith, map(recorded.get, signatures, repeat(b"")), signatures.values())
         differing = list(compress(signatures, map(not_, same)))
         for name in differing:
@@ -205,10 +205,10 @@ class Walk:
             self.hard_links += (f"{folder}/{name}" for name in hard_links)
 
     def _names_to_inspect(self, folder: str, signatures: dict[str, bytes]) -> Iterator[str]:
-        """The files whose stat does not tell all that their entry lacks.
+        """Yield the files that must be opened even if their stat is unchanged.
 
-        One that was being written may have been closed since. One from version 0.1.0 has no flags yet, and
-        without them the removal of one would go unseen.
+        A file that was being written may have been closed since. An entry from version 0.1.0 has no flags
+        yet, and without them the removal of a flag would go unseen.
         """
         yield from filter(signatures.__contains__, self._index.growing.names(folder))
         if self.source == "startup" and (recorded := self._index.names(folder)):

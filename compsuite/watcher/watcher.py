@@ -32,7 +32,7 @@ from compsuite.watcher.walk import ListingErrors
 STOP_WAIT_SECONDS = 1.0
 STOP_STEP_SECONDS = 0.05
 MAX_TICK_SECONDS = 2.0
-# One step counts for at most this much of a worker's silence: the whole daemon may have stood still.
+# One step adds at most this much to a worker's silence, since the whole daemon may have been suspended.
 MAX_AGEING_SECONDS = 1.0
 
 

@@ -8,6 +8,8 @@ interpreter lock after each, and because a stuck process can be killed. Keep its
     channel.py    a worker's end of the socket
     listing.py    the job that lists folders
     probing.py    the job that examines paths, with names.py and sniffing.py
+    attributes.py reads extended attributes and flags
+    versions.py   stages the content of the files that are to be kept
     volume.py     identifies the folder at a volume, which every job checks first
     folders.py    opens folders without following links
 """

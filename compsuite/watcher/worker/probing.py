@@ -23,7 +23,8 @@ from compsuite.watcher.worker.protocol import ProbeResult
 from compsuite.watcher.worker.sniffing import HEAD_BYTES, Sniffer
 from compsuite.watcher.worker.versions import KeepRequest, VersionStager
 
-# A write in the same tick as the last one leaves the stat as it was. Whole seconds mean a coarse clock.
+# A write in the same clock tick as the last one leaves the stat as it was. A ctime in whole seconds shows
+# that the file system has a coarse clock.
 FINE_TICK_NS = 30_000_000
 COARSE_TICK_NS = 3_000_000_000
 RECENT_SECONDS = 3600
@@ -365,7 +366,10 @@ class _Prober:
 
     @cached_property
     def _real_volume(self) -> str:
-        """Resolved afresh for each job, since a root that is a link may have been pointed elsewhere."""
+        """The volume's real path.
+
+        It is resolved for each job, since a link may have been pointed elsewhere.
+        """
         return os.path.realpath(self._folders.volume)
 
     def _leads_outside(self, path: str, target: str) -> bool:

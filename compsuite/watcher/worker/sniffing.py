@@ -8,7 +8,8 @@ HEAD_BYTES = 4096
 _ELF = b"\x7fELF"
 _MACH_O = (b"\xfe\xed\xfa\xce", b"\xfe\xed\xfa\xcf", b"\xce\xfa\xed\xfe", b"\xcf\xfa\xed\xfe")
 _UNIVERSAL = (b"\xca\xfe\xba\xbe", b"\xca\xfe\xba\xbf")
-# A Java class starts like a universal binary, and has its version where that has its number of parts.
+# A Java class starts like a universal binary. The next four bytes are its version, which is at least this,
+# while a binary has its small number of parts there.
 _FIRST_JAVA_VERSION = 45
 _PE_POINTER = slice(0x3C, 0x40)
 _PE_SIGNATURE = b"PE\0\0"
@@ -16,7 +17,10 @@ _STARTS = (b"#!", b"MZ", _ELF, *_MACH_O, *_UNIVERSAL)
 
 
 class Sniffer:
-    """Feed it a file's chunks in order, and then read `content`. One serves many files: `reset` it first."""
+    """Finds out whether a file is a program or a script.
+
+    Feed it the file's chunks in order, and then read `content`. Call `reset` before the next file.
+    """
 
     def __init__(self) -> None:
         self.reset()

@@ -15,7 +15,7 @@ from compsuite.records import layout
 from compsuite.sensitive import has_sensitive_content
 from compsuite.watcher.worker.channel import Channel
 
-# So much of the disk is left free for the ledger. Of a small disk, a tenth is.
+# This much of the disk is left free for the ledger, or a tenth of the disk if that is less.
 RESERVED_BYTES = 256 << 20
 RESERVED_INODES = 1000
 # Small versions are written together, which takes less CPU time than taking turns with the reads.
@@ -30,7 +30,7 @@ class KeepRequest(NamedTuple):
     folder: str
     max_bytes: int
     paths: dict[str, str | None]
-    """Each with the hash for which nothing need be written, if there is one."""
+    """The paths to keep, each with the hash of the version that need not be written again, if any."""
     named: set[str]
     """The paths that are kept even if they hold a private key or password hashes."""
     never: frozenset[str]
