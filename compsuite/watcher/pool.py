@@ -23,6 +23,8 @@ from compsuite.watcher.worker.protocol import FAILED, HEADER_BYTES, PART, STARTE
 # another worker, and after STALL_SECONDS it is killed.
 HUNG_SECONDS = 1.5
 STALL_SECONDS = 10
+# On a host that is very busy, as at boot, Python may need far longer to start than a job needs to answer.
+START_SECONDS = 60
 SPARE_IDLE_SECONDS = 30
 START_RETRY_SECONDS = 1
 CLOSE_SECONDS = 0.5
@@ -243,8 +245,9 @@ class Pool:
         for worker in (*self._workers, *self._killed):
             worker.advance_timers(seconds)
         for worker in list(self._workers):
-            if worker.silent_seconds > STALL_SECONDS and (worker.job or worker.pid is None):
-                messages += self._remove(worker, f"no answer within {STALL_SECONDS} seconds", hung=True)
+            limit = START_SECONDS if worker.pid is None else STALL_SECONDS
+            if worker.silent_seconds > limit and (worker.job or worker.pid is None):
+                messages += self._remove(worker, f"no answer within {limit} seconds", hung=True)
             elif worker.silent_seconds > SPARE_IDLE_SECONDS and self._is_spare(worker):
                 self._remove(worker, "")
         for worker in [worker for worker in self._killed if worker.has_ended]:

@@ -8,6 +8,7 @@ from pathlib import Path
 import compsuite
 from compsuite.watcher import pool
 from tests.support.daemons import COMMAND
+from tests.support.waiting import wait_for
 from tests.support.worker_faults import hook_workers
 
 NO_FORK = """
@@ -99,3 +100,16 @@ def test_with_no_worker_at_all_the_roots_are_lost_until_one_can_be_started(site,
     assert ["no worker process" in line for line in site.escalations()] == [True, True]
     flag.unlink()
     daemon.settle()
+
+
+def test_a_fork_server_that_is_slow_to_start_is_waited_for():
+    workers, lane = pool.Pool(), pool.Lane("list", "/", "/", False)
+    try:
+        assert not workers.has_room(lane)
+        for _ in range(3):
+            workers.advance_timers(pool.STALL_SECONDS + 1)
+        assert not workers.has_room(lane), "a job would be refused"
+        wait_for(lambda: workers.has_room(lane), "a worker", lambda: workers.collect(0.1))
+        assert workers.worker_pids()
+    finally:
+        workers.close()
