@@ -5,6 +5,7 @@ It is gathered at once, because the index has moved on by the time that the call
 
 import os
 import time
+from collections import OrderedDict
 from typing import NamedTuple, Protocol
 
 from compsuite.attribution.calls import FileId
@@ -16,6 +17,7 @@ from compsuite.state.state import State
 
 MS_NS = 1_000_000
 MAX_CACHED_FOLDERS = 4096
+MAX_UNCHANGED_FILES = 50_000
 # A change may have been waiting to be recorded for this much longer than `max_wait_seconds` at a stop.
 STOP_MARGIN_MS = 5000
 
@@ -31,7 +33,7 @@ class AuditedVolume(NamedTuple):
     """Whether other files on that device may have the same inode numbers, as on btrfs's subvolumes."""
 
 
-class WatchedPaths(Protocol):
+class WatcherView(Protocol):
     """What attribution asks the watcher."""
 
     def audited_volume(self, path: str) -> AuditedVolume | None:
@@ -47,7 +49,7 @@ class WatchedPaths(Protocol):
         """Whether the run's first pass is under way."""
 
 
-class Version(NamedTuple):
+class FileVersion(NamedTuple):
     """A file as it was recorded before a change, or after it."""
 
     file: FileId
@@ -72,6 +74,7 @@ class FileChange:
     """A file event that waits for its actors. All times are Unix milliseconds."""
 
     __slots__ = (
+        "closed_ms",
         "event",
         "folder",
         "found_ms",
@@ -92,21 +95,23 @@ class FileChange:
         self.volume = volume
         self.folder = folder
         """None for a root itself."""
-        self.old: Version | None = None
-        self.new: Version | None = None
+        self.old: FileVersion | None = None
+        self.new: FileVersion | None = None
         self.is_live = event["source"] == "event"
         """Whether the kernel gave notice of it."""
         self.found_ms = now_ms = time.time_ns() // MS_NS
         self.since_ms = now_ms
-        """Since when it may have been under way: the kernel's first notice, or else the last look at it."""
+        """The earliest time of the change: the kernel's first notice, or else the last look at the path."""
+        self.closed_ms = 0
+        """Whoever opened the file before this time had closed it again, and had changed nothing."""
         self.latest_ms = now_ms
-        """By when it had been made."""
+        """The latest time at which the change can have been made."""
 
 
 class ChangeReader:
     """Makes a `FileChange` of each event. Call it before the event is applied to the index."""
 
-    def __init__(self, state: State, paths: WatchedPaths) -> None:
+    def __init__(self, state: State, paths: WatcherView) -> None:
         self.started_ms = time.time_ns() // MS_NS
         watched_ts = state.activity.watched_ts
         self.last_run_ms = int(seconds_of(watched_ts) * 1000) if watched_ts else self.started_ms
@@ -114,6 +119,13 @@ class ChangeReader:
         self._state = state
         self._paths = paths
         self._folders: dict[str, WatchedFolder | None] = {}
+        self._closed_ms: OrderedDict[str, int] = OrderedDict()
+
+    def note_unchanged(self, path: str) -> None:
+        """A file was examined after a notice from the kernel, and is as recorded."""
+        self._closed_ms[path] = time.time_ns() // MS_NS
+        if len(self._closed_ms) > MAX_UNCHANGED_FILES:
+            self._closed_ms.popitem(last=False)
 
     def forget_folders(self) -> None:
         """Call it when a record changes a folder's entry or a volume."""
@@ -129,14 +141,17 @@ class ChangeReader:
         if volume is None:
             return None
         change = FileChange(event, path, volume, folder)
+        change.closed_ms = self._closed_ms.pop(path, 0)
         if event["event"] != "created" and "transient" not in event:
             before = get_name(event, "previous_path") if "previous_path" in event else path
             if packed := index.get(before) or index.roots.get(before):
                 old = unpack(packed)
-                change.old = Version((volume.device, old.inode), old.ctime_ns // MS_NS, old.mtime_ns // MS_NS)
+                change.old = FileVersion(
+                    (volume.device, old.inode), old.ctime_ns // MS_NS, old.mtime_ns // MS_NS
+                )
         if state := event.get("state"):
             ctime_ms = int(state.get("ctime_ns", UNTRUSTED_CTIME)) // MS_NS
-            change.new = Version(
+            change.new = FileVersion(
                 (volume.device, int(state["inode"])), ctime_ms, int(state["mtime_ns"]) // MS_NS
             )
             if ctime_ms and event["event"] != "moved":

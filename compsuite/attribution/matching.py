@@ -97,11 +97,8 @@ class ChangeMatcher:
         writer, mark.writer, mark.arrival = mark.writer, None, None
         if kind == "moved":
             before = self._marks.get(previous := get_name(event, "previous_path"), _NO_MARK)
-            mark.through_ms, mark.writer, mark.arrival = (
-                before.through_ms,
-                before.writer,
-                (previous, found.named),
-            )
+            mark.through_ms, mark.writer = before.through_ms, before.writer
+            mark.arrival = (previous, found.named) if event["type"] == "dir" else None
         elif kind == "deleted":
             mark.through_ms = (latest_ms or change.found_ms) - 1 if is_transient else found.after_ms
         elif change.new is not None:
@@ -111,16 +108,13 @@ class ChangeMatcher:
                 mark.writer = writers.popitem()[1] if len(writers) == 1 else None
             elif kind == "modified" and not {"content", "written", "mtime"}.intersection(event["changed"]):
                 mark.writer = writer
-            if kind == "created" and not any(touch.effect is Effect.CREATE for touch in found.named):
+            is_new_folder = kind == "created" and event["type"] == "dir"
+            if is_new_folder and not any(touch.effect is Effect.CREATE for touch in found.named):
                 mark.arrival = None, [touch for touch in found.named if touch.effect is Effect.RENAME_TO]
 
     def note_recorded(self, path: str, ms: int) -> None:
         """A file was recorded without a look at the log, and while it was still changing."""
         self._mark(path).through_ms = ms
-
-    def note_unchanged(self, path: str, ms: int) -> None:
-        """A file was examined after a notice from the kernel, and is as recorded."""
-        self._mark(path).unchanged_ms = ms
 
     def _mark(self, path: str) -> PathMark:
         if mark := self._marks.get(path):
@@ -142,7 +136,10 @@ class ChangeMatcher:
         return max(mark.through_ms, old.ctime_ms, noticed_ms if change.event["event"] == "modified" else 0)
 
     def _find_transient(self, change: FileChange, found: Evidence, until_ms: int) -> None:
-        """A name came and went, perhaps several times. Each arrival that has a departure counts."""
+        """Find the calls for a path that came and went, perhaps several times.
+
+        Each arrival at the name counts if a departure follows it.
+        """
         after_ms = max(found.after_ms, change.since_ms - NOTICE_DELAY_MS)
         arrival, seen = None, set[Touch]()
         for touch in self.tracer.at_name(change, after_ms, until_ms, keep_used=True):
@@ -157,7 +154,7 @@ class ChangeMatcher:
                 arrival = None
 
     def _find_deletion(self, change: FileChange, found: Evidence, until_ms: int) -> None:
-        """The last call that took a file from the name made the deletion, or else a rename of its folder."""
+        """Find the call behind a deletion: the last that took a file from the name, or a folder rename."""
         touches = self.tracer.at_name(change, found.after_ms, until_ms)
         departures = [touch for touch in touches if touch.effect in DEPARTURES]
         if change.old and any(touch.file == change.old.file for touch in departures):
@@ -174,8 +171,11 @@ class ChangeMatcher:
         renames = self.tracer.renames(change, found.after_ms, until_ms)
         if renames and (source := renames[-1].source) and names_agree(source.name, last_name(previous)):
             found.named, found.begins_ms = renames, renames[-1].ms
-        elif not renames and last_name(previous) == change.name:
-            found.named = self._renames_of_folder(change, folder)
+        elif not renames and last_name(previous) == change.name and change.new is not None:
+            # A file that is renamed itself gets a new ctime, and one that moves with its folder does not.
+            ctime_ms = 0 if change.event["type"] == "dir" else change.new.ctime_ms
+            renames = self._renames_of_folder(change, folder)
+            found.named = renames if renames and ctime_ms <= renames[0].ms + TOGETHER_MS else []
         found.is_explained = bool(found.named)
 
     def _renames_of_folder(self, change: FileChange, previous: str | None) -> list[Touch]:
@@ -184,7 +184,7 @@ class ChangeMatcher:
         return arrival[1] if arrival and arrival[0] == previous else []
 
     def _find_writing(self, change: FileChange, found: Evidence, mark: PathMark, slack_ms: int) -> None:
-        """A file was created or modified: by calls on it, and by putting other files at its name."""
+        """Find the calls that created or modified a file, including those that put a file at its name."""
         assert change.new is not None
         old, until_ms = change.old, change.latest_ms + slack_ms
         touches = self.tracer.at_name(change, found.after_ms, until_ms)
@@ -197,7 +197,7 @@ class ChangeMatcher:
             if old is not None:
                 before = self.tracer.while_named(old.file, 0, found.after_ms, until_ms, touches[0].order)
                 found.named += (
-                    it for it in before if it.effect is not Effect.OPEN or it.ms > mark.unchanged_ms
+                    it for it in before if it.effect is not Effect.OPEN or it.ms > change.closed_ms
                 )
             found.named += (touch for touch in touches if touch.effect in DEPARTURES)
             seen = set(arrivals)
@@ -209,12 +209,13 @@ class ChangeMatcher:
                 found.begins_ms = arrivals[0].ms
             doubt_idle_opens(change, found, mark, slack_ms, self._started_ms)
         elif old is None:
-            renames = [] if touches else self._renames_of_folder(change, None)
-            # A file that has changed since the rename may have been made since, too.
-            if renames and (
-                change.event["type"] == "dir" or change.latest_ms <= renames[-1].ms + NOTICE_DELAY_MS
-            ):
-                found.named, found.is_explained = renames, True
+            if not touches and (renames := self._renames_of_folder(change, None)):
+                last = renames[-1]
+                later = self.tracer.while_named(change.new.file, last.order, 0, until_ms, math.inf)
+                # A file that has changed since the rename, and by no call, may also have been made since.
+                if later or change.latest_ms <= last.ms + TOGETHER_MS:
+                    found.named, found.is_explained, found.begins_ms = renames + later, True, last.ms
+                    doubt_idle_opens(change, found, mark, slack_ms, self._started_ms)
         elif old.file == change.new.file and not arrivals:
             causes = [effect for item in changed for effect in _CAUSES.get(item, ())]
             for touch in self.tracer.while_named(old.file, 0, found.after_ms, until_ms, math.inf):

@@ -35,8 +35,10 @@ def remark(*lines: str) -> None:
 
 @contextlib.contextmanager
 def standard_output() -> Iterator[Callable[[bytes], object]]:
-    """Give a function that writes bytes as they are. A reader that stops early, as `head` does, ends the
-    block without an error."""
+    """Yield a function that writes bytes to standard output unchanged.
+
+    A reader that stops early, as `head` does, ends the block without an error.
+    """
     try:
         yield sys.stdout.buffer.write
         sys.stdout.flush()
@@ -50,7 +52,7 @@ def standard_output() -> Iterator[Callable[[bytes], object]]:
 
 
 def flush_and_pause() -> None:
-    """Wait between two looks of `log --follow`. Raises BrokenPipeError if the reader has gone meanwhile."""
+    """Wait between two reads of `log --follow`. Raises BrokenPipeError if the pipe's reader has gone."""
     sys.stdout.flush()
     if not stat.S_ISFIFO(os.fstat(sys.stdout.fileno()).st_mode):
         time.sleep(FOLLOW_PAUSE_SECONDS)
@@ -70,7 +72,7 @@ def progress_bar(label: str) -> Iterator[Callable[[int, int], None] | None]:
     from rich.console import Console
     from rich.progress import Progress
 
-    # The bar has no thread of its own, because with a second thread the verifier keeps to one core.
+    # The bar has no thread of its own, because the verifier uses only one core if a second thread exists.
     with Progress(console=Console(stderr=True), transient=True, auto_refresh=False) as bar:
         task, drawn = bar.add_task(label, total=None), 0.0
 

@@ -22,7 +22,7 @@ from compsuite.paths.tree import is_within, parent_of
 from compsuite.paths.wildcards import is_double_star, path_regex
 
 
-def under_its_root(typed: str, roots: Sequence[str]) -> str:
+def as_event_path(typed: str, roots: Sequence[str]) -> str:
     """Return a typed path as events spell it, even if it was typed with its root's symlinks resolved."""
     path = os.path.abspath(typed)
     if any(is_within(path, root) for root in roots):
@@ -180,7 +180,10 @@ def _covers(config: Config, outer: Root, inner: Root) -> bool:
 
 
 def match_limit_problems(roots: Roots, in_force: Sequence[str] = ()) -> Iterator[str]:
-    """The globs with too many matches. One that is in force is let be, or any user could stop a restart."""
+    """Yield a problem for each new glob with too many matches.
+
+    A glob that is already in force is not checked, or any user could block a restart by creating files.
+    """
     for root in (root for root in roots.all if root.is_glob and root.path not in in_force):
         if len(matches_of(root) or ()) > MAX_MATCHES:
             yield f"the root {root.path} matches more than {MAX_MATCHES:,} paths; watch {root.parent} instead"

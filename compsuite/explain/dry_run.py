@@ -49,7 +49,7 @@ class DryRun:
         self.record(self._classifier.system_record(system_event(rule, path, source, reason), path))
 
     def record(self, record: Record) -> None:
-        self._state.stage(record)
+        self._state.apply_uncommitted(record)
         if record["verb"] == "CLASSIFY":
             for name in record.get("feeds", ()):
                 self._state.rule_counters.feeds.pop(name, None)
@@ -60,7 +60,7 @@ class DryRun:
                 group["examples"].append(pick(event, _EXAMPLE_FIELDS))
 
     def rules(self) -> list[dict[str, Any]]:
-        """The most severe first, and then the most frequent."""
+        """Return the count and examples of each rule, the most severe first and then the most frequent."""
         groups = [{"rule": rule, "severity": level} | it for (level, rule), it in self._groups.items()]
         return sorted(groups, key=lambda it: (-Severity(it["severity"]).rank, -it["count"], it["rule"]))
 

@@ -19,7 +19,8 @@ from compsuite.provenance.writing import FILE_MODE, chown_like_folder, discard
 from compsuite.records import layout
 
 TRIES = 10
-# `is_locked` holds a shared flock for a moment, which is no reason for a lock file.
+# The first tries use no lock file, since the obstacle may only be the shared flock that `is_locked` holds for
+# a moment.
 TRIES_WITHOUT_FILE = 3
 PAUSE_SECONDS = 0.02
 
@@ -36,7 +37,7 @@ class FolderLock:
         self._path = path
         self._folder: int | None = None
         self._file: tuple[str, int] | None = None
-        self._reader: set[int] = set()
+        self._reader_pids: set[int] = set()
         """The pid of the reader that has the exclusive `flock`, while a thread waits for it to let go."""
 
     def hold(self) -> bool:
@@ -66,7 +67,7 @@ class FolderLock:
         finally:
             if self._folder is not None:
                 os.close(self._folder)
-            self._folder, self.has_file, self._reader = None, False, set()
+            self._folder, self.has_file, self._reader_pids = None, False, set()
 
     def _try(self, folder: int, may_use_file: bool) -> bool:
         """Make one attempt: the exclusive `flock`, or else, if allowed, a lock file."""
@@ -74,7 +75,7 @@ class FolderLock:
             return self._is_alone()
         if not may_use_file:
             return False
-        reader = set() if _flock(folder, fcntl.LOCK_SH) else _reader_holding(folder, self._reader)
+        reader = set() if _flock(folder, fcntl.LOCK_SH) else _reader_holding(folder, self._reader_pids)
         if reader is None:
             return False
         if self._file is None or not os.path.lexists(self._file[0]):
@@ -83,9 +84,9 @@ class FolderLock:
             if not self._is_alone():
                 self._remove_file()
                 return False
-        if reader and not self._reader:
+        if reader and not self._reader_pids:
             threading.Thread(target=_wait_for_share, args=(os.dup(folder),), daemon=True).start()
-        self.has_file, self._reader = True, reader
+        self.has_file, self._reader_pids = True, reader
         return True
 
     def _is_alone(self) -> bool:
@@ -148,7 +149,10 @@ def _flock(fd: int, mode: int) -> bool:
 
 
 def _wait_for_share(copy: int) -> None:
-    """Take the shared `flock` the moment that the reader lets go. It outlasts this copy of the descriptor."""
+    """Wait until the reader lets go, and take the shared `flock`.
+
+    `copy` is a duplicate of the folder's descriptor, so the lock stays held after it is closed.
+    """
     with contextlib.suppress(OSError):
         fcntl.flock(copy, fcntl.LOCK_SH)
     os.close(copy)
@@ -183,7 +187,8 @@ def _reader_holding(folder: int, known: set[int]) -> set[int] | None:
     again, as they may have gone to other processes.
     """
     found = os.fstat(folder)
-    # By the inode alone, since on btrfs the device here is not that of `stat`. So there may be several.
+    # Match by the inode alone, since on btrfs /proc/locks shows another device than `stat` does. So several
+    # pids may match.
     line = rf"(?m)^\d+: FLOCK +ADVISORY +WRITE +(\d+) \w+:\w+:{found.st_ino} "
     try:
         with open("/proc/locks") as locks:

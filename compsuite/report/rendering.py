@@ -20,7 +20,7 @@ def page_template(name: str) -> jinja2.Template:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "templates"),
         autoescape=True,
-        finalize=_shown,
+        finalize=_as_safe_text,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
@@ -54,7 +54,7 @@ def shortened(text: str) -> str:
     return f"{text[:_KEPT_AT_EACH_END]}[… {cut:,} characters left out …]{text[-_KEPT_AT_EACH_END:]}"
 
 
-def _shown(value: object) -> object:
+def _as_safe_text(value: object) -> object:
     """A value as safe text. Every value passes through here before it is HTML-escaped, so no template can
     forget it.
     """

@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 class CommitChecks:
     """Passes each commit, in order, to every check, and sets aside the failures outside the period.
 
-    Failures before the period are dropped with `Report.forget`, and after the period the report is muted.
+    Failures before the period are dropped by `Report.begin_period`, and after it the report is muted.
 
     Reading only the period's days would be quicker, but could not show that none is missing at either end.
     It would also lack the config, the prunes and the later WRITE records that the period's files are
@@ -77,8 +77,8 @@ class CommitChecks:
     def check(self, commit: ParsedCommit) -> None:
         """Check the next commit of the ledger."""
         if self._reads_files:
-            self.appends.complete_earlier_commits(commit.day)
-            self.whole_files.complete_earlier_commits()
+            self.appends.check_earlier_commits(commit.day)
+            self.whole_files.check_earlier_commits()
         previous = self.last_commit
         if commit.signed and commit.seal:
             self._signed_ts = max(self._signed_ts, commit.seal["ts"])
@@ -205,7 +205,7 @@ class CommitChecks:
         """Count all failures so far as lying before the period."""
         if self._report.counts[Criterion.CHAIN] and self._reads_files:
             self.appends.resync()
-        self._report.forget()
+        self._report.begin_period()
         self.starts_before_period = True
 
     def _report_line_failures(self, commit: ParsedCommit) -> None:
