@@ -78,7 +78,8 @@ class ReplicaService(Service):
         if old.destination != self._settings.destination:
             if self._former:
                 self._former.kill()
-            self._former, self._former_needs_reload, self._process = self._process, True, None
+            self._former = self._process if self._process and not self._process.is_dead else None
+            self._former_needs_reload, self._process = True, None
             self._is_in_round = self._is_due = self._has_reported = False
             self._is_urgent = True
 

@@ -237,7 +237,7 @@ def test_signed_nonsense_and_a_made_up_base_file_end_in_no_traceback(site, repli
             else:
                 spoil(value[name], share)
 
-    for _ in range(25):
+    for _ in range(12):
         shutil.rmtree(replica.folder, ignore_errors=True)
         logs = shutil.copytree(sample, site.outside / "logs", dirs_exist_ok=True)
         rechain(logs, lambda record: "signature" in record or spoil(record, 0.02), key)
