@@ -28,6 +28,8 @@ HOSTS_AT_ONCE = 8
 DOWNLOADS_AT_ONCE = 16
 RECHECKED_PER_RUN = 20_000
 """How many old objects one run lists again, in all."""
+MIN_RECHECK_COST = 100
+"""A host counts as at least this many objects, since its request costs as much as listing those."""
 MAX_LOST_ROOTS = 256
 KEY_SUFFIX = ".pub"
 
@@ -90,7 +92,7 @@ class Fleet:
         ):
             if left <= 0:
                 break
-            shares[host], left = left, left - objects
+            shares[host], left = left, left - max(objects, MIN_RECHECK_COST)
         return shares
 
     def _row(self, host: str, recheck: int, downloads: Executor) -> Row:
@@ -128,9 +130,11 @@ class Fleet:
             seals, reader = reader.seals(), HostReader(self._store, host, keys, downloads)
             reader.witnesses = seals
             reader.read()
+        is_unchanged = can_go_on and not (recheck or reader.has_news)
         # A key file that is missing for one run must not erase the evidence.
         has_lost_keys = saved and saved["keys"] and not keys
-        if self._cache and not (has_lost_keys or any(it.is_in_base for it in reader.histories.values())):
+        is_in_base = any(history.is_in_base for history in reader.histories.values())
+        if self._cache and not (is_unchanged or has_lost_keys or is_in_base):
             objects = sum(history.seen.number for history in reader.histories.values())
             saved = {"keys": key_texts, "seals": reader.seals(), **reader.saved()}
             self._cache.save(host, reader.recheck.completed, objects, saved)

@@ -60,6 +60,8 @@ class HostReader(Observer):
         self.witnesses: list[str] = list(saved["witnesses"])
         """The SEAL lines that an earlier reading had, and that this one has not found again."""
         self.recheck = Recheck(**saved["recheck"])
+        self.has_news = not self.histories
+        """Whether `read` has found anything that the saved reading lacks."""
 
     def saved(self) -> dict[str, Any]:
         histories = {str(number): history.saved() for number, history in self.histories.items()}
@@ -113,6 +115,7 @@ class HostReader(Observer):
 
     def _add(self, listing: Iterable[StoredObject], observer: Observer) -> None:
         for stored, download in self._with_downloads(listing):
+            self.has_news = True
             if (place := parse_key(stored.key)) is None:
                 _add_stray(self.strays, stored)
                 continue
