@@ -127,7 +127,7 @@ def forget(
     arguments: dict[str, Any] = {"reason": checked_reason(reason)}
     put_name(arguments, "path", meant := under_its_root(path, config_from(config).watch.roots))
     reply = send_request(config, "forget", arguments, work_seconds=FORGET_SECONDS)
-    if not (reply["erased"] or reply["shared"]):
+    if not (reply["erased"] or reply["shared"] or reply["quarantined"]):
         raise NotFound(f"{meant}: no version of it is kept, so there is nothing to erase. Name one file.")
     printing.show(*[reply] if json else _forget_lines(meant, reply))
 

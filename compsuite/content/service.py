@@ -1,7 +1,6 @@
 """The service that keeps content in a run, and answers `forget`."""
 
 import contextlib
-from collections.abc import Mapping
 
 from compsuite.content.eviction import Eviction
 from compsuite.content.keeper import Keeper
@@ -147,7 +146,11 @@ class ContentService(Service):
         """Record which versions are to go, and then remove them. After a crash, the next start does that."""
         context, path = self.context, get_name(request.model_dump(), "path")
         by: Record = {"reason": checked_reason(request.reason), **caller.fields()}
-        versions, shared = await self._versions_of(path)
+        # The name of a version's copy in the quarantine ends in its hash.
+        copies = {name: name[-64:] for name in context.folder.names(layout.QUARANTINE_FOLDER)}
+        own, shared = await self._versions_of(path, {*copies.values()})
+        versions = [it for it in self._kept.sizes if it in own]
+        shared = {it: shared[it] for it in versions if it in shared}
         for some in batches(versions):
             erased = [it for it in some if it not in shared]
             current = [it for it in erased if it in self._keeper.holders]
@@ -168,17 +171,24 @@ class ContentService(Service):
             )
         self._keeper.drop_offers_of(path, gone := {it for it in erased if it not in self._kept.sizes})
         self._store.discard_all_staged(gone)
-        return self._reply(erased, shared) | {"is_still_selected": path in self._keeper.current}
+        quarantined = [as_text(context.folder / name) for name, it in copies.items() if it in own]
+        return {
+            "erased": len(erased),
+            "shared": len(shared),
+            "shared_with": sorted(map(as_text, set(shared.values())))[:MAX_NAMES_IN_REPLY],
+            "quarantined": sorted(quarantined)[:MAX_NAMES_IN_REPLY],
+            "is_still_selected": path in self._keeper.current,
+        }
 
-    async def _versions_of(self, path: str) -> tuple[list[str], dict[str, str]]:
-        """The kept versions of a path, and for each that is also another path's, that path."""
+    async def _versions_of(self, path: str, others: set[str]) -> tuple[set[str], dict[str, str]]:
+        """Which of the kept versions and the `others` are a path's, and which other path shares each."""
         context, config = self.context, self.context.config
         await context.wait_for_commit()
         if self._seen_while_forgetting is not None:
             raise CannotWork("another `forget` is under way. Wait for its end.")
         seen = self._seen_while_forgetting = []
         try:
-            query = OwnerQuery(path, set(self._kept.sizes), config.content, config.watch.roots)
+            query = OwnerQuery(path, {*self._kept.sizes, *others}, config.content, config.watch.roots)
             ledger = context.folder.path, context.trusted_keys, context.state.position.commit
             job: SubprocessJob[OwnedVersions] = SubprocessJob(find_versions, *ledger, query)
             has_ended = await job.wait(context.clock, FORGET_SECONDS)
@@ -190,17 +200,7 @@ class ContentService(Service):
                 job.error if has_ended else "reading the ledger took too long. Nothing was erased."
             )
         context.record(*found.reads)
-        own = {*found.versions, *(version for name, version in seen if name == path)}
+        own = {*found.versions, *(it for name, it in seen if it and name == path)}
         selects = self._keeper.selection.selects
         later = {it: name for name, it in seen if it and it in own and name != path and selects(name)}
-        return [it for it in self._kept.sizes if it in own], found.shared | later
-
-    def _reply(self, erased: list[str], shared: Mapping[str, str]) -> Reply:
-        gone = set(erased)
-        copies = [name for name in self.context.folder.names(layout.QUARANTINE_FOLDER) if name[-64:] in gone]
-        return {
-            "erased": len(erased),
-            "shared": len(shared),
-            "shared_with": sorted(map(as_text, set(shared.values())))[:MAX_NAMES_IN_REPLY],
-            "quarantined": [as_text(self.context.folder / name) for name in copies[:MAX_NAMES_IN_REPLY]],
-        }
+        return own, found.shared | later

@@ -67,6 +67,14 @@ def test_a_running_daemon_hides_no_damage_and_keeps_the_version_again_after_a_re
     assert stored(site) == {"old", "current"} and check(site).ok
 
 
+def test_forget_names_a_copy_in_the_quarantine(site, run):
+    record(site, "a.txt", "old", "current")
+    (site.logs / "content" / sha("old")).write_text("old, and more")
+    repair(site)
+    [reply] = run("forget", "outputs/a.txt", "--reason", "why", "--json").objects
+    assert reply["quarantined"] == list(map(str, site.logs.glob("quarantine/*"))) != []
+
+
 def test_a_missing_version_passes_and_a_forgotten_one_that_is_put_back_does_not(site, run):
     record(site, "a.txt", "old", "current")
     (site.logs / "content" / sha("old")).unlink()
