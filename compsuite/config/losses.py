@@ -10,7 +10,6 @@ from compsuite.config.base_condition import RuleData
 from compsuite.config.conditions import FEED_KEYS, conditions_of
 from compsuite.config.rules import RuleSettings
 from compsuite.paths.patterns import positive_patterns
-from compsuite.paths.tree import nearest
 
 
 class SettingChange(NamedTuple):
@@ -27,6 +26,8 @@ class SettingChange(NamedTuple):
     """Gives the roots of the new config that have a mount which other hosts may write to."""
     keeps_content: bool
     """Whether the old config selected files in `[content]`, or versions are left from an earlier one."""
+    configs: tuple[dict[str, Any], dict[str, Any]]
+    """The whole of the old config and of the new one."""
 
 
 Decision = Callable[[SettingChange], Iterable[str]]
@@ -34,7 +35,12 @@ Decision = Callable[[SettingChange], Iterable[str]]
 
 def never(why: str) -> Decision:
     """The decision for a key that cannot reduce coverage. `why` is for the reader of the table."""
-    return lambda _: ()
+    return no_loss
+
+
+def no_loss(_: SettingChange) -> Iterable[str]:
+    """What `never` returns. The report tells by it which settings an auditor need not see."""
+    return ()
 
 
 def with_its_table(_: SettingChange) -> Iterable[str]:
@@ -81,6 +87,12 @@ def if_changed(change: SettingChange) -> Iterator[str]:
         yield f"{change.name} has changed from {old:.200} to {new:.200}"
 
 
+def if_set(change: SettingChange) -> Iterator[str]:
+    """For a key that delays or leaves out something unless it is empty."""
+    if change.new:
+        yield f"{change.name} is now {change.new:.200}"
+
+
 def if_content_changed(change: SettingChange) -> Iterator[str]:
     """For the path of a file. It may move, and there may be one where none was."""
     if change.old and not change.new:
@@ -100,14 +112,6 @@ def if_changes_are_missed(change: SettingChange) -> Iterator[str]:
         yield f"{change.name} is now poll, which misses files that come and go between two scans"
     elif change.new == "watchdog" and (roots := change.remote_roots()):
         yield f"{change.name} is now watchdog, so {roots[0]} is no longer polled for other hosts' changes"
-
-
-def removed_roots(change: SettingChange) -> Iterator[str]:
-    for root in (root for root in change.old if root not in change.new):
-        if above := nearest(root, change.new):
-            yield f"the root {root} gives way to {above}: its record starts anew, under other names"
-        else:
-            yield f"the root {root} is no longer watched"
 
 
 def removed_sinks(change: SettingChange) -> Iterator[str]:
@@ -157,12 +161,16 @@ def _newly_hidden(old: list[str], new: list[str], sentence: str, names_order: bo
 
 
 def weakened_rules(change: SettingChange) -> Iterator[str]:
-    """The Error rules for which the new config has no Error rule that matches at least as much."""
-    new_rules = _error_rules(change.new)
-    for rule in _error_rules(change.old):
+    return (f"the Error rule {name} is {how}" for name, how in lost_rules(change.old, change.new))
+
+
+def lost_rules(old: list[RuleData], new: list[RuleData]) -> Iterator[tuple[str, str]]:
+    """The name and the fate of each old Error rule for which no new one matches at least as much."""
+    new_rules = _error_rules(new)
+    for rule in _error_rules(old):
         if not any(_replaces(other, rule) for other in new_rules):
             kept = any(other["name"] == rule["name"] for other in new_rules)
-            yield f"the Error rule {rule['name']} is {'narrowed' if kept else 'removed, off or lowered'}"
+            yield rule["name"], "narrowed" if kept else "removed, off or lowered"
 
 
 def rule_covers(wide: RuleData, narrow: RuleData) -> bool:

@@ -39,7 +39,7 @@ class Keeper:
     """
 
     def __init__(self, context: ServiceContext, store: ContentStore) -> None:
-        self.selection = Selection(context.config.content, context.config.watch.roots)
+        self.selection = Selection(context.config.content, context.config.root_set)
         self.current: dict[str, str] = {}
         """The recorded hash of each selected file."""
         self.holders: Counter[str] = Counter()
@@ -101,7 +101,7 @@ class Keeper:
     def survey(self) -> None:
         """Apply the config in force to the whole index. Files that are newly selected are to be read."""
         config = self._context.config
-        self.selection = Selection(config.content, config.watch.roots)
+        self.selection = Selection(config.content, config.root_set)
         self.current, self.holders, self._lacking = {}, Counter(), {}
         self.warnings.end_for_all_files()
         for path, packed in self._context.state.index.below("") if self.selection else ():

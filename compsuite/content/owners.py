@@ -10,6 +10,7 @@ from typing import NamedTuple
 from compsuite.config.model import Content
 from compsuite.content.search import base_state
 from compsuite.content.selection import Selection
+from compsuite.paths.roots import Roots
 from compsuite.provenance.folder import LogFolder
 from compsuite.provenance.reader import read_commits
 from compsuite.records.entry import unpack
@@ -26,7 +27,7 @@ class OwnerQuery(NamedTuple):
     path: str
     kept: set[str]
     settings: Content
-    roots: list[str]
+    roots: Roots
 
 
 class OwnedVersions(NamedTuple):

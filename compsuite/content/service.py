@@ -188,7 +188,7 @@ class ContentService(Service):
             raise CannotWork("another `forget` is under way. Wait for its end.")
         seen = self._seen_while_forgetting = []
         try:
-            query = OwnerQuery(path, {*self._kept.sizes, *others}, config.content, config.watch.roots)
+            query = OwnerQuery(path, {*self._kept.sizes, *others}, config.content, config.root_set)
             ledger = context.folder.path, context.trusted_keys, context.state.position.commit
             job: SubprocessJob[OwnedVersions] = SubprocessJob(find_versions, *ledger, query)
             has_ended = await job.wait(context.clock, FORGET_SECONDS)

@@ -5,6 +5,7 @@ import gc
 import os
 from typing import Self
 
+from compsuite.config.loading import in_force
 from compsuite.config.model import Config
 from compsuite.daemon.console import Console
 from compsuite.daemon.metrics import MetricsServer
@@ -54,9 +55,10 @@ class Daemon:
             writer, transports = stack.enter_context(open_writer(self._config_file, command, self._console))
             self.writer, self._clock, config = writer, writer.clock, writer.config
             self.watcher = Watcher(
-                config.watch, writer.state, writer.recorder, self._clock, self._once, self._full, pool
+                config, writer.state, writer.recorder, self._clock, self._once, self._full, pool
             )
             stack.callback(self.watcher.close)
+            writer.release_held_events = self.watcher.release_held_events
             self.session = Session(writer, transports, self.watcher)
             stack.callback(self.session.close)
             self._metrics = MetricsServer(writer, self.watcher)
@@ -108,6 +110,8 @@ class Daemon:
         writer, watcher = self.writer, self.watcher
         watcher.step(max(0, min(timeout, self._heartbeat_due - self._clock())))
         writer.time_monitor.step()
+        if self._signals.reload:
+            watcher.release_held_events()
         if self._signals.reload and not self._once and self._flush():
             self._signals.reload = False
             self._reload_and_notify()
@@ -175,6 +179,7 @@ class Daemon:
         try:
             config = read_config(self._config_file, reads)
             _check_reloadable(writer.config, config)
+            config = in_force(config, self._config_file, writer.state.config, writer.state.coverage.volumes)
             transports, sink_files = load_sinks(config, reads)
         except UsageError as error:
             reason = f"{error!s:.2000}. The config in force is unchanged"
@@ -184,7 +189,7 @@ class Daemon:
             writer.recorder.system_event("config-invalid", self._config_file, reason or "", "scan")
             return
         writer.reload(config, sink_files)
-        self.watcher.configure(config.watch)
+        self.watcher.configure(config)
         self.session.sinks.configure(transports)
         for service in self.session.services:
             service.on_reload()
@@ -196,9 +201,9 @@ class Daemon:
 
         The next start cannot: there it finds no earlier config to compare with, and no earlier sinks.
         """
-        if _ctime(self._config_file) == self._config_ctime:
-            return
         writer = self.writer
+        if _ctime(self._config_file) == self._config_ctime and not writer.config.include:
+            return
         reads: list[Record] = []
         logs = writer.config.logs.dir
         with contextlib.suppress(UsageError):
@@ -210,6 +215,7 @@ class Daemon:
                 f"logs.dir will be {logs} at the next start, so this ledger ends unless it is moved there"
             )
             writer.recorder.system_event("coverage-reduced", self._config_file, reason, "scan")
+            self.session.sinks.is_last_run = True
 
     def _status(self) -> str:
         """The line that `systemctl status` shows."""

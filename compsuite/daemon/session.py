@@ -8,6 +8,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from compsuite.anchors import AnchorService
+from compsuite.config.loading import in_force
 from compsuite.config.model import Config
 from compsuite.content.service import ContentService
 from compsuite.control.address import is_listening
@@ -65,7 +66,7 @@ def open_writer(file: str, command: str, console: Console) -> Iterator[tuple[Wri
     with contextlib.closing(console):
         reads: list[Record] = []
         config = read_config(file, reads)
-        for warning in setup_warnings(config.effective(), file):
+        for warning in setup_warnings(config.effective(), file, config.include):
             console.warn(warning)
         transports, sink_files = load_sinks(config, reads)
         if command == "run":
@@ -83,6 +84,7 @@ def open_writer(file: str, command: str, console: Console) -> Iterator[tuple[Wri
             _lock(folder, console, waits_for_room=command == "run")
             rotated = rejoin_split_days(folder, keys.trusted)
             loaded = load_state(folder, keys.trusted, reads=reads, pulse=on_replayed_commit)
+            config = in_force(config, file, loaded.state.config, loaded.state.coverage.volumes)
             writer = Writer(folder, file, config, keys, loaded.state, console, clock, command)
             writer.start(loaded, reads, sink_files)
             for name in rotated[:MAX_ROTATED_REPORTED]:
@@ -177,7 +179,7 @@ def _lock(folder: LogFolder, console: Console, waits_for_room: bool) -> None:
         time.sleep(outage.RETRY_SECONDS)
     # Someone may have deleted another writer's lock file. That writer still answers on its socket.
     if folder.lock.has_file and is_listening(folder.path):
-        raise folder.locked()
+        raise folder.locked_error()
 
 
 def _import_ahead(config: Config) -> None:

@@ -12,6 +12,7 @@ from types import UnionType
 from typing import Any, cast
 
 from compsuite.records import layout
+from compsuite.records.actors import are_actors
 from compsuite.records.fields import Record
 from compsuite.records.times import seconds_of
 
@@ -102,6 +103,7 @@ _COMMON_FIELDS: dict[str, Any] = {
 _POSITION = {"day": str, "offset": _is_count, "line": _is_count, "commit": int, "hash": str, "key": str}
 _CONFIG = {
     "watch": {"roots": [_NAME], "ignore": [str]},
+    "roots?": [{"path": _NAME, "parent?": _NAME, "name?": str, "moved_from?": _NAME, "ignore?": [str]}],
     "logs": {"dir": str},
     "seal": {"heartbeat_seconds": _NUMBER},
     "findings?": {"owner?": str},
@@ -117,7 +119,6 @@ _EVENT = {
     "event": str,
     "path": str,
 }
-_ACTOR = {"uid": int, "user": (str, None), "login_uid": (int, None), "login": (str, None), "exe": str}
 _COUNTED = {"rule": str, "root": str, "at": _NUMBER, "since": _NUMBER}
 _FINDING_ACTION = dict.fromkeys(
     ("finding", "rule", "root", "previous_status", "status", "reason", "who", "user"), str
@@ -137,7 +138,7 @@ _BY_VERB: dict[str, dict[str, Any]] = {
     "READ": {"target": str},
     "CLASSIFY": {
         "target": str,
-        "event": _EVENT | {"window?": str, "sink?": str, "actors?": [_ACTOR]},
+        "event": _EVENT | {"window?": str, "sink?": str, "actors?": are_actors},
         "counted?": [_COUNTED],
         "feeds?": [str],
         "violation?": str,
@@ -154,6 +155,7 @@ _BY_DETAIL: dict[tuple[str, str], dict[str, Any]] = {
         "inode": (_DIGITS, None),
         "mount_depth?": _is_count,
     },
+    ("SCAN", "attribution"): {"unattributed": [str], "starts": _is_count},
     ("SCAN", "rehash"): {"through": _is_time},
     ("CLASSIFY", "log-altered"): {"event": {"state": {"log": _NAME, "length?": _is_count}}},
     ("CLASSIFY", "ledger-damaged"): {
@@ -270,7 +272,7 @@ def _is_common_and_valid(record: Record) -> bool:
         and kind != "system"
         and (verb, rule) not in _BY_DETAIL
         and ("window" not in event or type(event["window"]) is str)
-        and ("actors" not in event or _matches(event["actors"], [_ACTOR]))
+        and ("actors" not in event or are_actors(event["actors"]))
         and ("violation" not in record or type(record["violation"]) is str)
         and ("feeds" not in record or _matches(record["feeds"], [str]))
         and ("counted" not in record or _matches(record["counted"], [_COUNTED]))

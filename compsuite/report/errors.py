@@ -8,7 +8,7 @@ from compsuite.paths.tree import nearest
 from compsuite.records.actors import count_actors, describe_actors
 from compsuite.records.fields import Record
 from compsuite.records.record import Commit, Position
-from compsuite.state.findings import Finding, Findings, place_of
+from compsuite.state.findings import Finding, Findings, ledger_line_of
 from compsuite.state.sinks import SINK_PREFIX
 
 MAX_ERRORS = 2000
@@ -144,7 +144,8 @@ class ErrorGroups:
         group.count, group.last = group.count + 1, commit.ts
         count_actors(group.actors, event)
         if len(group.errors) == group.count - 1 < self._max_per_group:
-            error = _listed_error(commit, at, sinks)
+            former = _former_sinks(commit) if rule == "coverage-reduced" else []
+            error = _listed_error(commit, at, [*sinks, *former])
             group.errors.append(error)
             self._listed[error.id] = error
             self._make_room()
@@ -182,11 +183,17 @@ class ErrorGroups:
             self._dropped += 1
 
 
+def _former_sinks(commit: Commit) -> list[str]:
+    """The former sinks that the commit's config makes, unless a sink in force has the same destination."""
+    made = (record.get("former_sinks", {}) for record in commit.notable.values() if record["verb"] == "RUN")
+    return [name for sinks in made for name, successor in sinks.items() if successor is None]
+
+
 def _listed_error(commit: Commit, at: int, sinks: list[str]) -> ListedError:
     record = commit.records[at]
     event = record["event"]
     path, before, reason = map(shortened, (event["path"], event.get("previous_path", ""), event["reason"]))
-    about = (record["action_id"], commit.ts, place_of(commit, at), event["event"])
+    about = (record["action_id"], commit.ts, ledger_line_of(commit, at), event["event"])
     actors = "" if (named := describe_actors(event)) in reason else shortened(named)
     return ListedError(*about, path, before, reason, actors, dict.fromkeys(sinks, False))
 

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from compsuite.paths.roots import Roots
 from compsuite.paths.tree import nearest
 from compsuite.records import layout
 from compsuite.records.actors import count_actors
@@ -45,7 +46,7 @@ def finding_id(ts: str, action_id: str) -> str:
     return f"F-{ts[:10].replace('-', '')}-{action_id[:8]}"
 
 
-def place_of(commit: Commit, at: int) -> str:
+def ledger_line_of(commit: Commit, at: int) -> str:
     """Return the place in the ledger, as `file:line`, of the commit's record at index `at`."""
     return f"{layout.ledger_name(commit.end.day)}:{commit.end.line - len(commit.records) + at}"
 
@@ -187,9 +188,9 @@ class Findings:
         verb = record["verb"]
         if verb == "CLASSIFY":
             if record["severity"] == "Error" and not is_alert_test(record["event"]):
-                self._apply_error(record, commit.ts, place_of(commit, at), before)
+                self._apply_error(record, commit.ts, ledger_line_of(commit, at), before)
         elif verb == "WRITE" and record["detail"] == "finding" and "error" not in record:
-            self._apply_write(record, place_of(commit, at))
+            self._apply_write(record, ledger_line_of(commit, at))
         elif verb == "REVIEW":
             self._apply_review(record, commit.ts, before)
         elif verb == "REFLECT" and record["detail"] == "summary":
@@ -198,7 +199,7 @@ class Findings:
             self._apply_config(record["config"])
 
     def _apply_config(self, config: dict[str, Any]) -> None:
-        self.roots, self.log_folder = config["watch"]["roots"], config["logs"]["dir"]
+        self.roots, self.log_folder = Roots.of(config).top_folders, config["logs"]["dir"]
         self.owner = config.get("findings", {}).get("owner", "")
         errors = (rule for rule in config["rules"] if rule["severity"] == "Error" or "owner" in rule)
         self.rules = {rule["name"]: [rule.get("owner"), violation_of(rule)] for rule in errors}

@@ -40,9 +40,9 @@ def _finds_damage(review: Record) -> bool:
 class State:
     """Everything that CompSuite remembers. A record changes it in two steps.
 
-    `stage` applies a record as soon as it is added to the next commit, since the next decision must see its
-    effect. `advance` applies the rest once that commit is written. Nothing is ever rolled back: staged
-    records are committed, or the process ends.
+    `apply_uncommitted` applies a record as soon as it is added to the next commit, since the next decision
+    must see its effect. `advance` applies the rest once that commit is written. Nothing is ever rolled back:
+    uncommitted records are committed, or the process ends.
 
     Neither step raises an exception for a malformed record, since that record would then stop every later
     start. It is noted in `rejections` instead.
@@ -67,19 +67,21 @@ class State:
         """How much work a start would have to replay after the checkpoint, in ledger bytes."""
         self.index_is_unsaved = False
         """Whether the index has changed since the checkpoint."""
+        self.index_is_ahead = False
+        """Whether the record that is being staged is in the index already. See `attribution/holding.py`."""
         self.rejections: dict[str, str] = {}
         """The records that could not be applied and have no `record-rejected` event yet, by `COMMIT:INDEX`. A
         checkpoint does not store them, since the writer reports them before it writes one."""
         self._failed_to_stage: dict[int, RejectedRecord] = {}
-        """The records that `stage` failed on and `advance` has yet to see, by their `id()`."""
+        """The records that `apply_uncommitted` failed on and `advance` has yet to see, by their `id()`."""
 
     def replay(self, commit: Commit) -> None:
         """Apply a commit that was read from the ledger, in both steps."""
         for record in commit.records:
-            self.stage(record)
+            self.apply_uncommitted(record)
         self.advance(commit)
 
-    def stage(self, record: Record) -> bool:
+    def apply_uncommitted(self, record: Record) -> bool:
         """Apply a record that is not committed yet, and return whether that worked."""
         try:
             self._stage(record)
@@ -102,12 +104,14 @@ class State:
                         self.index.forget(path)
                     self.index_is_unsaved = True
             else:
-                self.index.apply_event(event)
+                if not self.index_is_ahead:
+                    self.index.apply_event(event)
                 self.index_is_unsaved = True
                 if "counted" in record:
                     self.rule_counters.apply_counted(record["counted"])
         elif "state" in record:
-            self.index.apply_restat(record)
+            if not self.index_is_ahead:
+                self.index.apply_restat(record)
             self.index_is_unsaved = True
         elif verb == "READ":
             return
@@ -160,8 +164,7 @@ class State:
         return min([self.position.day, *self.activity.days, *self.sinks.needed_days()])
 
     def _reject_failed_to_stage(self, commit: Commit) -> None:
-        """Note the rejection of each record that `stage` failed on, now that its commit and index are
-        known."""
+        """Note the rejection of each record that could not be applied, now that its commit is known."""
         for at, record in enumerate(original_records(commit.records) if self._failed_to_stage else ()):
             if failed := self._failed_to_stage.pop(id(record), None):
                 self._reject(commit, at, failed.cause)
@@ -192,9 +195,15 @@ class State:
         self.rejections.setdefault(key, f"commit {commit.end.commit} of day {commit.end.day} holds {what}")
 
     def _apply_config(self, config: dict[str, Any]) -> None:
-        if self.config is not None and self.config["watch"] != config["watch"]:
-            self.coverage.apply_config(self.config["watch"], config["watch"], self.index)
+        old = self.config
+        if old is not None and (old["watch"], old.get("roots", [])) != (
+            config["watch"],
+            config.get("roots", []),
+        ):
+            self.coverage.apply_config(old, config, self.index)
             self.index_is_unsaved = True
+        if self.config is not None and self.config.get("attribution") != config.get("attribution"):
+            self.coverage.unattributed, self.coverage.audit_log_start = [], None
         self.config = config
 
     def wrongly_indexed_paths(self) -> list[str]:
@@ -203,7 +212,7 @@ class State:
         Version 0.1.0 misread character classes, escapes in brackets and `***` in patterns, and so recorded
         some paths that it should have ignored.
         """
-        watch = self.config["watch"] if self.config else {"ignore": []}
+        watch = self.config["watch"] if self.config and not self.config.get("roots") else {"ignore": []}
         if not any(syntax in line for line in watch["ignore"] for syntax in ("[:", "\\", "***")):
             return []
         ignore = Patterns(watch["ignore"], watch["roots"])

@@ -106,6 +106,8 @@ class Reconciler:
         packed = self._index.names(pending.folder).get(pending.name)
         if pending.source == "event":
             flags |= protocol.EXPECT_GONE if pending.is_gone else protocol.NAME_FROM_HINT
+        elif packed is None:
+            flags |= protocol.NOTE_OPEN_IF_RECENT
         probe = Probe(pending, None if packed is None else unpack(packed), pending.probe_flags | flags)
         if packed or pending.origin:
             probe.expect_entries(self._index.entry(pending.origin or ""))
@@ -184,18 +186,20 @@ class Reconciler:
         return is_watched and volumes.is_recorded_folder(folder)
 
     def _is_ignored(self, probe: Probe) -> bool:
-        if not (ignore := self._volumes.ignore):
+        if not (watched := self._volumes.watched).is_partial:
             return False
         entry = probe.new or probe.old
-        return ignore.match(probe.path, entry.type == "dir" if entry else probe.pending.created_as_folder)
+        return watched.leaves_out(
+            probe.path, entry.type == "dir" if entry else probe.pending.created_as_folder
+        )
 
     # Deciding on a group.
 
     def _decide(self, group: ChangeGroup) -> None:
         """Put back a group whose results are all in, or split it into the parts that are recorded as one."""
-        may_get_grace = group.is_overdue and not self._settings.once
-        has_grace = may_get_grace and any(map(self._requeue.grant_grace, group.probes))
-        if has_grace or any(it.status in INCONCLUSIVE for it in group.probes) or self._is_stale(group):
+        may_probe_again = group.is_overdue and not self._settings.once
+        has_extra_probe = may_probe_again and any(map(self._requeue.allow_extra_probe, group.probes))
+        if has_extra_probe or any(it.status in INCONCLUSIVE for it in group.probes) or self._is_stale(group):
             self._put_back(group)
             return
         probes = []
@@ -228,8 +232,8 @@ class Reconciler:
             pending = probe.pending
             if pending.links and not pending.is_stale:
                 own = None, pending.change_group
-                pending.unlink_from(
-                    {it for it in pending.links if it.change_group not in own and not it.is_stale}
+                self._queue.unlink(
+                    pending, {it for it in pending.links if it.change_group not in own and not it.is_stale}
                 )
         for group in groups:
             self._record_in_turn(group)
@@ -251,7 +255,7 @@ class Reconciler:
             self._emitter.emit(group)
             self._finish_group(group)
         elif any(
-            self._volumes.holds_lost(it.path) or it.pending.failure_count > MAX_FAILURES
+            self._volumes.contains_lost_volume(it.path) or it.pending.failure_count > MAX_FAILURES
             for it in group.probes
         ):
             # What cannot be read has not been deleted, nor has its folder. A later pass tries again.

@@ -9,7 +9,10 @@ from compsuite.watcher.pending_path import PendingPath
 from compsuite.watcher.pending_queue import PendingQueue
 from compsuite.watcher.volumes import Volumes
 from compsuite.watcher.walk import NOT_THERE, ListingErrors, Walk, inode_of
-from compsuite.watcher.worker.protocol import ASSUME_OPEN_IF_FRESH, CHECK_OPEN, EXPECT_GONE
+from compsuite.watcher.worker.protocol import ASSUME_OPEN_IF_FRESH, CHECK_OPEN, EXPECT_GONE, INSPECT
+
+# A file that stays open without a write is inspected after pauses that double, up to this.
+MAX_INSPECTION_PAUSE_SECONDS = 3600.0
 
 # Parts of a signature.
 _SIZE_AND_MTIME = slice(4, 20)
@@ -34,6 +37,8 @@ class ScanIntake:
         self._listing_errors = listing_errors
         self._unconfirmed: dict[str, set[PendingPath]] = {}
         """By polled root: what its last pass found."""
+        self._inspections: dict[str, tuple[bytes | None, float, float]] = {}
+        """By file that is being written: its entry, when it may be inspected again, and the pause before."""
 
     def queue_differences(self, walks: list[Walk], is_complete: bool) -> None:
         """Take the differences from some walks. Give those that end together, to pair moves between roots."""
@@ -52,9 +57,27 @@ class ScanIntake:
             self._pair(pending, signature)
 
     def queue_unchanged(self, walk: Walk) -> None:
-        """Have the unchanged files read that a walk has collected for `scan --full`."""
+        """Have the unchanged files that a walk has collected read, for `scan --full`, or else inspected."""
         for path in walk.take_unchanged():
             self.queue_reread(path, walk)
+        for path in filter(self._is_inspection_due, walk.take_to_inspect()):
+            self._queue.add_reread(path, walk.source, walk.wait_group, INSPECT)
+
+    def _is_inspection_due(self, path: str) -> bool:
+        """Whether to inspect the file now. Each inspection is a record, so an idle log gets few."""
+        growing, now = self._index.growing, self._clock.now
+        if not growing.get(path):
+            return True
+        packed, due, pause = self._inspections.get(path, (None, 0.0, 0.0))
+        if packed != self._index.get(path):
+            due = pause = 0.0
+        if due > now:
+            return False
+        if len(self._inspections) > 2 * len(growing):
+            self._inspections = {it: timer for it, timer in self._inspections.items() if growing.get(it)}
+        pause = min(max(2 * pause, self._settings.of(path).poll_seconds), MAX_INSPECTION_PAUSE_SECONDS)
+        self._inspections[path] = self._index.get(path), now + pause, pause
+        return True
 
     def queue_reread(self, path: str, walk: Walk) -> None:
         self._queue.add_reread(path, walk.source, walk.wait_group)
@@ -63,12 +86,12 @@ class ScanIntake:
         self, walk: Walk, path: str, signature: bytes, is_poll: bool, confirmed: set[PendingPath]
     ) -> PendingPath:
         """Make a path pending. If it has changed since the last pass, take it out of `confirmed`."""
-        queue, settings = self._queue, self._settings
+        queue, settings = self._queue, self._settings.of_top_folder(walk.root)
         pending = queue.get(path)
         if pending is None:
             at_once = walk.source == "startup" or walk.is_baseline or path in self._listing_errors
             pending = queue.add(
-                path, walk.source, 0 if at_once else self._delay(walk, is_poll), walk.wait_group
+                path, walk.source, 0 if at_once else self._delay(walk, path, is_poll), walk.wait_group
             )
             walk.count_queued()
             if not walk.is_baseline:
@@ -89,11 +112,11 @@ class ScanIntake:
             self._unconfirmed.setdefault(walk.root, set()).add(pending)
         return pending
 
-    def _delay(self, walk: Walk, is_poll: bool) -> float:
+    def _delay(self, walk: Walk, path: str, is_poll: bool) -> float:
         """How long a new difference waits for its probe. After a poll, the next pass ends the wait."""
         if walk.has_events:
-            return self._settings.settle_seconds
-        return math.inf if is_poll else self._settings.poll_seconds
+            return self._settings.of(path).settle_seconds
+        return math.inf if is_poll else self._settings.of_top_folder(walk.root).poll_seconds
 
     def _note_scanned(self, walk: Walk, pending: PendingPath, signature: bytes) -> None:
         path = pending.path

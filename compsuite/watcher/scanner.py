@@ -73,6 +73,8 @@ class Scanner:
     def record_heartbeat(self) -> None:
         for root in self._volumes.roots:
             record = new_record("SCAN", root, "heartbeat") | {"passes": self._quiet_passes.pop(root, 0)}
+            if root not in self._volumes.watched.roots:
+                record["is_parent"] = True
             self._output.record(record)
 
     def _is_worth_waiting_for(self, walk: Walk) -> bool:

@@ -60,6 +60,7 @@ def test_every_key_has_a_decision_and_every_decision_a_key():
         ("seal.heartbeat_seconds", 600, 601),
         ("seal.publish", ["logger"], []),
         ("metrics.listen", "127.0.0.1:9464", ""),
+        ("attribution.audit_log", "/var/log/audit/audit.log", ""),
         ("audit.max_groups", 3, 0),
         ("audit.max_queries", 30, 0),
         ("sinks.timeout_seconds", 10, 0.001),
@@ -117,7 +118,7 @@ def test_events_alone_are_less_for_a_root_that_other_hosts_write_to():
 def test_a_key_that_an_earlier_version_lacked_is_compared_with_its_default():
     old = effective({})
     del old["logs"]["keep_days"], old["metrics"]
-    assert config_event(old, effective({})).rule == "config-changed"
+    assert config_event(old, effective({})) is None
     assert config_event(old, with_key("logs.keep_days", 1)).rule == "coverage-reduced"
 
 

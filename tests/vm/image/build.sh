@@ -7,8 +7,14 @@ tree=$output/tree
 
 packages=(
     linux-image-amd64 systemd-sysv udev dbus procps e2fsprogs python3-venv
-    nfs-kernel-server exfatprogs
+    nfs-kernel-server exfatprogs auditd sudo
 )
+
+# Packages that a test installs, and installed ones that it installs again.
+download="mkdir -p /root/packages/new/partial /root/packages/again; cd /root/packages/again
+    apt-get download coreutils sudo dpkg libpam-modules
+    apt-get install --yes --download-only -o Dir::Cache::archives=/root/packages/new \\
+        cron openssh-server logrotate libcap2-bin iputils-ping"
 
 # The mirror, and the proxy if there is one, are those of the host's apt.
 # shellcheck disable=SC2016
@@ -24,6 +30,7 @@ mmdebstrap --variant=apt --architectures=amd64 --include="${packages[*]}" --apto
     --setup-hook='mkdir -p "$1/etc/initramfs-tools/conf.d"' \
     --setup-hook='echo MODULES=list >"$1/etc/initramfs-tools/conf.d/small"' \
     --setup-hook='printf "%s\n" virtio_pci virtio_blk ext4 crc32c >"$1/etc/initramfs-tools/modules"' \
+    --customize-hook="chroot \"\$1\" sh -ec '$download'" \
     bookworm "$tree" "$mirror"
 
 install -m 755 "$recipe/agent.py" "$tree/usr/local/sbin/test-agent"
@@ -37,7 +44,7 @@ useradd --create-home writer
 useradd --create-home reader
 systemctl enable test-agent
 # A test starts what it needs of these. At every boot they would only cost time.
-systemctl disable nfs-server nfs-client.target nfs-blkmap rpcbind.service rpcbind.socket e2scrub_reap
+systemctl disable nfs-server nfs-client.target nfs-blkmap rpcbind.service rpcbind.socket e2scrub_reap auditd
 systemctl mask apt-daily.timer apt-daily-upgrade.timer dpkg-db-backup.timer e2scrub_all.timer fstrim.timer
 END
 
