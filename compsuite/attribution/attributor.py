@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from compsuite.attribution.ancestry import Ancestry
 from compsuite.attribution.audit_log import AuditLog
-from compsuite.attribution.calls import NAME_CHANGES
+from compsuite.attribution.calls import NAME_CHANGES, Effect
 from compsuite.attribution.changes import ChangeReader, FileChange, WatcherView
 from compsuite.attribution.evidence import TOGETHER_MS, Evidence
 from compsuite.attribution.history import CallHistory
@@ -92,13 +92,20 @@ class Attributor:
         is stamped a little late, as happens when the log's clock is not the file system's.
         """
         found = self.matcher.evidence(change)
-        if (
-            is_unchanged
-            and not found.is_explained
-            and (late := self.matcher.evidence(change, LATE_MS)).is_explained
-        ):
-            return late
+        if is_unchanged and not found.is_explained:
+            late = self.matcher.evidence(change, LATE_MS)
+            if late.is_explained and not self._may_have_idle_open(change, late):
+                return late
         return found
+
+    def _may_have_idle_open(self, change: FileChange, late: Evidence) -> bool:
+        """Whether an open with a late stamp may really have come after the change, and written nothing.
+
+        That leaves no trace in the file. It is ruled out only if the kernel would have given notice of it.
+        """
+        if change.is_live and not self.changes.was_closed_unchanged(change.path):
+            return False
+        return any(it.effect is Effect.OPEN and it.ms > change.latest_ms + TOGETHER_MS for it in late.named)
 
     def attribute(
         self,

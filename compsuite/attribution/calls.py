@@ -36,6 +36,8 @@ class Effect(enum.Enum):
 ARRIVALS = Effect.CREATE, Effect.RENAME_TO, Effect.LINK
 DEPARTURES = Effect.UNLINK, Effect.RENAME_FROM
 NAME_CHANGES = ARRIVALS + DEPARTURES
+OPENS = Effect.CREATE, Effect.OPEN, Effect.TRUNCATE
+ATTRIBUTE_CHANGES = Effect.CHMOD, Effect.CHOWN, Effect.XATTR, Effect.UTIME
 
 
 class Touch:

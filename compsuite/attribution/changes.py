@@ -127,6 +127,10 @@ class ChangeReader:
         if len(self._closed_ms) > MAX_UNCHANGED_FILES:
             self._closed_ms.popitem(last=False)
 
+    def was_closed_unchanged(self, path: str) -> bool:
+        """Whether `note_unchanged` was called for the path since its last event."""
+        return path in self._closed_ms
+
     def forget_folders(self) -> None:
         """Call it when a record changes a folder's entry or a volume."""
         self._folders.clear()

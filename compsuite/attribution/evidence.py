@@ -1,6 +1,8 @@
 """The evidence for a change, and the tests by which a call that was found is put in doubt."""
 
-from compsuite.attribution.calls import Effect, Touch
+from collections.abc import Sequence
+
+from compsuite.attribution.calls import ATTRIBUTE_CHANGES, OPENS, Effect, Touch
 from compsuite.attribution.changes import FileChange
 from compsuite.attribution.names import SKEW_MS
 
@@ -8,6 +10,8 @@ from compsuite.attribution.names import SKEW_MS
 FRESH_OPEN_MS = 1000
 # Calls this close together belong to one change. It is the default of `settle_seconds`.
 TOGETHER_MS = 100
+# A call that changes a file is taken to have ended within this time of its stamp.
+MAX_CALL_MS = 2000
 
 
 class PathMark:
@@ -74,6 +78,27 @@ def doubt_idle_opens(
             writers = possible[-1:] if is_still_open else []
     found.named += writers
     found.doubted += set(opens).difference(writers)
+
+
+def doubt_old_calls(change: FileChange, found: Evidence, calls: Sequence[Touch], slack_ms: int) -> None:
+    """Check that a call accounts for the file's ctime. If none does, it was also changed without a call.
+
+    `calls` are all those on the file. A write has no call, so its open counts, unless the file was renamed
+    into place since. Calls that only set attributes are put in doubt: they may have changed nothing.
+    """
+    assert change.new is not None
+    ctime_ms = change.new.ctime_ms
+    if not ctime_ms or change.event["type"] == "dir":
+        return
+    if any(-slack_ms <= ctime_ms - touch.ms <= MAX_CALL_MS for touch in reversed(calls)):
+        return
+    if abs(ctime_ms - change.new.mtime_ms) <= SKEW_MS:
+        renamed = max((it.order for it in found.named if it.effect is Effect.RENAME_TO), default=0)
+        found.is_explained &= any(it.effect in OPENS and it.order > renamed for it in found.named)
+        return
+    found.is_explained = False
+    if all(touch.effect in ATTRIBUTE_CHANGES for touch in found.named):
+        found.named, found.doubted = [], found.doubted + found.named
 
 
 def doubt_other_names(change: FileChange, found: Evidence) -> None:

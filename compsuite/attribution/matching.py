@@ -12,13 +12,14 @@ import math
 from collections import OrderedDict
 from itertools import pairwise
 
-from compsuite.attribution.calls import ARRIVALS, DEPARTURES, Effect, Touch
+from compsuite.attribution.calls import ARRIVALS, DEPARTURES, OPENS, Effect, Touch
 from compsuite.attribution.changes import FileChange, last_name
 from compsuite.attribution.evidence import (
     TOGETHER_MS,
     Evidence,
     PathMark,
     doubt_idle_opens,
+    doubt_old_calls,
     doubt_other_names,
 )
 from compsuite.attribution.history import CallHistory
@@ -49,6 +50,7 @@ class ChangeMatcher:
 
     def __init__(self, history: CallHistory, started_ms: int, last_run_ms: int) -> None:
         self.tracer = NameTracer(history)
+        self._history = history
         self._started_ms = started_ms
         self._marks: OrderedDict[str, PathMark] = OrderedDict()
         self._unmarked_ms = last_run_ms
@@ -68,7 +70,11 @@ class ChangeMatcher:
         elif kind == "moved":
             self._find_move(change, found, until_ms)
         else:
+            assert change.new is not None
             self._find_writing(change, found, mark, slack_ms)
+            # A file that has come with its folder has no call of its own.
+            if any(touch.file == change.new.file for touch in found.named):
+                doubt_old_calls(change, found, self._history.of_file(change.new.file), slack_ms)
         if change.volume.shares_inodes:
             doubt_other_names(change, found)
         return found
@@ -104,7 +110,7 @@ class ChangeMatcher:
         elif change.new is not None:
             mark.through_ms = max(found.after_ms, latest_ms, change.latest_ms)
             if "growing" in event:
-                writers = {it.process: it for it in found.named if it.effect in (*_WRITES, Effect.CREATE)}
+                writers = {it.process: it for it in found.named if it.effect in OPENS}
                 mark.writer = writers.popitem()[1] if len(writers) == 1 else None
             elif kind == "modified" and not {"content", "written", "mtime"}.intersection(event["changed"]):
                 mark.writer = writer

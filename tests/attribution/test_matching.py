@@ -3,12 +3,15 @@
 import hashlib
 import os
 import random
+import time
 
 import pytest
 
+from compsuite.attribution import evidence
 from tests.support.auditd import ALICE, BOB, DPKG, who_did
 from tests.support.invariants import SOAK
 from tests.support.rules import append
+from tests.support.waiting import wait_for
 
 SEEDS = range(50 if SOAK else 1)
 
@@ -27,6 +30,10 @@ def record(request, site, auditd):
         site.scan() if request.param == "stopped" else daemons.append(site.start())
 
     return begin, settle
+
+
+def wait_until_older(path, seconds):
+    wait_for(lambda: time.time() > path.stat().st_ctime + seconds)
 
 
 def test_each_kind_of_change(site, auditd, record):
@@ -143,6 +150,35 @@ def test_an_open_that_wrote_nothing_is_not_named(site, auditd):
     append(two, "no call")
     daemon.settle()
     assert sorted(who_did(site)) == ["modified one: alice?", "modified two: "]
+
+
+@pytest.mark.parametrize("is_running", [True, False])
+def test_an_open_just_after_a_change_without_a_call_is_not_named(site, auditd, is_running):
+    path = site.write("a")
+    daemon = site.start() if is_running else site.scan()
+    append(path, "no call")
+    if is_running:
+        daemon.until(lambda: daemon.daemon.watcher.is_settled)
+    wait_until_older(path, 0.15)
+    auditd.open(BOB, path).close()
+    daemon.settle() if is_running else site.scan()
+    assert who_did(site) == ["modified a: "]
+
+
+def test_calls_long_before_the_last_change_of_a_file_do_not_account_for_it(site, auditd, monkeypatch):
+    monkeypatch.setattr(evidence, "MAX_CALL_MS", 200)
+    saved, mode, slow = map(site.write, ["saved", "mode", "slow"])
+    site.scan()
+    auditd.save(DPKG, saved)
+    auditd.chmod(ALICE, mode, mode.stat().st_mode)
+    with auditd.open(DPKG, slow, "w") as file:
+        auditd.chmod(DPKG, slow, 0o600)
+        wait_until_older(slow, 0.25)
+        file.write("written slowly")
+    append(saved, "no call")
+    mode.chmod(0o666)
+    site.scan()
+    assert sorted(who_did(site)) == ["modified mode: ", "modified saved: dpkg?", "modified slow: dpkg"]
 
 
 def test_a_writer_that_holds_the_file_open_is_named_for_each_of_its_writes(site, auditd):
