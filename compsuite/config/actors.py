@@ -69,8 +69,11 @@ class ActorCondition(ListCondition):
             return ()
         if not (actors := subject.event.get("actors")):
             return ("it is not known who did it",)
-        if others := [actor for actor in actors if not self.is_listed(self.part_of(actor))]:
-            return (f"{describe_actors({'actors': others})} is not excused",)
+        others = [actor for actor in actors if not self.is_listed(self.part_of(actor))]
+        if len(others) == len(actors):
+            return ("the rule does not excuse that",)
+        if others:
+            return (f"the rule does not excuse {describe_actors({'actors': others})}",)
         return ("a process that is not known may have had a part in it",)
 
     def contradictions(self, possible: PossibleEvents) -> Iterable[str]:

@@ -106,7 +106,7 @@ class PathCondition(ListCondition):
         return f"its path is {as_text(self.patterns.spell(subject.path))}"
 
     def reason(self, subject: Subject) -> Iterable[str]:
-        return () if self.negated else (f"the path matches {', '.join(self.value):.200}",)
+        return () if self.negated else (f"the rule covers {', '.join(self.value):.200}",)
 
     includes = staticmethod(includes_patterns)
 
@@ -246,6 +246,12 @@ class AgeCondition(RangeCondition):
 
     def describe(self, subject: Subject) -> str:
         return f"it is {duration(subject.age)} old"
+
+    def reason(self, subject: Subject) -> Iterable[str]:
+        """The age with the rule's bounds. Both keys give the same phrase, and a reason has it once."""
+        words = zip(self.keys, ("from", "up to"), strict=True)
+        bounds = " ".join(f"{word} {duration(self.rule[key])}" for key, word in words if key in self.rule)
+        return (f"{self.describe(subject)}, and the rule applies {bounds}",)
 
     def contradictions(self, possible: PossibleEvents) -> Iterable[str]:
         if not self.holds(0):

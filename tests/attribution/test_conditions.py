@@ -36,7 +36,8 @@ def test_a_package_manager_is_excused_and_nobody_beside_it(site, auditd):
     ]
     assert site.events(event="deleted", path=site.root / "clean.txt.dpkg-tmp")
     reasons = {it["path"].rpartition("/")[2]: it["reason"] for it in site.events(severity="Error")}
-    assert "bob with /usr/bin/bash is not excused" in reasons["joined.txt"]
+    assert "the rule does not excuse bob with /usr/bin/bash" in reasons["joined.txt"]
+    assert reasons["planted.dpkg-tmp"] == "file created by bob with /tmp/dpkg; the rule does not excuse that"
     assert "perhaps others" in reasons["nameless.txt"] and "not known who" in reasons["unknown.txt"]
 
 

@@ -58,7 +58,12 @@ def test_a_reason_says_what_happened_and_then_why_it_matters(fields, what):
 
 def test_without_a_description_the_conditions_say_why():
     reason = classify({"event": "deleted"}, FINAL | {"description": ""})["reason"]
-    assert reason == "file deleted; it is 11.6 days old; the path matches *.wav"
+    assert (
+        reason
+        == "file deleted; it is 11.6 days old, and the rule applies from 4.0 hours; the rule covers *.wav"
+    )
+    reason = classify({"event": "deleted"}, rule("kept", min_age="4h", max_age="90d"))["reason"]
+    assert reason == "file deleted; it is 11.6 days old, and the rule applies from 4.0 hours up to 90.0 days"
 
 
 def test_a_normal_event_stays_short():
