@@ -90,7 +90,9 @@ def read_status(folder: LogFolder, warn: Callable[[dict[str, Any]], list[str]] =
         loaded = load_state(folder, None, index=WithIndex.NO)
         if not loaded.reader.bad_lines:
             status = _status(folder, loaded.state, locked or folder.has_writer())
-            return status | {"warnings": warn(loaded.state.config or {})}
+            return status | {
+                "warnings": [*warn(loaded.state.config or {}), *_attribution_losses(loaded.state)]
+            }
     raise CannotWork(f"{folder.path}: its ledger or checkpoint is damaged. `compsuite verify` says where.")
 
 
@@ -179,6 +181,20 @@ def _problems(status: Status) -> Iterator[str]:
     for sink in status["sinks"]:
         if sink["failing"]:
             yield f"The sink {sink['name']} is failing. `compsuite test-alert` shows its answer."
+
+
+def _attribution_losses(state: State) -> Iterator[str]:
+    """What `attribution-lost` has reported and still holds. The event comes only once, and may be missed."""
+    assert state.config is not None
+    log = state.config.get("attribution", {}).get("audit_log")
+    for path in state.coverage.unattributed:
+        if path == log:
+            yield f"auditd's log {path} cannot be read, so changes have no actors. Check that auditd runs."
+        else:
+            yield (
+                f"auditd's log lacks a change in {path}, and has had none there since. Load the rules that"
+                " `compsuite service audit-rules` prints."
+            )
 
 
 def _findings_text(counts: dict[str, int]) -> str:

@@ -1,6 +1,7 @@
 """Following auditd's log, recording its reads, and saying when it is lost."""
 
 import hashlib
+import json
 import os
 from pathlib import Path
 
@@ -130,3 +131,21 @@ def test_lines_that_are_merely_late_give_no_warning(site, auditd):
     auditd.flush()
     daemon.stop()
     assert who_did(site) == ["created a: "] and warnings(site) == []
+
+
+def test_status_warns_for_as_long_as_a_loss_lasts(site, auditd):
+    def warnings():
+        site.scan()
+        return [
+            it for it in json.loads(site.cli("status", "--json", code=1).stdout)["warnings"] if "auditd" in it
+        ]
+
+    auditd.path.unlink()
+    assert f"{auditd.path} cannot be read" in warnings()[0]
+    auditd.path.touch()
+    site.scan()
+    site.write("no call.txt")
+    (warning,) = warnings()
+    assert f"lacks a change in {site.root}" in warning
+    auditd.write(ALICE, site.root / "a.txt")
+    assert warnings() == []
