@@ -34,13 +34,11 @@ _LINE = re.compile(
     re.VERBOSE,
 )
 # The numbers of its groups. That of the last group which took part says what kind of line it is.
-_NODE, _SYSCALL_FIELDS, _PATH_FIELDS, _END_ID, _NOTICE_FIELDS = (
-    1,
-    range(2, 10),
-    range(10, 15),
-    15,
-    range(16, 19),
-)
+_NODE = 1
+_SYSCALL_FIELDS = range(2, 10)
+_PATH_FIELDS = range(10, 15)
+_END_ID = 15
+_NOTICE_FIELDS = range(16, 19)
 
 
 class CallReceiver(Protocol):

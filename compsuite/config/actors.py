@@ -45,6 +45,12 @@ class ActorCondition(ListCondition):
     def is_set(cls, key: str, rule: RuleData) -> bool:
         return key in rule and (bool(rule[key]) or not key.startswith("except_"))
 
+    @classmethod
+    def read(cls, event: Event, path: str, facts: Facts, age: int) -> ActorReading:
+        if "actors" not in event:
+            return _NOBODY
+        return tuple(map(cls.part_of, event["actors"])), "actors_incomplete" in event
+
     @staticmethod
     @abstractmethod
     def part_of(actor: Actor) -> Hashable:
@@ -94,47 +100,23 @@ class ProgramCondition(ActorCondition):
         return Patterns(self.value, ())
 
     @staticmethod
-    def read(event: Event, path: str, facts: Facts, age: int) -> ActorReading:
-        if "actors" not in event:
-            return _NOBODY
-        return tuple([actor["exe"] for actor in event["actors"]]), "actors_incomplete" in event
+    def part_of(actor: Actor) -> tuple[str, ...]:
+        return (actor["exe"],)
 
-    @staticmethod
-    def part_of(actor: Actor) -> str:
-        return actor["exe"]
-
-    def is_listed(self, part: str) -> bool:
-        return _is_among(self._patterns, part)
+    def is_listed(self, part: tuple[str, ...]) -> bool:
+        # The kernel marks a program that was replaced while it ran, as dpkg is when it upgrades itself.
+        programs = (program.removesuffix(" (deleted)") for program in part)
+        return any(program.startswith("/") and self._patterns.match(program, False) for program in programs)
 
 
-class AncestorCondition(ActorCondition):
-    """Gitignore patterns for an actor's own program, or for any program that started it."""
+class AncestorCondition(ProgramCondition):
+    """The same patterns, for an actor's own program or any of those that started it."""
 
     keys = ("started_by", "except_started_by")
-    value_type = list[Pattern]
-    includes = staticmethod(includes_patterns)
-
-    @cached_property
-    def _patterns(self) -> Patterns:
-        return Patterns(self.value, ())
-
-    @staticmethod
-    def read(event: Event, path: str, facts: Facts, age: int) -> ActorReading:
-        if "actors" not in event:
-            return _NOBODY
-        return tuple(map(AncestorCondition.part_of, event["actors"])), "actors_incomplete" in event
 
     @staticmethod
     def part_of(actor: Actor) -> tuple[str, ...]:
         return actor["exe"], *actor.get("ancestors", ())
-
-    def is_listed(self, part: tuple[str, ...]) -> bool:
-        return any(_is_among(self._patterns, program) for program in part)
-
-
-def _is_among(patterns: Patterns, program: str) -> bool:
-    # The kernel adds this to a program that was replaced while it ran, as dpkg is when it upgrades itself.
-    return program.startswith("/") and patterns.match(program.removesuffix(" (deleted)"), False)
 
 
 class UserCondition(ActorCondition):
@@ -151,12 +133,6 @@ class UserCondition(ActorCondition):
             with contextlib.suppress(KeyError):
                 listed.add(pwd.getpwnam(name).pw_uid)
         return listed
-
-    @staticmethod
-    def read(event: Event, path: str, facts: Facts, age: int) -> ActorReading:
-        if "actors" not in event:
-            return _NOBODY
-        return tuple(map(login_of, event["actors"])), "actors_incomplete" in event
 
     @staticmethod
     def part_of(actor: Actor) -> tuple[int, str | None]:
