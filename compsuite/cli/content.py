@@ -25,6 +25,7 @@ from compsuite.errors import NotFound, UsageError
 
 if TYPE_CHECKING:
     from compsuite.content.search import LedgerSearch
+    from compsuite.content.versions import Pair, VersionHistory
 
 MIN_SURE_ID_CHARACTERS = 8
 PathArgument = Annotated[str, typer.Argument(metavar="PATH", help="A name that the file has, or had.")]
@@ -52,18 +53,8 @@ def diff(
 
     start, end = period(since, until)
     with _ledger_search(config, logs) as search:
-        history, path, id = VersionHistory(search), _recorded_path(search, subject), subject.lower()
-        may_be_id = re.fullmatch(r"[0-9a-f][0-9a-f-]{0,35}", id) and not os.path.lexists(subject)
-        # A short name such as `db` may be the start of an id by chance.
-        if may_be_id and (len(id) >= MIN_SURE_ID_CHARACTERS or not history.has_events(path)):
-            pair = history.of_event(id)
-            if pair is None and not history.has_events(path):
-                raise NotFound(
-                    f"{subject} is neither an event's id nor a recorded file. See `compsuite log`."
-                )
-        else:
-            pair = None
-        if pair is None:
+        history, path = VersionHistory(search), _recorded_path(search, subject)
+        if (pair := _change_by_id(history, subject, path)) is None:
             pair = history.between(path, start, end) if start or end else history.last_change(path)
         elif start or end:
             raise UsageError("--since and --until go with a path. An event is one change; leave them out.")
@@ -132,13 +123,29 @@ def forget(
     printing.show(*[reply] if json else _forget_lines(meant, reply))
 
 
+def _change_by_id(history: "VersionHistory", typed: str, path: str) -> "Pair | None":
+    """The change of the event whose id was typed. None if what was typed is the name of the file `path`."""
+    id = typed.lower().removeprefix("id=")
+    if not re.fullmatch(r"[0-9a-f][0-9a-f-]{0,35}", id) or os.path.lexists(typed):
+        return None
+    # A short name such as `db` may be the start of an id by chance.
+    if len(id) < MIN_SURE_ID_CHARACTERS and history.has_events(path):
+        return None
+    if (pair := history.of_event(id)) or history.has_events(path):
+        return pair
+    if id.startswith("f-"):
+        raise NotFound(f"{typed} is a finding's id. `compsuite show-finding {typed}` lists its events' ids.")
+    raise NotFound(f"{typed} is neither an event's id nor a recorded file. See `compsuite log`.")
+
+
 def _forget_lines(path: str, reply: dict[str, Any]) -> Iterator[str]:
     def versions(count: int) -> str:
         return "1 version" if count == 1 else f"{count:,} versions"
 
     yield f"Erased {versions(reply['erased'])} of {path}."
     if reply["shared"]:
-        yield f"Still on disk: {versions(reply['shared'])} of other files too. To erase all, also forget:"
+        stays = f"{versions(reply['shared'])} that other files have or had too"
+        yield f"Still on disk: {stays}. To erase all, also forget:"
         yield from (f"  {name}" for name in reply["shared_with"])
     if reply["is_still_selected"]:
         yield "Its next change will be kept again. To prevent that, add it to content.except_paths."

@@ -24,7 +24,10 @@ _RULE_LABELS = {
 
 
 def explain(
-    path: Annotated[str, typer.Argument(help="It need not exist. End it with / for a folder that does not.")],
+    path: Annotated[
+        str,
+        typer.Argument(metavar="PATH", help="It need not exist. End it with / for a folder that does not."),
+    ],
     config: ConfigOption = None,
     event: Annotated[
         str | None,

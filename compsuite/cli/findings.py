@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from compsuite.state.state import State
 
 IdsArgument = Annotated[
-    list[str], typer.Argument(metavar="ID...", help="The ids of findings. The unique start of one will do.")
+    list[str], typer.Argument(metavar="ID", help="The ids of findings. The unique start of one will do.")
 ]
 ReasonOption = Annotated[
     str, typer.Option(metavar="TEXT", help="Why. It is sealed in the ledger with your name.")
@@ -86,7 +86,7 @@ def show_finding(
         )
     finding = find(state.findings, id)
     details = finding_details(finding, state, folder.path, trusted)
-    show(*[details] if json else details_text(finding, details, _same_options(config, logs)))
+    show(*[details] if json else details_text(finding, details, state, _same_options(config, logs)))
 
 
 def review_queue(config: ConfigOption = None, logs: LogsOption = None, json: JsonOption = False) -> None:

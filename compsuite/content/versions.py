@@ -92,9 +92,7 @@ class VersionHistory:
         """The path's last version. If it is there no more, also what has become of it, in words."""
         for step in self._steps(path):
             if (version := step.version) is None:
-                raise NotFound(
-                    f"{as_text(path)} is recorded as a {step.event.get('type')}, which has no content."
-                )
+                raise NotFound(f"{as_text(path)} is no regular file, and so has no versions. Name one file.")
             fate = f"renamed to {as_text(step.new_path)}" if step.new_path else "deleted"
             return version, f"{fate} at {step.ts}" if step.kind == "deleted" else None
         raise _unknown(path)
@@ -195,4 +193,6 @@ def _hash(version: Version | None) -> str | None:
 
 
 def _unknown(path: str) -> NotFound:
-    return NotFound(f"{as_text(path)}: no event is recorded for it. Search with `compsuite log --path`.")
+    return NotFound(
+        f"{as_text(path)}: no content is recorded for it. Check the name with `compsuite log --path`."
+    )

@@ -66,7 +66,7 @@ def _check(finding: Finding, state: State, ledger: LedgerView) -> Problems:
     return job.result or Problems([f"it could not be tested: {error}"], 1)
 
 
-def details_text(finding: Finding, details: Details, options: list[str]) -> Iterator[str]:
+def details_text(finding: Finding, details: Details, state: State, options: list[str]) -> Iterator[str]:
     """The details as lines for a person. `options` make a suggested command use the same config or logs."""
     yield f"{finding.id}: {finding.title}"
     yield f"Status    {finding.status}: {_STATUSES.get(finding.status, '')}"
@@ -82,6 +82,7 @@ def details_text(finding: Finding, details: Details, options: list[str]) -> Iter
     elif finding.confidence == "observed" and finding.priority != "critical":
         yield from _section("Made by", ["Not known. That takes [attribution] in the config, and auditd."])
     yield from _open_points(finding, details)
+    yield from _kept_content(finding, state, options)
     acts = (
         f"{it['ts']} {_ACTS.get(it['act'], it['act'])} by {it['who']}: {it['reason']}"
         for it in finding.history
@@ -122,6 +123,17 @@ def _open_points(finding: Finding, details: Details) -> Iterator[str]:
                 f"A person must judge {finding.unchecked} of its Errors, which no program can fully test."
             )
         yield from _section("Still wrong", lines)
+
+
+def _kept_content(finding: Finding, state: State, options: list[str]) -> Iterator[str]:
+    """The section on how to get the old bytes, if a version that the finding asks for is kept."""
+    if any(criterion.get("sha256") in state.content.sizes for criterion in finding.criteria.values()):
+        diff = shlex.join(["compsuite", "diff", *options, "EVENT_ID"])
+        show = shlex.join(["compsuite", "show", *options, "PATH", "--at", "TIME"])
+        yield from _section(
+            "Kept content",
+            [f"`{diff}` shows what changed.", f"`{show}` prints the old bytes, for a TIME before the Error."],
+        )
 
 
 def _section(heading: str, lines: Iterable[str]) -> Iterator[str]:

@@ -26,7 +26,7 @@ def commands(group, words=()):
 def test_each_help_has_an_example_that_its_command_accepts(words, command):
     shown = " ".join(CliRunner().invoke(app, [*words, "--help"]).output.replace("-\n", "-").split())
     start = f"compsuite {' '.join(words)}"
-    assert re.search(rf"Examples?:.*{start}", shown)
+    assert re.search(rf"Examples?:.*{start}", shown) and "...}..." not in shown
     example = re.split(
         r" [|>] |\n\n|\n *compsuite ", command.help.partition("Example")[2].partition(start)[2]
     )[0]

@@ -25,7 +25,7 @@ def test_diff_and_show_by_event_path_and_time(site, run):
     first, second, _, chmod = (event["id"] for event in site.events(path=site.root / "a.txt"))
     assert changed_lines(run("diff", A)) == ["-two", "+three"]
     assert changed_lines(run("diff", second)) == changed_lines(run("diff", second[:8])) == ["-one", "+two"]
-    assert changed_lines(run("diff", first)) == ["+one"]
+    assert changed_lines(run("diff", f"id={first}")) == ["+one"]
     assert changed_lines(run("diff", A, "--since", "7d")) == ["-one", "+three"]
     assert changed_lines(run("diff", A, "--since", times[1])) == ["-two", "+three"]
     assert changed_lines(run("diff", A, "--until", times[1], "--logs", site.logs)) == ["-one", "+two"]
@@ -33,7 +33,8 @@ def test_diff_and_show_by_event_path_and_time(site, run):
     assert [run("show", A, "--at", at).raw for at in times] == [b"one\n", b"two\n", b"three\n"]
     for arguments, code, words in [
         (["show", A, "--at", "7d"], 1, "no regular file is recorded there at"),
-        (["show", "outputs/none.txt"], 1, "no event is recorded"),
+        (["show", "outputs/none.txt"], 1, "no content is recorded"),
+        (["diff", "F-20261225-6f1c0b52"], 1, "compsuite show-finding F-20261225-6f1c0b52"),
         (["diff", "0" * 12], 1, "neither an event's id nor"),
         (["diff", second, "--since", "1d"], 2, "go with a path"),
         (["forget", A, "--reason", " "], 2, "--reason"),

@@ -111,6 +111,17 @@ def test_show_finding_says_all_that_is_still_wrong_and_writes_nothing(site):
     assert shown(id, "--logs", site.logs)["still_wrong_count"] == 3
 
 
+def test_show_finding_says_how_to_get_the_old_bytes_only_if_they_are_kept(site):
+    site.configure(rules=[FINAL_FILES_RULE], content={"paths": ["outputs/**"]})
+    files = site.write("a.wav"), site.write("../voice_logs/b.wav", "not kept")
+    site.scan()
+    for file in files:
+        file.write_text("edited")
+    site.scan()
+    texts = [run("show-finding", only_finding(root=str(root))["id"]) for root in site.roots]
+    assert ["`compsuite show PATH --at TIME`" in text for text in texts] == [True, False]
+
+
 def test_show_finding_counts_what_it_cannot_list(site):
     files = [site.write(f"{number}.sh") for number in range(MAX_CRITERIA + 10)]
     site.scan()
