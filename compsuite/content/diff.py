@@ -15,11 +15,13 @@ CONTEXT_LINES = 3
 # all. Beyond that, a stretch in which no line is unique is shown as replaced, which is correct but longer.
 MAX_LINE_PAIRS = 4_000_000
 _LINE = re.compile(rb"[^\n]*\n|[^\n]+")
+# The control characters that text has no use for.
+_NOT_IN_TEXT = re.compile(rb"[\x01-\x06\x0e-\x1a\x1c-\x1f]")
 
 
 def unified_diff(before: Version | None, old: bytes, after: Version | None, new: bytes) -> Iterator[bytes]:
     """The lines of the diff. A version that is None stands for no file, and its bytes are empty."""
-    if b"\0" in old or b"\0" in new:
+    if _is_binary(old) or _is_binary(new):
         yield f"Binary files {_name(before)} and {_name(after)} differ\n".encode()
         return
     for mark, version in (("---", before), ("+++", after)):
@@ -37,6 +39,17 @@ def for_terminal(data: bytes) -> bytes:
     """Content with all that could control a terminal spelt out. Newlines and tabs stay."""
     text = data.decode("utf-8", "backslashreplace")
     return re.sub(r"[^\n\t]+", lambda match: escape_controls(match[0]), text).encode()
+
+
+def _is_binary(data: bytes) -> bool:
+    """Whether content is not text. A small binary file may have no NUL, and text may be in any encoding."""
+    if b"\0" in data:
+        return True
+    try:
+        data.decode()
+    except UnicodeDecodeError:
+        return _NOT_IN_TEXT.search(data) is not None
+    return False
 
 
 def _name(version: Version | None) -> str:

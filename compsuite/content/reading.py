@@ -20,8 +20,8 @@ _CAUSES = {
     "missing": "its file was found missing",
 }
 _NEVER_KEPT = (
-    "it was never kept. A file is kept only while content.paths selects it, and not if it is too large, a"
-    " private key or a shadow file"
+    "it was never kept. Either content.paths did not select it, or it was a private key or a shadow file, or"
+    " it was too large or had no room, which `compsuite log --rule content-not-kept` shows"
 )
 
 

@@ -80,6 +80,13 @@ def test_any_bytes_come_back_exactly_and_cannot_drive_a_terminal(site, run):
     assert run("forget", site.root / name, "--reason", "why").lines[0].startswith("Erased 2 versions")
 
 
+def test_content_without_a_nul_may_be_binary_and_latin_1_is_not(site, run):
+    record(site, "a.txt", b"\x89PNG\r\n\x1a\n", b"caf\xe9\n")
+    assert run("diff", A).raw.startswith(b"Binary files ")
+    record(site, "a.txt", b"th\xe9\n")
+    assert run("diff", A).raw.endswith(b"-caf\xe9\n+th\xe9\n")
+
+
 def test_nothing_is_shown_that_the_signed_ledger_does_not_vouch_for(site, run):
     record(site, "a.txt", "one\n", "two\n")
     (site.logs / "content" / sha("one\n")).write_text("won\n")
@@ -99,6 +106,7 @@ def test_a_version_that_is_not_there_is_explained(site, run):
     results = [run("show", A, "--at", at) for at in (times[0], times[1], times[3])]
     for result, words in zip(results, ("content.max_total", "does not have it", "never kept"), strict=True):
         assert result.code == 1 and words in result.err
+    assert "had no room" in results[2].err
 
 
 @pytest.mark.parametrize("with_daemon", [False, True])
