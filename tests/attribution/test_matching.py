@@ -241,3 +241,23 @@ def test_in_files_that_two_users_share_the_last_writer_is_never_left_out_quietly
     complete = [it for it in complete if it["sha256"] and "actors_incomplete" not in it]
     assert len(complete) > 20
     assert [it for it in complete if writers[it["sha256"]] not in [a["login"] for a in it["actors"]]] == []
+
+
+def test_roots_that_are_single_files_or_globs(site, auditd):
+    single, keys = site.outside / "passwd", site.outside / "home/a/.ssh"
+    keys.mkdir(parents=True)
+    for path in (single, keys / "keys", keys.parent / ".profile"):
+        path.write_text("x")
+    site.configure(
+        watch={"roots": [str(single), f"{site.outside}/home/*/.ssh", f"{site.outside}/home/*/.profile"]}
+    )
+    daemon = site.start()
+    auditd.save(ALICE, single)
+    auditd.write(BOB, keys / "keys")
+    auditd.remove(BOB, keys.parent / ".profile")
+    daemon.until(lambda: len(who_did(site)) >= 3)
+    assert sorted(change.replace("../outside/", "") for change in who_did(site)) == [
+        "deleted home/a/.profile: bob",
+        "modified home/a/.ssh/keys: bob",
+        "modified passwd: alice",
+    ]

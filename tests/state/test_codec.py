@@ -41,6 +41,7 @@ def test_what_the_first_release_wrote_is_written_back_with_only_the_added_keys(f
     for finding in again["findings"]["closed"]:
         assert (finding.pop("tested"), finding.pop("needs_lookup")) == (1, False)
     assert again.pop("secrets") == {"hashes": None, "sha256": None, "bytes": 0}
+    assert [again["coverage"].pop(key) for key in ("unattributed", "audit_log_start")] == [[], None]
     assert again["outbox"].pop("former") == {}
     for queue in again["outbox"]["sinks"].values():
         assert [queue.pop(key) for key in ("waiting_since", "stuck", "reductions")] == ["", False, []]
