@@ -36,6 +36,13 @@ def base_state(folder: LogFolder, keys: Sequence[str] | None, reads: list[Record
     return loaded.state
 
 
+def moved_roots(run: Record) -> dict[str, str]:
+    """The `moved_from` of each root in a RUN record's config that has one, by the root's path."""
+    return {
+        it["path"]: it["moved_from"] for it in run.get("config", {}).get("roots", ()) if "moved_from" in it
+    }
+
+
 class LedgerSearch:
     """Searches one log folder. Without `keys`, a valid signature by any key is accepted."""
 

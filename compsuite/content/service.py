@@ -72,7 +72,7 @@ class ContentService(Service):
 
     def on_reload(self) -> None:
         old, new = self._applied, self.context.config
-        if (old.content, old.watch) != (new.content, new.watch):
+        if (old.content, old.watch, old.roots) != (new.content, new.watch, new.roots):
             self._survey()
         elif self._keeper.selection:
             self._retry.reset()
