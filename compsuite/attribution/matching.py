@@ -105,8 +105,11 @@ class ChangeMatcher:
             before = self._marks.get(previous := get_name(event, "previous_path"), _NO_MARK)
             mark.through_ms, mark.writer = before.through_ms, before.writer
             mark.arrival = (previous, found.named) if event["type"] == "dir" else None
+        elif kind == "deleted" and is_transient:
+            mark.through_ms = (latest_ms or change.found_ms) - 1
         elif kind == "deleted":
-            mark.through_ms = (latest_ms or change.found_ms) - 1 if is_transient else found.after_ms
+            # Another file may have come to the name in the millisecond of the deletion.
+            mark.through_ms = found.named[0].ms - 1 if found.named else found.after_ms
         elif change.new is not None:
             mark.through_ms = max(found.after_ms, latest_ms, change.latest_ms)
             if "growing" in event:

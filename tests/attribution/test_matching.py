@@ -116,6 +116,19 @@ def test_a_call_counts_for_one_change_only(site, auditd, record):
     assert sorted(set(settle()) - set(first)) == ["created gone: ", "deleted again: ", "modified kept: "]
 
 
+def test_the_calls_before_a_deletion_do_not_count_for_a_later_transient_file(site, auditd):
+    path, daemon = site.write("a"), site.start()
+    auditd.save(ALICE, path)
+    wait_until_older(path, 0.01)
+    auditd.remove(ALICE, path)
+    daemon.settle()
+    earlier = len(who_did(site, path=path))
+    auditd.write(BOB, path)
+    auditd.remove(BOB, path)
+    daemon.settle()
+    assert who_did(site, path=path)[earlier:] == ["created a: bob", "deleted a: bob"]
+
+
 def test_a_folder_that_was_moved_in_does_not_vouch_for_what_is_made_in_it_later(site, auditd):
     (site.outside / "d").mkdir()
     daemon = site.start()
