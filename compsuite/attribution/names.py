@@ -54,13 +54,16 @@ class NameTracer:
         """
         old, new, name = change.old and change.old.file, change.new and change.new.file, change.name
         lives = self._lives_of(change.folder, change.since_ms) if change.folder else []
+        # A call on the recorded file counts in an earlier life of the folder too, until its number is reused.
+        births = (it for it in self._history.of_file(old) if it.effect is Effect.CREATE and it.ms > after_ms)
+        reused = next(map(by_order, births), math.inf)
         found = {
             touch
             for file, first, last in lives
             for touch in self._history.of_name(file, name)
             if after_ms < touch.ms <= until_ms
             and touch.order < last
-            and (touch.order > first or touch.file == old)
+            and (touch.order > first or (touch.file == old and touch.order < reused))
         }
         # Where the log does not give the name or the folder exactly, the inode must vouch for the call.
         known = {old, new, *[touch.file for touch in found if touch.has_exact_name]}

@@ -36,6 +36,12 @@ def wait_until_older(path, seconds):
     wait_for(lambda: time.time() > path.stat().st_ctime + seconds)
 
 
+def reuse_inode_number(auditd, real, reused):
+    """Log the lines that wait as if the file system had given out a freed number."""
+    auditd.lines[:] = [line.replace(f" inode={real} ", f" inode={reused} ") for line in auditd.lines]
+    auditd.flush()
+
+
 def test_each_kind_of_change(site, auditd, record):
     begin, settle = record
     names = ["append", "save", "mode", "old", "gone", "tree/sub/leaf", "folder/inner", "leaves/inner"]
@@ -230,6 +236,24 @@ def test_transient_files_in_folders_that_share_an_inode_number(site, auditd):
     daemon.settle()
     assert len(changes := who_did(site)) >= 4
     assert all(change.split()[1].startswith(change.split()[-1]) for change in changes), changes
+
+
+def test_a_deletion_elsewhere_of_a_file_with_the_same_name_and_inode_number_is_not_named(site, auditd):
+    """The other folder's number then passes to a file at the name of the recorded folder."""
+    path, other = site.write("d/inner"), site.write("other/keep").parent
+    site.scan()
+    wait_until_older(path, 0.03)
+    numbers = {"file": path.stat().st_ino, "folder": other.stat().st_ino}
+    auditd.remove(BOB, path.parent)
+    auditd.is_late = True
+    auditd.write(ALICE, twin := other / "inner")
+    twin_number = twin.stat().st_ino
+    auditd.remove(ALICE, other)
+    reuse_inode_number(auditd, twin_number, numbers["file"])
+    auditd.write(BOB, path.parent)
+    reuse_inode_number(auditd, path.parent.stat().st_ino, numbers["folder"])
+    site.scan()
+    assert who_did(site, path=path) == ["deleted d/inner: bob"]
 
 
 def test_another_hosts_lines_are_passed_over(site, auditd):
