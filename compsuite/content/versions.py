@@ -4,8 +4,9 @@ import itertools
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from compsuite.content.search import END, START, LedgerSearch, Place
+from compsuite.content.search import END, START, LedgerSearch, Place, moved_roots
 from compsuite.errors import NotFound, UsageError
+from compsuite.paths.tree import nearest
 from compsuite.records.events import file_event
 from compsuite.records.fields import Event, Record
 from compsuite.records.text import as_text, dumps, get_name
@@ -181,6 +182,17 @@ class VersionHistory:
             yield _Step(
                 START, base.activity.last_ts, "baseline", path, file_event("baseline", path, "", entry)
             )
+        else:
+            yield from self._steps_before_root_moved(path, before)
+
+    def _steps_before_root_moved(self, path: str, before: Place) -> Iterator[_Step]:
+        """The events from when the path's root had another path. Moving a root gives its files no event."""
+        runs = self._search.find(
+            b'"moved_from"', ["RUN"], lambda run: nearest(path, moved_roots(run)) is not None, before=before
+        )
+        for place, run in list(runs)[-1:]:
+            root = nearest(path, moves := moved_roots(run)) or ""
+            yield from self._steps(moves[root] + path[len(root) :], place)
 
 
 def _step_of(place: Place, record: Record, path: str) -> _Step:

@@ -62,6 +62,28 @@ def test_renames_saves_and_deletions(site, run):
     assert run("forget", A, "--reason", "all of it").code == 0 and stored(site) == set()
 
 
+def test_a_root_that_has_moved_takes_its_versions_along(site, run):
+    site.configure(content={"paths": ["*.txt"]})
+    record(site, "a.txt", "one\n", "two\n")
+    moved = site.root.rename(site.home / "moved")
+    site.configure(roots=[{"path": str(moved), "moved_from": str(site.root)}])
+    site.scan()
+    site.scan()
+    assert changed_lines(run("diff", "moved/a.txt")) == ["-one", "+two"]
+    assert run("forget", "moved/a.txt", "--reason", "why").code == 0 and stored(site) == set()
+
+
+def test_a_reload_that_only_renames_a_root_changes_the_selection(site):
+    site.configure(content={"paths": ["kept/**"]}, roots=[{"path": str(site.root)}])
+    record(site, "a.txt", "one")
+    daemon = site.start()
+    site.configure(roots=[{"path": str(site.root), "name": "kept"}])
+    daemon.reload()
+    daemon.idle()
+    daemon.stop()
+    assert stored(site) == {"one"}
+
+
 def test_any_bytes_come_back_exactly_and_cannot_drive_a_terminal(site, run):
     name, text = os.fsdecode(b"\x1b[2J\n\xff.txt"), b"\x1b]0;title\x07\r\xc2\x9b\xff\tend"
     record(site, name, b"plain\n", text)
