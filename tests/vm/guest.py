@@ -77,8 +77,8 @@ class Guest:
     def write(self, path, text):
         self.sh(f'mkdir -p "$(dirname {path})"; printf %s {shlex.quote(text)} >{path}')
 
-    def until(self, condition, what, timeout=TIMEOUT_SECONDS):
-        return wait_for(condition, what, lambda: time.sleep(POLL_SECONDS), timeout)
+    def until(self, condition, what, timeout=TIMEOUT_SECONDS, pause=POLL_SECONDS):
+        return wait_for(condition, what, lambda: time.sleep(pause), timeout)
 
     def until_active(self, unit):
         self.until(lambda: self.run(f"systemctl is-active {unit}").returncode == 0, unit)

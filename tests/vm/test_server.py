@@ -54,7 +54,8 @@ class Server(Service):
         self._seen = 0
 
     def until_scanned(self):
-        self.guest.until(lambda: self.show("StatusText").startswith("Watching"), "the scan", SLOW_SECONDS)
+        # Asking often would take the emulated processor from the scan.
+        self.guest.until(lambda: self.show("StatusText").startswith("Watching"), "the scan", SLOW_SECONDS, 10)
 
     def news(self):
         """The events since the last call, once all changes so far are recorded."""
