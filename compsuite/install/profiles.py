@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from importlib.resources import files
 
 from compsuite.errors import UsageError
-from compsuite.paths.tree import is_within
+from compsuite.paths.tree import is_within, parent_of
 from compsuite.records.text import as_text, quote
 
 _FOLDERS = [
@@ -39,12 +39,16 @@ def server_config(prefix: str, more_roots: list[str], logs: str | None) -> bytes
     # Where /bin is a link to /usr/bin, only the latter is listed.
     folders = [it for it in (prefix + it for it in _FOLDERS) if os.path.isdir(it) and not os.path.islink(it)]
     awaited = [prefix + it for it in _AWAITED if prefix or os.path.isdir("/" + it.split("/")[1])]
-    awaited += (it for it in _other_ssh_folders(prefix) if not any(is_within(it, top) for top in folders))
+    tables = [f"[[roots]]\npath = {quote(path)}\n" for path in awaited]
+    homes = (
+        it for it in dict.fromkeys(_other_homes(prefix)) if not any(is_within(it, top) for top in folders)
+    )
+    tables += (_ssh_table(home) for home in homes)
     locks = [prefix + it for it in _PACKAGE_LOCKS]
     text = string.Template(_template("server.toml")).substitute(
         prefix=quote(prefix)[1:-1],
         folders="".join(f"    {quote(path)},\n" for path in dict.fromkeys(folders + more_roots)),
-        awaited="".join(f"[[roots]]\npath = {quote(path)}\n\n" for path in dict.fromkeys(awaited))[:-1],
+        awaited="\n".join(tables),
         package_lock=quote(next((it for it in locks if os.path.isdir(os.path.dirname(it))), locks[0])),
         logs=quote(logs or "../logs"),
         excused=_EXCUSED,
@@ -53,8 +57,18 @@ def server_config(prefix: str, more_roots: list[str], logs: str | None) -> bytes
     return text.encode()
 
 
-def _other_ssh_folders(prefix: str) -> Iterator[str]:
-    """The `.ssh` of each user who can log in, and whose home is neither `/root` nor directly in `/home`."""
+def _ssh_table(home: str) -> str:
+    """The table for one user's `.ssh`.
+
+    With a `parent`, a link that the user puts there is recorded and not followed, and the removal of the user
+    is a deletion and not a lost root.
+    """
+    parent = home if os.path.islink(home) else parent_of(home) or home
+    return f"[[roots]]\npath = {quote(f'{home}/.ssh')}\nparent = {quote(parent)}\n"
+
+
+def _other_homes(prefix: str) -> Iterator[str]:
+    """The homes that `_AWAITED` does not reach, of the users who have a shell or an `.ssh`."""
     try:
         with open(f"{prefix}/etc/passwd", encoding="utf-8", errors="surrogateescape") as passwd:
             users = [fields for line in passwd if len(fields := line.rstrip("\n").split(":")) == 7]
@@ -62,9 +76,14 @@ def _other_ssh_folders(prefix: str) -> Iterator[str]:
         return
     for *_, home, shell in users:
         home = os.path.normpath(home)
-        is_plain = home.startswith("/") and as_text(home) == home and os.path.isdir(prefix + home)
-        if is_plain and shell.endswith("sh") and not re.fullmatch(r"/+|/root|/home/[^/]+", home):
-            yield f"{prefix}{home}/.ssh"
+        path = prefix + home
+        if not (home.startswith("/") and home.strip("/") and as_text(home) == home and os.path.isdir(path)):
+            continue
+        is_reached = home == "/root" or (parent_of(home) == "/home" and not os.path.islink(path))
+        if not is_reached and (
+            not shell or shell.endswith(("sh", "shell")) or os.path.lexists(f"{path}/.ssh")
+        ):
+            yield path
 
 
 def _template(name: str) -> str:

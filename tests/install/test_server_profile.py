@@ -151,3 +151,24 @@ def test_what_dpkg_starts_is_excused_and_the_same_program_by_hand_is_not(server)
     ]
     [event] = server.events(event="modified", path=server.root / "etc/passwd")
     assert event["actors"][0]["ancestors"] == ["/usr/bin/dash", "/usr/bin/dpkg"]
+
+
+def test_keys_in_unusual_homes_page_and_a_linked_ssh_folder_stops_no_restart(server):
+    users = {"/home/linked": "/bin/bash", "/srv/code": "/usr/bin/git-shell", "/srv/sftp": "/sbin/nologin"}
+    with (server.root / "etc/passwd").open("a") as passwd:
+        passwd.writelines(f"user:x:9:9::{home}:{shell}\n" for home, shell in users.items())
+    for name in ("data/linked/notes", "srv/code/notes", "srv/sftp/.ssh/config"):
+        server.write(name)
+    (server.root / "home/linked").symlink_to("../data/linked")
+    server.config.unlink()
+    server.cli("init", "--profile", "server", "--prefix", server.root)
+    assert "link" not in server.cli("config").stderr.replace("linked", "")
+    server.scan()
+    keys = [f"{home[1:]}/.ssh/authorized_keys" for home in users]
+    for name in keys:
+        server.write(name, name)
+    links = ["home/alice/.ssh", "srv/git/.ssh"]
+    for name in links:
+        (server.root / name).symlink_to(server.root / "etc")
+    server.scan()
+    assert paged(server) == sorted([*((it, "ssh-keys") for it in keys), *((it, "ssh-link") for it in links)])
