@@ -13,7 +13,7 @@ from compsuite.paths.wildcards import is_double_star, path_regex
 
 def removed_roots(change: SettingChange) -> Iterator[str]:
     new = Roots.of(change.configs[1])
-    moved = {root.table.get("moved_from"): root.path for root in new.all}
+    moved = new.moves
     for path in (path for path in change.old if path not in change.new):
         if path in moved:
             if in_time(partial(_holds_files, path), True):

@@ -11,6 +11,7 @@ from compsuite.config.model import Content
 from compsuite.content.search import base_state
 from compsuite.content.selection import Selection
 from compsuite.paths.roots import Roots
+from compsuite.paths.tree import moved_path
 from compsuite.provenance.folder import LogFolder
 from compsuite.provenance.reader import read_commits
 from compsuite.records.entry import unpack
@@ -46,12 +47,16 @@ def find_versions(logs: str, keys: list[str], last_commit: int, query: OwnerQuer
     for path, packed in base.index.below(""):
         if sha256 := unpack(packed).sha256:
             owners.give(path, sha256.hex())
+    roots = Roots.of(base.config) if base.config else Roots(())
     for commit in read_commits(
-        folder, keys, start=base.position, until=last_commit, verbs=["CLASSIFY", "REVIEW"]
+        folder, keys, start=base.position, until=last_commit, verbs=["CLASSIFY", "REVIEW", "RUN"]
     ):
         for record in commit.records:
             if record["verb"] == "CLASSIFY" and record["event"]["event"] != "system":
                 owners.apply(record["event"])
+            elif record["verb"] == "RUN" and "config" in record:
+                before, roots = roots, Roots.of(record["config"])
+                owners.move_roots({old: new for old, new in roots.moves.items() if old in before})
             elif record["verb"] == "REVIEW" and record["detail"] == "forget":
                 owners.release(get_name(record, "target"), {*record["versions"], *record["shared"]})
     versions, selection = owners.release(query.path, query.kept), Selection(query.settings, query.roots)
@@ -85,13 +90,14 @@ class _Owners:
                 _renamed(ended, get_name(event, "saved_as")) if "saved_as" in event else ended
             )
         if kind == "moved":
-            moved, version = self._take(get_name(event, "previous_path"))
-            if moved:
-                self._existing[path] = _renamed(moved, path)
-            if version:
-                self._current[path] = version
+            self._rename(get_name(event, "previous_path"), path)
         if kind != "deleted":
             self.give(path, event.get("sha256"))
+
+    def move_roots(self, moves: dict[str, str]) -> None:
+        for path in list(self._existing) if moves else ():
+            if new := moved_path(path, moves):
+                self._rename(path, new)
 
     def release(self, path: str, versions: Container[str]) -> set[str]:
         """End the path's hold on these versions, and return those that it had.
@@ -111,6 +117,13 @@ class _Owners:
         """Each of these versions with each name that it still belongs to."""
         for file in (*self._deleted, *self._existing.values()):
             yield from ((version, name) for version in file.keys() & versions for name in file[version])
+
+    def _rename(self, old: str, new: str) -> None:
+        moved, version = self._take(old)
+        if moved:
+            self._existing[new] = _renamed(moved, new)
+        if version:
+            self._current[new] = version
 
     def _take(self, path: str) -> tuple[_Names | None, str | None]:
         return self._existing.pop(path, None), self._current.pop(path, None)

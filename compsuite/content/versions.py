@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from compsuite.content.search import END, START, LedgerSearch, Place
 from compsuite.errors import NotFound, UsageError
+from compsuite.query.roots import before_move
 from compsuite.records.events import file_event
 from compsuite.records.fields import Event, Record
 from compsuite.records.text import as_text, dumps, get_name
@@ -165,7 +166,10 @@ class VersionHistory:
                 steps = self._steps(get_name(step.event, "previous_path"), step.place)
 
     def _steps(self, path: str, before: Place = END) -> Iterator[_Step]:
-        """The events at a name, newest first. What the pruned days have left comes last, as a baseline."""
+        """The events at a name, newest first.
+
+        Last comes what the pruned days have left, as a baseline, or else the events before a root's move.
+        """
 
         def is_at_path(record: Record) -> bool:
             event = record["event"]
@@ -181,6 +185,14 @@ class VersionHistory:
             yield _Step(
                 START, base.activity.last_ts, "baseline", path, file_event("baseline", path, "", entry)
             )
+        elif move := self._last_move(path, before):
+            yield from self._steps(*move)
+
+    def _last_move(self, path: str, before: Place) -> tuple[str, Place] | None:
+        """The path's name before its root moved, and the place of the first run that says so."""
+        runs = self._search.find(b'"moved_from"', ["RUN"], lambda run: "config" in run, before=before)
+        moves = [(old, place) for place, run in runs if (old := before_move(run, path))]
+        return next((move for move in reversed(moves) if move[0] == moves[0][0]), None)
 
 
 def _step_of(place: Place, record: Record, path: str) -> _Step:

@@ -16,11 +16,12 @@ from typing import NamedTuple, Self
 
 from compsuite.errors import CannotWork, describe
 from compsuite.findings.ledger import LedgerView
-from compsuite.paths.tree import is_within, nearest
+from compsuite.paths.roots import Roots
+from compsuite.paths.tree import is_within, moved_path, nearest
 from compsuite.provenance import read_file
 from compsuite.records.fields import Record
 from compsuite.records.record import read_record
-from compsuite.records.text import get_name, pluralize, quote
+from compsuite.records.text import get_name, pluralize, put_name, quote
 from compsuite.state.acceptance import (
     Criterion,
     add_criterion,
@@ -70,6 +71,8 @@ class CriteriaChecker:
     """The number of undelivered Errors of each sink, by name."""
     seconds: float
     """The time limit for `check_finding` and `list_problems`."""
+    moves: dict[str, str] = field(default_factory=dict)
+    """The roots that have moved, as `Roots.moves` has them. Their files are tested at the new path."""
     reads: list[Record] = field(default_factory=list)
     """A READ record for each file that was opened."""
     _listable: set[str] = field(default_factory=set)
@@ -82,7 +85,8 @@ class CriteriaChecker:
     def of(cls, state: State, ledger: LedgerView, seconds: float) -> Self:
         """Make a checker from a state in which all records are committed."""
         backlogs = {name: sink.backlog for name, sink in state.sinks.queues.items()}
-        return cls(ledger, state.findings.roots, copy.deepcopy(state.coverage), backlogs, seconds)
+        moves = Roots.of(state.config).moves if state.config else {}
+        return cls(ledger, state.findings.roots, copy.deepcopy(state.coverage), backlogs, seconds, moves)
 
     def check_finding(self, finding: Finding) -> CheckResult:
         """Check all of a finding's criteria, until one does not hold."""
@@ -135,6 +139,10 @@ class CriteriaChecker:
 
     def _unmet(self, criteria: Iterable[Criterion]) -> Iterator[str]:
         for criterion in criteria:
+            subject = get_name(criterion, "subject")
+            if not nearest(subject, self.roots) and (moved := moved_path(subject, self.moves)):
+                criterion = criterion.copy()
+                put_name(criterion, "subject", moved)
             if problem := self.check(criterion):
                 noun = "the sink " if criterion["test"] == "delivered" else ""
                 yield f"{noun}{quote(criterion['subject'])} {problem}"

@@ -116,6 +116,11 @@ class Roots(Sequence[str]):
         tops = (root.parent or root.path for root in self.all if not (root.parent and self.find(root.parent)))
         return list(dict.fromkeys(tops))
 
+    @cached_property
+    def moves(self) -> dict[str, str]:
+        """The path of each root that has a `moved_from`, by that earlier path."""
+        return {old: root.path for root in self.all if isinstance(old := root.table.get("moved_from"), str)}
+
     def top_folder_of(self, root: Root) -> str:
         return nearest(root.parent or root.path, self.top_folders) or root.path
 

@@ -21,6 +21,12 @@ def nearest(path: str, folders: Iterable[str]) -> str | None:
     return max((folder for folder in folders if is_within(path, folder)), key=len, default=None)
 
 
+def moved_path(path: str, moves: Mapping[str, str]) -> str | None:
+    """The path's name once the folders or files in `moves` are renamed, or None if it lies in none."""
+    old = nearest(path, moves)
+    return None if old is None else moves[old] + path[len(old) :]
+
+
 class PathTree(Generic[V]):
     """A map from absolute paths to values that can list a subtree without visiting the rest.
 

@@ -9,6 +9,7 @@ from compsuite.provenance.folder import LogFolder
 from compsuite.query.audit_lines import AuditLines
 from compsuite.query.events import parse_events
 from compsuite.query.lines import Notices
+from compsuite.query.roots import last_move
 from compsuite.records.fields import Event
 from compsuite.records.text import as_text, dumps, get_name
 
@@ -65,8 +66,25 @@ class RenameIndex:
             notices.remark(f"taking {self._typed} to mean {ends[0]}")
         return ends[0] if ends else absolute
 
-    def histories(self, path: str, notices: Notices) -> list[list[Event]]:
-        """The events of each file that has had this path. The last file is the one that took it last."""
+    def histories(self, path: str, notices: Notices, before_ts: str = "9") -> list[list[Event]]:
+        """The events of each file that has had this path. The last file is the one that took it last.
+
+        A root's move is no event, so a file whose events have no beginning is looked for at its old path.
+        """
+        found = self._histories(path, notices)
+        found = [kept for events in found if (kept := [it for it in events if it["ts"] < before_ts])]
+        first = found[0][0] if found else None
+        if first and first["event"] in ("baseline", "created"):
+            return found
+        name = get_name(first, "previous_path" if "previous_path" in first else "path") if first else path
+        if move := last_move(self._folder, name, before_ts):
+            old, ts = move
+            earlier = RenameIndex(self._folder, old, Notices.silent()).histories(old, notices, ts)
+            if earlier and earlier[-1][-1]["event"] != "deleted" and get_name(earlier[-1][-1], "path") == old:
+                found[:1] = [earlier[-1] + (found[0] if found else [])]
+        return found
+
+    def _histories(self, path: str, notices: Notices) -> list[list[Event]]:
         earlier_names = _reachable({path}, self._renamed_from)
         names = _reachable(earlier_names, self._renamed_to)
         if all(map(self._has_name, names)) and len(self._events_with_name) < MAX_KEPT_EVENTS:

@@ -4,13 +4,15 @@ The records are not authenticated. They only decide how a pattern is read, and w
 """
 
 import contextlib
+import itertools
 import os
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 from compsuite.errors import UsageError
 from compsuite.paths.roots import Roots
-from compsuite.paths.tree import is_within
+from compsuite.paths.tree import is_within, moved_path
+from compsuite.paths.wildcards import has_wildcard
 from compsuite.provenance.folder import LogFolder
 from compsuite.query.folder import last_pruned_day, skim_day, stored_state
 from compsuite.records import layout
@@ -43,8 +45,34 @@ def check_outside(output: str, logs: str, roots: Iterable[str]) -> None:
     """Raise UsageError if the path given with `--output` is in the log folder or in a root."""
     real = os.path.realpath(output)
     for kind, place in [("the log folder", logs), *(("the root", root) for root in roots)]:
-        if "\0" not in place and is_within(real, os.path.realpath(place)):
+        if "\0" not in place and (is_within(real, os.path.realpath(place)) or _is_in_match(real, place)):
             raise UsageError(f"--output {output} is inside {kind} {place}; choose a place outside it.")
+
+
+def _is_in_match(real: str, root: str) -> bool:
+    """Whether the root is a glob, and one of its matches holds this real path."""
+    start = "/".join(itertools.takewhile(lambda name: not has_wildcard(name), root.split("/")))
+    parent = os.path.realpath(start or "/")
+    glob = parent + root[len(start) :]
+    with contextlib.suppress(ValueError):  # The name of a folder may look like a broken glob.
+        return Roots([glob], [{"path": glob, "parent": parent}]).find(real) is not None
+    return False
+
+
+def before_move(run: Record, path: str) -> str | None:
+    """The path's earlier name, if the config of this RUN record says that its root has moved."""
+    return moved_path(path, {new: old for old, new in _roots_in(run.get("config")).moves.items()})
+
+
+def last_move(folder: LogFolder, path: str, before_ts: str) -> tuple[str, str] | None:
+    """The path's name before its root moved, and the time of that move. None if there was no move by then."""
+    runs = (run for day in folder.ledger_days() for run in skim_day(folder, day, ["RUN"]))
+    moves = [
+        (old, ts)
+        for run in runs
+        if (old := before_move(run, path)) and (ts := str(run.get("ts"))) < before_ts
+    ]
+    return next((move for move in moves if move[0] == moves[-1][0]), None)
 
 
 def _snapshot_roots(folder: LogFolder, name: str) -> Iterator[Roots]:

@@ -3,6 +3,7 @@
 from compsuite.verify.commits import ParsedCommit
 from compsuite.verify.records import as_number, dig, unix_time
 from compsuite.verify.report import Report, quote
+from compsuite.verify.scope import WatchScope
 from compsuite.verify.sequence import starts_run
 
 LONG_GAP_SECONDS = 15 * 60
@@ -47,6 +48,8 @@ class CoverageCheck:
                 self._check_pause(commit, ts, time - self._time)
             self._ts, self._time, self._stopped = ts, time, commit.has("RUN", "stop")
         self._heartbeat_seconds = as_number(dig(config, "seal", "heartbeat_seconds"))
+        if self._lost_roots and any("config" in record for _, _, record in commit.by_verb["RUN"]):
+            self._end_removed_losses(WatchScope(config), ts)
         if in_period:
             self._failed_reads += sum(["error" in record for _, _, record in commit.by_verb["READ"]])
         for line, _, record in commit.by_verb["CLASSIFY"]:
@@ -56,7 +59,7 @@ class CoverageCheck:
     def finish(self) -> None:
         """Report the gaps that last beyond the ledger's end."""
         for root, start in self._lost_roots.items():
-            self._report.gap(start, None, f"{root} was lost")
+            self._report.gap(start, None, f"{quote(root)} was lost")
         if self._ts and (self._stopped or not self._watching) and not self._report.export:
             self._report.gap(self._ts, None, self._why_down)
         if self._failed_reads >= MANY_FAILED_READS:
@@ -85,12 +88,21 @@ class CoverageCheck:
         if pause > LONG_GAP_SECONDS:
             self._report.note(f"a long gap, of {pause / 3600:.1f} hours, ended at {ts}")
 
+    def _end_removed_losses(self, scope: WatchScope, ts: str) -> None:
+        """End the gap of each lost root that a new config no longer has, since nothing will restore it."""
+        for path in list(self._lost_roots):
+            if not (path in scope.top_folders or scope.has(path, True) or scope.leads_to_root(path)):
+                self._end_loss(path, ts)
+
+    def _end_loss(self, path: str, ts: str) -> None:
+        self._report.gap(self._lost_roots.pop(path), ts, f"{quote(path)} was lost")
+
     def _check_system_event(self, location: str, event: dict[str, object], ts: str) -> None:
-        rule, path, start = event.get("rule"), quote(event.get("path")), event.get("gap_start")
+        rule, path, start = event.get("rule"), str(event.get("path")), event.get("gap_start")
         if rule == "root-lost":
             self._lost_roots.setdefault(path, ts)
         elif rule == "root-restored" and path in self._lost_roots:
-            self._report.gap(self._lost_roots.pop(path), ts, f"{path} was lost")
+            self._end_loss(path, ts)
         elif rule == "log-unwritable" and unix_time(start) is not None:
             self._report.gap(str(start), ts, "the log folder could not be written")
         elif rule in _NOTED_RULES:
