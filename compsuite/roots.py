@@ -45,6 +45,8 @@ class AcceptRootService(Service):
     def _lost_volume(self, path: str) -> tuple[str, str]:
         """The root and the volume that a path names. Raises UsageError unless that volume is lost."""
         coverage, roots = self.context.state.coverage, self.context.config.root_set.top_folders
+        # `status` shows a file or a glob as lost when the folder in which it is looked for is.
+        path = next((it.parent for it in self.context.config.root_set.all if it.path == path), None) or path
         if path not in coverage.lost:
             lost = f"Lost are: {', '.join(coverage.lost):.2000}" if coverage.lost else "No root is lost."
             raise UsageError(f"{path} is not lost, so there is nothing to accept. {lost}")

@@ -26,7 +26,7 @@ def config(config: ConfigOption = None, json: JsonOption = False) -> None:
     checked = in_force(config_from(config), file, None, ())
     effective = checked.effective()
     setup = setup_warnings(effective, file, checked.include)
-    problems = *root_warnings(checked.root_set), *lint_rules(checked), *sink_warnings(checked), *setup
+    problems = *root_warnings(checked), *lint_rules(checked), *sink_warnings(checked), *setup
     warn(*(f"warning: {problem}" for problem in problems))
     included = "".join(f"# Included: {path}\n" for path in find_included(checked.include, file).files)
     with standard_output() as write:

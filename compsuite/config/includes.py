@@ -174,7 +174,7 @@ class MergedDocument:
 def _is_mentioned(tables: Any, problem: str) -> bool:
     """Whether the problem has the name of one of the tables in quotes, or the end of one of their paths."""
     for table in tables if is_array_of_tables(tables) else ():
-        paths = (value for key, value in table.items() if re.fullmatch("path|moved_from|.*_file", key))
+        paths = (value for key, value in table.items() if key.endswith("_file"))
         ends = (re.escape(os.path.basename(str(path).rstrip("/"))) for path in paths)
         if f'"{table.get("name")}"' in problem or any(
             re.search(rf"/{end}(?![\w./-])", problem) for end in ends

@@ -13,7 +13,7 @@ from pydantic import ValidationError
 from compsuite.config.hidden import hidden_digests
 from compsuite.config.includes import Document, MergedDocument, find_included, refusal
 from compsuite.config.model import Config
-from compsuite.config.placement import match_limit_problems, placement_problems
+from compsuite.config.placement import new_root_problems, placement_problems, root_problems
 from compsuite.config.problems import describe_merged_errors
 from compsuite.config.resolving import resolve_roots
 from compsuite.config.sinks import FILE_KEYS
@@ -93,7 +93,9 @@ def parse(data: bytes, file: str, read_included: Callable[[str], bytes] | None =
     config = _validate(merged)
     if len(config.watch.roots) > MAX_ROOTS:
         raise refusal(file, f"watch.roots: at most {MAX_ROOTS} are allowed; list their parent folders")
+    config.note_root_files(_root_files(merged, config))
     config = resolve_roots(config)
+    _refuse_roots(config, file, root_problems(config))
     if problem := next(_problems(config, file), None):
         raise refusal(", ".join(merged.files_behind(problem)), problem)
     for path in list(merged.by_file)[1:]:
@@ -153,9 +155,24 @@ def in_force(config: Config, file: str, recorded: dict[str, Any] | None, seen: C
     """
     config = resolve_roots(config, recorded, seen)
     recorded_roots = recorded["watch"]["roots"] if recorded else ()
-    if problem := next(match_limit_problems(config.root_set, recorded_roots), None):
-        raise refusal(file, problem)
+    _refuse_roots(config, file, new_root_problems(config.root_set, recorded_roots))
     return config
+
+
+def _root_files(merged: MergedDocument, config: Config) -> dict[str, str]:
+    """By the path of each root that an included file gives: that file."""
+    listed_in = next(iter(merged.files_with("watch", "roots")), merged.file)
+    tables_in = (file for file, document in merged.by_file.items() for _ in document.get("roots", ()))
+    files = dict.fromkeys(config.watch.roots, listed_in)
+    files.update(zip((table.path for table in config.roots), tables_in, strict=True))
+    return {path: file for path, file in files.items() if file != merged.file}
+
+
+def _refuse_roots(config: Config, file: str, problems: Iterator[tuple[str, str]]) -> None:
+    """Raise UsageError for the first of the problems, if there is one, and name the file with that root."""
+    for path, problem in problems:
+        key = "roots" if any(table.path == path for table in config.as_written().roots) else "watch.roots"
+        raise refusal(config.file_of_root(path) or file, f"{key}: {path} {problem}")
 
 
 def _recorded_size(config: Config) -> int:

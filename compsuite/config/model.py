@@ -205,6 +205,7 @@ class Config(Section):
     sinks: Annotated[list[AnySink], BeforeValidator(checked_tables)] = []
 
     _as_written: "Config | None" = PrivateAttr(None)
+    _root_files: dict[str, str] = PrivateAttr({})
 
     @field_validator("roots")
     @classmethod
@@ -222,6 +223,13 @@ class Config(Section):
     def root_set(self) -> Roots:
         """The roots, with their names and settings."""
         return Roots(self.watch.roots, (table.model_dump(exclude_none=True) for table in self.roots))
+
+    def note_root_files(self, files: dict[str, str]) -> None:
+        self._root_files = files
+
+    def file_of_root(self, path: str) -> str | None:
+        """The included file that gives this root, for an error to name. None if it is the main config."""
+        return self._root_files.get(path)
 
     def as_written(self) -> "Config":
         """The config without what `resolve_roots` has added to it."""

@@ -3,7 +3,9 @@
 import contextlib
 import itertools
 import os
+import re
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +13,7 @@ from compsuite.config.model import Config
 from compsuite.config.resolving import (
     MAX_MATCHES,
     in_time,
+    links_on_the_way,
     matches_of,
     names_in_roots,
     real_root,
@@ -20,6 +23,9 @@ from compsuite.paths.coverage import WatchedPaths
 from compsuite.paths.roots import Root, Roots
 from compsuite.paths.tree import is_within, parent_of
 from compsuite.paths.wildcards import is_double_star, path_regex
+
+_BRACES = re.compile(r"\{.*,")
+_HAS_BRACES = "has braces, which stand for themselves; give a root for each choice"
 
 
 def as_event_path(typed: str, roots: Sequence[str]) -> str:
@@ -77,13 +83,7 @@ def placement_problems(config: Config, file: str) -> Iterator[str]:
     roots, logs = config.root_set, os.path.realpath(config.logs.dir)
     if not roots:
         yield "watch.roots: must not be empty"
-    for root in roots.all:
-        key = "roots" if root.path in (table.path for table in config.as_written().roots) else "watch.roots"
-        yield from (f"{key}: {root.path} {problem}" for problem in _root_problems(root, config))
     tops = {top: real_root(top) for top in roots.top_folders}
-    yield from _nesting_problems(config, tops)
-    for top in (top for top, real in tops.items() if is_within(real, logs)):
-        yield f"watch.roots: {top} is inside the log folder {config.logs.dir}; move one of them"
     for holder in filter(None, map(roots.find, names_in_roots(logs, tops))):
         yield f"logs.dir: {config.logs.dir} is inside the root {holder.path}; it must lie outside every root"
     for path in (config.seal.key, *config.seal.previous_keys):
@@ -96,8 +96,21 @@ def placement_problems(config: Config, file: str) -> Iterator[str]:
         yield f"logs.dir: {config.logs.dir} holds this config; give the logs a folder of their own"
 
 
-def _root_problems(root: Root, config: Config) -> Iterator[str]:
-    """Why a root can never work."""
+def root_problems(config: Config) -> Iterator[tuple[str, str]]:
+    """Yield the path of each root that can never work, with the reason."""
+    roots, logs = config.root_set, os.path.realpath(config.logs.dir)
+    for root in roots.all:
+        yield from ((root.path, problem) for problem in _own_problems(root, config))
+    tops = {top: real_root(top) for top in roots.top_folders}
+    yield from _nesting_problems(config, tops)
+    for root in roots.all:
+        top = roots.top_folder_of(root)
+        if is_within(tops[top] + root.path[len(top) :], logs):
+            yield root.path, f"is inside the log folder {config.logs.dir}; move one of them"
+
+
+def _own_problems(root: Root, config: Config) -> Iterator[str]:
+    """What is wrong with a root by itself."""
     if root.path == "/":
         yield "holds the log folder; list the folders below it"
     if (parent := root.parent) is not None:
@@ -105,13 +118,9 @@ def _root_problems(root: Root, config: Config) -> Iterator[str]:
             yield "lies directly in /, which cannot be watched; name a file or a glob in a folder"
         elif parent == root.path or not is_within(root.path, parent):
             yield f"does not lie below its parent {parent}"
-        elif in_time(lambda: os.path.exists(parent) and not os.path.isdir(parent), False):
-            yield f"can never exist, since {parent} is not a folder"
         yield from _glob_problems(root.path[len(parent) :].split("/")[1:] if root.is_glob else [])
         if root.path in secret_files(config.effective()):
             yield "is a secret of CompSuite's own, which is never read as a watched file"
-    elif in_time(lambda: _is_below_a_file(root.path), False):
-        yield "can never exist, since a file stands in its way"
     if source := root.table.get("moved_from"):
         if root.is_glob or "*" in source:
             yield "cannot have moved_from, which works for a folder or a file and not for a glob"
@@ -121,24 +130,18 @@ def _root_problems(root: Root, config: Config) -> Iterator[str]:
             yield f"is not the only one that has moved from {source}"
 
 
-def _is_below_a_file(path: str) -> bool:
-    while not os.path.exists(path := parent_of(path) or "/"):
-        pass
-    return not os.path.isdir(path)
-
-
 def _glob_problems(parts: list[str]) -> Iterator[str]:
     if any(map(is_double_star, parts)):
         yield "has **. A root includes all that lies below it, so end it at a folder, and choose with ignore"
-    if any("{" in part and "," in part for part in parts):
-        yield "has braces, which stand for themselves; give a root for each choice"
+    if any(map(_BRACES.search, parts)):
+        yield _HAS_BRACES
     try:
         path_regex(parts)
     except ValueError as error:
         yield f"is not a valid glob: {error}"
 
 
-def _nesting_problems(config: Config, real_tops: dict[str, str]) -> Iterator[str]:
+def _nesting_problems(config: Config, real_tops: dict[str, str]) -> Iterator[tuple[str, str]]:
     """The roots that another root covers already, and in just the same way."""
     roots, written = config.root_set, {table.path: table for table in config.as_written().roots}
 
@@ -149,16 +152,17 @@ def _nesting_problems(config: Config, real_tops: dict[str, str]) -> Iterator[str
     for root in roots.all:
         above = roots.find(root.parent or parent_of(root.path))
         if list(roots).count(root.path) > 1:
-            yield f"watch.roots: {root.path} is the same as, or inside, {root.path}; list it once"
+            yield root.path, f"is the same as, or inside, {root.path}; list it once"
         elif above and settings(root) == settings(above) and _covers(config, above, root):
             yield (
-                f"watch.roots: {root.path} is the same as, or inside, {above.path}; list only the outer"
-                " folder, or give the inner one a [[roots]] table with settings of its own"
+                root.path,
+                f"is the same as, or inside, {above.path}; list only the outer folder, or give the inner one"
+                " a [[roots]] table with settings of its own",
             )
     folders = {top: real for top, real in real_tops.items() if top in config.watch.roots}
     for (one, real_one), (other, real_other) in itertools.permutations(folders.items(), 2):
         if is_within(real_one, real_other) and not is_within(one, other):
-            yield f"watch.roots: {one} is the same as, or inside, {other}, by way of a link; list one of them"
+            yield one, f"is the same as, or inside, {other}, by way of a link; list one of them"
 
 
 def _covers(config: Config, outer: Root, inner: Root) -> bool:
@@ -168,22 +172,48 @@ def _covers(config: Config, outer: Root, inner: Root) -> bool:
     return watched.has(inner.path, inner.parent is None)
 
 
-def match_limit_problems(roots: Roots, in_force: Sequence[str] = ()) -> Iterator[str]:
-    """Yield a problem for each new glob with too many matches.
+def new_root_problems(roots: Roots, in_force: Sequence[str] = ()) -> Iterator[tuple[str, str]]:
+    """Yield the path of each new root that cannot work with what is on the disk, and the reason.
 
-    A glob that is already in force is not checked, or any user could block a restart by creating files.
+    A root that is already in force is not checked, or any user could block a restart by creating files.
     """
-    for root in (root for root in roots.all if root.is_glob and root.path not in in_force):
-        if len(matches_of(root) or ()) > MAX_MATCHES:
-            yield f"the root {root.path} matches more than {MAX_MATCHES:,} paths; watch {root.parent} instead"
+    for root in (root for root in roots.all if root.path not in in_force):
+        if problem := in_time(partial(_obstacle, root, roots), None):
+            yield root.path, problem
+        elif root.is_glob and len(matches_of(root) or ()) > MAX_MATCHES:
+            yield root.path, f"matches more than {MAX_MATCHES:,} paths; watch {root.parent} instead"
 
 
-def root_warnings(roots: Roots) -> Iterator[str]:
+def _obstacle(root: Root, roots: Roots) -> str | None:
+    """Why the watcher cannot get to the root, or None if it can."""
+    folder = root.parent or parent_of(root.path)
+    while folder and not os.path.exists(folder):
+        folder = parent_of(folder)
+    if folder and not os.path.isdir(folder):
+        return f"can never exist, since {folder} is not a folder"
+    if _BRACES.search(os.path.basename(root.path)) and not os.path.lexists(root.path):
+        return _HAS_BRACES
+    top = roots.top_folder_of(root)
+    while root.parent and is_within(parent_of(folder), top):
+        if os.path.islink(folder):
+            return (
+                f"passes through the link {folder}, which is not followed inside a root; give its real path"
+            )
+        folder = parent_of(folder)
+    return None
+
+
+def root_warnings(config: Config) -> Iterator[str]:
     """What `compsuite config` says of roots that watch nothing yet, or less than they seem to."""
-    for root in (root for root in roots.all if root.parent):
+    watched = WatchedPaths(config.effective())
+    for root in (root for root in watched.roots.all if root.parent):
         found = matches_of(root)
         if found == []:
             what = "matches nothing" if root.is_glob else "is not there"
             yield f"the root {root.path} {what} yet. It is watched for; check that it is spelled right"
+        elif found and not any(watched.has(path, os.path.isdir(path)) for path in found):
+            yield f"the root {root.path} is ignored as a whole, so nothing of it is recorded"
         for link in [path for path in found or () if os.path.islink(path)][:1]:
             yield f"the root {link} is a link, so only where it leads is recorded. Add its target as a root"
+        for link in links_on_the_way(root, watched.roots)[:1]:
+            yield f"the root {root.path} does not follow the link {link}. Add a root for what lies behind it"

@@ -1,8 +1,9 @@
-"""Working out from the disk what kind of root each path is, and which of CompSuite's secrets lie in it.
+"""Working out from the disk what kind of root each path is, and which of CompSuite's own files lie in it.
 
 The result goes into the config's `[[roots]]` tables. So the ledger records it, and a replay needs no disk.
 """
 
+import itertools
 import os
 import threading
 from collections.abc import Callable, Container, Iterator
@@ -44,7 +45,7 @@ def secret_files(effective: dict[str, Any]) -> list[str]:
 def resolve_roots(
     config: Config, recorded: dict[str, Any] | None = None, seen: Container[str] = ()
 ) -> Config:
-    """Return the config with a `parent` for each file and glob, and with its secrets ignored.
+    """Return the config with a `parent` for each file and glob, and with CompSuite's own files ignored.
 
     A root keeps the kind that it has in the `recorded` config, if its top folder has been `seen`. Otherwise a
     file that is put in the place of a folder would end the watching of that folder without a word.
@@ -63,9 +64,9 @@ def resolve_roots(
         if parent is not None:
             tables[path] = (table or RootTable(path=path)).model_copy(update={"parent": parent})
     resolved = written.with_root_tables(list(tables.values()))
-    for root, secret in _secrets_in_roots(resolved):
+    for root, line in _own_files_in_roots(resolved):
         table = tables.get(root.path) or RootTable(path=root.path)
-        if (line := escape_wildcards(secret)) not in (table.ignore or ()):
+        if line not in (table.ignore or ()):
             tables[root.path] = table.model_copy(update={"ignore": [*(table.ignore or ()), line]})
     return written.with_root_tables(list(tables.values()))
 
@@ -100,14 +101,17 @@ def _literal_start(path: str, exists: Callable[[str], bool] = lambda _: False) -
     return start
 
 
-def _secrets_in_roots(config: Config) -> Iterator[tuple[Root, str]]:
-    """Each secret that lies in a root, under the name that it has there."""
+def _own_files_in_roots(config: Config) -> Iterator[tuple[Root, str]]:
+    """Yield a root and a pattern for each secret in a root, and for a log folder that a glob looks into."""
     roots = config.root_set
     tops = {top: real_root(top) for top in roots.top_folders}
     for secret in secret_files(config.effective()):
         for name in dict.fromkeys((secret, *names_in_roots(secret, tops))):
             if root := roots.find(name):
-                yield root, name
+                yield root, escape_wildcards(name)
+    for name in names_in_roots(config.logs.dir, tops):
+        for root in (root for root in roots.all if root.is_glob and root.matches_start(name)):
+            yield root, f"{escape_wildcards(name)}/**"
 
 
 def names_in_roots(path: str, real_tops: dict[str, str]) -> Iterator[str]:
@@ -118,20 +122,33 @@ def names_in_roots(path: str, real_tops: dict[str, str]) -> Iterator[str]:
 
 def matches_of(root: Root) -> list[str] | None:
     """The paths that a glob matches now, up to one more than the limit. None if the disk does not answer."""
-    return in_time(lambda: _search(root), None)
+    depth = root.path.count("/")
+    found = (entry.path for entry in _search(root) if entry.path.count("/") == depth)
+    return in_time(lambda: list(itertools.islice(found, MAX_MATCHES + 1)), None)
 
 
-def _search(root: Root) -> list[str]:
-    found: list[str] = []
+def links_on_the_way(root: Root, roots: Roots) -> list[str]:
+    """The links to folders at which the search for a root ends, unless another root starts behind them."""
+    depth = root.path.count("/")
+    found = (
+        entry.path
+        for entry in _search(root)
+        if entry.path.count("/") < depth and entry.is_symlink() and os.path.isdir(entry.path)
+    )
+    return in_time(
+        lambda: [it for it in found if not any(is_within(top, it) for top in roots.top_folders)], []
+    )
+
+
+def _search(root: Root) -> Iterator[os.DirEntry[str]]:
+    """The matches of a file or a glob, and what is on the way to them. No link is followed."""
     folders = [root.parent or "/"]
-    while folders and len(found) <= MAX_MATCHES:
+    while folders:
         try:
             entries = [entry for entry in os.scandir(folders.pop()) if root.matches_start(entry.path)]
         except OSError:
             continue
         for entry in entries:
-            if entry.path.count("/") == root.path.count("/"):
-                found.append(entry.path)
-            elif entry.is_dir(follow_symlinks=False):
+            yield entry
+            if entry.path.count("/") < root.path.count("/") and entry.is_dir(follow_symlinks=False):
                 folders.append(entry.path)
-    return found

@@ -160,6 +160,11 @@ def _resolve(typed: str, roots: Roots) -> str:
                 f"{path} passes through a link, and really is {real}. That is outside the roots, so it has no"
                 " events. Make the link a root."
             )
+        if path in tops and path in roots:
+            raise UsageError(
+                f"{path} is a root, and has an event only if its own mode, owner, flags or ACL change. Give a"
+                " path below it."
+            )
     shown = ", ".join(roots)
     raise UsageError(
         f"{os.path.abspath(typed)} is not below a root, so no rule applies. The roots: {shown:.2000}"

@@ -3,9 +3,8 @@
 import os
 from typing import NamedTuple
 
-from compsuite.config.loading import parse
+from compsuite.config.loading import in_force, parse
 from compsuite.config.model import Config, Seal
-from compsuite.config.placement import match_limit_problems
 from compsuite.errors import CannotWork, UsageError
 from compsuite.install import account, profiles
 from compsuite.provenance import keys
@@ -87,9 +86,7 @@ def _plan(file: str, roots: list[str], logs: str | None, server: str | None) -> 
     )
     if os.path.lexists(file):
         return _plan_for_existing(file, roots, logs, None if server is None else text)
-    config = parse(text, file)
-    if problem := next(match_limit_problems(config.root_set), None):
-        raise UsageError(problem)
+    config = in_force(parse(text, file), file, None, ())
     return _Plan(config, _missing_keys(config.seal) | {file: (text, 0o644)}, _missing_roots(config))
 
 
@@ -104,7 +101,9 @@ def _plan_for_existing(file: str, roots: list[str], logs: str | None, profile: b
         raise UsageError(
             f"{file} exists and names other folders. Edit watch.roots and logs.dir in it instead."
         )
-    return _Plan(config, _missing_keys(config.seal), _missing_roots(config))
+    if missing := _missing_roots(config):
+        in_force(config, file, None, ())
+    return _Plan(config, _missing_keys(config.seal), missing)
 
 
 def _execute(plan: _Plan) -> InstallResult:

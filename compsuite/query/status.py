@@ -171,11 +171,8 @@ def _problems(status: Status) -> Iterator[str]:
         yield "The daemon is stale. Check that its log folder has room, and look at its output."
     elif not status["alive"]:
         yield "The daemon is not running. Start the service, or `compsuite run`."
-    for root in status["roots"]:
-        yield from (
-            f"{volume} is lost. Mount or restore it, or run `compsuite accept-root`."
-            for volume in root["lost"]
-        )
+    for volume in dict.fromkeys(volume for root in status["roots"] for volume in root["lost"]):
+        yield f"{volume} is lost. Mount or restore it, or run `compsuite accept-root`."
     for sink in status["sinks"]:
         if sink["failing"]:
             yield f"The sink {sink['name']} is failing. `compsuite test-alert` shows its answer."

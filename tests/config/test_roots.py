@@ -1,6 +1,7 @@
 """What `config`, `init` and `explain` say of roots, and which changes to them reduce coverage."""
 
 import json
+import shutil
 
 import pytest
 
@@ -21,6 +22,7 @@ from tests.watcher.test_roots import use_roots
         ({"path": "file.txt/below"}, "is not a folder"),
         ({"path": "/*"}, "directly in /"),
         ({"path": "../*"}, "is inside the root"),
+        ({"path": "../logs/*.log"}, "is inside the log folder"),
         ({"path": "../config/seal.key"}, "secret"),
         ({"path": "*", "moved_from": "/old"}, "not for a glob"),
         ({"path": "a", "name": "a/b"}, "[[roots]] number 1: name: must be"),
@@ -30,9 +32,64 @@ from tests.watcher.test_roots import use_roots
 def test_a_root_that_can_never_work_is_refused_with_the_cause(site, table, words):
     site.write("file.txt")
     use_roots(site, table)
-    with pytest.raises(UsageError) as refusal:
-        compsuite.load_config(site.config)
-    assert words in str(refusal.value)
+    assert words in site.cli("config", code=2).stderr
+
+
+def test_a_file_behind_a_link_inside_another_root_is_refused(site):
+    site.write("releases/2/pay.php")
+    (site.root / "current").symlink_to("releases/2")
+    use_roots(site, {"path": "current/pay.php", "rehash_days": 1}, listed=["."])
+    assert f"passes through the link {site.root}/current" in site.cli("config", code=2).stderr
+
+
+def test_init_creates_no_folder_with_braces(site):
+    use_roots(site, listed=["{a,b}"])
+    assert "braces" in site.cli("init", code=2).stderr
+    assert list(site.root.iterdir()) == []
+
+
+def test_config_warns_of_a_root_that_watches_less_than_it_seems_to(site):
+    site.write("app.log")
+    site.write("shop/2/.env")
+    (site.root / "shop/current").symlink_to("2")
+    site.configure(watch={"ignore": ["*.log"]})
+    use_roots(site, listed=["app.log", "*/current/.env"])
+    warnings = site.cli("config").stderr
+    assert "app.log is ignored as a whole" in warnings
+    assert f"does not follow the link {site.root}/shop/current" in warnings
+
+
+def test_a_file_in_the_way_of_a_root_in_force_stops_no_restart(site):
+    site.write("app/conf/a.txt")
+    site.write("data/sub/a.txt")
+    use_roots(site, listed=["app/conf/*.txt", "data/sub"])
+    site.scan()
+    site.news()
+    for name in ("app/conf", "data"):
+        shutil.rmtree(site.root / name)
+        site.write(name)
+    site.scan()
+    assert site.news() == ["root-lost", "root-lost"]
+
+
+@pytest.mark.parametrize("path", ["outputs/inner", "logs", "config/compsuite.toml/*"])
+def test_a_refused_root_is_named_with_the_included_file_that_has_it(site, path):
+    site.configure(watch={"roots": [str(site.root)]})
+    dropped = site.config.with_name("more.toml")
+    dropped.write_text(f'[[roots]]\npath = "{site.root.parent / path}"\n')
+    site.config.write_text(f'include = ["more.toml"]\n{site.config.read_text()}')
+    assert site.cli("config", code=2).stderr.startswith(f"compsuite: {dropped}: roots: ")
+
+
+def test_no_output_goes_into_the_match_of_a_glob(site):
+    site.write("alice/conf/a.txt")
+    use_roots(site, listed=["*/conf"])
+    site.scan()
+    for command in ("report", "export"):
+        assert (
+            "is inside the root" in site.cli(command, "--output", site.root / "alice/conf/x", code=2).stderr
+        )
+        site.cli(command, "--output", site.root / "alice" / command)
 
 
 def test_roots_may_nest_only_where_their_settings_differ(site):

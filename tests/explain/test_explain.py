@@ -102,7 +102,11 @@ def test_explain_finds_the_path_however_it_is_typed(site, monkeypatch):
         assert objects("explain", typed, "-c", site.config)[0]["path"] == str(site.root / "a.sh")
     assert "is ignored" in command("explain", "outputs/a.tmp", "-c", site.config).stdout
     assert objects("explain", "outputs/a.sh/", "-c", site.config)[0]["rule"] == "default"
-    for args, words in [(["a.sh"], "not below a root"), (["outputs/a", "--fact", "big"], "rewritten")]:
+    for args, words in [
+        (["a.sh"], "not below a root"),
+        (["../outputs"], "is a root"),
+        (["outputs/a", "--fact", "big"], "rewritten"),
+    ]:
         with pytest.raises(UsageError, match=words):
             command("explain", *args, "-c", site.config)
 

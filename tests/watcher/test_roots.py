@@ -221,3 +221,48 @@ def test_a_file_in_the_place_of_a_folder_root_is_a_lost_root(site):
     site.write("data")
     site.scan()
     assert site.news() == ["root-lost"]
+
+
+def test_a_glob_does_not_match_in_the_log_folder(site):
+    site.write("app.log")
+    site.configure(watch={"roots": [f"{site.logs.parent}/*/*.log"]})
+    site.scan()
+    site.scan()
+    assert site.news() == ["baseline app.log"]
+    assert watched(site) == ["app.log"]
+
+
+def test_the_commands_follow_a_file_and_its_finding_to_a_moved_root(site):
+    site.write("old/a.txt", "first\n")
+    rule = {"name": "edit", "severity": "Error", "events": ["modified"]}
+    use_roots(site, listed=["old"], content={"paths": ["*.txt"]}, rules=[rule])
+    site.scan()
+    site.write("old/a.txt", "second\n")
+    site.scan()
+    (site.root / "old").rename(site.root / "new")
+    site.scan()
+    use_roots(site, {"path": "new", "moved_from": str(site.root / "old")})
+    site.scan()
+    file = site.root / "new/a.txt"
+    assert [gap.end is not None for gap in verify(site.logs).gaps if "was lost" in gap.reason] == [True]
+    assert site.cli("history", file).stdout.count("\n") == 2
+    assert site.cli("show", file).stdout == "second\n"
+    assert "-first\n+second" in site.cli("diff", file).stdout
+    assert f'"{file}" has other content' in site.cli("drain").stdout
+    file.write_text("third\n")
+    site.scan()
+    assert site.cli("history", file).stdout.count("\n") == 3
+    assert "Erased 3 versions" in site.cli("forget", file, "--reason", "a password").stdout
+
+
+def test_a_lost_parent_is_one_problem_and_is_accepted_by_the_path_of_its_root(site):
+    site.write("app/a.conf")
+    use_roots(site, listed=["app/a.conf", "app/*.yml"])
+    site.scan()
+    (site.root / "app").rename(site.root / "away")
+    (site.root / "app").mkdir()
+    site.scan()
+    assert site.cli("status", code=1).stdout.count("app is lost") == 1
+    site.cli("accept-root", site.root / "app/a.conf", "--reason", "rebuilt")
+    site.scan()
+    assert site.events(event="deleted", path=site.root / "app/a.conf")
