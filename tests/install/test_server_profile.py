@@ -112,7 +112,8 @@ def test_a_slow_upgrade_is_one_error_for_each_file_and_hides_nothing(server, mon
             let_time_pass()
             backup.unlink()
         server.write("usr/bin/ls.dpkg-new", "left behind")
-        server.write("usr/bin/other.dpkg-new", "no such program is there")
+        planted = server.write("usr/bin/other.dpkg-new", "no such program is there")
+        daemon.until(lambda: server.events(path=planted))
         let_time_pass()
         upgraded = [
             ("usr/bin/ls", "programs"),
