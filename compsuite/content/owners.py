@@ -8,10 +8,10 @@ from collections.abc import Container, Iterator
 from typing import NamedTuple
 
 from compsuite.config.model import Content
-from compsuite.content.search import base_state, moved_roots
+from compsuite.content.search import base_state
 from compsuite.content.selection import Selection
 from compsuite.paths.roots import Roots
-from compsuite.paths.tree import is_within
+from compsuite.paths.tree import moved_path
 from compsuite.provenance.folder import LogFolder
 from compsuite.provenance.reader import read_commits
 from compsuite.records.entry import unpack
@@ -54,13 +54,11 @@ def find_versions(logs: str, keys: list[str], last_commit: int, query: OwnerQuer
         for record in commit.records:
             if record["verb"] == "CLASSIFY" and record["event"]["event"] != "system":
                 owners.apply(record["event"])
+            elif record["verb"] == "RUN" and "config" in record:
+                before, roots = roots, Roots.of(record["config"])
+                owners.move_roots({old: new for old, new in roots.moves.items() if old in before})
             elif record["verb"] == "REVIEW" and record["detail"] == "forget":
                 owners.release(get_name(record, "target"), {*record["versions"], *record["shared"]})
-            elif record["verb"] == "RUN" and "config" in record:
-                for new, old in moved_roots(record).items():
-                    if old in roots and new not in roots:
-                        owners.move_root(old, new)
-                roots = Roots.of(record["config"])
     versions, selection = owners.release(query.path, query.kept), Selection(query.settings, query.roots)
     shared = {version: name for version, name in owners.remaining(versions) if selection.selects(name)}
     return OwnedVersions(versions, shared, reads)
@@ -92,13 +90,14 @@ class _Owners:
                 _renamed(ended, get_name(event, "saved_as")) if "saved_as" in event else ended
             )
         if kind == "moved":
-            self._move(get_name(event, "previous_path"), path)
+            self._rename(get_name(event, "previous_path"), path)
         if kind != "deleted":
             self.give(path, event.get("sha256"))
 
-    def move_root(self, old: str, new: str) -> None:
-        for path in [it for it in self._existing if is_within(it, old)]:
-            self._move(path, new + path[len(old) :])
+    def move_roots(self, moves: dict[str, str]) -> None:
+        for path in list(self._existing) if moves else ():
+            if new := moved_path(path, moves):
+                self._rename(path, new)
 
     def release(self, path: str, versions: Container[str]) -> set[str]:
         """End the path's hold on these versions, and return those that it had.
@@ -119,7 +118,7 @@ class _Owners:
         for file in (*self._deleted, *self._existing.values()):
             yield from ((version, name) for version in file.keys() & versions for name in file[version])
 
-    def _move(self, old: str, new: str) -> None:
+    def _rename(self, old: str, new: str) -> None:
         moved, version = self._take(old)
         if moved:
             self._existing[new] = _renamed(moved, new)
