@@ -70,7 +70,7 @@ class ActorCondition(ListCondition):
         if not (actors := subject.event.get("actors")):
             return ("it is not known who did it",)
         if others := [actor for actor in actors if not self.is_listed(self.part_of(actor))]:
-            return (f"{describe_actors({'actors': others})} is not excused",)
+            return (f"{describe_actors({'actors': others})} is not excused",) if others != actors else ()
         return ("a process that is not known may have had a part in it",)
 
     def contradictions(self, possible: PossibleEvents) -> Iterable[str]:

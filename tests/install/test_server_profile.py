@@ -60,7 +60,7 @@ def test_the_baseline_is_quiet_and_each_planted_file_pages_under_its_rule(server
         "home/later/.ssh/authorized_keys": "ssh-keys",
         "root/.ssh/authorized_keys": "ssh-keys",
         "srv/git/.ssh/authorized_keys": "ssh-keys",
-        "var/spool/cron/crontabs/alice": "cron",
+        "var/spool/cron/crontabs/alice": "crontabs",
         "usr/lib/modules/6.1/a.ko": "kernel-modules",
         "usr/lib/libc.so.6": "programs",
         "usr/bin/ls.dpkg-tmp": "programs",

@@ -30,7 +30,7 @@ ATTACKS = [
     ),
     ("sed -i '$aPermitRootLogin yes' /etc/ssh/sshd_config", "/etc/ssh/sshd_config", "ssh-server", "/sed"),
     ("echo '@daily root true' >/etc/cron.d/job", "/etc/cron.d/job", "cron", "cron job"),
-    ("echo '@daily true' | crontab -u reader -", "/var/spool/cron/crontabs/reader", "cron", "cron job"),
+    ("echo '@daily true' | crontab -u reader -", "/var/spool/cron/crontabs/reader", "crontabs", "cron job"),
     (
         "echo '[Service]' >/etc/systemd/system/a.service",
         "/etc/systemd/system/a.service",
