@@ -75,11 +75,8 @@ class ActorCondition(ListCondition):
             return ()
         if not (actors := subject.event.get("actors")):
             return ("it is not known who did it",)
-        others = [actor for actor in actors if not self.is_listed(self.part_of(actor))]
-        if len(others) == len(actors):
-            return ("the rule does not excuse that",)
-        if others:
-            return (f"the rule does not excuse {describe_actors({'actors': others})}",)
+        if others := [actor for actor in actors if not self.is_listed(self.part_of(actor))]:
+            return (f"{describe_actors({'actors': others})} is not excused",) if others != actors else ()
         return ("a process that is not known may have had a part in it",)
 
     def contradictions(self, possible: PossibleEvents) -> Iterable[str]:
