@@ -30,7 +30,7 @@ ATTACKS = [
     ),
     ("sed -i '$aPermitRootLogin yes' /etc/ssh/sshd_config", "/etc/ssh/sshd_config", "ssh-server", "/sed"),
     ("echo '@daily root true' >/etc/cron.d/job", "/etc/cron.d/job", "cron", "cron job"),
-    ("echo '@daily true' | crontab -u reader -", "/var/spool/cron/crontabs/reader", "cron", "cron job"),
+    ("echo '@daily true' | crontab -u reader -", "/var/spool/cron/crontabs/reader", "crontabs", "cron job"),
     (
         "echo '[Service]' >/etc/systemd/system/a.service",
         "/etc/systemd/system/a.service",
@@ -54,7 +54,8 @@ class Server(Service):
         self._seen = 0
 
     def until_scanned(self):
-        self.guest.until(lambda: self.show("StatusText").startswith("Watching"), "the scan", SLOW_SECONDS)
+        # Asking often would take the emulated processor from the scan.
+        self.guest.until(lambda: self.show("StatusText").startswith("Watching"), "the scan", SLOW_SECONDS, 10)
 
     def news(self):
         """The events since the last call, once all changes so far are recorded."""
