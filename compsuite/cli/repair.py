@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from compsuite.cli.options import ConfigOption, JsonOption, config_from, send_request
-from compsuite.cli.printing import show
+from compsuite.cli.printing import show, warn
 from compsuite.cli.replica import ReplicaOption, anchors_from
 from compsuite.cli.verify import AnchorOption
 from compsuite.errors import CannotWork, UsageError
@@ -76,6 +76,11 @@ def _anchor_file(replica: str | None, config: "Config") -> Iterator[list[str]]:
         return
     keys = [*config.seal.previous_keys, config.seal.public_key]
     found = anchors_from(replica, None, "", keys, config, config.logs.dir)
+    if found.faults or found.damage:
+        warn(
+            "the replica has damaged objects, or commits by a key that is not in seal.previous_keys. They"
+            " give no anchors. `compsuite verify --replica` lists them."
+        )
     with tempfile.NamedTemporaryFile(prefix="replica-anchors-") as file:
         os.fchmod(file.fileno(), 0o644)
         file.writelines(anchor.text for anchor in found.anchors)
@@ -116,7 +121,7 @@ def _as_lines(result: dict[str, Any], verbs: dict[str, str]) -> list[str]:
     if not lines and result.get("has_acknowledged_damage"):
         lines.append("There is no new damage.")
     elif not lines:
-        lines.append("There is nothing to repair. If the folder was restored from a backup, give --anchor.")
+        lines.append("There is nothing to repair. After a restore from a backup, give --anchor or --replica.")
     if result.get("has_acknowledged_damage"):
         lines.append("Some damage cannot be undone, so `verify` passes only with --accept-acknowledged.")
     return lines

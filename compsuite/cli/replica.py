@@ -1,13 +1,14 @@
 """The commands `fleet` and `fetch`, and the options with which `verify` and `repair` name a replica."""
 
+import contextlib
 import os
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from compsuite.cli.options import AcceptOption, JsonOption
+from compsuite.cli.options import AcceptOption, JsonOption, config_from
 from compsuite.cli.printing import progress_bar, show, warn
-from compsuite.errors import UsageError
+from compsuite.errors import CompSuiteError, UsageError
 
 if TYPE_CHECKING:
     from compsuite.config.model import Config
@@ -139,11 +140,19 @@ def _checked_host(name: str) -> str:
 
 
 def _check_outside(url: str, outputs: dict[str, str | None]) -> None:
-    """Refuse to write into a replica that is a folder."""
+    """Refuse to write into a replica that is a folder, or into this machine's own log folder or roots."""
     from compsuite.paths.tree import is_within
     from compsuite.records.replica import ReplicaUrl
 
-    place = ReplicaUrl.parse(url)
-    for option, path in outputs.items():
-        if path and not place.bucket and is_within(os.path.realpath(path), os.path.realpath(place.path)):
-            raise UsageError(f"{option} {path} is inside the replica; choose a place outside it.")
+    given = {option: path for option, path in outputs.items() if path}
+    replica = ReplicaUrl.parse(url)
+    places = [] if replica.bucket else [("the replica", replica.path)]
+    # A reader needs no config, and has none where CompSuite cannot watch.
+    with contextlib.suppress(CompSuiteError, ImportError):
+        if given:
+            config = config_from(None)
+            places += [("the log folder", config.logs.dir), *(("the root", it) for it in config.watch.roots)]
+    for option, path in given.items():
+        for kind, place in places:
+            if is_within(os.path.realpath(path), os.path.realpath(place)):
+                raise UsageError(f"{option} {path} is inside {kind} {place}; choose a place outside it.")

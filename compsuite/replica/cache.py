@@ -14,6 +14,8 @@ from compsuite.outputs import FOLDER_MODE, write_atomically
 from compsuite.records.record import MALFORMED
 from compsuite.version import __version__
 
+_NEXT_HOST = ".next-host"
+
 
 class FleetCache:
     """The saved readings of one replica's hosts. Several replicas may share the folder."""
@@ -23,12 +25,23 @@ class FleetCache:
         self._folder = os.path.join(os.path.abspath(folder), place[:16])
         os.makedirs(self._folder, FOLDER_MODE, exist_ok=True)
 
-    def summary(self, host: str) -> tuple[str, int]:
-        """When all of the host's objects were last listed, and how many they were. It is quick to read."""
+    def next_host(self) -> str:
+        """The host whose old objects are the next to be listed again."""
+        with (
+            contextlib.suppress(FileNotFoundError),
+            open(os.path.join(self._folder, _NEXT_HOST), "rb") as file,
+        ):
+            return file.read().decode("latin-1")
+        return ""
+
+    def set_next_host(self, host: str) -> None:
+        write_atomically(os.path.join(self._folder, _NEXT_HOST), host.encode(), sync=False)
+
+    def object_count(self, host: str) -> int:
+        """How many objects the host had. It is quick to read."""
         with contextlib.suppress(FileNotFoundError, *MALFORMED), open(self._path(host), "rb") as file:
-            head = orjson.loads(file.readline())
-            return str(head["listed"]), int(head["objects"])
-        return "", 0
+            return int(orjson.loads(file.readline())["objects"])
+        return 0
 
     def load(self, host: str) -> dict[str, Any] | None:
         """What `save` was given, with the `version` that saved it. None if the file is missing or damaged."""
@@ -38,9 +51,9 @@ class FleetCache:
                 return dict(orjson.loads(body), version=head["version"])
         return None
 
-    def save(self, host: str, listed: str, objects: int, saved: dict[str, Any]) -> None:
+    def save(self, host: str, objects: int, saved: dict[str, Any]) -> None:
         body = orjson.dumps(saved)
-        head = {"version": __version__, "listed": listed, "objects": objects}
+        head = {"version": __version__, "objects": objects}
         first_line = orjson.dumps(head | {"sha256": hashlib.sha256(body).hexdigest()})
         write_atomically(self._path(host), b"%b\n%b" % (first_line, body), sync=False)
 

@@ -1,5 +1,6 @@
 """`fleet`: one row for each host that has a key or objects. docs/fleet.md lists the fields."""
 
+import base64
 import os
 import time
 from collections.abc import Callable
@@ -83,12 +84,18 @@ class Fleet:
         return sorted(rows, key=lambda row: row["host"])
 
     def _recheck_shares(self, hosts: set[str]) -> dict[str, int]:
-        """How many old objects to list again for each host. Those that have waited longest come first."""
-        shares, left = {}, RECHECKED_PER_RUN
-        for (_, objects), host in (
-            sorted((self._cache.summary(it), it) for it in hosts) if self._cache else ()
-        ):
-            if left <= 0:
+        """How many old objects to list again for each host.
+
+        The hosts take turns by name, whatever comes of a turn, so that one that fails holds up no other.
+        """
+        if not self._cache:
+            return {}
+        shares: dict[str, int] = {}
+        left, first = RECHECKED_PER_RUN, self._cache.next_host()
+        for host in sorted(hosts, key=lambda name: (name < first, name)):
+            objects = self._cache.object_count(host)
+            if shares and objects >= left:
+                self._cache.set_next_host(host)
                 break
             shares[host], left = left, left - objects
         return shares
@@ -112,14 +119,14 @@ class Fleet:
 
     def _read(self, host: str, keys: list[bytes], recheck: int, downloads: Executor) -> HostReader:
         """Read what is new since the cache was saved, or else everything."""
-        reader, key_texts = HostReader(self._store, host, keys, downloads), [key.hex() for key in keys]
-        saved = self._cache.load(host) if self._cache else None
-        can_go_on = saved is not None and (saved["keys"], saved["version"]) == (key_texts, __version__)
-        if saved and can_go_on:
-            reader = HostReader(self._store, host, keys, downloads, saved)
-        elif saved and saved["keys"] and set(saved["keys"]) <= set(key_texts):
-            # What an earlier run has seen stays evidence for as long as its keys are trusted.
-            reader.witnesses = saved["seals"]
+        key_texts = [base64.b64encode(key).decode() for key in keys]
+        saved = (self._cache and self._cache.load(host)) or {"keys": None, "version": None, "seals": []}
+        can_go_on = (saved["keys"], saved["version"]) == (key_texts, __version__)
+        reader = HostReader(self._store, host, keys, downloads, saved if can_go_on else None)
+        # A SEAL is evidence while its key is trusted. A run with a wrong key, or none, must not erase it.
+        untrusted = [line for line in saved["seals"] if orjson.loads(line)["key"] not in key_texts]
+        if not can_go_on:
+            reader.witnesses = [line for line in saved["seals"] if line not in untrusted]
         try:
             reader.read()
             if can_go_on and recheck:
@@ -128,12 +135,10 @@ class Fleet:
             seals, reader = reader.seals(), HostReader(self._store, host, keys, downloads)
             reader.witnesses = seals
             reader.read()
-        # A key file that is missing for one run must not erase the evidence.
-        has_lost_keys = saved and saved["keys"] and not keys
-        if self._cache and not (has_lost_keys or any(it.is_in_base for it in reader.histories.values())):
+        if self._cache and not any(it.is_in_base for it in reader.histories.values()):
             objects = sum(history.seen.number for history in reader.histories.values())
-            saved = {"keys": key_texts, "seals": reader.seals(), **reader.saved()}
-            self._cache.save(host, reader.recheck.completed, objects, saved)
+            seals = untrusted + (reader.seals() if keys else [])
+            self._cache.save(host, objects, {"keys": key_texts, "seals": seals, **reader.saved()})
         return reader
 
     def _describe(self, reader: HostReader, key_problems: list[str]) -> Row:

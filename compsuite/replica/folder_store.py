@@ -85,7 +85,9 @@ class FolderStore:
         try:
             yield path
         except OSError as error:
-            raise StoreError(f"{error.filename or path}: {describe(error)}") from None
+            # A staged file has another name at each attempt, and the same cause should read the same.
+            where = path if _is_staged(os.path.basename(error.filename or "")) else error.filename or path
+            raise StoreError(f"{where}: {describe(error)}") from None
 
 
 def _entries(path: str) -> list[tuple[str, os.DirEntry[str]]]:

@@ -65,6 +65,8 @@ class Seen:
     """The number of the last commit that the base file stands for."""
     unsealed_base: str = ""
     """The base file's hash, until an authentic record is found that has it."""
+    repeated: list[str] = field(default_factory=list)
+    """Those of the `earlier_seals` that this history has too."""
 
 
 def listing_digest(digest: str, stored: StoredObject) -> str:
@@ -85,6 +87,8 @@ class History:
         self.chain = ChainCheck(keys, saved and saved["chain"])
         self.state = State()
         """The host's state, without the index of its files."""
+        self.earlier_seals: set[str] = set()
+        """The last SEAL line of each of the host's earlier histories."""
         self._base_head = bytearray()
         self._base_digest = hashlib.sha256()
         if saved:
@@ -167,6 +171,8 @@ class History:
             self.state = State()
         seen.ts = commit.ts
         seen.seal, seen.seal_object, seen.stored = checked.seal_line.decode(), seen.number, stored.time
+        if seen.seal in self.earlier_seals:
+            seen.repeated.append(seen.seal)
         for record in commit.records if seen.unsealed_base else ():
             is_base = record["verb"] == "WRITE" and record["target"].startswith(
                 f"{layout.LEDGER_FOLDER}/base-"

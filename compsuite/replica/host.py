@@ -118,9 +118,11 @@ class HostReader(Observer):
                 continue
             if place[0] not in self.histories:
                 self.histories[place[0]] = History(self.host, place[0], self._keys)
+            history = self.histories[place[0]]
+            history.earlier_seals = {it.seen.seal for it in self.histories.values() if it.number < place[0]}
             content = download.result() if download else self._content(stored)
             with _CHECKING:
-                self.histories[place[0]].add(place[1], stored, content, observer)
+                history.add(place[1], stored, content, observer)
 
     def _with_downloads(
         self, listing: Iterable[StoredObject]

@@ -8,6 +8,7 @@ import contextlib
 import os
 import pickle
 import queue
+import signal
 import subprocess
 import sys
 import threading
@@ -81,6 +82,9 @@ class ShipperProcess:
 
 def serve() -> None:
     """The subprocess: answer each round on standard input, and exit as soon as the daemon has gone."""
+    # A service manager may signal every process of the daemon, whose stop has yet to be shipped then.
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, signal.SIG_IGN)
     with contextlib.suppress(PermissionError):
         os.nice(NICENESS)
     messages: queue.SimpleQueue[Any] = queue.SimpleQueue()

@@ -47,7 +47,8 @@ class S3Store:
         names = "aws_access_key_id", "aws_secret_access_key", "aws_session_token", "region_name"
         given = {name: value for name, value in zip(names, credentials or (), strict=False) if value}
         with self._errors(""):
-            session = botocore.session.get_session()
+            # $AWS_PROFILE has then chosen a profile of the credentials file, which boto3 would not find.
+            session = botocore.session.Session({"profile": (None, None, None, None)} if credentials else None)
             # botocore's own parser of times would take most of a listing's time.
             session.get_component("response_parser_factory").set_parser_defaults(timestamp_parser=str)
             self._client = boto3.Session(botocore_session=session).client(

@@ -53,6 +53,7 @@ class ReplicaService(Service):
         self._is_urgent = False
         self._waiting_bytes = 0
         self._has_reported = bool(progress.failure) and progress.configured == self._settings.destination
+        self._last_cause = ""
         self._ships_after_stop = False
 
     @property
@@ -215,8 +216,14 @@ class ReplicaService(Service):
         self._report_failure(cause)
 
     def _report_failure(self, cause: str) -> None:
-        """Raise `replica-failing` once. A record of each attempt would make an idle host's ledger grow."""
+        """Raise `replica-failing` once. A record of each attempt would make an idle host's ledger grow.
+
+        A later cause goes to the console, for whoever has put the first one right.
+        """
         if not self._has_reported:
             self._has_reported = True
             reason = f"the replica is failing: {cause}. The commits wait in the ledger, and are tried again"
             self.context.system_event(FAILING, reason)
+        elif cause != self._last_cause:
+            self.context.display.note("the replica is still failing", cause=cause)
+        self._last_cause = cause

@@ -14,6 +14,7 @@ from compsuite.verify import anchor_damage_id
 
 MAX_LISTED = 5
 """How many sentences of one kind are given."""
+_HOW_TO_ACCEPT = "If you accept that, give --accept-acknowledged."
 
 
 @dataclass
@@ -50,7 +51,8 @@ def judge(reader: HostReader, current: History | None, accept_acknowledged: bool
         verdict.problems.append(f"The newest commit is not signed by the last key given, {key}.")
     if current and not current.seen.seal and not verdict.problems:
         verdict.problems.append("No commit is signed by a trusted key.")
-    return verdict
+    # Several histories can give the same sentence.
+    return Verdict(list(dict.fromkeys(verdict.problems)), verdict.notes)
 
 
 def store_faults(reader: HostReader) -> Iterator[tuple[str, str]]:
@@ -65,9 +67,17 @@ def store_faults(reader: HostReader) -> Iterator[tuple[str, str]]:
 
 
 def _left_history(history: History, current: History, accepts: bool, verdict: Verdict) -> dict[str, str]:
-    """The damage that an earlier history stands for: the host's ledger lacks its last commit."""
+    """The damage that an earlier history stands for, if the host's ledger lacks its last commit."""
     seal = history.seen.seal
     old, new = (history_prefix(it.host, it.number) for it in (history, current))
+    if seal in current.seen.repeated:
+        # The host has lost nothing, so `repair` finds nothing to acknowledge.
+        (verdict.notes if accepts else verdict.problems).append(
+            f"The replica has diverged: {old} lacks what the host had shipped after commit {_commit(seal)}."
+            f" The host has shipped all of it again, as {new}."
+        )
+        verdict.problems += [] if accepts else [_HOW_TO_ACCEPT]
+        return {}
     text = (
         f"The ledger has diverged: {old} goes up to commit {_commit(seal)}, and {new} is"
         " another history. The host was rolled back, rewritten or cloned."
@@ -88,7 +98,7 @@ def _add_damage(
     verdict.problems += _first([text for id, text in damage.items() if id not in acknowledged], "failure")
     (verdict.notes if accepts else verdict.problems).extend(_first(known, "acknowledged failure"))
     if known and not accepts:
-        verdict.problems.append("If you accept the acknowledged damage, give --accept-acknowledged.")
+        verdict.problems.append(_HOW_TO_ACCEPT)
 
 
 def _time_notes(history: History) -> Iterable[str]:

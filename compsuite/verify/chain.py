@@ -21,6 +21,8 @@ from compsuite.verify.report import Report
 from compsuite.verify.sequence import SequenceCheck
 
 MAX_DAMAGE_KEPT = 1000
+MAX_FAILURES_PER_PART = 20_000
+"""The rest of a part is passed over after this many, since a small object can hold a million bad lines."""
 
 
 class CheckedCommit(NamedTuple):
@@ -75,6 +77,7 @@ class ChainCheck:
         if day != self._day:
             self._day, self._line = day, 0
         file = f"{source}: {layout.ledger_name(day)}"
+        failures = 0
         for lines, end in split_after_seals(io.BytesIO(data)):
             commit = parse_commit(RawCommit(file, day, self._line + 1, self._prev, lines, end))
             commit.data = lines
@@ -84,6 +87,9 @@ class ChainCheck:
                 *records, (_, seal_line, seal) = commit.lines
                 kept = [record for _, _, record in records]
                 yield CheckedCommit(lines, kept, seal, seal_line, commit.last_line, not commit.failures)
+            if (failures := failures + len(commit.failures)) > MAX_FAILURES_PER_PART:
+                self._line, self._prev = self._line + data.count(b"\n", end), last_line_hash(data)
+                return
 
     def damage(self) -> dict[str, str]:
         """The first failure of each piece of damage, by the id under which it can be acknowledged."""

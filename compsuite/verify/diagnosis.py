@@ -24,8 +24,9 @@ _ADVICE = {
     f" run {_REPAIR}, which writes the logs again from the ledger.",
     "acknowledged": "damage that cannot be undone was acknowledged. If you accept that, give"
     " --accept-acknowledged.",
-    "replica-altered": "objects in the replica were changed, removed or added. Find out who has used the"
-    " host's credentials, and replace them.",
+    "replica-altered": "objects in the replica were changed, removed or added. If a failure names a key that"
+    " this host has had, give that too, with --key. Otherwise find out who has used the host's credentials,"
+    " and replace them.",
     "watched-files": "the watched files are not as recorded. `compsuite scan --full` records the changes.",
     "other": "this folder was tampered with or damaged. Keep a copy of it as it is, and start from the first"
     " failure of each criterion.",

@@ -163,3 +163,34 @@ def test_a_new_key_counts_once_it_is_added_after_the_old_one(site, replica):
     assert len(replica.verify_copy(copy)["keys"]) == 2
     assert invoke("report", "--logs", copy, "--key", key_file, "--output", site.outside / "p").exit_code == 0
     replica.verify_host()
+
+
+def test_a_replica_that_was_restored_gets_all_again_and_the_host_can_be_accepted(site, replica):
+    site.scan()
+    before = replica.objects()
+    site.scan()
+    replica.cached_row()
+    for path in replica.objects()[len(before) :]:
+        path.unlink()
+    site.scan()
+    assert len(site.events(rule="replica-diverged")) == 1
+    for row in (replica.row(), replica.cached_row(), replica.cached_row()):
+        assert not row["verified"] and "shipped all of it again" in problems(row) and ACCEPT in problems(row)
+    assert replica.row(ACCEPT, "--cache", site.home / "cache")["verified"]
+    replica.verify_copy(replica.fetch())
+
+
+def test_a_host_that_was_installed_anew_is_told_that_its_old_key_is_missing(site, replica):
+    site.scan()
+    old = site.public_key.rename(site.public_key.with_name("old.pub")).read_bytes()
+    site.public_key.with_suffix(".key").unlink()
+    shutil.rmtree(site.logs)
+    install(str(site.config), [], None)
+    site.scan()
+    (replica.keys / "web1.pub").write_bytes(old + site.public_key.read_bytes())
+    assert "--key" in replica.verify_host(code=1)["diagnosis"]["replica-altered"]
+    assert "seal.previous_keys" in invoke("repair", "--replica", replica.url, "--dry-run").stderr
+
+    site.configure(seal={"previous_keys": ["old.pub"]})
+    site.cli("repair", "--replica", replica.url, "--reason", "installed anew")
+    assert problems(replica.row()).count(ACCEPT) == 1 and replica.row(ACCEPT)["verified"]

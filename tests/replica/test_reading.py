@@ -4,6 +4,7 @@ import gzip
 import json
 import os
 import random
+import re
 import shutil
 
 import pytest
@@ -14,6 +15,8 @@ from compsuite.replica import fleet
 from compsuite.replica.anchors import replica_anchors
 from compsuite.replica.folder_store import FolderStore
 from compsuite.replica.objects import MAX_OBJECT_BYTES, MAX_PART_BYTES, Part, pack, unpack
+from compsuite.replica.store import StoreError
+from compsuite.verify import chain
 from tests.replica.helpers import as_json, in_an_hour, is_caught_up, problems, replace_file
 from tests.report.pages import HOSTILE, Page, invoke
 from tests.support.host import PROJECT
@@ -119,11 +122,16 @@ def test_bad_requests_write_nothing(site, replica):
         ("../web1", "out", UsageError),
         ("web1", site.logs, UsageError),
         ("web1", replica.folder / "out", UsageError),
+        ("web1", site.logs / "out", UsageError),
+        ("web1", site.root / "out", UsageError),
         ("web2", "out", CannotWork),
     ):
         with pytest.raises(error):
             invoke("fetch", replica.url, "--host", host, "--output", output)
     assert not any((site.home / "out").iterdir())
+    for option, folder in (("--html", site.logs), ("--cache", site.root)):
+        with pytest.raises(UsageError, match=f"{option} .* is inside"):
+            replica.fleet(option, folder / "out")
     with pytest.raises(CannotWork, match="no objects of the host web2"):
         replica.verify_host("--host", "web2")
     with pytest.raises(CannotWork, match="No such file"):
@@ -194,6 +202,8 @@ def test_a_cut_tail_in_a_folder_shows_only_to_the_cache_which_keeps_showing_it(s
     assert replica.row()["verified"]
     key = (replica.keys / "web1.pub").rename(site.outside / "away.pub")
     replica.cached_row()
+    Key(replica.keys / "web1.pub")
+    assert "a key that was not given" in problems(replica.cached_row())
     key.rename(replica.keys / "web1.pub")
     for _ in range(2):
         row = replica.cached_row()
@@ -221,6 +231,39 @@ def test_a_warm_cache_reads_only_what_is_new_and_gets_round_to_all_that_is_old(s
 
     _edit(replica.objects()[-2])
     assert not all(replica.cached_row()["verified"] for _ in replica.objects())
+
+
+def test_a_host_that_cannot_be_read_keeps_no_other_from_being_listed_again(site, replica, monkeypatch):
+    site.scan()
+    site.scan()
+    shutil.copytree(replica.folder / "web1", replica.folder / "db1")
+    shutil.copy(site.public_key, replica.keys / "db1.pub")
+    monkeypatch.setattr(fleet, "RECHECKED_PER_RUN", len(replica.objects()))
+    assert replica.cached_row()["verified"]
+    objects = FolderStore.objects
+
+    def refuse_db1(self, prefix, first=""):
+        if prefix.startswith("db1/"):
+            raise StoreError("refused")
+        return objects(self, prefix, first)
+
+    monkeypatch.setattr(FolderStore, "objects", refuse_db1)
+    for _ in range(3):
+        replica.cached_row()
+    _edit(replica.objects()[0])
+    assert not all(replica.cached_row()["verified"] for _ in range(3))
+
+
+def test_only_so_much_of_an_object_is_checked_once_it_is_known_to_be_junk(site, replica, monkeypatch):
+    monkeypatch.setattr(chain, "MAX_FAILURES_PER_PART", 10)
+    site.scan()
+    path = replica.objects()[0]
+    part = unpack(path.read_bytes())
+    replace_file(path, pack(part._replace(data=b',"verb":"SEAL",\n' * 500 + part.data)))
+    row = replica.row()
+    assert not row["verified"] and path.name in row["problems"][0]
+    assert int(re.search(r"at least (\d+) more", problems(row))[1]) < 10
+    assert row["last_seal"]["ts"] == site.ledger()[-1]["ts"]
 
 
 def test_signed_nonsense_and_a_made_up_base_file_end_in_no_traceback(site, replica):

@@ -112,8 +112,11 @@ def test_the_documented_policies_are_enough_and_no_secret_is_recorded(site, s3, 
     site.scan()
     shutil.copytree(site.logs, backup := site.outside / "backup")
     assert "InvalidAccessKeyId" in site.events(rule="replica-failing")[0]["reason"]
-    file.write_text("[default]\n" + "".join(f"{name} = {value}\n" for name, value in host.items()))
-    site.scan()
+    file.write_text("[other]\n[web1]\n" + "".join(f"{name} = {value}\n" for name, value in host.items()))
+    with monkeypatch.context() as patch:
+        patch.setenv("AWS_PROFILE", "web1")
+        site.scan()
+    file.write_text(file.read_text().removeprefix("[other]\n"))
 
     for name, value in reader.items():
         monkeypatch.setenv(name.upper(), value)

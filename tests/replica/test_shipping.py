@@ -2,9 +2,11 @@
 
 import os
 import shutil
+import signal
 import socket
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -106,6 +108,28 @@ def test_an_outage_is_one_warning_across_restarts_and_loses_nothing(site, replic
     assert len(site.events(rule="replica-failing")) == 1
     assert replica.shipped() == ledger_bytes(site.logs)
     assert "the replica has since taken commits" in site.cli("audit").stdout
+
+
+def test_a_later_cause_of_the_same_outage_is_shown(site, replica):
+    replica.folder.write_text("in the way")
+    site.scan()
+    replica.folder.unlink()
+    replica.folder.symlink_to(replica.folder)
+    assert "Too many levels of symbolic links" in site.cli("scan").stderr
+    assert len(site.events(rule="replica-failing")) == 1
+
+
+def test_a_stop_is_shipped_although_every_process_gets_the_signal(site, replica):
+    daemon = site.spawn()
+    daemon.until(replica.objects)
+    for child in Path(f"/proc/{daemon.pid}/task/{daemon.pid}/children").read_text().split():
+        if b"replica.process" in Path(f"/proc/{child}/cmdline").read_bytes():
+            os.kill(int(child), signal.SIGTERM)
+            break
+    else:
+        pytest.fail("the daemon has no shipping process")
+    daemon.stop()
+    assert replica.shipped() == ledger_bytes(site.logs) and not site.events(rule="replica-failing")
 
 
 def test_a_full_store_leaves_no_part_of_an_object(site, disks, replica):
