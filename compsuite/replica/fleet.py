@@ -29,6 +29,8 @@ HOSTS_AT_ONCE = 8
 DOWNLOADS_AT_ONCE = 16
 RECHECKED_PER_RUN = 20_000
 """How many old objects one run lists again, in all."""
+MIN_RECHECK_COST = 100
+"""A host counts as at least this many objects, since its request costs as much as listing those."""
 MAX_LOST_ROOTS = 256
 KEY_SUFFIX = ".pub"
 
@@ -93,11 +95,11 @@ class Fleet:
         shares: dict[str, int] = {}
         left, first = RECHECKED_PER_RUN, self._cache.next_host()
         for host in sorted(hosts, key=lambda name: (name < first, name)):
-            objects = self._cache.object_count(host)
-            if shares and objects >= left:
+            cost = max(self._cache.object_count(host), MIN_RECHECK_COST)
+            if shares and cost > left:
                 self._cache.set_next_host(host)
                 break
-            shares[host], left = left, left - objects
+            shares[host], left = left, left - cost
         return shares
 
     def _row(self, host: str, recheck: int, downloads: Executor) -> Row:
@@ -135,7 +137,8 @@ class Fleet:
             seals, reader = reader.seals(), HostReader(self._store, host, keys, downloads)
             reader.witnesses = seals
             reader.read()
-        if self._cache and not any(it.is_in_base for it in reader.histories.values()):
+        is_unchanged = can_go_on and not (recheck or reader.has_news)
+        if self._cache and not (is_unchanged or any(it.is_in_base for it in reader.histories.values())):
             objects = sum(history.seen.number for history in reader.histories.values())
             seals = untrusted + (reader.seals() if keys else [])
             self._cache.save(host, objects, {"keys": key_texts, "seals": seals, **reader.saved()})

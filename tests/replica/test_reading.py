@@ -259,7 +259,8 @@ def test_only_so_much_of_an_object_is_checked_once_it_is_known_to_be_junk(site, 
     site.scan()
     path = replica.objects()[0]
     part = unpack(path.read_bytes())
-    replace_file(path, pack(part._replace(data=b',"verb":"SEAL",\n' * 500 + part.data)))
+    junk = b"".join(b'%d,"verb":"SEAL",\n' % number for number in range(500))
+    replace_file(path, pack(part._replace(data=junk + part.data)))
     row = replica.row()
     assert not row["verified"] and path.name in row["problems"][0]
     assert int(re.search(r"at least (\d+) more", problems(row))[1]) < 10
