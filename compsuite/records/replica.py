@@ -97,6 +97,9 @@ class Shipped(NamedTuple):
     commit: int = 0
     ts: str = ""
     """The number and the time of the last commit that was shipped."""
+    gap_day: str = ""
+    gap_hash: str = ""
+    """The day and the hash of the last shipped line whose next one was missing from the ledger, if any."""
 
     @property
     def day(self) -> str:

@@ -104,7 +104,7 @@ _POSITION = {"day": str, "offset": _is_count, "line": _is_count, "commit": int, 
 _DESTINATION: dict[str, Any] = dict.fromkeys(("url", "endpoint", "host"), str)
 _SHIPPED = {
     **dict.fromkeys(("history", "number", "offset", "commit"), _is_count),
-    **dict.fromkeys(("sha256", "file", "hash"), str),
+    **dict.fromkeys(("sha256", "file", "hash", "gap_day", "gap_hash"), str),
     "ts": (_is_time, re.compile("")),
 }
 _CONFIG = {

@@ -49,8 +49,10 @@ def replica_anchors(store: Store, url: str, host: str, keys: list[bytes]) -> Rep
     damage = {}
     for history in reader.histories.values():
         picker.take_last(history)
+        if (newest := reader.newest or history).repeats(history):
+            continue
         place = f"{url}/{history_prefix(host, history.number)}"
-        acknowledged = history.chain.acknowledged().keys() | (reader.newest or history).chain.acknowledged()
+        acknowledged = history.chain.acknowledged().keys() | newest.chain.acknowledged()
         for id, text in history.chain.damage().items():
             if id not in acknowledged:
                 damage[id] = Failure(Criterion.ANCHORS, place, 1, "a chain of signed commits", text)

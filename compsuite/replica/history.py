@@ -108,6 +108,10 @@ class History:
     def last_key(self) -> str:
         return object_key(self.host, self.number, self.seen.number)
 
+    def repeats(self, other: "History") -> bool:
+        """Whether it has the last commit of an earlier history, whose gaps and damage then lose nothing."""
+        return other.seen.seal in self.seen.repeated
+
     def add(self, number: int, stored: StoredObject, content: bytes | BadObject, observer: Observer) -> None:
         """Take the next object that the store lists. `content` is its bytes, or why it was not read."""
         seen = self.seen

@@ -60,8 +60,12 @@ class Shipper:
         outcome = RoundOutcome()
         try:
             try:
+                is_first_round, source = self._confirmed is None, LedgerSource(extent)
                 shipped = self._starting_point(shipped, has_moved)
-                self._add_objects(shipped, LedgerSource(extent), outcome)
+                # A ledger is mended at a start, and the search reads up to two days of it.
+                if is_first_round and source.can_fill_gap(shipped):
+                    raise _Diverged(f"it lacks commits from {shipped.gap_day} on, which the ledger has again")
+                self._add_objects(shipped, source, outcome)
             except _Diverged as error:
                 outcome.new_history, outcome.divergence = (
                     self._free_history_after(shipped.history),

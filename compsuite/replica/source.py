@@ -76,6 +76,17 @@ class LedgerSource:
                 return self._after(shipped, part, offset) if Part(file, data) == part else None
         return None
 
+    def can_fill_gap(self, shipped: Shipped) -> bool:
+        """Whether the lines are back that were missing at their turn, as after a rotated day was rejoined."""
+        if not shipped.gap_hash:
+            return False
+        follower = _start_of_follower(shipped.gap_hash)
+        days = [day for day in sorted(self._days) if day >= shipped.gap_day][:2]
+        return any(line.startswith(follower) for day in days for line in self._lines(layout.ledger_name(day)))
+
+    def _lines(self, name: str) -> Iterator[bytes]:
+        return self._folder.lines(self._folder.stored_name(name))
+
     def _places(self, shipped: Shipped) -> Iterator[tuple[str, int]]:
         """Each file that may have bytes after those that were shipped, with the offset of the first."""
         if self._base and shipped.file in ("", self._base_file):
@@ -104,8 +115,8 @@ class LedgerSource:
         before = self._read(shipped.file, start, shipped.offset - start)
         if _hash_of_last_line(before) == shipped.hash:
             return shipped.offset
-        follower, offset, end = b'{"prev":"%b"' % shipped.hash.encode(), 0, 0
-        for line in self._folder.lines(self._folder.stored_name(f"{layout.LEDGER_FOLDER}/{shipped.file}")):
+        follower, offset, end = _start_of_follower(shipped.hash), 0, 0
+        for line in self._lines(f"{layout.LEDGER_FOLDER}/{shipped.file}"):
             if line.startswith(follower):
                 return offset
             offset += len(line)
@@ -125,6 +136,8 @@ class LedgerSource:
             return b""
 
     def _after(self, shipped: Shipped, part: Part, offset: int) -> Shipped:
+        if shipped.hash and not part.data.startswith(_start_of_follower(shipped.hash)):
+            shipped = shipped._replace(gap_day=shipped.day, gap_hash=shipped.hash)
         shipped = shipped._replace(file=part.file, offset=offset + len(part.data))
         if part.is_base:
             return shipped
@@ -151,6 +164,11 @@ def _end_of_last_seal(data: bytes) -> int:
     """The offset after the last whole SEAL line, or 0 if there is none."""
     mark = data.rfind(SEAL, 0, data.rfind(b"\n") + 1)
     return data.find(b"\n", mark) + 1 if mark >= 0 else 0
+
+
+def _start_of_follower(line_hash: str) -> bytes:
+    """How the line starts that is chained to the line with this hash."""
+    return b'{"prev":"%b"' % line_hash.encode()
 
 
 def _last_line(data: bytes) -> bytes:

@@ -14,7 +14,6 @@ from compsuite.verify import anchor_damage_id
 
 MAX_LISTED = 5
 """How many sentences of one kind are given."""
-_HOW_TO_ACCEPT = "If you accept that, give --accept-acknowledged."
 
 
 @dataclass
@@ -23,6 +22,13 @@ class Verdict:
 
     problems: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+
+    def add_acceptable(self, sentences: list[str], is_accepted: bool) -> None:
+        """Add what is a problem unless the reader has given --accept-acknowledged."""
+        if is_accepted:
+            self.notes += sentences
+        elif sentences:
+            self.problems += [*sentences, "If you accept that, give --accept-acknowledged."]
 
 
 def judge(reader: HostReader, current: History | None, accept_acknowledged: bool) -> Verdict:
@@ -34,7 +40,12 @@ def judge(reader: HostReader, current: History | None, accept_acknowledged: bool
     acknowledged = current.chain.acknowledged() if current else {}
     for history in reader.histories.values():
         damage = {id: f"{text}." for id, text in history.chain.damage().items()}
-        if current and history.number < current.number and history.seen.seal:
+        if current and current.repeats(history):
+            # The host has lost nothing, so `repair` finds nothing to acknowledge.
+            found = [_shipped_again(history, current), *_first(list(damage.values()), "failure")]
+            verdict.add_acceptable(found, accept_acknowledged)
+            damage = {}
+        elif current and history.number < current.number and history.seen.seal:
             damage |= _left_history(history, current, accept_acknowledged, verdict)
         _add_damage(verdict, damage, history.chain.acknowledged() | acknowledged, accept_acknowledged)
         if history.chain.has_other_signer:
@@ -66,18 +77,18 @@ def store_faults(reader: HostReader) -> Iterator[tuple[str, str]]:
         yield key, "is not a name that a host gives to an object"
 
 
+def _shipped_again(history: History, current: History) -> str:
+    old, new = (history_prefix(it.host, it.number) for it in (history, current))
+    return (
+        f"The replica has diverged: {old}, which goes up to commit {_commit(history.seen.seal)}, lacked some of"
+        f" the host's commits. The host has shipped all of it again, as {new}."
+    )
+
+
 def _left_history(history: History, current: History, accepts: bool, verdict: Verdict) -> dict[str, str]:
-    """The damage that an earlier history stands for, if the host's ledger lacks its last commit."""
+    """The damage that an earlier history stands for: the host's ledger lacks its last commit."""
     seal = history.seen.seal
     old, new = (history_prefix(it.host, it.number) for it in (history, current))
-    if seal in current.seen.repeated:
-        # The host has lost nothing, so `repair` finds nothing to acknowledge.
-        (verdict.notes if accepts else verdict.problems).append(
-            f"The replica has diverged: {old} lacks what the host had shipped after commit {_commit(seal)}."
-            f" The host has shipped all of it again, as {new}."
-        )
-        verdict.problems += [] if accepts else [_HOW_TO_ACCEPT]
-        return {}
     text = (
         f"The ledger has diverged: {old} goes up to commit {_commit(seal)}, and {new} is"
         " another history. The host was rolled back, rewritten or cloned."
@@ -96,9 +107,7 @@ def _add_damage(
         f"{text} Acknowledged by {acknowledged[id]}." for id, text in damage.items() if id in acknowledged
     ]
     verdict.problems += _first([text for id, text in damage.items() if id not in acknowledged], "failure")
-    (verdict.notes if accepts else verdict.problems).extend(_first(known, "acknowledged failure"))
-    if known and not accepts:
-        verdict.problems.append(_HOW_TO_ACCEPT)
+    verdict.add_acceptable(_first(known, "acknowledged failure"), accepts)
 
 
 def _time_notes(history: History) -> Iterable[str]:

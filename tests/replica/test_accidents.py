@@ -194,3 +194,22 @@ def test_a_host_that_was_installed_anew_is_told_that_its_old_key_is_missing(site
     site.configure(seal={"previous_keys": ["old.pub"]})
     site.cli("repair", "--replica", replica.url, "--reason", "installed anew")
     assert problems(replica.row()).count(ACCEPT) == 1 and replica.row(ACCEPT)["verified"]
+
+
+def test_commits_that_were_rotated_away_before_their_turn_are_shipped_once_they_are_back(site, replica):
+    daemon = site.start()
+    daemon.until(lambda: is_caught_up(daemon))
+    (file,) = site.logs.glob("provenance/*.ndjson")
+    file.rename(f"{file}.1")
+    file.touch()
+    site.write("a.sh")
+    daemon.until(lambda: b"a.sh" in replica.shipped())
+    daemon.stop()
+    assert "the hash of the line before" in problems(replica.row(ACCEPT))
+
+    repair(site)
+    site.scan()
+    (event,) = site.events(rule="replica-diverged")
+    assert "the ledger has again" in event["reason"] and replica.shipped(2) == ledger_bytes(site.logs)
+    assert not replica.row()["verified"] and replica.row(ACCEPT)["verified"]
+    replica.verify_host(ACCEPT)
