@@ -80,8 +80,8 @@ def store_faults(reader: HostReader) -> Iterator[tuple[str, str]]:
 def _shipped_again(history: History, current: History) -> str:
     old, new = (history_prefix(it.host, it.number) for it in (history, current))
     return (
-        f"The replica has diverged: {old}, which goes up to commit {_commit(history.seen.seal)}, lacked some of"
-        f" the host's commits. The host has shipped all of it again, as {new}."
+        f"The replica has diverged: {old}, which goes up to commit {_commit(history.seen.seal)}, lacked"
+        f" some of the host's commits. The host has shipped all of it again, as {new}."
     )
 
 

@@ -6,7 +6,7 @@ from freezegun import freeze_time
 
 from compsuite.install.init import install
 from tests.repair.helpers import repair
-from tests.replica.helpers import as_json, ledger_bytes, problems, roll_back
+from tests.replica.helpers import as_json, is_caught_up, ledger_bytes, problems, roll_back
 from tests.report.pages import invoke
 from tests.support.site import Site
 
