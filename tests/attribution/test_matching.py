@@ -3,12 +3,15 @@
 import hashlib
 import os
 import random
+import time
 
 import pytest
 
+from compsuite.attribution import evidence
 from tests.support.auditd import ALICE, BOB, DPKG, who_did
 from tests.support.invariants import SOAK
 from tests.support.rules import append
+from tests.support.waiting import wait_for
 
 SEEDS = range(50 if SOAK else 1)
 
@@ -27,6 +30,16 @@ def record(request, site, auditd):
         site.scan() if request.param == "stopped" else daemons.append(site.start())
 
     return begin, settle
+
+
+def wait_until_older(path, seconds):
+    wait_for(lambda: time.time() > path.stat().st_ctime + seconds)
+
+
+def reuse_inode_number(auditd, real, reused):
+    """Log the lines that wait as if the file system had given out a freed number."""
+    auditd.lines[:] = [line.replace(f" inode={real} ", f" inode={reused} ") for line in auditd.lines]
+    auditd.flush()
 
 
 def test_each_kind_of_change(site, auditd, record):
@@ -109,6 +122,19 @@ def test_a_call_counts_for_one_change_only(site, auditd, record):
     assert sorted(set(settle()) - set(first)) == ["created gone: ", "deleted again: ", "modified kept: "]
 
 
+def test_the_calls_before_a_deletion_do_not_count_for_a_later_transient_file(site, auditd):
+    path, daemon = site.write("a"), site.start()
+    auditd.save(ALICE, path)
+    wait_until_older(path, 0.01)
+    auditd.remove(ALICE, path)
+    daemon.settle()
+    earlier = len(who_did(site, path=path))
+    auditd.write(BOB, path)
+    auditd.remove(BOB, path)
+    daemon.settle()
+    assert who_did(site, path=path)[earlier:] == ["created a: bob", "deleted a: bob"]
+
+
 def test_a_folder_that_was_moved_in_does_not_vouch_for_what_is_made_in_it_later(site, auditd):
     (site.outside / "d").mkdir()
     daemon = site.start()
@@ -143,6 +169,35 @@ def test_an_open_that_wrote_nothing_is_not_named(site, auditd):
     append(two, "no call")
     daemon.settle()
     assert sorted(who_did(site)) == ["modified one: alice?", "modified two: "]
+
+
+@pytest.mark.parametrize("is_running", [True, False])
+def test_an_open_just_after_a_change_without_a_call_is_not_named(site, auditd, is_running):
+    path = site.write("a")
+    daemon = site.start() if is_running else site.scan()
+    append(path, "no call")
+    if is_running:
+        daemon.until(lambda: daemon.daemon.watcher.is_settled)
+    wait_until_older(path, 0.15)
+    auditd.open(BOB, path).close()
+    daemon.settle() if is_running else site.scan()
+    assert who_did(site) == ["modified a: "]
+
+
+def test_calls_long_before_the_last_change_of_a_file_do_not_account_for_it(site, auditd, monkeypatch):
+    monkeypatch.setattr(evidence, "MAX_CALL_MS", 200)
+    saved, mode, slow = map(site.write, ["saved", "mode", "slow"])
+    site.scan()
+    auditd.save(DPKG, saved)
+    auditd.chmod(ALICE, mode, mode.stat().st_mode)
+    with auditd.open(DPKG, slow, "w") as file:
+        auditd.chmod(DPKG, slow, 0o600)
+        wait_until_older(slow, 0.25)
+        file.write("written slowly")
+    append(saved, "no call")
+    mode.chmod(0o666)
+    site.scan()
+    assert sorted(who_did(site)) == ["modified mode: ", "modified saved: dpkg?", "modified slow: dpkg"]
 
 
 def test_a_writer_that_holds_the_file_open_is_named_for_each_of_its_writes(site, auditd):
@@ -181,6 +236,24 @@ def test_transient_files_in_folders_that_share_an_inode_number(site, auditd):
     daemon.settle()
     assert len(changes := who_did(site)) >= 4
     assert all(change.split()[1].startswith(change.split()[-1]) for change in changes), changes
+
+
+def test_a_deletion_elsewhere_of_a_file_with_the_same_name_and_inode_number_is_not_named(site, auditd):
+    """The other folder's number then passes to a file at the name of the recorded folder."""
+    path, other = site.write("d/inner"), site.write("other/keep").parent
+    site.scan()
+    wait_until_older(path, 0.03)
+    numbers = {"file": path.stat().st_ino, "folder": other.stat().st_ino}
+    auditd.remove(BOB, path.parent)
+    auditd.is_late = True
+    auditd.write(ALICE, twin := other / "inner")
+    twin_number = twin.stat().st_ino
+    auditd.remove(ALICE, other)
+    reuse_inode_number(auditd, twin_number, numbers["file"])
+    auditd.write(BOB, path.parent)
+    reuse_inode_number(auditd, path.parent.stat().st_ino, numbers["folder"])
+    site.scan()
+    assert who_did(site, path=path) == ["deleted d/inner: bob"]
 
 
 def test_another_hosts_lines_are_passed_over(site, auditd):

@@ -25,7 +25,7 @@ def test_diff_and_show_by_event_path_and_time(site, run):
     first, second, _, chmod = (event["id"] for event in site.events(path=site.root / "a.txt"))
     assert changed_lines(run("diff", A)) == ["-two", "+three"]
     assert changed_lines(run("diff", second)) == changed_lines(run("diff", second[:8])) == ["-one", "+two"]
-    assert changed_lines(run("diff", first)) == ["+one"]
+    assert changed_lines(run("diff", f"id={first}")) == ["+one"]
     assert changed_lines(run("diff", A, "--since", "7d")) == ["-one", "+three"]
     assert changed_lines(run("diff", A, "--since", times[1])) == ["-two", "+three"]
     assert changed_lines(run("diff", A, "--until", times[1], "--logs", site.logs)) == ["-one", "+two"]
@@ -33,7 +33,8 @@ def test_diff_and_show_by_event_path_and_time(site, run):
     assert [run("show", A, "--at", at).raw for at in times] == [b"one\n", b"two\n", b"three\n"]
     for arguments, code, words in [
         (["show", A, "--at", "7d"], 1, "no regular file is recorded there at"),
-        (["show", "outputs/none.txt"], 1, "no event is recorded"),
+        (["show", "outputs/none.txt"], 1, "no content is recorded"),
+        (["diff", "F-20261225-6f1c0b52"], 1, "compsuite show-finding F-20261225-6f1c0b52"),
         (["diff", "0" * 12], 1, "neither an event's id nor"),
         (["diff", second, "--since", "1d"], 2, "go with a path"),
         (["forget", A, "--reason", " "], 2, "--reason"),
@@ -101,6 +102,13 @@ def test_any_bytes_come_back_exactly_and_cannot_drive_a_terminal(site, run):
     assert run("forget", site.root / name, "--reason", "why").lines[0].startswith("Erased 2 versions")
 
 
+def test_content_without_a_nul_may_be_binary_and_latin_1_is_not(site, run):
+    record(site, "a.txt", b"\x89PNG\r\n\x1a\n", b"caf\xe9\n")
+    assert run("diff", A).raw.startswith(b"Binary files ")
+    record(site, "a.txt", b"th\xe9\n")
+    assert run("diff", A).raw.endswith(b"-caf\xe9\n+th\xe9\n")
+
+
 def test_nothing_is_shown_that_the_signed_ledger_does_not_vouch_for(site, run):
     record(site, "a.txt", "one\n", "two\n")
     (site.logs / "content" / sha("one\n")).write_text("won\n")
@@ -120,6 +128,7 @@ def test_a_version_that_is_not_there_is_explained(site, run):
     results = [run("show", A, "--at", at) for at in (times[0], times[1], times[3])]
     for result, words in zip(results, ("content.max_total", "does not have it", "never kept"), strict=True):
         assert result.code == 1 and words in result.err
+    assert "had no room" in results[2].err
 
 
 @pytest.mark.parametrize("with_daemon", [False, True])
