@@ -28,8 +28,11 @@ def in_child(action):
 
 
 def by_program(name, *arguments, sudo=False):
-    command = ["sudo"] * sudo + ["sh", "-c", 'echo $$; exec "$@"', "sh", name, *arguments]
-    pid = int(subprocess.check_output(command))
+    if sudo:
+        pid = int(subprocess.check_output(["sudo", "sh", "-c", 'echo $$; exec "$@"', "sh", name, *arguments]))
+    else:
+        pid = (process := subprocess.Popen([name, *arguments])).pid
+        assert process.wait() == 0
     return {"pid": pid, "uid": 0 if sudo else os.getuid(), "exe": f"/usr/bin/{name}"}
 
 

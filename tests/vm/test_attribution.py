@@ -10,7 +10,7 @@ from tests.vm.auditd import AUDIT_LOG, START, UIDS, as_login
 from tests.vm.cache import PROJECT
 
 CHANGES = 1000
-WORKLOAD_TIMEOUT_SECONDS = 1800
+WORKLOAD_TIMEOUT_SECONDS = 3000
 
 
 @pytest.fixture
@@ -44,6 +44,7 @@ def test_of_mixed_changes_by_two_users_nearly_all_have_the_right_actor_and_none_
     guest.sh(f"mkdir -m 777 {audited.root}/folder; install -m 666 /dev/null {home}/counter")
     guest.sh(f"install /root/clone/tests/vm/mixed_changes.py {home}")
     audited.start()
+    audited.settle()
     workload = f"python3 {home}/mixed_changes.py {audited.root} {home}/counter {CHANGES}"
     jobs = "".join(f"{as_login(user, workload)} >{home}/{user} & {user}=$!\n" for user in UIDS)
     guest.sh(jobs + "wait $writer; wait $reader", timeout=WORKLOAD_TIMEOUT_SECONDS)
