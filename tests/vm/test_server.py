@@ -14,6 +14,8 @@ from tests.vm.service import CONFIG, Service
 SLOW_SECONDS = 2400
 APT = "DEBIAN_FRONTEND=noninteractive apt-get --yes --quiet"
 SETUP = re.findall(r"```sh\n(.*?)```", (PROJECT / "docs/server.md").read_text(), re.DOTALL)
+# A file that is installed again is an event only if it differs from the package's.
+OUTDATE = "dpkg --listfiles coreutils sudo | grep bin/ | xargs touch --no-create --no-dereference"
 ATTACKS = [
     ("echo 'toor:x:0:0::/root:/bin/sh' >>/etc/passwd", "/etc/passwd", "accounts", "UID 0"),
     ("echo 'reader ALL=(ALL) ALL' >/etc/sudoers.d/more", "/etc/sudoers.d/more", "sudo", "as root"),
@@ -39,7 +41,7 @@ ATTACKS = [
     ),
     (": >/etc/ld.so.preload", "/etc/ld.so.preload", "preload", "ld.so.preload"),
     ("echo >>/usr/bin/factor", "/usr/bin/factor", "programs", "content changed"),
-    ("rm /usr/bin/ptx", "/usr/bin/ptx", "programs", "deleted"),
+    ("rm /usr/bin/rev", "/usr/bin/rev", "programs", "deleted"),
     ("install -m 4755 /bin/dash /usr/lib/shell", "/usr/lib/shell", "setuid", "setuid"),
     ("setcap cap_setuid+ep /usr/bin/tac", "/usr/bin/tac", "capability", "capability"),
     ("chattr -i /etc/issue", "/etc/issue", "flag-removed", "immutable"),
@@ -77,7 +79,7 @@ def with_sudo(script):
 @pytest.fixture(scope="module")
 def server(guest):
     server = Server(guest, "/srv/server")
-    guest.sh(f"{START}; systemctl enable auditd")
+    guest.sh(f"{START}; systemctl enable auditd; {OUTDATE}")
     guest.sh("su writer -c 'mkdir -m 700 ~/.ssh; touch ~/.ssh/authorized_keys'")
     for block in SETUP[:2]:
         guest.sh(block, timeout=SLOW_SECONDS)
@@ -123,12 +125,12 @@ def test_each_attack_raises_an_error_that_names_it(guest, server):
 
 
 def test_without_attribution_an_upgrade_gives_one_error_for_each_replaced_file(guest, server):
-    guest.sh(f"sed -i '/^audit_log/d' {CONFIG}")
+    guest.sh(f"sed -i '/^audit_log/d' {CONFIG}; {OUTDATE}")
     server.news()
     guest.sh(f"{APT} install --reinstall /root/packages/again/*.deb", timeout=SLOW_SECONDS)
     events = server.news()
     paged = Counter(path for path, _, _ in errors(events))
     print(paged)
-    assert "/usr/bin/factor" in paged and max(paged.values()) == 1
+    assert len(paged) > 100 and max(paged.values()) == 1
     assert guest.run(f"ls -d {shlex.join(paged)}").returncode == 0
     assert not [it["path"] for it in events if it["event"] == "deleted" and not it.get("transient")]
