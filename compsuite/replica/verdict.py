@@ -23,6 +23,13 @@ class Verdict:
     problems: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
+    def add_acceptable(self, sentences: list[str], is_accepted: bool) -> None:
+        """Add what is a problem unless the reader has given --accept-acknowledged."""
+        if is_accepted:
+            self.notes += sentences
+        elif sentences:
+            self.problems += [*sentences, "If you accept that, give --accept-acknowledged."]
+
 
 def judge(reader: HostReader, current: History | None, accept_acknowledged: bool) -> Verdict:
     """Judge all of a host's objects. `current` is the history that must account for the earlier ones."""
@@ -33,7 +40,12 @@ def judge(reader: HostReader, current: History | None, accept_acknowledged: bool
     acknowledged = current.chain.acknowledged() if current else {}
     for history in reader.histories.values():
         damage = {id: f"{text}." for id, text in history.chain.damage().items()}
-        if current and history.number < current.number and history.seen.seal:
+        if current and current.repeats(history):
+            # The host has lost nothing, so `repair` finds nothing to acknowledge.
+            found = [_shipped_again(history, current), *_first(list(damage.values()), "failure")]
+            verdict.add_acceptable(found, accept_acknowledged)
+            damage = {}
+        elif current and history.number < current.number and history.seen.seal:
             damage |= _left_history(history, current, accept_acknowledged, verdict)
         _add_damage(verdict, damage, history.chain.acknowledged() | acknowledged, accept_acknowledged)
         if history.chain.has_other_signer:
@@ -50,7 +62,8 @@ def judge(reader: HostReader, current: History | None, accept_acknowledged: bool
         verdict.problems.append(f"The newest commit is not signed by the last key given, {key}.")
     if current and not current.seen.seal and not verdict.problems:
         verdict.problems.append("No commit is signed by a trusted key.")
-    return verdict
+    # Several histories can give the same sentence.
+    return Verdict(list(dict.fromkeys(verdict.problems)), verdict.notes)
 
 
 def store_faults(reader: HostReader) -> Iterator[tuple[str, str]]:
@@ -62,6 +75,14 @@ def store_faults(reader: HostReader) -> Iterator[tuple[str, str]]:
             yield object_key(history.host, history.number, number), found
     for key in reader.strays:
         yield key, "is not a name that a host gives to an object"
+
+
+def _shipped_again(history: History, current: History) -> str:
+    old, new = (history_prefix(it.host, it.number) for it in (history, current))
+    return (
+        f"The replica has diverged: {old}, which goes up to commit {_commit(history.seen.seal)}, lacked"
+        f" some of the host's commits. The host has shipped all of it again, as {new}."
+    )
 
 
 def _left_history(history: History, current: History, accepts: bool, verdict: Verdict) -> dict[str, str]:
@@ -86,9 +107,7 @@ def _add_damage(
         f"{text} Acknowledged by {acknowledged[id]}." for id, text in damage.items() if id in acknowledged
     ]
     verdict.problems += _first([text for id, text in damage.items() if id not in acknowledged], "failure")
-    (verdict.notes if accepts else verdict.problems).extend(_first(known, "acknowledged failure"))
-    if known and not accepts:
-        verdict.problems.append("If you accept the acknowledged damage, give --accept-acknowledged.")
+    verdict.add_acceptable(_first(known, "acknowledged failure"), accepts)
 
 
 def _time_notes(history: History) -> Iterable[str]:
