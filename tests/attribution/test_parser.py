@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from compsuite.attribution.ancestry import Ancestry
 from compsuite.attribution.calls import Effect
 from compsuite.attribution.history import CallHistory
 from compsuite.attribution.parser import AuditParser
@@ -70,7 +71,9 @@ def test_damaged_lines_never_raise_and_give_only_well_formed_actors(seed):
         start = chance.randrange(len(line) + 1)
         piece = chance.choice([*PIECES, chance.choice(LINES)[: chance.randrange(400)], b""])
         lines[at] = line[:start] + piece + line[start + chance.choice([0, 1, 10, 1000]) :]
-    maker = ActorMaker()
+    maker = ActorMaker(ancestry := Ancestry())
+    for line in lines:
+        ancestry.note_fork(0, line[max(0, line.find(b" ppid=")) :])
     actors = [actor for touch in parse(*lines) for actor in maker.actors([touch], [])[0]]
     assert actors and are_actors(actors) and dumps(actors)
     assert all(it["exe"].startswith("/") and 0 <= it["uid"] < 2**32 and it["pid"] < 2**53 for it in actors)
@@ -96,13 +99,13 @@ def test_what_an_open_amounts_to(old, new, effects):
 
 def test_a_program_with_any_bytes_in_its_name_stays_text():
     (touch,) = parse(APPEND.replace(b'"/usr/bin/bash"', b"/tmp/\xff \x1b[2J".hex().upper().encode()))
-    (actor,), _ = ActorMaker().actors([touch], [])
+    (actor,), _ = ActorMaker(Ancestry()).actors([touch], [])
     assert actor["exe"] == "/tmp/\\xff \x1b[2J" and b"\x1b" not in dumps(actor)
 
 
 def test_a_raw_line_gets_its_names_from_this_machine():
     raw = re.sub(rb"\x1d.*", b"", APPEND).replace(b"auid=1001 uid=1001", b"auid=4294967295 uid=0")
-    (actor,), _ = ActorMaker().actors(parse(raw), [])
+    (actor,), _ = ActorMaker(Ancestry()).actors(parse(raw), [])
     assert (actor["uid"], actor["user"], actor["login_uid"], actor["login"]) == (0, "root", None, None)
 
 

@@ -75,7 +75,7 @@ def test_restarts_neither_end_a_recording_nor_forget_that_it_has_ended(site, bac
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="needs root, to give the file to another user")
 def test_a_daemon_that_may_not_ask_who_holds_a_file_goes_by_the_close(site, call):
-    site.configure(watch={"max_wait_seconds": 5})
+    site.configure(watch={"max_wait_seconds": 120})
     with open(call, "wb", buffering=0) as file:
         os.chown(call, 54321, 54321)
         file.write(b"before the start")

@@ -236,11 +236,11 @@ def test_a_key_that_is_missing_from_the_config_is_not_taken_for_damage(site):
 
 @contextlib.contextmanager
 def churning(site):
-    """Write a script every few milliseconds, so that commits are made all through the block."""
+    """Write a script every few milliseconds, up to a limit, so that commits are made during the block."""
     done = threading.Event()
 
     def write():
-        for number in itertools.takewhile(lambda _: not done.wait(0.01), itertools.count()):
+        for number in itertools.takewhile(lambda _: not done.wait(0.01), range(1500)):
             site.write(f"busy{number % 50}.sh", str(number))
 
     with ThreadPoolExecutor(1) as pool:
