@@ -7,7 +7,7 @@ parent's and its program, so the tree can be followed upwards from any call.
 import re
 from typing import NamedTuple
 
-from compsuite.attribution.calls import Touch
+from compsuite.attribution.calls import FileCall
 from compsuite.attribution.names import SKEW_MS
 from compsuite.attribution.parser import decoded
 from compsuite.records.text import as_text
@@ -52,7 +52,7 @@ class Ancestry:
         if len(self._parents) > MAX_PARENTS:
             self._parents = dict(list(self._parents.items())[MAX_PARENTS // 10 :])
 
-    def programs_above(self, touch: Touch) -> tuple[str, ...]:
+    def programs_above(self, touch: FileCall) -> tuple[str, ...]:
         """The programs of the process that started this call's process, of the one above that, and so on.
 
         The line ends at a login. So a user's shell does not descend from whatever once started `sshd`, and a

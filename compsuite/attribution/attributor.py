@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 
 from compsuite.attribution.ancestry import Ancestry
-from compsuite.attribution.audit_log import AuditLog
+from compsuite.attribution.audit_log import AuditdLog
 from compsuite.attribution.calls import NAME_CHANGES, Effect
 from compsuite.attribution.changes import ChangeReader, FileChange, WatcherView
 from compsuite.attribution.evidence import TOGETHER_MS, Evidence
@@ -43,7 +43,7 @@ class Attributor:
         self._history = history = CallHistory()
         ancestry = Ancestry()
         self._parser = AuditParser(history, ancestry.note_fork)
-        self.log = AuditLog(path, self._parser, history, record, changes.last_run_ms / 1000 - SAVE_SECONDS)
+        self.log = AuditdLog(path, self._parser, history, record, changes.last_run_ms / 1000 - SAVE_SECONDS)
         self.matcher = ChangeMatcher(history, changes.started_ms, changes.last_run_ms)
         self.losses = LossMonitor(self.log, state.coverage, record, report_loss)
         self.is_catching_up = True

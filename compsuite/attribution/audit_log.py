@@ -35,7 +35,7 @@ class _LogFile(NamedTuple):
     mtime: float
 
 
-class AuditLog:
+class AuditdLog:
     """Gives the parser each byte of the log once.
 
     Consecutive reads of one file share a READ record, which has the hash of the range that they covered.

@@ -40,7 +40,7 @@ OPENS = Effect.CREATE, Effect.OPEN, Effect.TRUNCATE
 ATTRIBUTE_CHANGES = Effect.CHMOD, Effect.CHOWN, Effect.XATTR, Effect.UTIME
 
 
-class Touch:
+class FileCall:
     """One system call's effect on one file. A rename, for example, gives one touch for each of its names."""
 
     __slots__ = (
@@ -77,7 +77,7 @@ class Touch:
         """The last part of the name. The log has none for a descriptor, or a path that ends in a slash."""
         self.folders = folders
         """The name's folder. A rename between two folders has both: the log does not say which is which."""
-        self.source: Touch | None = None
+        self.source: FileCall | None = None
         """For RENAME_TO and LINK, the name that the file had."""
         self.order = 0
         """Its position in the history."""

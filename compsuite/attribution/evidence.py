@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from compsuite.attribution.calls import ATTRIBUTE_CHANGES, OPENS, Effect, Touch
+from compsuite.attribution.calls import ATTRIBUTE_CHANGES, OPENS, Effect, FileCall
 from compsuite.attribution.changes import FileChange
 from compsuite.attribution.names import SKEW_MS
 
@@ -19,9 +19,9 @@ class PathMark:
 
     through_ms = 0
     """The calls up to this time are accounted for."""
-    writer: Touch | None = None
+    writer: FileCall | None = None
     """The call with which a process that was still writing had opened the file."""
-    arrival: "tuple[str | None, list[Touch]] | None" = None
+    arrival: "tuple[str | None, list[FileCall]] | None" = None
     """For a folder that was renamed to this path: its recorded path before, if any, and the renames."""
 
 
@@ -35,8 +35,8 @@ class Evidence:
         """Calls up to this time belong to earlier changes."""
         self.begins_ms = begins_ms
         """When the change may have begun. A gap in the log after that may hide an actor."""
-        self.named: list[Touch] = []
-        self.doubted: list[Touch] = []
+        self.named: list[FileCall] = []
+        self.doubted: list[FileCall] = []
         self.is_explained = False
         """Whether the named calls account for the whole change."""
 
@@ -80,7 +80,7 @@ def doubt_idle_opens(
     found.doubted += set(opens).difference(writers)
 
 
-def doubt_old_calls(change: FileChange, found: Evidence, calls: Sequence[Touch], slack_ms: int) -> None:
+def doubt_old_calls(change: FileChange, found: Evidence, calls: Sequence[FileCall], slack_ms: int) -> None:
     """Check that a call accounts for the file's ctime. If none does, it was also changed without a call.
 
     `calls` are all those on the file. A write has no call, so its open counts, unless the file was renamed

@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Sequence
 
-from compsuite.attribution.calls import FileId, Touch
+from compsuite.attribution.calls import FileCall, FileId
 from compsuite.records.entry import SAVE_SECONDS
 
 # This holds the calls of auditd's five default files of 8 MB. Beyond it the oldest are forgotten.
@@ -14,7 +14,7 @@ TOUCH_BYTES = 900
 KEEP_SECONDS = SAVE_SECONDS
 MAX_GAPS = 256
 
-_NONE: Sequence[Touch] = ()
+_NONE: Sequence[FileCall] = ()
 
 
 class CallHistory:
@@ -25,16 +25,16 @@ class CallHistory:
         """How many touches were ever added."""
         self._max_bytes = max_bytes
         self._bytes = 0
-        self._touches: deque[Touch] = deque()
-        self._by_file: dict[FileId, list[Touch]] = {}
-        self._by_name: dict[tuple[FileId, bytes | None], list[Touch]] = {}
+        self._touches: deque[FileCall] = deque()
+        self._by_file: dict[FileId, list[FileCall]] = {}
+        self._by_name: dict[tuple[FileId, bytes | None], list[FileCall]] = {}
         self._counts: deque[tuple[float, int]] = deque()
         """What `count` was at times that are a minute apart."""
         self._gaps: list[int] = []
         self._forgotten_ms = 0
         """The time of the last call or gap that was forgotten."""
 
-    def add(self, touch: Touch) -> None:
+    def add(self, touch: FileCall) -> None:
         self.count = touch.order = self.count + 1
         self._touches.append(touch)
         self._by_file.setdefault(touch.file, []).append(touch)
@@ -58,11 +58,11 @@ class CallHistory:
             while self._touches and self._touches[0].order <= count:
                 self._forget_oldest()
 
-    def of_file(self, file: FileId | None) -> Sequence[Touch]:
+    def of_file(self, file: FileId | None) -> Sequence[FileCall]:
         """All that was done to the files that have had this inode number."""
         return self._by_file.get(file, _NONE) if file else _NONE
 
-    def of_name(self, folder: FileId, name: bytes) -> Sequence[Touch]:
+    def of_name(self, folder: FileId, name: bytes) -> Sequence[FileCall]:
         """The arrivals at a name and the departures from it, in any folder with this inode number."""
         return self._by_name.get((folder, name), _NONE)
 
@@ -83,5 +83,5 @@ class CallHistory:
             del touches[0]
 
 
-def _size_of(touch: Touch) -> int:
+def _size_of(touch: FileCall) -> int:
     return TOUCH_BYTES + len(touch.process) + 2 * len(touch.name or b"")

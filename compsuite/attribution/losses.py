@@ -8,7 +8,7 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
-from compsuite.attribution.audit_log import AuditLog
+from compsuite.attribution.audit_log import AuditdLog
 from compsuite.attribution.changes import FileChange
 from compsuite.records.fields import Record
 from compsuite.records.record import new_record
@@ -32,7 +32,7 @@ class LossMonitor:
 
     def __init__(
         self,
-        log: AuditLog,
+        log: AuditdLog,
         coverage: Coverage,
         record: Callable[[Record], None],
         report: Callable[[str, str], None],

@@ -12,7 +12,7 @@ import math
 from collections import OrderedDict
 from itertools import pairwise
 
-from compsuite.attribution.calls import ARRIVALS, DEPARTURES, OPENS, Effect, Touch
+from compsuite.attribution.calls import ARRIVALS, DEPARTURES, OPENS, Effect, FileCall
 from compsuite.attribution.changes import FileChange, last_name
 from compsuite.attribution.evidence import (
     TOGETHER_MS,
@@ -150,7 +150,7 @@ class ChangeMatcher:
         Each arrival at the name counts if a departure follows it.
         """
         after_ms = max(found.after_ms, change.since_ms - NOTICE_DELAY_MS)
-        arrival, seen = None, set[Touch]()
+        arrival, seen = None, set[FileCall]()
         for touch in self.tracer.at_name(change, after_ms, until_ms, keep_used=True):
             if touch.effect in ARRIVALS:
                 arrival = touch
@@ -187,7 +187,7 @@ class ChangeMatcher:
             found.named = renames if renames and ctime_ms <= renames[0].ms + TOGETHER_MS else []
         found.is_explained = bool(found.named)
 
-    def _renames_of_folder(self, change: FileChange, previous: str | None) -> list[Touch]:
+    def _renames_of_folder(self, change: FileChange, previous: str | None) -> list[FileCall]:
         """The renames that brought the change's folder from `previous`. None stands for outside the roots."""
         arrival = self._marks.get(change.folder.path, _NO_MARK).arrival if change.folder else None
         return arrival[1] if arrival and arrival[0] == previous else []
@@ -234,7 +234,9 @@ class ChangeMatcher:
             effects = [Effect.OPEN if it is mark.writer else it.effect for it in found.named]
             found.is_explained = all(any(it in effects for it in _CAUSES.get(item, ())) for item in changed)
 
-    def _since_name_was_free(self, change: FileChange, found: Evidence, touches: list[Touch]) -> list[Touch]:
+    def _since_name_was_free(
+        self, change: FileChange, found: Evidence, touches: list[FileCall]
+    ) -> list[FileCall]:
         """The calls from the last arrival at a free name on. Earlier arrivals of that time are in doubt."""
         earliest_ms = min(change.since_ms, change.latest_ms) - NOTICE_DELAY_MS
         touches = [touch for touch in touches if touch.ms > earliest_ms]
@@ -248,7 +250,13 @@ class ChangeMatcher:
         return touches
 
     def _add_arrival(
-        self, change: FileChange, found: Evidence, arrival: Touch, until_ms: int, end: float, seen: set[Touch]
+        self,
+        change: FileChange,
+        found: Evidence,
+        arrival: FileCall,
+        until_ms: int,
+        end: float,
+        seen: set[FileCall],
     ) -> None:
         """Add the call that put a file at the name, and all that was done to that file before and after."""
         found.named += arrival, *self.tracer.while_named(arrival.file, arrival.order, 0, until_ms, end)

@@ -9,7 +9,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from compsuite.attribution.calls import ARRIVALS, DEPARTURES, NAME_CHANGES, Effect, FileId, Touch, by_order
+from compsuite.attribution.calls import ARRIVALS, DEPARTURES, NAME_CHANGES, Effect, FileCall, FileId, by_order
 from compsuite.attribution.changes import MAX_CACHED_FOLDERS, FileChange, WatchedFolder
 from compsuite.attribution.history import CallHistory
 
@@ -32,7 +32,7 @@ def names_agree(one: bytes | None, other: bytes | None) -> bool:
     return one == other or one is None or other is None
 
 
-def _may_be_in(touch: Touch, lives: list[_FolderLife]) -> bool:
+def _may_be_in(touch: FileCall, lives: list[_FolderLife]) -> bool:
     return not (touch.folders and lives) or any(life.file in touch.folders for life in lives)
 
 
@@ -47,7 +47,7 @@ class NameTracer:
 
     def at_name(
         self, change: FileChange, after_ms: int, until_ms: int, keep_used: bool = False
-    ) -> list[Touch]:
+    ) -> list[FileCall]:
         """The arrivals at the change's name and the departures from it, in order.
 
         An arrival to which an event was attributed is left out, unless `keep_used` is set.
@@ -89,7 +89,7 @@ class NameTracer:
 
     def while_named(
         self, file: FileId, after_order: int, after_ms: int, until_ms: int, end: float
-    ) -> list[Touch]:
+    ) -> list[FileCall]:
         """What was done to a file itself, between two positions in the history and between two times."""
         touches, found = self._history.of_file(file), []
         for at in range(bisect_right(touches, after_order, key=by_order), len(touches)):
@@ -103,15 +103,15 @@ class NameTracer:
         return found
 
     def before_arrival(
-        self, arrival: Touch, after_ms: int, seen: set[Touch]
-    ) -> tuple[list[Touch], list[Touch]]:
+        self, arrival: FileCall, after_ms: int, seen: set[FileCall]
+    ) -> tuple[list[FileCall], list[FileCall]]:
         """What was done to a file under its earlier names: the calls that are sure, and those in doubt.
 
         The search ends at a call that is in `seen`. It also ends at one to which an event was attributed,
         unless `after_ms` is 0.
         """
         assert arrival.source is not None
-        name, sure, unsure = arrival.source.name, list[Touch](), list[Touch]()
+        name, sure, unsure = arrival.source.name, list[FileCall](), list[FileCall]()
         for touch in self._earlier(arrival):
             if touch.effect is Effect.UNLINK or touch in seen:
                 break
@@ -128,12 +128,12 @@ class NameTracer:
                 break
         return sure, unsure
 
-    def renames(self, change: FileChange, after_ms: int, until_ms: int) -> list[Touch]:
+    def renames(self, change: FileChange, after_ms: int, until_ms: int) -> list[FileCall]:
         """The renames by which a recorded file has come to the change's name, the last first."""
         assert change.new is not None
         lives = self._lives_of(change.folder, change.since_ms) if change.folder else []
         name: bytes | None = change.name
-        renames: list[Touch] = []
+        renames: list[FileCall] = []
         for touch in reversed(self._history.of_file(change.new.file)):
             if not after_ms < touch.ms <= until_ms:
                 continue
@@ -144,7 +144,7 @@ class NameTracer:
                 name = touch.source.name
         return renames
 
-    def final_unlink(self, departure: Touch, until_ms: int) -> Touch | None:
+    def final_unlink(self, departure: FileCall, until_ms: int) -> FileCall | None:
         """The call that deleted a file after it was renamed away, if there is one."""
         touches, name = self._history.of_file(departure.file), None
         for at in range(bisect_right(touches, departure.order, key=by_order), len(touches)):
@@ -156,7 +156,7 @@ class NameTracer:
                 return touch
         return None
 
-    def moved_away(self, folder: WatchedFolder | None, after_ms: int, until_ms: int) -> Touch | None:
+    def moved_away(self, folder: WatchedFolder | None, after_ms: int, until_ms: int) -> FileCall | None:
         """The rename that took away this folder, or one above it."""
         while folder is not None and folder.parent is not None:
             for touch in self._history.of_file(folder.file):
@@ -175,7 +175,7 @@ class NameTracer:
             lists.append(self._history.of_name(change.folder.file, change.name))
         return any(touch.ms > after_ms for touches in lists for touch in touches)
 
-    def _earlier(self, touch: Touch) -> Iterator[Touch]:
+    def _earlier(self, touch: FileCall) -> Iterator[FileCall]:
         touches = self._history.of_file(touch.file)
         return (touches[at] for at in reversed(range(bisect_left(touches, touch.order, key=by_order))))
 

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import Protocol
 
-from compsuite.attribution.calls import Effect, FileId, Touch
+from compsuite.attribution.calls import Effect, FileCall, FileId
 from compsuite.attribution.syscalls import effect_of, has_fork_key, has_our_key
 
 # The longest real line has a path of 4,096 bytes in hex.
@@ -44,7 +44,7 @@ _NOTICE_FIELDS = range(16, 19)
 class CallReceiver(Protocol):
     """Takes what the parser finds."""
 
-    def add(self, touch: Touch) -> None: ...
+    def add(self, touch: FileCall) -> None: ...
 
     def note_gap(self, ms: int) -> None:
         """Calls may be missing from the log at this time."""
@@ -148,7 +148,7 @@ class AuditParser:
         if (call := self._unfinished.get(audit_id)) is None:
             if file is not None and role != b"PARENT":
                 # Its SYSCALL line is lost or damaged, so a process that cannot be named may have changed it.
-                self._receiver.add(Touch(audit_id, _time_of(audit_id), b"", Effect.UNKNOWN, file, None))
+                self._receiver.add(FileCall(audit_id, _time_of(audit_id), b"", Effect.UNKNOWN, file, None))
             return
         if file is not None and role != b"PARENT":
             call.paths.append((role[:8], file, _last_name(name)))
@@ -168,17 +168,17 @@ class AuditParser:
             self._receiver.add(touch)
 
 
-def _touches_of(call: _UnfinishedCall) -> list[Touch]:
+def _touches_of(call: _UnfinishedCall) -> list[FileCall]:
     """What a call did, with the names that it removed before those that it added."""
     audit_id, ms, process = call.audit_id, call.ms, call.process
     named, removed, added = [], [], []
     for role, file, name in call.paths:
         if role == b"CREATE":
-            added.append(Touch(audit_id, ms, process, Effect.CREATE, file, name, call.folders))
+            added.append(FileCall(audit_id, ms, process, Effect.CREATE, file, name, call.folders))
         elif role == b"DELETE":
-            removed.append(Touch(audit_id, ms, process, Effect.UNLINK, file, name, call.folders))
+            removed.append(FileCall(audit_id, ms, process, Effect.UNLINK, file, name, call.folders))
         else:
-            named.append(Touch(audit_id, ms, process, call.effect or Effect.UNKNOWN, file, name))
+            named.append(FileCall(audit_id, ms, process, call.effect or Effect.UNKNOWN, file, name))
     if not (added or removed):
         for touch in named if call.effect is Effect.CREATE else ():
             touch.name = None  # With O_TMPFILE, the line has the new file's inode and its folder's name.

@@ -11,7 +11,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from compsuite.attribution.ancestry import Ancestry
-from compsuite.attribution.calls import Touch, by_order
+from compsuite.attribution.calls import FileCall, by_order
 from compsuite.attribution.parser import decoded
 from compsuite.records.fields import Actor
 from compsuite.records.text import as_text
@@ -48,13 +48,13 @@ class ActorMaker:
         self._names_expire_at = -math.inf
         self._lookup = threading.Thread()
 
-    def actors(self, named: list[Touch], doubted: list[Touch]) -> tuple[list[Actor], bool]:
+    def actors(self, named: list[FileCall], doubted: list[FileCall]) -> tuple[list[Actor], bool]:
         """Return the actors of the `named` calls in order, and whether they account for all calls of both
         lists.
 
         An actor accounts for every call with the same identity, as no rule can tell such calls apart.
         """
-        found: dict[object, tuple[_Identity, re.Match[bytes], Touch]] = {}
+        found: dict[object, tuple[_Identity, re.Match[bytes], FileCall]] = {}
         is_complete = True
         for touch in sorted(named, key=by_order) if len(named) > 1 else named:
             if (pids := _PIDS.match(touch.process)) and (identity := self._identity_of(touch)):
@@ -71,13 +71,13 @@ class ActorMaker:
             is_complete &= set(map(self._identity_of, doubted)) <= {call[0] for call in listed}
         return [self._actor(*call) for call in listed], is_complete
 
-    def _identity_of(self, touch: Touch) -> _Identity | None:
+    def _identity_of(self, touch: FileCall) -> _Identity | None:
         pids = _PIDS.match(touch.process)
         identity = _identity(touch.process[pids.end() :]) if pids else None
         ancestors = self._ancestry.programs_above(touch)
         return identity._replace(ancestors=ancestors) if identity and ancestors else identity
 
-    def _actor(self, identity: _Identity, pids: re.Match[bytes], touch: Touch) -> Actor:
+    def _actor(self, identity: _Identity, pids: re.Match[bytes], touch: FileCall) -> Actor:
         uid, user, login_uid, login, exe, ancestors = identity
         actor: Actor = {
             "uid": uid,

@@ -16,7 +16,7 @@ from compsuite.config.base_condition import FILE_TYPES, PossibleEvents, RuleData
 from compsuite.config.conditions import LINT_ORDER, conditions_of
 from compsuite.config.losses import rule_covers
 from compsuite.config.model import Config
-from compsuite.config.resolving import in_time, real_root
+from compsuite.config.resolving import call_with_timeout, real_root
 from compsuite.config.rules import BUILT_IN
 from compsuite.paths.patterns import Patterns, is_absolute, named_roots, positive_patterns
 from compsuite.paths.roots import Roots
@@ -73,7 +73,7 @@ def pattern_mistake(line: str, roots: Roots) -> str | None:
     for regex, mistake in _PATTERN_MISTAKES.items():
         if re.search(regex, line):
             return f"the pattern {line} {mistake}"
-    if link := in_time(lambda: next(_links_on_the_way(line, roots), None), None):
+    if link := call_with_timeout(lambda: next(_links_on_the_way(line, roots), None), None):
         return (
             f"the pattern {line} passes through the link {link}. Links are not followed, so files are"
             f" recorded under {os.path.realpath(link)}; name them there, or make the link a root"

@@ -16,7 +16,7 @@ def config(config: ConfigOption = None, json: JsonOption = False) -> None:
 
     from compsuite.classifier.lint import lint_rules
     from compsuite.config.includes import find_included
-    from compsuite.config.loading import in_force, locate
+    from compsuite.config.loading import locate, resolve_against_record
     from compsuite.config.placement import root_warnings
     from compsuite.install.warnings import setup_warnings
     from compsuite.records.text import dumps
@@ -24,7 +24,7 @@ def config(config: ConfigOption = None, json: JsonOption = False) -> None:
     from compsuite.sinks.loading import sink_warnings
 
     file = locate(config)
-    checked = in_force(config_from(config), file, None, ())
+    checked = resolve_against_record(config_from(config), file, None, ())
     effective = checked.effective()
     setup = setup_warnings(effective, file, checked.include)
     problems = *root_warnings(checked), *lint_rules(checked), *sink_warnings(checked), *setup

@@ -5,7 +5,7 @@ Such a change is the Error `coverage-reduced`. A new key needs a line here, and 
 """
 
 from compsuite.config import losses, root_losses
-from compsuite.config.losses import Decision, never, with_its_table
+from compsuite.config.losses import Decision, compared_with_its_table, never
 
 # The keys of `[watch]` that a `[[roots]]` table can set too.
 _ROOT_SETTINGS: dict[str, Decision] = {
@@ -22,7 +22,7 @@ DECISIONS: dict[str, Decision] = {
     # A reason lists the losses in this order. `sinks` and `rules` stand for the lists as a whole, and a key
     # such as `sinks.url` for that key of each sink that keeps its name.
     "sinks": losses.removed_sinks,
-    "sinks.name": with_its_table,
+    "sinks.name": compared_with_its_table,
     "sinks.type": losses.if_changed,
     "sinks.url": losses.if_changed,
     "sinks.argv": losses.if_changed,
@@ -56,7 +56,10 @@ DECISIONS: dict[str, Decision] = {
     "watch.package_lock": losses.if_set,
     "watch.ignore": losses.newly_ignored,
     "roots": root_losses.weakened_roots(_ROOT_SETTINGS),
-    **{f"roots.{key}": with_its_table for key in ("path", "name", "moved_from", "ignore", *_ROOT_SETTINGS)},
+    **{
+        f"roots.{key}": compared_with_its_table
+        for key in ("path", "name", "moved_from", "ignore", *_ROOT_SETTINGS)
+    },
     "roots.parent": never("it says only where a file or a glob is looked for"),
     "attribution.audit_log": losses.if_changed,
     "audit.max_groups": losses.if_lowered,
@@ -71,32 +74,32 @@ DECISIONS: dict[str, Decision] = {
     "rules": losses.weakened_rules,
     "rules.owner": never("it is a label, and nothing is sent to it"),
     "rules.description": never("it is only wording in a reason"),
-    "rules.name": with_its_table,
-    "rules.severity": with_its_table,
-    "rules.enabled": with_its_table,
+    "rules.name": compared_with_its_table,
+    "rules.severity": compared_with_its_table,
+    "rules.enabled": compared_with_its_table,
     # Each condition's `covers` says which way narrows it.
-    "rules.events": with_its_table,
-    "rules.types": with_its_table,
-    "rules.paths": with_its_table,
-    "rules.except_paths": with_its_table,
-    "rules.extensions": with_its_table,
-    "rules.except_extensions": with_its_table,
-    "rules.min_size": with_its_table,
-    "rules.max_size": with_its_table,
-    "rules.changed": with_its_table,
-    "rules.except_owners": with_its_table,
-    "rules.programs": with_its_table,
-    "rules.except_programs": with_its_table,
-    "rules.started_by": with_its_table,
-    "rules.except_started_by": with_its_table,
-    "rules.users": with_its_table,
-    "rules.except_users": with_its_table,
-    "rules.min_age": with_its_table,
-    "rules.max_age": with_its_table,
-    "rules.when": with_its_table,
-    "rules.except_when": with_its_table,
-    "rules.more_than": with_its_table,
-    "rules.within_seconds": with_its_table,
-    "rules.per": with_its_table,
-    "rules.silent_seconds": with_its_table,
+    "rules.events": compared_with_its_table,
+    "rules.types": compared_with_its_table,
+    "rules.paths": compared_with_its_table,
+    "rules.except_paths": compared_with_its_table,
+    "rules.extensions": compared_with_its_table,
+    "rules.except_extensions": compared_with_its_table,
+    "rules.min_size": compared_with_its_table,
+    "rules.max_size": compared_with_its_table,
+    "rules.changed": compared_with_its_table,
+    "rules.except_owners": compared_with_its_table,
+    "rules.programs": compared_with_its_table,
+    "rules.except_programs": compared_with_its_table,
+    "rules.started_by": compared_with_its_table,
+    "rules.except_started_by": compared_with_its_table,
+    "rules.users": compared_with_its_table,
+    "rules.except_users": compared_with_its_table,
+    "rules.min_age": compared_with_its_table,
+    "rules.max_age": compared_with_its_table,
+    "rules.when": compared_with_its_table,
+    "rules.except_when": compared_with_its_table,
+    "rules.more_than": compared_with_its_table,
+    "rules.within_seconds": compared_with_its_table,
+    "rules.per": compared_with_its_table,
+    "rules.silent_seconds": compared_with_its_table,
 }

@@ -148,7 +148,9 @@ def _problems(config: Config, file: str) -> Iterator[str]:
     yield from placement_problems(config, file)
 
 
-def in_force(config: Config, file: str, recorded: dict[str, Any] | None, seen: Container[str]) -> Config:
+def resolve_against_record(
+    config: Config, file: str, recorded: dict[str, Any] | None, seen: Container[str]
+) -> Config:
     """Return the config as it comes into force, with its roots resolved against the `recorded` config.
 
     `resolve_roots` describes the arguments. Raises UsageError.

@@ -44,7 +44,7 @@ def no_loss(_: SettingChange) -> Iterable[str]:
     return ()
 
 
-def with_its_table(_: SettingChange) -> Iterable[str]:
+def compared_with_its_table(_: SettingChange) -> Iterable[str]:
     """The decision for a key that is compared together with the others of its rule or sink."""
     return ()
 

@@ -12,7 +12,7 @@ from typing import Any
 from compsuite.config.model import Config
 from compsuite.config.resolving import (
     MAX_MATCHES,
-    in_time,
+    call_with_timeout,
     links_on_the_way,
     matches_of,
     names_in_roots,
@@ -189,7 +189,7 @@ def new_root_problems(roots: Roots, in_force: Sequence[str] = ()) -> Iterator[tu
     A root that is already in force is not checked, or any user could block a restart by creating files.
     """
     for root in (root for root in roots.all if root.path not in in_force):
-        if problem := in_time(partial(_obstacle, root, roots), None):
+        if problem := call_with_timeout(partial(_obstacle, root, roots), None):
             yield root.path, problem
         elif root.is_glob and len(matches_of(root) or ()) > MAX_MATCHES:
             yield root.path, f"matches more than {MAX_MATCHES:,} paths; watch {root.parent} instead"

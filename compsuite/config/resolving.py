@@ -19,7 +19,7 @@ RESOLVE_SECONDS = 2
 MAX_MATCHES = 10_000
 
 
-def in_time(question: Callable[[], T], default: T) -> T:
+def call_with_timeout(question: Callable[[], T], default: T) -> T:
     """Call `question` in a thread and return its answer, or `default` if it hangs, as on a dead mount."""
     answers = [default]
     thread = threading.Thread(target=lambda: answers.append(question()), daemon=True)
@@ -33,7 +33,7 @@ def in_time(question: Callable[[], T], default: T) -> T:
 
 def real_root(root: str) -> str:
     """The root with its symlinks resolved, or as written if it lies on a mount that does not answer."""
-    return in_time(lambda: os.path.realpath(root), root)
+    return call_with_timeout(lambda: os.path.realpath(root), root)
 
 
 def secret_files(effective: dict[str, Any]) -> list[str]:
@@ -74,7 +74,9 @@ def resolve_roots(
 
 def _parent_of_root(path: str, is_in_table: bool) -> str | None:
     """The folder in which a file or a glob is looked for, or None if the root is a folder."""
-    return in_time(lambda: _find_parent(path, is_in_table), _literal_start(path) if "*" in path else None)
+    return call_with_timeout(
+        lambda: _find_parent(path, is_in_table), _literal_start(path) if "*" in path else None
+    )
 
 
 def _find_parent(path: str, is_in_table: bool) -> str | None:
@@ -125,7 +127,7 @@ def matches_of(root: Root) -> list[str] | None:
     """The paths that a glob matches now, up to one more than the limit. None if the disk does not answer."""
     depth = root.path.count("/")
     found = (entry.path for entry in _search(root) if entry.path.count("/") == depth)
-    return in_time(lambda: list(itertools.islice(found, MAX_MATCHES + 1)), None)
+    return call_with_timeout(lambda: list(itertools.islice(found, MAX_MATCHES + 1)), None)
 
 
 def links_on_the_way(root: Root, roots: Roots) -> list[str]:
@@ -136,7 +138,7 @@ def links_on_the_way(root: Root, roots: Roots) -> list[str]:
         for entry in _search(root)
         if entry.path.count("/") < depth and entry.is_symlink() and os.path.isdir(entry.path)
     )
-    return in_time(
+    return call_with_timeout(
         lambda: [it for it in found if not any(is_within(top, it) for top in roots.top_folders)], []
     )
 

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from compsuite.config.losses import Decision, SettingChange, newly_ignored
-from compsuite.config.resolving import in_time
+from compsuite.config.resolving import call_with_timeout
 from compsuite.paths.roots import Root, Roots
 from compsuite.paths.wildcards import is_double_star, path_regex
 
@@ -16,7 +16,7 @@ def removed_roots(change: SettingChange) -> Iterator[str]:
     moved = new.moves
     for path in (path for path in change.old if path not in change.new):
         if path in moved:
-            if in_time(partial(_holds_files, path), True):
+            if call_with_timeout(partial(_holds_files, path), True):
                 yield f"the root {path} has moved to {moved[path]}, but still holds files, which go unwatched"
         elif above := new.find(path):
             yield f"the root {path} gives way to {above.path}, which has another name and other settings"

@@ -5,7 +5,7 @@ import gc
 import os
 from typing import Self
 
-from compsuite.config.loading import in_force
+from compsuite.config.loading import resolve_against_record
 from compsuite.config.model import Config
 from compsuite.daemon.console import Console
 from compsuite.daemon.metrics import MetricsServer
@@ -181,7 +181,9 @@ class Daemon:
         try:
             config = read_config(self._config_file, reads)
             _check_reloadable(writer.config, config)
-            config = in_force(config, self._config_file, writer.state.config, writer.state.coverage.volumes)
+            config = resolve_against_record(
+                config, self._config_file, writer.state.config, writer.state.coverage.volumes
+            )
             transports, sink_files = load_sinks(config, reads)
         except UsageError as error:
             reason = f"{error!s:.2000}. The config in force is unchanged"

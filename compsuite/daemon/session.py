@@ -8,7 +8,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from compsuite.anchors import AnchorService
-from compsuite.config.loading import in_force
+from compsuite.config.loading import resolve_against_record
 from compsuite.config.model import Config
 from compsuite.content.service import ContentService
 from compsuite.control.address import is_listening
@@ -88,7 +88,7 @@ def open_writer(file: str, command: str, console: Console) -> Iterator[tuple[Wri
             _lock(folder, console, waits_for_room=command == "run")
             rotated = rejoin_split_days(folder, keys.trusted)
             loaded = load_state(folder, keys.trusted, reads=reads, pulse=on_replayed_commit)
-            config = in_force(config, file, loaded.state.config, loaded.state.coverage.volumes)
+            config = resolve_against_record(config, file, loaded.state.config, loaded.state.coverage.volumes)
             writer = Writer(folder, file, config, keys, loaded.state, console, clock, command)
             writer.start(loaded, reads, sink_files)
             for name in rotated[:MAX_ROTATED_REPORTED]:

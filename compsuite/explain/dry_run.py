@@ -10,7 +10,7 @@ from typing import Any
 from compsuite.classifier.classifier import Classifier
 from compsuite.classifier.rates import silences
 from compsuite.config.compare import config_event
-from compsuite.config.loading import in_force
+from compsuite.config.loading import resolve_against_record
 from compsuite.config.model import Config
 from compsuite.provenance.inputs import read_config
 from compsuite.records.events import Equivalent, system_event
@@ -75,7 +75,7 @@ def run_dry(file: str, full: bool, on_step: Callable[[int, int | None, float], N
     """Scan the roots of a config. `on_step` is given the entries done, their total and the seconds so far."""
     config, clock = read_config(file, []), Clock()
     state = recorded_state(config.logs.dir, public_keys(config.seal, []), [])
-    config = in_force(config, file, state.config, state.coverage.volumes)
+    config = resolve_against_record(config, file, state.config, state.coverage.volumes)
     effective = config.effective()
     dry_run = DryRun(config, state, clock)
     if event := config_event(

@@ -3,7 +3,7 @@
 import os
 from typing import NamedTuple
 
-from compsuite.config.loading import in_force, parse
+from compsuite.config.loading import parse, resolve_against_record
 from compsuite.config.model import Config, Seal
 from compsuite.errors import CannotWork, UsageError
 from compsuite.install import account, profiles
@@ -86,7 +86,7 @@ def _plan(file: str, roots: list[str], logs: str | None, server: str | None) -> 
     )
     if os.path.lexists(file):
         return _plan_for_existing(file, roots, logs, None if server is None else text)
-    config = in_force(parse(text, file), file, None, ())
+    config = resolve_against_record(parse(text, file), file, None, ())
     return _Plan(config, _missing_keys(config.seal) | {file: (text, 0o644)}, _missing_roots(config))
 
 
@@ -102,7 +102,7 @@ def _plan_for_existing(file: str, roots: list[str], logs: str | None, profile: b
             f"{file} exists and names other folders. Edit watch.roots and logs.dir in it instead."
         )
     if missing := _missing_roots(config):
-        in_force(config, file, None, ())
+        resolve_against_record(config, file, None, ())
     return _Plan(config, _missing_keys(config.seal), missing)
 
 

@@ -56,7 +56,7 @@ class WatchedPaths:
     def tops_within(self, folder: str) -> list[str]:
         return [top for top in self.top_folders if is_within(top, folder)]
 
-    def around(self, top: str) -> dict[str, Any]:
+    def config_for(self, top: str) -> dict[str, Any]:
         """The part of the config that decides what is watched below a folder, in the form of a config."""
         roots = [
             root

@@ -123,12 +123,12 @@ class Coverage:
                 # Version 0.1.0, whose configs have no `roots`, began anew where one root gave way to another.
                 if "roots" not in new:
                     index.forget_below(top)
-            if before.around(top) != after.around(top):
+            if before.config_for(top) != after.config_for(top):
                 index.forget_below(top, after.has)
-        for top in (top for top in after.top_folders if before.around(top) != after.around(top)):
+        for top in (top for top in after.top_folders if before.config_for(top) != after.config_for(top)):
             earlier = [it for it in before.top_folders if is_within(it, top) or is_within(top, it)]
             if top in earlier or (earlier and baselined.issuperset(earlier) and "roots" in new):
-                self.earlier_scopes.setdefault(top, []).append(before.around(top))
+                self.earlier_scopes.setdefault(top, []).append(before.config_for(top))
                 _set_membership(self.baselined, top, top in baselined or top not in earlier)
 
         def is_watched(path: str) -> bool:

@@ -211,7 +211,7 @@ class PendingPath:
         self.failure_count += 1
         self.retry_at = retry_at
 
-    def use_grace(self) -> None:
+    def use_extra_probe(self) -> None:
         self.extra_probe_used = True
 
     # How it is probed.

@@ -63,7 +63,7 @@ class RequeuePolicy:
         if needs_another_pass:
             pending.count_wait_from(self._clock.now - settings.max_wait_seconds + 2 * settings.poll_seconds)
         if needs_another_pass or pending.is_stale:
-            pending.use_grace()
+            pending.use_extra_probe()
         return pending.extra_probe_used
 
     def _wait_for_writer(self, probe: Probe) -> None:
